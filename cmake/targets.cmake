@@ -1,0 +1,20 @@
+# The language level, headers and warnings of every target that Lacuna builds. None reach users.
+function(lacuna_configure_target target)
+  target_compile_features(${target} PRIVATE cxx_std_17)
+  target_include_directories(${target} PRIVATE
+    ${lacuna_SOURCE_DIR}/include ${lacuna_BINARY_DIR}/include ${lacuna_SOURCE_DIR}/src)
+  target_compile_options(${target} PRIVATE -Wall -Wextra)
+  if(LACUNA_WARNINGS_AS_ERRORS)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+endfunction()
+
+# Keeps a GPU compiler driver from treating a target without Kokkos as device code.
+function(lacuna_compile_for_host_only target)
+  get_filename_component(compiler ${CMAKE_CXX_COMPILER} NAME)
+  if(compiler MATCHES "nvcc_wrapper")
+    target_compile_options(${target} PRIVATE --host-only)
+  elseif(compiler MATCHES "hipcc")
+    target_compile_options(${target} PRIVATE "SHELL:-x c++")
+  endif()
+endfunction()

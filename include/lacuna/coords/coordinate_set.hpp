@@ -1,0 +1,113 @@
+#pragma once
+
+#include <lacuna/coords/coordinate.hpp>
+#include <lacuna/coords/detail/any_coordinates.hpp>
+#include <lacuna/coords/domain.hpp>
+#include <lacuna/coords/lookup.hpp>
+#include <lacuna/core/device.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace lacuna {
+
+namespace detail {
+template <class Device>
+struct SetState;
+}  // namespace detail
+
+struct SetOptions {
+  Domain domain;
+  /// Batch indices lie in [0, batch_size). A sample may be empty.
+  std::int32_t batch_size = 1;
+  /// The size of a cell in cells of the finest level. It is a tag only: coordinates are always in
+  /// the units of their own level.
+  Index3 stride = 1;
+  /// Do not wait for the device to check the coordinates. A fault is then thrown by the first call
+  /// that waits, such as rows(), on this set or on one derived from it.
+  bool defer_checks = false;
+};
+
+/// The active cells of a grid, as distinct int32 rows (batch, a0, a1, a2) in the caller's order.
+///
+/// A set is immutable, and its copies share it. It owns its hash table and caches its kernel maps
+/// and the sets derived from it, which are freed with its last copy. Several threads and instances
+/// may use one set at once.
+template <class Device = DefaultDevice>
+class CoordinateSet {
+  static_assert(detail::is_device<Device>, "lacuna: Device is DefaultDevice or HostDevice");
+
+ public:
+  using device_type = Device;
+  static constexpr std::int32_t max_rows = 1 << 30;
+
+  /// Takes an [N, 4] View. A row-major int32 View is shared, and must not change afterwards; int64
+  /// and other layouts are copied. Waits for `exec`, and throws InvalidArgument, naming a row, for
+  /// a batch index out of range, a position outside the domain, or a repeated coordinate.
+  template <class View>
+  CoordinateSet(const Exec<Device>& exec, const View& coordinates, const SetOptions& options = {})
+      : state_(create(exec, detail::as_coordinates<Device>(exec, coordinates), {}, options)) {}
+
+  /// The same for a buffer of which only the first `active_rows()` rows count. That number is read
+  /// on the device, in order on `exec`. The other rows may hold anything.
+  template <class View>
+  CoordinateSet(const Exec<Device>& exec, const View& coordinates,
+                const DeviceCount<Device>& active_rows, const SetOptions& options = {})
+      : state_(create(exec, detail::as_coordinates<Device>(exec, coordinates, active_rows),
+                      active_rows, options)) {}
+
+  // Moving copies, so that no handle is ever empty.
+  CoordinateSet(const CoordinateSet&) = default;
+  CoordinateSet& operator=(const CoordinateSet&) = default;
+  ~CoordinateSet() = default;
+
+  /// The rows of coordinates(), and of the features of any tensor on this set.
+  [[nodiscard]] std::int32_t capacity() const;
+  /// The active rows, which come first. If the host does not know that number yet, or checks were
+  /// deferred, this waits for `exec` and throws what the device found.
+  [[nodiscard]] std::int32_t rows(const Exec<Device>& exec) const;
+  /// The same number on the device, for kernels that should not wait.
+  [[nodiscard]] DeviceCount<Device> active_rows() const;
+
+  [[nodiscard]] CoordinateView<Device> coordinates() const;
+  [[nodiscard]] Domain domain() const;
+  [[nodiscard]] std::int32_t batch_size() const;
+  [[nodiscard]] Index3 stride() const;
+
+  /// The active rows of each sample. Waits for `exec`.
+  [[nodiscard]] std::vector<std::int64_t> batch_counts(const Exec<Device>& exec) const;
+
+  /// Finds the row of a coordinate inside a kernel launched on `exec`. It does not wrap periodic
+  /// axes.
+  [[nodiscard]] CoordinateLookup lookup(const Exec<Device>& exec) const;
+
+  /// Whether two handles are the same set. Equal rows in separately made sets do not count.
+  friend bool same_coords(const CoordinateSet& a, const CoordinateSet& b) {
+    return a.state_ == b.state_;
+  }
+
+ private:
+  friend struct detail::Access;
+  using State = std::shared_ptr<detail::SetState<Device>>;
+
+  explicit CoordinateSet(State state) : state_(std::move(state)) {}
+  static State create(const Exec<Device>& exec, const CoordinateView<Device>& coordinates,
+                      const std::optional<DeviceCount<Device>>& active_rows,
+                      const SetOptions& options);
+
+  State state_;
+};
+
+/// A copy of the active rows in host memory; the set itself if it is there already. While the copy
+/// lives, later calls return the same one. Waits for `exec`.
+template <class Device>
+CoordinateSet<HostDevice> to_host(const Exec<Device>& exec, const CoordinateSet<Device>& coords);
+
+/// The reverse of to_host(). `exec` is the device's instance.
+CoordinateSet<DefaultDevice> to_device(const Exec<DefaultDevice>& exec,
+                                       const CoordinateSet<HostDevice>& coords);
+
+}  // namespace lacuna

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <lacuna/coords/coordinate.hpp>
+#include <lacuna/coords/domain.hpp>
+
+#include <cstdint>
+
+namespace lacuna {
+
+/// How a convolution chooses its output cells when it is given no target set.
+enum class Support {
+  submanifold,  ///< the input's own set
+  reached,      ///< every cell that an input touches, which equals dense convolution
+  floor,        ///< floor(in / stride), as in MinkowskiEngine
+};
+
+/// Which input cell each output cell reads at each kernel tap. Per axis,
+///
+///     in = out * stride - padding + tap * dilation
+///
+/// with the roles of `in` and `out` swapped when transposed. This is cross-correlation, as in
+/// PyTorch. Taps are numbered row-major, the last axis fastest.
+///
+/// The factories throw InvalidArgument for a kernel, stride or dilation below 1, a negative
+/// padding, or more than `max_taps` taps.
+class Geometry {
+ public:
+  static constexpr std::int32_t max_taps = 32768;
+
+  /// Output on the input's own set, with tap floor(kernel / 2) at the centre.
+  static Geometry submanifold(Index3 kernel, Index3 dilation = 1);
+
+  /// Ordinary convolution; the stride may be 1. `support` is `reached` or `floor`.
+  static Geometry strided(Index3 kernel, Index3 stride, Index3 padding = 0, Index3 dilation = 1,
+                          Support support = Support::reached);
+
+  /// Transposed convolution onto every cell reached. `output_padding` widens a bounded output.
+  static Geometry transposed(Index3 kernel, Index3 stride, Index3 padding = 0, Index3 dilation = 1,
+                             Index3 output_padding = 0);
+
+  /// The same pairs of cells with input and output swapped. Convolving with this onto the set that
+  /// this geometry started from is the inverse convolution of a U-Net's decoder.
+  [[nodiscard]] Geometry inverse() const;
+
+  /// The domain of the output. A bounded extent follows PyTorch's formulas, except under
+  /// `Support::floor`, where it is ceil(extent / stride). A periodic extent is divided or
+  /// multiplied by the stride. Throws InvalidArgument, naming the axis, for an extent below 1 or
+  /// past int32, and for a stride that does not divide a period.
+  [[nodiscard]] Domain output_domain(const Domain& input) const;
+
+  [[nodiscard]] Index3 kernel() const { return kernel_; }
+  [[nodiscard]] Index3 stride() const { return stride_; }
+  [[nodiscard]] Index3 padding() const { return padding_; }
+  [[nodiscard]] Index3 dilation() const { return dilation_; }
+  [[nodiscard]] Index3 output_padding() const { return output_padding_; }
+  [[nodiscard]] Support support() const { return support_; }
+  [[nodiscard]] bool is_transposed() const { return is_transposed_; }
+  [[nodiscard]] std::int32_t taps() const { return kernel_[0] * kernel_[1] * kernel_[2]; }
+
+  friend bool operator==(const Geometry& a, const Geometry& b);
+  friend bool operator!=(const Geometry& a, const Geometry& b) { return !(a == b); }
+
+ private:
+  Geometry(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation, Support support);
+
+  Index3 kernel_;
+  Index3 stride_;
+  Index3 padding_;
+  Index3 dilation_;
+  Index3 output_padding_ = 0;
+  Support support_;
+  bool is_transposed_ = false;
+};
+
+}  // namespace lacuna

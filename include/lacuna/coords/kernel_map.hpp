@@ -1,0 +1,59 @@
+#pragma once
+
+#include <lacuna/coords/coordinate_set.hpp>
+#include <lacuna/coords/geometry.hpp>
+#include <lacuna/core/device.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+namespace lacuna {
+
+namespace detail {
+template <class Device>
+struct NeighborTable;
+}  // namespace detail
+
+/// The output set of a convolution, derived once per geometry and cached in `input`. Its rows are
+/// in one order on every backend, which follows the input's. Its stride tag is the
+/// input's times the stride, or divided by it (but at least 1) when transposed.
+///
+/// Without a capacity this waits for `exec` once, to size a new set exactly. With one it does not
+/// wait (unless an input reaches more than 27 cells): the row count stays on the device, and
+/// outgrowing the capacity makes the next call that waits, on this set or on one derived from it,
+/// throw CapacityExceeded. A submanifold geometry returns `input`, and ignores the capacity.
+template <class Device>
+CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                    const Geometry& geometry,
+                                    std::optional<std::int32_t> capacity = std::nullopt);
+
+/// For each output row and kernel tap, the input row that it reads. Convolution builds and caches
+/// these by itself; make one to build it ahead of time, or to inspect it.
+template <class Device = DefaultDevice>
+class KernelMap {
+ public:
+  /// Onto output_coords(exec, input, geometry).
+  KernelMap(const Exec<Device>& exec, const CoordinateSet<Device>& input, const Geometry& geometry);
+  /// Onto a given set, which must have the same batch size and matching periodic axes.
+  KernelMap(const Exec<Device>& exec, const CoordinateSet<Device>& input, const Geometry& geometry,
+            const CoordinateSet<Device>& target);
+
+  [[nodiscard]] const CoordinateSet<Device>& input() const { return input_; }
+  [[nodiscard]] const CoordinateSet<Device>& output() const { return output_; }
+  [[nodiscard]] const Geometry& geometry() const { return geometry_; }
+
+  /// The number of (input row, output row, tap) triples. Waits for `exec`.
+  [[nodiscard]] std::int64_t pairs(const Exec<Device>& exec) const;
+
+  /// A new [output().capacity(), taps] matrix of input rows, or `not_found`.
+  [[nodiscard]] Matrix<std::int32_t, Device> neighbors(const Exec<Device>& exec) const;
+
+ private:
+  CoordinateSet<Device> input_;
+  CoordinateSet<Device> output_;
+  Geometry geometry_;
+  std::shared_ptr<const detail::NeighborTable<Device>> table_;
+};
+
+}  // namespace lacuna

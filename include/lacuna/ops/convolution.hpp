@@ -1,0 +1,61 @@
+#pragma once
+
+#include <lacuna/coords/geometry.hpp>
+#include <lacuna/kernels/activation.hpp>
+#include <lacuna/kernels/kernel.hpp>
+#include <lacuna/ops/sparse_tensor.hpp>
+
+#include <cstdint>
+#include <optional>
+
+namespace lacuna {
+
+/// [output channels, k0, k1, k2, input channels / groups], for every kind of convolution. This is
+/// spconv 2's layout, and PyTorch's `Conv3d.weight` with its second axis moved last.
+template <class T, class Device = DefaultDevice>
+using Weights = Kokkos::View<T*****, Kokkos::LayoutRight, Device>;
+
+/// One kernel computes `activation(convolution + bias + residual)`, and rounds to `T` once.
+template <class T, class Device = DefaultDevice>
+struct ConvOptions {
+  Vector<const T, Device> bias;                     ///< one value per output channel, or empty
+  std::optional<SparseTensor<T, Device>> residual;  ///< on the output's set
+  Activation activation;
+  /// Splits the input and output channels into this many independent, equal parts.
+  std::int32_t groups = 1;
+  /// Lets tensor cores keep only 10 mantissa bits of float operands. Sums stay in float.
+  bool allow_tf32 = false;
+  Algorithm algorithm = Algorithm::automatic;
+  /// Forces a kernel. One that is not among available_kernels() throws.
+  Kernel kernel = Kernel::automatic;
+  /// Receives what was chosen, if not null.
+  KernelChoice* report = nullptr;
+};
+
+/// Convolves onto `output_coords(exec, x.coords(), geometry)`. The result is ready in order on
+/// `exec`. Its bits do not depend on the run, the thread count, the row order or the algorithm.
+template <class T, class Device>
+SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const Geometry& geometry,
+                                 const ConvOptions<T, Device>& options = {});
+
+/// Convolves onto the rows of `target`, which must have the same batch size and matching periodic
+/// axes. A row that no input reaches gets the bias and the residual. With `geometry.inverse()` and
+/// the set from before a strided convolution, this is inverse convolution. Unless `target` is
+/// `x`'s set or was derived from it, this waits for `exec` if `x.rows(exec)` would.
+template <class T, class Device>
+SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const Geometry& geometry, const CoordinateSet<Device>& target,
+                                 const ConvOptions<T, Device>& options = {});
+
+/// The same onto `y.coords()`, overwriting the active rows of `y`. Its features may be the
+/// residual's, but must not overlap any other argument.
+template <class T, class Device>
+void convolve_into(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                   const detail::NonDeduced<Weights<const T, Device>>& weights,
+                   const Geometry& geometry, const SparseTensor<T, Device>& y,
+                   const ConvOptions<T, Device>& options = {});
+
+}  // namespace lacuna

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <lacuna/coords/coordinate_set.hpp>
+#include <lacuna/core/detail/any_matrix.hpp>
+#include <lacuna/core/device.hpp>
+#include <lacuna/core/scalar.hpp>
+
+#include <cstdint>
+#include <type_traits>
+
+namespace lacuna {
+
+/// A coordinate set with one row of features for each of its rows. Copies share both. `T` is
+/// double, float, half or bfloat16. Features past the set's active rows are neither read nor
+/// defined.
+template <class T, class Device = DefaultDevice>
+class SparseTensor {
+  static_assert(detail::is_scalar<T>, "lacuna: T is double, float, half or bfloat16");
+
+ public:
+  using value_type = T;
+  using device_type = Device;
+
+  /// Shares `features`, which is row-major [coords.capacity(), channels], with at least one
+  /// channel. make_sparse_tensor() takes other layouts.
+  SparseTensor(const CoordinateSet<Device>& coords, const Matrix<T, Device>& features);
+
+  [[nodiscard]] const CoordinateSet<Device>& coords() const { return coords_; }
+  [[nodiscard]] const Matrix<T, Device>& features() const { return features_; }
+  [[nodiscard]] std::int32_t channels() const {
+    return static_cast<std::int32_t>(features_.extent(1));
+  }
+  [[nodiscard]] std::int32_t capacity() const { return coords_.capacity(); }
+  /// See CoordinateSet::rows().
+  [[nodiscard]] std::int32_t rows(const Exec<Device>& exec) const { return coords_.rows(exec); }
+
+  /// Other features, of any width, on the same set.
+  [[nodiscard]] SparseTensor with_features(const Matrix<T, Device>& features) const {
+    return {coords_, features};
+  }
+  /// The same features, row for row, on another set of the same capacity.
+  [[nodiscard]] SparseTensor with_coords(const CoordinateSet<Device>& coords) const {
+    return {coords, features_};
+  }
+
+ private:
+  CoordinateSet<Device> coords_;
+  Matrix<T, Device> features_;
+};
+
+/// Whether two tensors share one coordinate set, so that their rows line up.
+template <class T, class U, class Device>
+bool same_coords(const SparseTensor<T, Device>& a, const SparseTensor<U, Device>& b) {
+  return same_coords(a.coords(), b.coords());
+}
+
+/// What to do with rows that have the same coordinate. Merged rows take the place of the first,
+/// and are summed in row order.
+enum class Repeats { error, first, sum, mean, max };
+
+namespace detail {
+template <class T, class Device>
+SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
+                                    const CoordinateView<Device>& coordinates,
+                                    const Matrix<T, Device>& features, const SetOptions& options,
+                                    Repeats repeats);
+
+/// The device whose instances have the type `Space`.
+template <class Space>
+using DeviceOf =
+    std::conditional_t<std::is_same_v<Space, Exec<DefaultDevice>>, DefaultDevice, HostDevice>;
+}  // namespace detail
+
+/// A tensor from [N, 4] coordinates and [N, C] features. Row-major Views are shared unless they
+/// need merging, or the features are const; others are copied. See CoordinateSet for the checks.
+template <class Space, class Coordinates, class Features>
+SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> make_sparse_tensor(
+    const Space& exec, const Coordinates& coordinates, const Features& features,
+    const SetOptions& options = {}, Repeats repeats = Repeats::error) {
+  using T = typename Features::non_const_value_type;
+  using Device = detail::DeviceOf<Space>;
+  return detail::make_tensor<T, Device>(exec, detail::as_coordinates<Device>(exec, coordinates),
+                                        detail::as_row_major<T, Device>(exec, features), options,
+                                        repeats);
+}
+
+/// A copy of the active rows in host memory; `x` itself if it is there already. Waits for `exec`.
+template <class T, class Device>
+SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x);
+
+/// The reverse of to_host(). `exec` is the device's instance.
+template <class T>
+SparseTensor<T, DefaultDevice> to_device(const Exec<DefaultDevice>& exec,
+                                         const SparseTensor<T, HostDevice>& x);
+
+}  // namespace lacuna

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <lacuna/lacuna.hpp>
+
+#include <benchmark/benchmark.h>
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lacuna::perf {
+
+using Instance = Exec<DefaultDevice>;
+using Cell = std::array<std::int32_t, 4>;
+constexpr bool on_cpu = std::is_same_v<DefaultDevice, HostDevice>;
+
+/// The voxels of docs/performance.md.
+struct Workload {
+  std::vector<Cell> cells;
+  Matrix<std::int32_t> coordinates;  ///< the same, on the device
+  SetOptions options;
+  std::int64_t pairs = 0;  ///< of a 3x3x3 submanifold convolution, known beforehand
+
+  [[nodiscard]] CoordinateSet<> new_set() const { return {Instance(), coordinates, options}; }
+};
+
+/// "shell" or "lidar". The second needs LACUNA_TEST_DATA, and throws without it.
+const Workload& workload(const std::string& name);
+
+/// Registers a benchmark that reports the median of several runs. An exception, such as a failed
+/// check of the output, is reported in place of a time, and fails the program.
+void add_benchmark(const std::string& name, const std::function<void(benchmark::State&)>& body);
+bool any_benchmark_failed();
+
+/// Times warm calls of `work`. On a GPU several are queued between two fences.
+void measure(benchmark::State& state, const std::function<void()>& work);
+
+void require(bool holds, const std::string& what);
+
+void add_layer_benchmarks();
+void add_map_benchmarks();
+void add_network_benchmarks();
+void add_table_benchmarks();
+
+}  // namespace lacuna::perf

@@ -1,0 +1,119 @@
+#include "cli/infer.hpp"
+
+#include "io/tensor_file.hpp"
+#include "io/voxel_files.hpp"
+#include "onnx/network.hpp"
+
+#include <lacuna/core/error.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace lacuna::cli {
+namespace {
+
+using detail::FileType;
+using detail::Network;
+using detail::TensorFile;
+
+const char* name_of(Precision precision) {
+  constexpr std::array<const char*, 5> names = {"Float16", "BFloat16", "TF32", "Float32", "Float64"};
+  return names.at(static_cast<std::size_t>(precision));
+}
+
+void print_arguments(const InferArguments& arguments) {
+  const std::string rule(69, '=');
+  const auto& grid = arguments.grid_size;
+  std::printf("%s\nLoad inference task from arguments: %s\n", rule.c_str(), arguments.onnx.c_str());
+  std::printf("  feature: %s\n  indice: %s\n", arguments.feature.c_str(), arguments.indice.c_str());
+  std::printf("  grid_size: %d,%d,%d\n", grid[0], grid[1], grid[2]);
+  std::printf("  precision: %s\n", name_of(arguments.precision));
+  std::printf("  backend: %s\n%s\n", Kokkos::DefaultExecutionSpace::name(), rule.c_str());
+}
+
+/// A value's name comes from the model, and must not lead out of the current directory.
+std::string output_path(std::size_t index, std::string name) {
+  const auto is_unsafe = [](unsigned char c) { return c == '/' || c == '\\' || c < ' '; };
+  std::replace_if(name.begin(), name.end(), is_unsafe, '_');
+  return "output" + std::to_string(index) + "_" + name + ".tensor";
+}
+
+template <class View>
+TensorFile as_file(const View& view) {
+  using T = typename View::value_type;
+  constexpr bool is_half = std::is_same_v<T, half>;
+  using Stored = std::conditional_t<is_half, half, float>;
+  const auto host = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), view);
+  TensorFile file{is_half ? FileType::float16 : FileType::float32, {},
+                  std::vector<char>(host.size() * sizeof(Stored))};
+  for (std::size_t axis = 0; axis < View::traits::rank; ++axis) file.shape.push_back(host.extent(axis));
+  std::transform(host.data(), host.data() + host.size(), reinterpret_cast<Stored*>(file.bytes.data()),
+                 [](T value) { return static_cast<Stored>(value); });
+  return file;
+}
+
+template <class T>
+void infer_in(const InferArguments& arguments, detail::Graph graph) {
+  const Kokkos::DefaultExecutionSpace exec;
+  const auto voxels = detail::read_voxels<T>(exec, arguments.feature, arguments.indice);
+  ConvOptions<T> settings;
+  settings.allow_tf32 = arguments.precision == Precision::tf32;
+  const Network<T> network(exec, std::move(graph), settings);
+
+  const auto& grid = arguments.grid_size;
+  const SetOptions options{Domain::bounded({grid[0], grid[1], grid[2]})};
+  // A new set each time, so that every run builds all its maps.
+  const auto read_input = [&] {
+    try {
+      return make_sparse_tensor(exec, voxels.coordinates, voxels.features, options);
+    } catch (const InvalidArgument& error) {
+      throw InvalidArgument(arguments.indice + ": " + error.what());
+    }
+  };
+  const auto run = [&] {
+    auto outputs = network.run(exec, read_input());
+    exec.fence();
+    return outputs;
+  };
+
+  const char* const task = arguments.onnx.c_str();
+  print_arguments(arguments);
+  std::printf("Run inference task: %s\n", task);
+  if (arguments.profiling) {
+    for (int i = 0; i < std::max(1, arguments.runs / 10); ++i) run();
+    const Kokkos::Timer timer;
+    for (int i = 0; i < arguments.runs; ++i) run();
+    std::printf("Profiling task: %s:%s, latency: %f ms\n", task, name_of(arguments.precision),
+                1e3 * timer.seconds() / arguments.runs);
+    return;
+  }
+  const auto outputs = run();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const std::string path = output_path(i, network.graph().outputs[i].name);
+    const auto* const dense = std::get_if<Dense<T>>(&outputs[i]);
+    write_tensor_file(path, dense != nullptr ? as_file(*dense)
+                                             : as_file(std::get<SparseTensor<T>>(outputs[i]).features()));
+    std::printf("Save output[%zu] to %s\n", i, path.c_str());
+  }
+  std::printf("Done inference task: %s\n", task);
+}
+
+}  // namespace
+
+void infer(const InferArguments& arguments) {
+  detail::Graph graph = detail::read_onnx(arguments.onnx, arguments.pointwise);
+  // Kokkos would otherwise take flags such as --help for itself.
+  int count = 0;
+  char* none[] = {nullptr};
+  const Kokkos::ScopeGuard kokkos(count, none);
+  switch (arguments.precision) {
+    case Precision::f16: return infer_in<half>(arguments, std::move(graph));
+    case Precision::bf16: return infer_in<bfloat16>(arguments, std::move(graph));
+    case Precision::tf32:
+    case Precision::f32: return infer_in<float>(arguments, std::move(graph));
+    case Precision::f64: return infer_in<double>(arguments, std::move(graph));
+  }
+}
+
+}  // namespace lacuna::cli

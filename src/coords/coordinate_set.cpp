@@ -1,0 +1,238 @@
+#include <lacuna/coords/coordinate_set.hpp>
+
+#include "coords/set_state.hpp"
+#include "core/fail.hpp"
+#include "core/fill.hpp"
+#include "core/instantiate.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+constexpr const char* name = "CoordinateSet";
+using Lock = std::lock_guard<std::recursive_mutex>;
+
+template <class Space>
+void start_status(const Space& exec, SetStatus* status, RowCount given) {
+  for_each_index(
+      exec, "lacuna::CoordinateSet::start", 1, KOKKOS_LAMBDA(std::int64_t) {
+        *status = SetStatus();
+        status->set_rows(given.get(), given.bound);
+      });
+}
+
+template <class Device>
+std::shared_ptr<SetState<Device>> start_set(const Exec<Device>& exec,
+                                            const CoordinateView<Device>& coordinates,
+                                            const std::int32_t* active_rows,
+                                            const SetOptions& options) {
+  auto state = std::make_shared<SetState<Device>>();
+  state->coordinates = coordinates;
+  state->options = options;
+  state->options.defer_checks = false;
+  state->status = allocate_vector<std::int32_t, Device>(exec, name, status_words);
+  state->origin.record(exec);
+  if (active_rows == nullptr) state->known_rows = state->capacity();
+  start_status(exec, as_status(state->status), {state->capacity(), active_rows});
+  return state;
+}
+
+/// Builds the hash table and, given a status, checks the rows in the same pass.
+template <class Device>
+void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* status,
+ bool allows_repeats = false) {
+  const RowCount count = state.row_count();
+  const auto owned = allocate_index<Device>(exec, name, state.rows(), count.bound);
+  fill<Device>(exec, {with_ones(owned.slots)});
+
+  const HashIndex index = owned.index;
+  const SetOptions options = state.options;
+  for_each_index(
+      exec, "lacuna::CoordinateSet::hash", count.bound, KOKKOS_LAMBDA(std::int64_t i) {
+        if (i >= count.get()) return;
+        const auto row = static_cast<std::int32_t>(i);
+        const std::int32_t repeat = insert_row(index, row);
+        if (status == nullptr) return;
+        const Coordinate cell = index.keys[row];
+        if (cell.batch < 0 || cell.batch >= options.batch_size) {
+          status->report(SetStatus::bad_batch, row);
+        }
+        if (!options.domain.contains(cell.position)) status->report(SetStatus::outside_domain, row);
+        if (repeat != not_found && !allows_repeats) status->report(SetStatus::repeated, repeat);
+      });
+  state.hash = owned;
+  state.hash_origin.record(exec);
+}
+
+template <class Space>
+void count_batches(const Space& exec, const Coordinate* rows, std::int64_t count,
+                   std::int64_t* totals) {
+  // Rows of one sample are usually adjacent, so each run of them costs one atomic.
+  constexpr std::int64_t piece = 64;
+  for_each_index(
+      exec, "lacuna::CoordinateSet::batch_counts", ceil_divide(count, piece),
+      KOKKOS_LAMBDA(std::int64_t i) {
+        const std::int64_t end = smaller((i + 1) * piece, count);
+        for (std::int64_t first = i * piece, row = first + 1; row <= end; ++row) {
+          if (row < end && rows[row].batch == rows[first].batch) continue;
+          Kokkos::atomic_add(totals + rows[first].batch, row - first);
+          first = row;
+        }
+      });
+}
+
+}  // namespace
+
+void check_options(const char* operation, const SetOptions& options) {
+  if (options.batch_size < 1) {
+    fail(operation, "got batch size ", options.batch_size, ", expected at least 1");
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (options.domain[axis].boundary != Boundary::unbounded && options.domain[axis].extent < 1) {
+      fail(operation, "got extent ", options.domain[axis].extent, " on axis ", axis,
+           ", expected at least 1");
+    }
+    if (options.stride[axis] < 1) {
+      fail(operation, "got stride ", options.stride[axis], " on axis ", axis,
+           ", expected at least 1");
+    }
+  }
+}
+
+template <class Device>
+HashIndex hash_index(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  SetState<Device>& state = state_on(exec, set);
+  const Lock lock(state.mutex);
+  if (!state.hash) build_hash(exec, state, nullptr);
+  state.hash_origin.make_visible_to(exec);
+  return state.hash->index;
+}
+
+template <class Device>
+CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
+                                  const CoordinateView<Device>& coordinates,
+                                  const SetOptions& options) {
+  return Access::handle(start_set<Device>(exec, coordinates, nullptr, options));
+}
+
+template <class Device>
+CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
+                                       const CoordinateView<Device>& coordinates,
+                                       const SetOptions& options) {
+  check_options(name, options);
+  const auto state = start_set<Device>(exec, coordinates, nullptr, options);
+  build_hash(exec, *state, as_status(state->status), true);
+  resolve(exec, PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
+  return Access::handle(state);
+}
+
+template <class Device>
+void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& source,
+                      const CoordinateSet<Device>& target) {
+  const auto pending_of = [](const CoordinateSet<Device>& set) {
+    const Lock lock(Access::state(set)->mutex);
+    return Access::state(set)->pending;
+  };
+  const auto unchecked = pending_of(source);
+  if (!unchecked) return;
+  for (auto check = pending_of(target); check; check = check->parent) {
+    if (check == unchecked) return;
+  }
+  static_cast<void>(source.rows(exec));
+}
+
+}  // namespace detail
+
+template <class Device>
+typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
+    const Exec<Device>& exec, const CoordinateView<Device>& coordinates,
+    const std::optional<DeviceCount<Device>>& active_rows, const SetOptions& options) {
+  using namespace detail;
+  check_options(name, options);
+  if (active_rows && active_rows->data() == nullptr) {
+    fail(name, "got an unallocated View of active rows, expected one that holds a count");
+  }
+  const Region region("lacuna::CoordinateSet");
+  State state =
+      start_set<Device>(exec, coordinates, active_rows ? active_rows->data() : nullptr, options);
+  build_hash(exec, *state, as_status(state->status));
+  state->pending = std::make_shared<PendingCheck<Device>>(
+      PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
+  if (!options.defer_checks) {
+    static_cast<void>(CoordinateSet(state).rows(exec));
+    state->hash_origin.finish();
+  }
+  return state;
+}
+
+template <class Device>
+std::int32_t CoordinateSet<Device>::rows(const Exec<Device>& exec) const {
+  auto& state = detail::state_on(exec, *this);
+  const detail::Lock lock(state.mutex);
+  if (state.pending) {
+    state.known_rows = detail::resolve(exec, *state.pending);
+    state.pending = nullptr;
+    state.origin.finish();
+  }
+  return state.known_rows;
+}
+
+template <class Device>
+std::int32_t CoordinateSet<Device>::capacity() const {
+  return state_->capacity();
+}
+
+template <class Device>
+DeviceCount<Device> CoordinateSet<Device>::active_rows() const {
+  return Kokkos::subview(state_->status, 0);
+}
+
+template <class Device>
+CoordinateView<Device> CoordinateSet<Device>::coordinates() const {
+  return state_->coordinates;
+}
+
+template <class Device>
+Domain CoordinateSet<Device>::domain() const {
+  return state_->options.domain;
+}
+
+template <class Device>
+std::int32_t CoordinateSet<Device>::batch_size() const {
+  return state_->options.batch_size;
+}
+
+template <class Device>
+Index3 CoordinateSet<Device>::stride() const {
+  return state_->options.stride;
+}
+
+template <class Device>
+std::vector<std::int64_t> CoordinateSet<Device>::batch_counts(const Exec<Device>& exec) const {
+  using namespace detail;
+  const std::int32_t count = rows(exec);
+  const auto totals = allocate_vector<std::int64_t, Device>(exec, "batch_counts", batch_size());
+  fill<Device>(exec, {with_zeros(totals)});
+  count_batches(exec, state_->rows(), count, totals.data());
+  std::vector<std::int64_t> counts(totals.size());
+  read_back(exec, totals.data(), counts.data(), counts.size());
+  return counts;
+}
+
+template <class Device>
+CoordinateLookup CoordinateSet<Device>::lookup(const Exec<Device>& exec) const {
+  return {detail::hash_index(exec, *this), nullptr};
+}
+
+#define INSTANTIATE(Device)                                                                       \
+  template class CoordinateSet<Device>;                                                           \
+  template detail::HashIndex detail::hash_index(const Exec<Device>&, const CoordinateSet<Device>&); \
+  template CoordinateSet<Device> detail::trusted_set<Device>(                                     \
+      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&);                     \
+  template CoordinateSet<Device> detail::set_with_repeats<Device>( \
+      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&); \
+  template void detail::hand_over_checks(const Exec<Device>&, const CoordinateSet<Device>&,       \
+                                         const CoordinateSet<Device>&);
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

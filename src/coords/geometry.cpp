@@ -1,0 +1,122 @@
+#include <lacuna/coords/geometry.hpp>
+
+#include "coords/describe.hpp"
+#include "core/fail.hpp"
+
+#include <limits>
+
+namespace lacuna {
+namespace {
+
+using detail::describe;
+using detail::fail;
+
+constexpr std::int64_t int32_max = std::numeric_limits<std::int32_t>::max();
+
+void require_at_least(const char* name, const Index3& values, std::int32_t least) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (values[axis] < least) {
+      fail("Geometry", "got ", name, " ", values[axis], " on axis ", axis, ", expected at least ",
+           least);
+    }
+  }
+}
+
+std::int64_t output_extent(const Geometry& geometry, int axis, const Axis& input) {
+  const std::int64_t extent = input.extent;
+  const std::int64_t stride = geometry.stride()[axis];
+  if (input.boundary == Boundary::periodic) {
+    if (geometry.is_transposed()) return extent * stride;
+    if (extent % stride != 0) {
+      fail("Geometry", "got stride ", stride, " on axis ", axis,
+           ", expected one that divides its periodic extent ", extent);
+    }
+    return extent / stride;
+  }
+  if (geometry.support() == Support::floor) return (extent + stride - 1) / stride;
+
+  const std::int64_t window =
+      std::int64_t{geometry.dilation()[axis]} * (geometry.kernel()[axis] - 1) + 1;
+  const std::int64_t padding = 2 * std::int64_t{geometry.padding()[axis]};
+  if (geometry.is_transposed()) {
+    return (extent - 1) * stride - padding + window + geometry.output_padding()[axis];
+  }
+  return extent + padding < window ? 0 : (extent + padding - window) / stride + 1;
+}
+
+}  // namespace
+
+Geometry::Geometry(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation, Support support)
+    : kernel_(kernel), stride_(stride), padding_(padding), dilation_(dilation), support_(support) {
+  require_at_least("kernel size", kernel, 1);
+  require_at_least("stride", stride, 1);
+  require_at_least("padding", padding, 0);
+  require_at_least("dilation", dilation, 1);
+  if (1.0 * kernel[0] * kernel[1] * kernel[2] > max_taps) {
+    fail("Geometry", "got kernel size ", describe(kernel), ", expected at most ", max_taps,
+         " taps");
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (std::int64_t{dilation[axis]} * (kernel[axis] - 1) > int32_max) {
+      fail("Geometry", "kernel size ", kernel[axis], " with dilation ", dilation[axis], " on axis ",
+           axis, " overflows int32");
+    }
+  }
+}
+
+Geometry Geometry::submanifold(Index3 kernel, Index3 dilation) {
+  Geometry geometry(kernel, 1, 0, dilation, Support::submanifold);
+  for (int axis = 0; axis < 3; ++axis) geometry.padding_[axis] = kernel[axis] / 2 * dilation[axis];
+  return geometry;
+}
+
+Geometry Geometry::strided(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation,
+                           Support support) {
+  if (support != Support::reached && support != Support::floor) {
+    fail("Geometry::strided", "expected Support::reached or Support::floor; ",
+         "for the input's own set use Geometry::submanifold");
+  }
+  return {kernel, stride, padding, dilation, support};
+}
+
+Geometry Geometry::transposed(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation,
+                              Index3 output_padding) {
+  require_at_least("output padding", output_padding, 0);
+  Geometry geometry(kernel, stride, padding, dilation, Support::reached);
+  geometry.output_padding_ = output_padding;
+  geometry.is_transposed_ = true;
+  return geometry;
+}
+
+Geometry Geometry::inverse() const {
+  Geometry swapped = *this;
+  swapped.is_transposed_ = !is_transposed_;
+  swapped.output_padding_ = 0;
+  if (support_ == Support::floor) swapped.support_ = Support::reached;
+  return swapped;
+}
+
+Domain Geometry::output_domain(const Domain& input) const {
+  Domain output = input;
+  if (support_ == Support::submanifold) return output;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (input[axis].boundary == Boundary::unbounded) continue;
+    const std::int64_t extent = output_extent(*this, axis, input[axis]);
+    if (extent < 1 || extent > int32_max) {
+      fail("Geometry", "the output extent on axis ", axis, " is ", extent,
+           extent < 1 ? ", expected at least 1" : ", which overflows int32", " (input extent ",
+           input[axis].extent, ", kernel size ", kernel_[axis], ", stride ", stride_[axis],
+           ", padding ", padding_[axis], ", dilation ", dilation_[axis], ")");
+    }
+    output[axis].extent = static_cast<std::int32_t>(extent);
+  }
+  return output;
+}
+
+bool operator==(const Geometry& a, const Geometry& b) {
+  return a.kernel_ == b.kernel_ && a.stride_ == b.stride_ && a.padding_ == b.padding_ &&
+         a.dilation_ == b.dilation_ && a.output_padding_ == b.output_padding_ &&
+         a.support_ == b.support_ && a.is_transposed_ == b.is_transposed_;
+}
+
+}  // namespace lacuna

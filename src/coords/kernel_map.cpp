@@ -1,0 +1,163 @@
+#include <lacuna/coords/kernel_map.hpp>
+
+#include "coords/describe.hpp"
+#include "coords/neighbor_table.hpp"
+#include "coords/set_state.hpp"
+#include "core/fail.hpp"
+#include "core/fill.hpp"
+#include "core/instantiate.hpp"
+
+#include <algorithm>
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+/// With fewer rows than this a GPU runs every tile at once, and the fullest one sets the time.
+constexpr std::int32_t least_rows_to_sort = 16384;
+
+bool is_centred(const Geometry& geometry) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t span = std::int64_t{geometry.kernel()[axis] - 1} * geometry.dilation()[axis];
+    if (geometry.stride()[axis] != 1 || geometry.kernel()[axis] % 2 == 0 ||
+        span != 2 * std::int64_t{geometry.padding()[axis]}) {
+      return false;
+    }
+  }
+  return true;
+}
+
+template <class Space>
+std::int64_t count_pairs(const Space& exec, Neighbors stored) {
+  return sum_over(
+      exec, "lacuna::KernelMap::pairs", stored.rows.bound, KOKKOS_LAMBDA(std::int64_t slot) {
+        int pairs = 0;
+        for (int tap = 0; tap < stored.taps; ++tap) {
+          pairs += stored.table[tap * stored.pitch + slot] != not_found ? 1 : 0;
+        }
+        return pairs;
+      });
+}
+
+template <class Space>
+void list_by_row(const Space& exec, Neighbors stored, std::int32_t* list) {
+  for_each_index(
+      exec, "lacuna::KernelMap::neighbors", stored.rows.bound, KOKKOS_LAMBDA(std::int64_t slot) {
+        if (slot >= stored.rows.get()) return;
+        const std::int64_t row = stored.output_row(static_cast<std::int32_t>(slot));
+        for (int tap = 0; tap < stored.taps; ++tap) {
+          list[row * stored.taps + tap] = stored.table[tap * stored.pitch + slot];
+        }
+      });
+}
+
+}  // namespace
+
+template <class Device>
+void check_target(const char* operation, const CoordinateSet<Device>& input,
+                  const Geometry& geometry, const CoordinateSet<Device>& output) {
+  if (output.batch_size() != input.batch_size()) {
+    fail(operation, "got a target of batch size ", output.batch_size(), ", expected the input's ",
+         input.batch_size());
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    const Axis from = input.domain()[axis];
+    const Axis to = output.domain()[axis];
+    if (from.boundary != Boundary::periodic && to.boundary != Boundary::periodic) continue;
+    const Axis& fine = geometry.is_transposed() ? to : from;
+    const Axis& coarse = geometry.is_transposed() ? from : to;
+    if (from.boundary != to.boundary ||
+        fine.extent != std::int64_t{coarse.extent} * geometry.stride()[axis]) {
+      fail(operation, "axis ", axis, " is ", describe(from), " in the input and ", describe(to),
+           " in the target, expected both periodic, with extents in the ratio of the stride ",
+           geometry.stride()[axis]);
+    }
+  }
+}
+
+template <class Device>
+Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                           const Geometry& geometry, const CoordinateSet<Device>& output) {
+  const SetState<Device>& target = state_on(exec, output);
+  Neighbors hashed;
+  hashed.rows = target.row_count();
+  hashed.taps = geometry.taps();
+  hashed.output_cells = target.rows();
+  hashed.input_index = hash_index(exec, input);
+  hashed.relation = make_relation(geometry, input.domain(), output.domain());
+  return hashed;
+}
+
+template <class Device>
+std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& exec,
+                                                          const CoordinateSet<Device>& input,
+                                                          const Geometry& geometry,
+                                                          const CoordinateSet<Device>& output) {
+  SetState<Device>& state = state_on(exec, input);
+  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
+  auto& maps = state.maps;
+  const auto has_lost_its_target = [](const auto& map) { return map.output.expired(); };
+  maps.erase(std::remove_if(maps.begin(), maps.end(), has_lost_its_target), maps.end());
+  for (const auto& map : maps) {
+    if (map.geometry == geometry && map.output.lock() == Access::state(output)) {
+      map.table->origin.make_visible_to(exec);
+      return map.table;
+    }
+  }
+  const Neighbors hashed = hashed_neighbors(exec, input, geometry, output);
+  // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
+  const bool sorts_rows =
+      !runs_on_host<Exec<Device>> && hashed.taps > 1 && hashed.rows.bound >= least_rows_to_sort;
+  auto table = build_table<Device>(exec, hashed, same_coords(input, output) && is_centred(geometry),
+                                   sorts_rows);
+  maps.push_back({geometry, Access::state(output), table});
+  return table;
+}
+
+}  // namespace detail
+
+template <class Device>
+KernelMap<Device>::KernelMap(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                             const Geometry& geometry)
+    : KernelMap(exec, input, geometry, output_coords(exec, input, geometry)) {}
+
+template <class Device>
+KernelMap<Device>::KernelMap(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                             const Geometry& geometry, const CoordinateSet<Device>& target)
+    : input_(input), output_(target), geometry_(geometry) {
+  detail::check_target("KernelMap", input, geometry, target);
+  table_ = detail::cached_table(exec, input, geometry, target);
+}
+
+template <class Device>
+std::int64_t KernelMap<Device>::pairs(const Exec<Device>& exec) const {
+  static_cast<void>(input_.rows(exec));
+  table_->origin.make_visible_to(exec);
+  return detail::count_pairs(exec, table_->neighbors({output_.rows(exec)}, geometry_.taps()));
+}
+
+template <class Device>
+Matrix<std::int32_t, Device> KernelMap<Device>::neighbors(const Exec<Device>& exec) const {
+  using namespace detail;
+  const auto list = allocate_matrix<std::int32_t, Device>(exec, "KernelMap::neighbors",
+                                                          output_.capacity(), geometry_.taps());
+  table_->origin.make_visible_to(exec);
+  fill<Device>(exec, {with_ones(list)});
+  list_by_row(exec, table_->neighbors(state_on(exec, output_).row_count(), geometry_.taps()),
+              list.data());
+  return list;
+}
+
+#define INSTANTIATE(Device)                                                                        \
+  template class KernelMap<Device>;                                                                \
+  template void detail::check_target(const char*, const CoordinateSet<Device>&, const Geometry&,   \
+                                     const CoordinateSet<Device>&);                                \
+  template detail::Neighbors detail::hashed_neighbors(                                             \
+      const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                          \
+      const CoordinateSet<Device>&);                                                               \
+  template std::shared_ptr<const detail::NeighborTable<Device>> detail::cached_table(              \
+      const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                          \
+      const CoordinateSet<Device>&);
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

@@ -1,0 +1,261 @@
+// Each input row proposes the output cells that it reaches, a hash table keeps the first proposal
+// of each cell, and a prefix sum packs the survivors in input order.
+
+#include <lacuna/coords/kernel_map.hpp>
+
+#include "coords/set_state.hpp"
+#include "coords/tap_relation.hpp"
+#include "core/fail.hpp"
+#include "core/fill.hpp"
+#include "core/instantiate.hpp"
+
+#include <numeric>
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+constexpr const char* name = "output_coords";
+
+/// Past this many proposals a row, three passes of one axis each need less memory and time.
+constexpr std::int64_t most_proposals_at_once = 27;
+
+enum Proposal : std::uint8_t { dropped, kept, overflowing };
+
+/// Which cells an input cell proposes.
+struct Reach {
+  TapRelation relation;
+  Domain domain;
+  bool is_floor = false;
+
+  [[nodiscard]] std::int32_t most_per_row() const {
+    std::int32_t most = 1;
+    if (is_floor) return most;
+    for (const AxisRelation& axis : relation.axes) {
+      // Only every so many taps land on a coarse cell.
+      const int every = axis.stride / std::gcd(axis.stride, axis.dilation);
+      most *= relation.is_transposed ? axis.taps : ceil_divide(axis.taps, every);
+    }
+    return most;
+  }
+
+  [[nodiscard]] KOKKOS_INLINE_FUNCTION int steps(int axis) const {
+    return is_floor ? 1 : relation.axes[axis].taps;
+  }
+
+  /// Positions ascend with `step`.
+  KOKKOS_INLINE_FUNCTION bool position(int axis, std::int32_t input, int step,
+                                       std::int64_t& output) const {
+    const AxisRelation& along = relation.axes[axis];
+    if (is_floor) {
+      output = floor_divide(input, along.stride);
+      return true;
+    }
+    const int tap = relation.is_transposed ? step : along.taps - 1 - step;
+    return along.follow(relation.is_transposed, input, tap, output) &&
+           domain[axis].contains(output);
+  }
+
+  /// Returns how many it wrote.
+  KOKKOS_INLINE_FUNCTION int propose(const Coordinate& input, Coordinate* cells,
+                                     std::uint8_t* marks) const {
+    int count = 0;
+    std::int64_t at[3] = {};
+    for (int s0 = 0; s0 < steps(0); ++s0) {
+      if (!position(0, input.position[0], s0, at[0])) continue;
+      for (int s1 = 0; s1 < steps(1); ++s1) {
+        if (!position(1, input.position[1], s1, at[1])) continue;
+        for (int s2 = 0; s2 < steps(2); ++s2) {
+          if (!position(2, input.position[2], s2, at[2])) continue;
+          const bool fits = fits_int32(at[0]) && fits_int32(at[1]) && fits_int32(at[2]);
+          marks[count] = fits ? kept : overflowing;
+          cells[count++] = {input.batch,
+                            {static_cast<std::int32_t>(at[0]), static_cast<std::int32_t>(at[1]),
+                             static_cast<std::int32_t>(at[2])}};
+        }
+      }
+    }
+    return count;
+  }
+};
+
+/// The proposals of row r are `cells[r * per_row]` onward.
+struct Proposals {
+  Coordinate* cells;
+  std::uint8_t* marks;
+  std::int32_t* offsets;  ///< per input row, its first output row; then the total
+  std::int32_t per_row;
+  std::int32_t rows;
+};
+
+template <class Device>
+void choose_cells(const Exec<Device>& exec, const SetState<Device>& input, RowCount count,
+                  Reach reach, Proposals proposals, SetStatus* status) {
+  const std::int64_t total = std::int64_t{proposals.rows} * proposals.per_row;
+  const auto owned = allocate_index<Device>(exec, name, proposals.cells, total);
+  fill<Device>(exec, {with_ones(owned.slots), {proposals.marks, total, dropped}});
+
+  const Coordinate* const rows = input.rows();
+  for_each_index(
+      exec, "lacuna::output_coords::propose", larger(count.bound, 1),
+      KOKKOS_LAMBDA(std::int64_t row) {
+        if (row == 0) *status = SetStatus();
+        if (row >= count.get()) return;
+        const std::int64_t first = row * proposals.per_row;
+        const Coordinate cell = rows[row];
+        reach.propose(cell, proposals.cells + first, proposals.marks + first);
+      });
+
+  const HashIndex index = owned.index;
+  for_each_index(
+      exec, "lacuna::output_coords::deduplicate", total, KOKKOS_LAMBDA(std::int64_t i) {
+        // A proposal is dropped only after it was inserted, so this read races with no write.
+        const std::uint8_t mark = proposals.marks[i];
+        const auto proposal = static_cast<std::int32_t>(i);
+        if (mark == overflowing) status->report(SetStatus::overflow, proposal / proposals.per_row);
+        if (mark != kept) return;
+        const std::int32_t loser = insert_row(index, proposal);
+        if (loser != not_found) proposals.marks[loser] = dropped;
+      });
+
+  exclusive_sum(
+      exec, "lacuna::output_coords::number", proposals.rows, proposals.offsets,
+      KOKKOS_LAMBDA(std::int64_t row) {
+        std::int32_t survivors = 0;
+        for (int i = 0; i < proposals.per_row; ++i) {
+          survivors += proposals.marks[row * proposals.per_row + i] == kept ? 1 : 0;
+        }
+        return survivors;
+      });
+}
+
+template <class Space>
+void finish_status(const Space& exec, SetStatus* status, const std::int32_t* total,
+                   std::int32_t capacity, const SetStatus* unchecked_input) {
+  for_each_index(
+      exec, "lacuna::output_coords::count", 1, KOKKOS_LAMBDA(std::int64_t) {
+        status->set_rows(*total, capacity);
+        status->inherits_fault = unchecked_input != nullptr && unchecked_input->has_fault() ? 1 : 0;
+      });
+}
+
+template <class Space>
+void pack_cells(const Space& exec, Proposals proposals, Coordinate* output, std::int32_t capacity) {
+  for_each_index(
+      exec, "lacuna::output_coords::pack", proposals.rows, KOKKOS_LAMBDA(std::int64_t row) {
+        const std::int32_t end = smaller(proposals.offsets[row + 1], capacity);
+        std::int64_t proposal = row * proposals.per_row;
+        for (std::int32_t next = proposals.offsets[row]; next < end; ++proposal) {
+          if (proposals.marks[proposal] == kept) output[next++] = proposals.cells[proposal];
+        }
+      });
+}
+
+template <class Device>
+std::shared_ptr<SetState<Device>> derive_at_once(const Exec<Device>& exec,
+                                                 const SetState<Device>& input, const Reach& reach,
+                                                 const SetOptions& options,
+                                                 std::optional<std::int32_t> capacity) {
+  constexpr std::int32_t max_rows = CoordinateSet<Device>::max_rows;
+  const RowCount count = input.row_count();
+  const std::int32_t per_row = reach.most_per_row();
+  const std::int64_t total = std::int64_t{count.bound} * per_row;
+  if (total > max_rows) {
+    fail(name, count.bound, " rows reach up to ", total, " cells, expected at most ", max_rows);
+  }
+  const auto cells = allocate_matrix<std::int32_t, Device>(exec, name, total, 4);
+  const auto marks = allocate_vector<std::uint8_t, Device>(exec, name, total);
+  const auto offsets = allocate_vector<std::int32_t, Device>(exec, name, count.bound + 1);
+  const Proposals proposals{as_rows(cells.data()), marks.data(), offsets.data(), per_row,
+                            count.bound};
+
+  auto output = std::make_shared<SetState<Device>>();
+  output->options = options;
+  output->status = allocate_vector<std::int32_t, Device>(exec, name, status_words);
+  SetStatus* const status = as_status(output->status);
+  choose_cells(exec, input, count, reach, proposals, status);
+  finish_status(exec, status, proposals.offsets + count.bound, capacity.value_or(max_rows),
+                input.pending ? as_status(input.status) : nullptr);
+
+  const PendingCheck<Device> check{name, output->status, input.coordinates, input.options,
+                                   input.pending};
+  if (capacity) {
+    output->pending = std::make_shared<PendingCheck<Device>>(check);
+  } else {
+    output->known_rows = resolve(exec, check);
+  }
+  const std::int32_t rows = capacity.value_or(output->known_rows);
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
+  pack_cells(exec, proposals, as_rows(coordinates.data()), rows);
+  output->coordinates = coordinates;
+  output->origin.record(exec);
+  return output;
+}
+
+SetOptions output_options(const SetOptions& input, const Geometry& geometry) {
+  SetOptions output = input;
+  output.domain = geometry.output_domain(input.domain);
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t tag = input.stride[axis];
+    const std::int32_t stride = geometry.stride()[axis];
+    const std::int64_t scaled =
+        geometry.is_transposed() ? larger<std::int64_t>(tag / stride, 1) : tag * stride;
+    if (!fits_int32(scaled)) fail(name, "the stride tag on axis ", axis, " overflows int32");
+    output.stride[axis] = static_cast<std::int32_t>(scaled);
+  }
+  return output;
+}
+
+template <class Device>
+std::shared_ptr<SetState<Device>> derive(const Exec<Device>& exec,
+                                         std::shared_ptr<SetState<Device>> set,
+                                         const Geometry& geometry,
+                                         std::optional<std::int32_t> capacity) {
+  const Region region("lacuna::output_coords");
+  const SetOptions options = output_options(set->options, geometry);
+  const Reach reach{make_relation(geometry, set->options.domain, options.domain), options.domain,
+                    geometry.support() == Support::floor};
+  if (reach.most_per_row() <= most_proposals_at_once) {
+    return derive_at_once(exec, *set, reach, options, capacity);
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    Reach along_axis;
+    along_axis.relation.is_transposed = reach.relation.is_transposed;
+    along_axis.relation.axes[axis] = reach.relation.axes[axis];
+    along_axis.domain[axis] = reach.domain[axis];
+    set = derive_at_once(exec, *set, along_axis, options, axis == 2 ? capacity : std::nullopt);
+  }
+  return set;
+}
+
+}  // namespace
+}  // namespace detail
+
+template <class Device>
+CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                    const Geometry& geometry,
+                                    std::optional<std::int32_t> capacity) {
+  using namespace detail;
+  if (geometry.support() == Support::submanifold) return input;
+  if (capacity && (*capacity < 0 || *capacity > CoordinateSet<Device>::max_rows)) {
+    fail(name, "got capacity ", *capacity, ", expected 0 to ", CoordinateSet<Device>::max_rows);
+  }
+  SetState<Device>& state = state_on(exec, input);
+  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
+  for (const auto& cached : state.derived) {
+    if (cached.geometry == geometry && cached.capacity == capacity) {
+      cached.set->origin.make_visible_to(exec);
+      return Access::handle(cached.set);
+    }
+  }
+  const auto output = derive(exec, Access::state(input), geometry, capacity);
+  state.derived.push_back({geometry, capacity, output});
+  return Access::handle(output);
+}
+
+#define INSTANTIATE(Device)                                                                       \
+  template CoordinateSet<Device> output_coords(const Exec<Device>&, const CoordinateSet<Device>&, \
+                                               const Geometry&, std::optional<std::int32_t>);
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <lacuna/coords/coordinate_set.hpp>
+#include <lacuna/coords/geometry.hpp>
+
+#include "coords/hash_build.hpp"
+#include "coords/row_count.hpp"
+#include "coords/set_status.hpp"
+#include "core/execution.hpp"
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+namespace lacuna::detail {
+
+template <class Device>
+struct NeighborTable;
+
+/// What the copies of a CoordinateSet share. A set owns the sets derived from it and refers to any
+/// other only weakly, so there are no cycles.
+template <class Device>
+struct SetState {
+  static constexpr std::int32_t unknown = -1;
+
+  struct Derived {
+    Geometry geometry;
+    std::optional<std::int32_t> capacity;
+    std::shared_ptr<SetState> set;
+  };
+  struct Map {
+    Geometry geometry;
+    std::weak_ptr<const SetState> output;
+    std::shared_ptr<const NeighborTable<Device>> table;
+  };
+
+  // Fixed once the set is built.
+  CoordinateView<Device> coordinates;
+  SetOptions options;
+  Vector<std::int32_t, Device> status;
+  Origin origin;
+
+  std::atomic<std::int32_t> known_rows{unknown};
+
+  // Guarded by `mutex`, which is never held together with another set's.
+  std::recursive_mutex mutex;
+  std::shared_ptr<const PendingCheck<Device>> pending;
+  std::optional<OwnedIndex<Device>> hash;
+  Origin hash_origin;
+  std::vector<Derived> derived;
+  std::vector<Map> maps;
+  std::weak_ptr<void> mirror;  ///< the state of this set's copy on the other device
+
+  [[nodiscard]] std::int32_t capacity() const {
+    return static_cast<std::int32_t>(coordinates.extent(0));
+  }
+  [[nodiscard]] const Coordinate* rows() const { return as_rows(coordinates.data()); }
+  [[nodiscard]] RowCount row_count() const {
+    const std::int32_t known = known_rows;
+    return known == unknown ? RowCount{capacity(), status.data()} : RowCount{known, nullptr};
+  }
+};
+
+struct Access {
+  template <class Device>
+  static const std::shared_ptr<SetState<Device>>& state(const CoordinateSet<Device>& set) {
+    return set.state_;
+  }
+  template <class Device>
+  static CoordinateSet<Device> handle(std::shared_ptr<SetState<Device>> state) {
+    return CoordinateSet<Device>(std::move(state));
+  }
+};
+
+/// A set's state, with its rows and count safe to read on `exec`.
+template <class Device>
+SetState<Device>& state_on(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  SetState<Device>& state = *Access::state(set);
+  state.origin.make_visible_to(exec);
+  return state;
+}
+
+/// The set's hash table, built on first use, and safe to read on `exec`.
+template <class Device>
+HashIndex hash_index(const Exec<Device>& exec, const CoordinateSet<Device>& set);
+
+/// A set of rows that are valid and distinct by construction. Does not wait.
+template <class Device>
+CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
+                                  const CoordinateView<Device>& coordinates,
+                                  const SetOptions& options);
+
+/// A set checked for everything but repeats, whose hash table finds the first of equal rows. It may
+/// be handed out only if there turn out to be none. Waits for `exec`.
+template <class Device>
+CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
+                                       const CoordinateView<Device>& coordinates,
+                                       const SetOptions& options);
+
+/// Throws InvalidArgument for an extent, batch size or stride below 1.
+void check_options(const char* operation, const SetOptions& options);
+
+/// Before features move from `source` to `target`: throws any deferred fault of `source` that
+/// `target` would not report itself.
+template <class Device>
+void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& source,
+                      const CoordinateSet<Device>& target);
+
+}  // namespace lacuna::detail

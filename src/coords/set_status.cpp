@@ -1,0 +1,55 @@
+#include "coords/set_status.hpp"
+
+#include "coords/describe.hpp"
+#include "coords/hash_build.hpp"
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+
+namespace lacuna::detail {
+namespace {
+
+std::string explain(int fault, const Coordinate& coordinate, const SetOptions& options) {
+  switch (fault) {
+    case SetStatus::bad_batch:
+      return (coordinate.batch < 0 ? "has a negative batch index" : "has too large a batch index") +
+             (", expected one in [0, " + std::to_string(options.batch_size)) +
+             ") as batch_size says";
+    case SetStatus::outside_domain:
+      return "is outside the domain " + describe(options.domain);
+    case SetStatus::repeated:
+      return "is a repeated coordinate; make_sparse_tensor can merge such rows";
+    default:
+      return "reaches an output coordinate that overflows int32";
+  }
+}
+
+}  // namespace
+
+template <class Device>
+std::int32_t resolve(const Exec<Device>& exec, const PendingCheck<Device>& check) {
+  const SetStatus status = read_back(exec, as_status(check.status));
+  if (status.inherits_fault != 0) resolve(exec, *check.parent);
+
+  for (int fault = 0; fault < SetStatus::fault_kinds; ++fault) {
+    const std::int32_t row = status.first_row[fault];
+    if (row == SetStatus::no_row) continue;
+    const Coordinate coordinate = read_back(exec, as_rows(check.suspects.data()) + row);
+    fail(check.operation, "row ", row, ", ", describe(coordinate), ", ",
+         explain(fault, coordinate, check.options));
+  }
+  if (status.needed < 0) {
+    fail(check.operation, "got ", status.needed, " active rows, expected at least 0");
+  }
+  if (status.needed > status.rows) {
+    throw CapacityExceeded(message(check.operation, status.needed,
+                                   " rows are needed, but the capacity is ", status.rows),
+                           status.needed);
+  }
+  return status.rows;
+}
+
+#define INSTANTIATE(Device) \
+  template std::int32_t resolve(const Exec<Device>&, const PendingCheck<Device>&);
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <lacuna/core/device.hpp>
+#include <lacuna/core/scalar.hpp>
+
+// The devices and scalars for which templates are compiled. Each macro calls the one it is given.
+
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP) || defined(KOKKOS_ENABLE_SYCL)
+#define LACUNA_HAS_GPU 1
+#define LACUNA_ON_GPU(...) __VA_ARGS__
+#else
+#define LACUNA_HAS_GPU 0
+#define LACUNA_ON_GPU(...)
+#endif
+
+#define LACUNA_EACH_DEVICE(X) X(HostDevice) LACUNA_ON_GPU(X(DefaultDevice))
+
+#define LACUNA_EACH_SCALAR(X, Device) \
+  X(double, Device) X(float, Device) X(half, Device) X(bfloat16, Device)
+
+#define LACUNA_EACH_SCALAR_AND_DEVICE(X) \
+  LACUNA_EACH_SCALAR(X, HostDevice) LACUNA_ON_GPU(LACUNA_EACH_SCALAR(X, DefaultDevice))

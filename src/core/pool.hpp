@@ -1,0 +1,72 @@
+#pragma once
+
+#include <lacuna/core/memory.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <tuple>
+#include <typeindex>
+
+namespace lacuna::detail {
+
+/// Keeps the Views of one memory space for reuse. What it hands out is the first rows of a View
+/// that it holds, so Kokkos's own reference count says when that View is idle again.
+class Pool {
+ public:
+  class Block {
+   public:
+    virtual ~Block() = default;
+    [[nodiscard]] virtual bool is_idle() const = 0;
+  };
+
+  /// Blocks are interchangeable if they agree in View type, inner extents and queue.
+  using Shape = std::tuple<std::type_index, std::array<std::int64_t, 4>, std::uintptr_t>;
+
+  struct Request {
+    const char* purpose;
+    Shape shape;
+    std::int64_t rows;
+    std::size_t value_bytes;
+    std::function<std::unique_ptr<Block>(std::size_t rows)> create;
+    /// Takes a reference to the block, while no other thread can claim it.
+    std::function<void(Block&)> claim;
+  };
+
+  /// Throws OutOfMemory.
+  void acquire(const Request& request);
+
+  MemoryUsage usage();
+  void release_idle();
+  void set_limit(std::size_t bytes);
+
+ private:
+  struct Entry {
+    std::unique_ptr<Block> block;
+    std::size_t bytes;
+    std::uint64_t last_use;
+  };
+  using Entries = std::multimap<std::pair<Shape, std::size_t>, Entry>;
+
+  Entries::iterator find_idle(const Shape& shape, std::size_t rows);
+  Entries::iterator create(const Request& request, std::size_t rows, std::size_t row_bytes);
+  bool try_create(const Request& request, std::size_t rows, std::size_t bytes, Entry& entry);
+  void shrink_cache_to(std::size_t bytes);
+  [[nodiscard]] MemoryUsage measure() const;
+
+  std::mutex mutex_;
+  Entries entries_;
+  std::size_t limit_ = 0;
+  std::size_t peak_live_bytes_ = 0;
+  std::uint64_t clock_ = 0;
+  bool has_finalize_hook_ = false;
+};
+
+template <class Device>
+Pool& pool();
+
+}  // namespace lacuna::detail

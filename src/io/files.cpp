@@ -1,0 +1,72 @@
+#include "io/files.hpp"
+
+#include "core/fail.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+namespace lacuna::detail {
+namespace {
+
+std::string explain(int error) { return std::generic_category().message(error); }
+
+/// Returns 0 or an errno.
+int write_and_sync(int descriptor, std::initializer_list<std::string_view> pieces) {
+  for (std::string_view piece : pieces) {
+    while (!piece.empty()) {
+      const ssize_t written = ::write(descriptor, piece.data(), piece.size());
+      if (written < 0 && errno != EINTR) return errno;
+      if (written > 0) piece.remove_prefix(written);
+    }
+  }
+  return ::fsync(descriptor) == 0 ? 0 : errno;
+}
+
+}  // namespace
+
+InputFile open_input(const char* operation, const std::string& path) {
+  std::error_code error;
+  const auto status = std::filesystem::status(path, error);
+  if (error) fail<FileError>(operation, "cannot open ", path, ": ", error.message());
+  if (!std::filesystem::is_regular_file(status)) {
+    fail<FileError>(operation, path, " is not a regular file");
+  }
+  InputFile file{std::ifstream(path, std::ios::binary), 0};
+  if (!file.stream) fail<FileError>(operation, "cannot open ", path, ": ", explain(errno));
+  file.size = std::filesystem::file_size(path, error);
+  if (error || file.size == 0) fail<FileError>(operation, path, " is empty");
+
+  const std::string pointer = "version https://git-lfs";
+  std::string start(pointer.size(), '\0');
+  file.stream.read(start.data(), static_cast<std::streamsize>(start.size()));
+  if (start == pointer) {
+    fail<FileError>(operation, path, " is a Git LFS pointer; fetch the file with `git lfs pull`");
+  }
+  file.stream.clear();
+  file.stream.seekg(0);
+  return file;
+}
+
+void write_atomically(const char* operation, const std::string& path,
+                      std::initializer_list<std::string_view> pieces) {
+  static std::atomic<unsigned> serial{0};
+  const std::string temporary =
+      path + ".partial-" + std::to_string(::getpid()) + "-" + std::to_string(serial++);
+  const int descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail<FileError>(operation, "cannot write ", path, ": ", explain(errno));
+
+  int error = write_and_sync(descriptor, pieces);
+  if (::close(descriptor) != 0 && error == 0) error = errno;
+  if (error == 0 && ::rename(temporary.c_str(), path.c_str()) != 0) error = errno;
+  if (error != 0) {
+    ::unlink(temporary.c_str());
+    fail<FileError>(operation, "cannot write ", path, ": ", explain(error));
+  }
+}
+
+}  // namespace lacuna::detail

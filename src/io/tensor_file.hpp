@@ -1,0 +1,48 @@
+#pragma once
+
+#include <lacuna/core/scalar.hpp>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+/// libspconv's tensor file, which docs/program.md describes. Failures throw FileError.
+namespace lacuna::detail {
+
+/// The values are the file's own ids.
+enum class FileType : std::int32_t {
+  int32 = 1,
+  float16,
+  float32,
+  int64,
+  uint64,
+  uint32,
+  int8,
+  uint8,
+  uint16,
+  int16,
+};
+
+std::string to_string(FileType type);
+
+struct TensorFile {
+  FileType type = FileType::float32;
+  std::vector<std::int64_t> shape;
+  std::vector<char> bytes;  ///< row-major
+
+  /// The caller has checked that `T` matches `type`.
+  template <class T>
+  [[nodiscard]] const T* values() const {
+    return reinterpret_cast<const T*>(bytes.data());
+  }
+};
+
+/// For example "float16 [13092, 4]".
+std::string describe(const TensorFile& tensor);
+
+TensorFile read_tensor_file(const std::string& path);
+
+/// Leaves either the whole new file or whatever was there before.
+void write_tensor_file(const std::string& path, const TensorFile& tensor);
+
+}  // namespace lacuna::detail

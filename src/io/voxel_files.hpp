@@ -1,0 +1,22 @@
+#pragma once
+
+#include <lacuna/core/device.hpp>
+
+#include <cstdint>
+#include <string>
+
+namespace lacuna::detail {
+
+/// Rows on the default device that have not been checked as a coordinate set.
+template <class T>
+struct Voxels {
+  Matrix<std::int32_t> coordinates;
+  Matrix<T> features;
+};
+
+/// Reads a pair of tensor files: float16 or float32 [N, C], and int32 [N, 4].
+template <class T>
+Voxels<T> read_voxels(const Exec<DefaultDevice>& exec, const std::string& feature_path,
+                      const std::string& index_path);
+
+}  // namespace lacuna::detail

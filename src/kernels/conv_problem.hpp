@@ -1,0 +1,72 @@
+#pragma once
+
+#include <lacuna/core/scalar.hpp>
+#include <lacuna/kernels/activation.hpp>
+
+#include "coords/neighbors.hpp"
+
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+namespace lacuna::detail {
+
+enum class ScalarType { f64, f32, f16, bf16 };
+
+template <class T>
+constexpr ScalarType scalar_type_of = std::is_same_v<T, double>  ? ScalarType::f64
+                                      : std::is_same_v<T, float> ? ScalarType::f32
+                                      : std::is_same_v<T, half>  ? ScalarType::f16
+                                                                 : ScalarType::bf16;
+
+/// Calls `visit` with a value of the type that `scalar` names.
+template <class Visitor>
+auto with_scalar(ScalarType scalar, const Visitor& visit) {
+  if (scalar == ScalarType::f64) return visit(double{});
+  if (scalar == ScalarType::f32) return visit(float{});
+  if (scalar == ScalarType::f16) return visit(half{});
+  return visit(bfloat16{});
+}
+
+constexpr int size_of(ScalarType scalar) {
+  return scalar == ScalarType::f64 ? 8 : (scalar == ScalarType::f32 ? 4 : 2);
+}
+
+/// GPU kernels move features and weights in chunks of this many bytes.
+constexpr int chunk_bytes = 16;
+
+/// One convolution as every kernel sees it: checked, and free of Kokkos types.
+struct ConvProblem {
+  ScalarType scalar = ScalarType::f32;
+  std::int32_t groups = 1;
+  std::int32_t in_channels = 0;   ///< per group
+  std::int32_t out_channels = 0;  ///< per group
+
+  const void* input = nullptr;     ///< [row][group][in channel]
+  const void* weights = nullptr;   ///< [group][out channel][tap][in channel]
+  const void* bias = nullptr;      ///< [group][out channel], or null
+  const void* residual = nullptr;  ///< like the output, or null
+  void* output = nullptr;          ///< [row][group][out channel]
+
+  Activation activation;
+  RowCount input_rows;
+  Neighbors neighbors;
+
+  /// Whether each group's part of the output, residual and bias is made of whole, aligned chunks.
+  [[nodiscard]] LACUNA_INLINE bool has_aligned_output(int scalar_bytes) const {
+    return out_channels * scalar_bytes % chunk_bytes == 0 && is_aligned(output, chunk_bytes) &&
+           is_aligned(residual, chunk_bytes) && is_aligned(bias, chunk_bytes);
+  }
+};
+
+/// The block of the output that one team owns.
+struct Tile {
+  int rows = 0;
+  int channels = 0;
+
+  friend bool operator==(const Tile& a, const Tile& b) {
+    return a.rows == b.rows && a.channels == b.channels;
+  }
+};
+
+}  // namespace lacuna::detail

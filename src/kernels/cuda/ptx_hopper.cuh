@@ -1,0 +1,97 @@
+#pragma once
+
+#include <lacuna/core/scalar.hpp>
+
+#include <cstdint>
+#include <type_traits>
+
+/// One wrapper for each instruction of sm_90a that the kernels need.
+namespace lacuna::detail::ptx {
+
+/// Lets tensor cores see what this thread has copied to shared memory, once past a barrier.
+__device__ __forceinline__ void publish_to_tensor_cores() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+__device__ __forceinline__ void begin_products() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ __forceinline__ void commit_products() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+/// Waits for all but the latest `pending` groups of this warpgroup's products.
+template <int pending>
+__device__ __forceinline__ void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+}
+
+/// Keeps the compiler from moving a use of `sum` across this point.
+__device__ __forceinline__ void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+
+/// Describes rows of 128 swizzled bytes, in groups of 8 that lie 1024 bytes apart.
+__device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address) {
+  constexpr std::uint64_t swizzle_128 = std::uint64_t{1} << 62;
+  constexpr std::uint64_t group_stride = std::uint64_t{1024 >> 4} << 32;
+  constexpr std::uint64_t unused_stride = 1 << 16;
+  return swizzle_128 | group_stride | unused_stride | (address & 0x3ffff) >> 4;
+}
+
+// The instruction names every accumulator. The descriptors are operands 0 and 1 in all widths.
+// clang-format off
+#define LACUNA_NAMES_16 "%2, %3, %4, %5, %6, %7, %8, %9"
+#define LACUNA_NAMES_32 LACUNA_NAMES_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
+#define LACUNA_NAMES_64 LACUNA_NAMES_32 ", %18, %19, %20, %21, %22, %23, %24, %25" \
+  ", %26, %27, %28, %29, %30, %31, %32, %33"
+#define LACUNA_NAMES_96 LACUNA_NAMES_64 ", %34, %35, %36, %37, %38, %39, %40, %41" \
+  ", %42, %43, %44, %45, %46, %47, %48, %49"
+#define LACUNA_NAMES_128 LACUNA_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57" \
+  ", %58, %59, %60, %61, %62, %63, %64, %65"
+#define LACUNA_NAMES_192 LACUNA_NAMES_128 ", %66, %67, %68, %69, %70, %71, %72, %73" \
+  ", %74, %75, %76, %77, %78, %79, %80, %81" \
+  ", %82, %83, %84, %85, %86, %87, %88, %89" \
+  ", %90, %91, %92, %93, %94, %95, %96, %97"
+#define LACUNA_NAMES_256 LACUNA_NAMES_192 ", %98, %99, %100, %101, %102, %103, %104, %105" \
+  ", %106, %107, %108, %109, %110, %111, %112, %113" \
+  ", %114, %115, %116, %117, %118, %119, %120, %121" \
+  ", %122, %123, %124, %125, %126, %127, %128, %129"
+#define LACUNA_SUMS_16(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), \
+  "+f"(sums[i + 4]), "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
+#define LACUNA_SUMS_32(i) LACUNA_SUMS_16(i), LACUNA_SUMS_16(i + 8)
+#define LACUNA_SUMS_64(i) LACUNA_SUMS_32(i), LACUNA_SUMS_32(i + 16)
+#define LACUNA_SUMS_96(i) LACUNA_SUMS_64(i), LACUNA_SUMS_32(i + 32)
+#define LACUNA_SUMS_128(i) LACUNA_SUMS_64(i), LACUNA_SUMS_64(i + 32)
+#define LACUNA_SUMS_192(i) LACUNA_SUMS_128(i), LACUNA_SUMS_64(i + 64)
+#define LACUNA_SUMS_256(i) LACUNA_SUMS_128(i), LACUNA_SUMS_128(i + 64)
+
+#define LACUNA_WGMMA(n, depth_and_types, transposes)                              \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n depth_and_types " {"        \
+               LACUNA_NAMES_##n "}, %0, %1, 1, 1, 1" transposes ";"               \
+               : "+l"(rows), "+l"(columns), LACUNA_SUMS_##n(0))
+
+#define LACUNA_DEFINE_PRODUCT(n)                                                  \
+  template <class T>                                                              \
+  __device__ __forceinline__ void start_product(float (&sums)[n / 2],             \
+                                                std::uint64_t rows,               \
+                                                std::uint64_t columns) {          \
+    if constexpr (std::is_same_v<T, half>) {                                      \
+      LACUNA_WGMMA(n, "k16.f32.f16.f16", ", 0, 0");                               \
+    } else if constexpr (std::is_same_v<T, bfloat16>) {                           \
+      LACUNA_WGMMA(n, "k16.f32.bf16.bf16", ", 0, 0");                             \
+    } else {                                                                      \
+      LACUNA_WGMMA(n, "k8.f32.tf32.tf32", "");                                    \
+    }                                                                             \
+  }
+
+// start_product<T>(sums, rows, columns) adds the product of 64 rows and n columns, 32 bytes deep.
+LACUNA_DEFINE_PRODUCT(16)
+LACUNA_DEFINE_PRODUCT(32)
+LACUNA_DEFINE_PRODUCT(64)
+LACUNA_DEFINE_PRODUCT(96)
+LACUNA_DEFINE_PRODUCT(128)
+LACUNA_DEFINE_PRODUCT(192)
+LACUNA_DEFINE_PRODUCT(256)
+// clang-format on
+
+}  // namespace lacuna::detail::ptx

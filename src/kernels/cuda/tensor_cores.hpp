@@ -1,0 +1,23 @@
+#pragma once
+
+#include "kernels/conv_problem.hpp"
+
+#include <vector>
+
+struct CUstream_st;
+
+/// The tensor-core kernels, which nvcc compiles apart from Kokkos and its architecture flag. The
+/// input and the weights must be made of whole, aligned chunks. `float` is multiplied as TF32.
+namespace lacuna::detail {
+
+struct TensorCoreKernel {
+  Tile tile;
+  /// Launches on the current device, and returns a cudaError_t.
+  int (*launch)(const ConvProblem& problem, CUstream_st* stream);
+};
+
+const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar);
+/// There are none for double.
+const std::vector<TensorCoreKernel>& wgmma_kernels(ScalarType scalar);
+
+}  // namespace lacuna::detail

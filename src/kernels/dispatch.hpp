@@ -1,0 +1,33 @@
+#pragma once
+
+#include <lacuna/kernels/kernel.hpp>
+
+#include "kernels/conv_problem.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+/// The one place that picks a kernel.
+namespace lacuna::detail {
+
+struct KernelPlan {
+  Kernel kernel = Kernel::automatic;
+  bool is_depthwise = false;
+  /// An index into tiles_of(). Tests and benchmarks set it; otherwise it follows from the shape.
+  std::optional<std::size_t> tile;
+};
+
+/// Kernels differ in the order of their sums, so this looks only at the hardware, the scalar and
+/// the channels, and never at the rows. Throws InvalidArgument if `wanted` cannot run here.
+template <class Device>
+KernelPlan plan_kernel(const Exec<Device>& exec, const ConvProblem& problem, Kernel wanted,
+                       bool allow_tf32);
+
+/// The tiles for which a kernel is compiled. A SIMD kernel has none: it adapts as it runs.
+std::vector<Tile> tiles_of(Kernel kernel, ScalarType scalar);
+
+template <class Device>
+KernelChoice run_kernel(const Exec<Device>& exec, ConvProblem problem, const KernelPlan& plan);
+
+}  // namespace lacuna::detail

@@ -1,0 +1,72 @@
+#include "kernels/pad_channels.hpp"
+
+#include "core/allocate.hpp"
+#include "core/instantiate.hpp"
+
+namespace lacuna::detail {
+namespace {
+
+/// Every scalar is a whole number of these, so one kernel serves all.
+using Unit = std::uint16_t;
+constexpr int chunk_units = chunk_bytes / sizeof(Unit);
+using Chunk = Pack<Unit, chunk_units>;
+
+/// A line is one group's input channels, of an input row or of a filter's tap.
+struct Lines {
+  const void* source;
+  std::int64_t count;
+};
+
+template <class Space>
+void copy_lines(const Space& exec, Lines weights, Lines input, RowCount input_rows, int groups,
+                int line_units, Chunk* padded) {
+  const int line_chunks = ceil_divide(line_units, chunk_units);
+  for_each_index(
+      exec, "lacuna::convolve::pad_channels", (weights.count + input.count) * line_chunks,
+      KOKKOS_LAMBDA(std::int64_t i) {
+        std::int64_t line = i / line_chunks;
+        const int first = static_cast<int>(i - line * line_chunks) * chunk_units;
+        const bool is_input = line >= weights.count;
+        if (is_input) line -= weights.count;
+        if (is_input && line >= std::int64_t{input_rows.get()} * groups) return;
+        const Unit* const source =
+            static_cast<const Unit*>(is_input ? input.source : weights.source) + line * line_units;
+        Chunk chunk;
+        for (int u = 0; u < chunk_units; ++u) {
+          chunk.values[u] = first + u < line_units ? source[first + u] : Unit{0};
+        }
+        padded[i] = chunk;
+      });
+}
+
+}  // namespace
+
+template <class Device>
+Vector<std::uint32_t, Device> pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
+  const int line_bytes = problem.in_channels * size_of(problem.scalar);
+  const auto lines_to_copy = [&](const void* source, std::int64_t count) {
+    const bool is_whole = line_bytes % chunk_bytes == 0 && is_aligned(source, chunk_bytes);
+    return Lines{source, is_whole ? 0 : count * problem.groups};
+  };
+  const Lines weights =
+      lines_to_copy(problem.weights, std::int64_t{problem.out_channels} * problem.neighbors.taps);
+  const Lines input = lines_to_copy(problem.input, problem.input_rows.bound);
+  if (weights.count + input.count == 0) return {};
+
+  const int line_chunks = ceil_divide(line_bytes, chunk_bytes);
+  const auto storage = allocate_vector<std::uint32_t, Device>(
+      exec, "convolve", (weights.count + input.count) * line_chunks * (chunk_bytes / 4));
+  auto* const padded = reinterpret_cast<Chunk*>(storage.data());
+  copy_lines(exec, weights, input, problem.input_rows, problem.groups, line_bytes / 2, padded);
+
+  if (weights.count > 0) problem.weights = padded;
+  if (input.count > 0) problem.input = padded + weights.count * line_chunks;
+  problem.in_channels = line_chunks * chunk_bytes / size_of(problem.scalar);
+  return storage;
+}
+
+#define INSTANTIATE(Device) \
+  template Vector<std::uint32_t, Device> pad_channels<Device>(const Exec<Device>&, ConvProblem&);
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::detail

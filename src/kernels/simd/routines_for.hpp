@@ -1,0 +1,144 @@
+#pragma once
+
+#include "kernels/epilogue.hpp"
+#include "kernels/simd/routines.hpp"
+
+#if defined(__F16C__)
+#include <immintrin.h>
+#endif
+
+namespace lacuna::detail {
+
+/// The routines in the compiler's own vector types. `Isa` gives `vector_bytes`, `most_vectors`, and
+/// `rows_for(vectors)`, the height of a register tile. It must be local to its source file, which
+/// keeps code compiled for one instruction set from being linked into another's.
+template <class T, class Isa>
+class RoutinesFor {
+ public:
+  static SimdRoutines<T> table() {
+    return {lanes, Isa::most_vectors, multiply<Isa::most_vectors>, scale, widen, finish};
+  }
+
+ private:
+  using Sum = Accumulator<T>;
+  static constexpr int lanes = Isa::vector_bytes / sizeof(Sum);
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
+  typedef Sum Vec __attribute__((vector_size(Isa::vector_bytes), may_alias));
+
+  /// Input rows are read where they lie. A tile that runs past the list repeats the last pair, and
+  /// so stores the same sums twice.
+  template <int rows, int vectors>
+  static LACUNA_INLINE void multiply_tile(const PairList<Sum>& pairs, int first,
+                                          const Sum* weights, int depth) {
+    const Sum* inputs[rows];
+    Vec* sums[rows];
+    Vec tile[rows][vectors];
+#pragma GCC unroll 16
+    for (int r = 0; r < rows; ++r) {
+      const int pair = smaller(first + r, pairs.count - 1);
+      inputs[r] = pairs.input + pairs.input_rows[pair] * pairs.input_pitch;
+      sums[r] = reinterpret_cast<Vec*>(pairs.sums + pairs.sum_rows[pair] * pairs.sums_pitch);
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) tile[r][v] = sums[r][v];
+    }
+    const auto* line = reinterpret_cast<const Vec*>(weights);
+    std::int64_t k = 0;
+    do {
+#pragma GCC unroll 16
+      for (int r = 0; r < rows; ++r) {
+        const Sum input = inputs[r][k];
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; ++v) tile[r][v] += input * line[v];
+      }
+      line += vectors;
+    } while (++k < depth);
+#pragma GCC unroll 16
+    for (int r = 0; r < rows; ++r) {
+#pragma GCC unroll 4
+      for (int v = 0; v < vectors; ++v) sums[r][v] = tile[r][v];
+    }
+  }
+
+  template <int vectors>
+  static void multiply(const PairList<Sum>& list, const Sum* weights, int depth, int wanted) {
+    if constexpr (vectors > 1) {
+      if (wanted < vectors) return multiply<vectors - 1>(list, weights, depth, wanted);
+    }
+    constexpr int rows = Isa::rows_for(vectors);
+    const PairList<Sum> pairs = list;  // a copy, which stores to the sums cannot alias
+    int first = 0;
+    for (; pairs.count - first > rows / 2; first += rows) {
+      multiply_tile<rows, vectors>(pairs, first, weights, depth);
+    }
+    if (first < pairs.count) multiply_tile<rows / 2, vectors>(pairs, first, weights, depth);
+  }
+
+  static void scale(const PairList<Sum>& pairs, const Sum* __restrict weights, int channels) {
+    for (int pair = 0; pair < pairs.count; ++pair) {
+      const Sum* __restrict input = pairs.input + pairs.input_rows[pair] * pairs.input_pitch;
+      Sum* __restrict sums = pairs.sums + pairs.sum_rows[pair] * pairs.sums_pitch;
+      for (int c = 0; c < channels; ++c) sums[c] += input[c] * weights[c];
+    }
+  }
+
+  /// destination = source, or += if `adds`.
+  template <bool adds>
+  static LACUNA_INLINE void widen_row(const T* __restrict source, int channels,
+                                      Sum* __restrict destination) {
+    int c = 0;
+#if defined(__F16C__)
+    if constexpr (std::is_same_v<T, half>) {
+      for (; c + 8 <= channels; c += 8) {
+        const __m256 wide =
+            _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source + c)));
+        _mm256_storeu_ps(destination + c, adds ? _mm256_loadu_ps(destination + c) + wide : wide);
+      }
+      for (; c < channels; ++c) {
+        const float wide = _cvtsh_ss(source[c].bits());
+        destination[c] = adds ? destination[c] + wide : wide;
+      }
+    }
+#endif
+    for (; c < channels; ++c) {
+      const auto wide = static_cast<Sum>(source[c]);
+      destination[c] = adds ? destination[c] + wide : wide;
+    }
+  }
+
+  static void widen(const T* source, std::int64_t pitch, const std::int32_t* rows, int count,
+                    int channels, Sum* destination) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      widen_row<false>(source + rows[i] * pitch, channels, destination + i * channels);
+    }
+  }
+
+  static void finish(Sum* sums, int channels, const T* bias, const T* residual,
+                     const Activation& activation, T* output) {
+    if (bias != nullptr) widen_row<true>(bias, channels, sums);
+    if (residual != nullptr) widen_row<true>(residual, channels, sums);
+    apply_activation(activation, sums, channels);
+    int c = 0;
+#if defined(__F16C__)
+    if constexpr (std::is_same_v<T, half>) {
+      for (; c + 8 <= channels; c += 8) {
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(output + c),
+                         _mm256_cvtps_ph(_mm256_loadu_ps(sums + c), _MM_FROUND_TO_NEAREST_INT));
+      }
+    }
+#endif
+    for (; c < channels; ++c) output[c] = static_cast<T>(sums[c]);
+  }
+};
+
+/// Defines `name<T>()` for the local type `Isa`.
+#define LACUNA_DEFINE_SIMD_ROUTINES(name, Isa) \
+  template <class T>                           \
+  SimdRoutines<T> name() {                     \
+    return RoutinesFor<T, Isa>::table();       \
+  }                                            \
+  template SimdRoutines<double> name();        \
+  template SimdRoutines<float> name();         \
+  template SimdRoutines<half> name();          \
+  template SimdRoutines<bfloat16> name();
+
+}  // namespace lacuna::detail

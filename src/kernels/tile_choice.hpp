@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kernels/conv_problem.hpp"
+
+#include <cstddef>
+#include <vector>
+
+namespace lacuna::detail {
+
+/// The index of the tile that should be fastest on a device of this many processors. No result
+/// depends on the tile.
+std::size_t choose_tile(const std::vector<Tile>& tiles, const ConvProblem& problem, int processors);
+
+}  // namespace lacuna::detail

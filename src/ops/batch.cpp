@@ -1,0 +1,143 @@
+#include <lacuna/ops/batch.hpp>
+
+#include "coords/describe.hpp"
+#include "coords/set_state.hpp"
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+template <class Space>
+void shift_batches(const Space& exec, const Coordinate* source, std::int32_t rows,
+                   std::int32_t shift, Coordinate* destination) {
+  for_each_index(
+      exec, "lacuna::collate::coordinates", rows, KOKKOS_LAMBDA(std::int64_t row) {
+        destination[row] = {source[row].batch + shift, source[row].position};
+      });
+}
+
+/// Copies rows 0, 1, ... or, given a list, the listed rows.
+template <class T, class Space>
+void gather_rows(const Space& exec, const T* source, const std::int32_t* list, std::int64_t rows,
+                 std::int64_t channels, T* destination) {
+  for_each_index(
+      exec, "lacuna::gather_rows", rows * channels, KOKKOS_LAMBDA(std::int64_t i) {
+        destination[i] = source[list == nullptr ? i : list[i / channels] * channels + i % channels];
+      });
+}
+
+template <class Device>
+struct Selection {
+  CoordinateSet<Device> coords;
+  Vector<std::int32_t, Device> rows;  ///< in the whole batch, ascending
+};
+
+template <class Device>
+Selection<Device> select_sample(const Exec<Device>& exec, const CoordinateSet<Device>& set,
+                                std::int32_t batch) {
+  const std::int32_t rows = set.rows(exec);
+  const SetState<Device>& state = state_on(exec, set);
+  const Coordinate* const cells = state.rows();
+  const auto places = allocate_vector<std::int32_t, Device>(exec, "sample", rows + 1);
+  exclusive_sum(
+      exec, "lacuna::sample::number", rows, places.data(),
+      KOKKOS_LAMBDA(std::int64_t row) { return cells[row].batch == batch ? 1 : 0; });
+  const std::int32_t count = read_back(exec, places.data() + rows);
+
+  const auto list = allocate_vector<std::int32_t, Device>(exec, "sample", count);
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, "sample", count, 4);
+  Coordinate* const selected = as_rows(coordinates.data());
+  for_each_index(
+      exec, "lacuna::sample::select", rows, KOKKOS_LAMBDA(std::int64_t row) {
+        if (cells[row].batch != batch) return;
+        list(places(row)) = static_cast<std::int32_t>(row);
+        selected[places(row)] = {0, cells[row].position};
+      });
+  SetOptions options = state.options;
+  options.batch_size = 1;
+  return {trusted_set<Device>(exec, coordinates, options), list};
+}
+
+template <class T, class Device>
+void check_alike(const SparseTensor<T, Device>& first, const SparseTensor<T, Device>& other,
+                 std::size_t index) {
+  const auto summary = [](const SparseTensor<T, Device>& x) {
+    return std::to_string(x.channels()) + " channels, domain " + describe(x.coords().domain()) +
+           " and stride " + describe(x.coords().stride());
+  };
+  if (other.channels() != first.channels() || other.coords().domain() != first.coords().domain() ||
+      other.coords().stride() != first.coords().stride()) {
+    fail("collate", "sample ", index, " has ", summary(other), ", expected ", summary(first));
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+template <class T, class Device>
+SparseTensor<T, Device> collate(const Exec<Device>& exec,
+                                const std::vector<SparseTensor<T, Device>>& samples) {
+  using namespace detail;
+  if (samples.empty()) fail("collate", "got no samples, expected at least one");
+  std::int64_t rows = 0;
+  std::int64_t batch_size = 0;
+  for (std::size_t i = 0; i < samples.size(); ++i) {
+    check_alike(samples.front(), samples[i], i);
+    rows += samples[i].rows(exec);
+    batch_size += samples[i].coords().batch_size();
+  }
+  if (rows > CoordinateSet<Device>::max_rows || !fits_int32(batch_size)) {
+    fail("collate", "got ", rows, " rows and a batch size of ", batch_size, ", expected at most ",
+         CoordinateSet<Device>::max_rows, " rows and a size that fits int32");
+  }
+
+  const std::int64_t channels = samples.front().channels();
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, "collate", rows, 4);
+  const auto features = allocate_matrix<T, Device>(exec, "collate", rows, channels);
+  SetOptions options = Access::state(samples.front().coords())->options;
+  options.batch_size = 0;
+  std::int64_t first = 0;
+  for (const auto& x : samples) {
+    const std::int32_t count = x.rows(exec);
+    shift_batches(exec, state_on(exec, x.coords()).rows(), count, options.batch_size,
+                  as_rows(coordinates.data()) + first);
+    gather_rows(exec, x.features().data(), nullptr, count, channels,
+                features.data() + first * channels);
+    options.batch_size += x.coords().batch_size();
+    first += count;
+  }
+  return {trusted_set<Device>(exec, coordinates, options), features};
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> sample(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                               std::int32_t batch) {
+  using namespace detail;
+  if (batch < 0 || batch >= x.coords().batch_size()) {
+    fail("sample", "got batch index ", batch, ", expected one in [0, ", x.coords().batch_size(), ")");
+  }
+  const Selection<Device> selection = select_sample(exec, x.coords(), batch);
+  const std::int32_t count = selection.coords.capacity();
+  if (count > 0) {
+    const std::int32_t first = read_back(exec, selection.rows.data());
+    if (read_back(exec, selection.rows.data() + count - 1) == first + count - 1) {
+      return {selection.coords,
+              Kokkos::subview(x.features(), std::make_pair(first, first + count), Kokkos::ALL)};
+    }
+  }
+  const auto features = allocate_matrix<T, Device>(exec, "sample", count, x.channels());
+  gather_rows(exec, x.features().data(), selection.rows.data(), count, x.channels(),
+              features.data());
+  return {selection.coords, features};
+}
+
+#define INSTANTIATE(T, Device)                                                                 \
+  template SparseTensor<T, Device> collate(const Exec<Device>&,                                \
+                                           const std::vector<SparseTensor<T, Device>>&);       \
+  template SparseTensor<T, Device> sample(const Exec<Device>&, const SparseTensor<T, Device>&, \
+                                          std::int32_t);
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

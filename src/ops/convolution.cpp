@@ -1,0 +1,164 @@
+#include <lacuna/ops/convolution.hpp>
+
+#include "coords/describe.hpp"
+#include "coords/neighbor_table.hpp"
+#include "coords/set_state.hpp"
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+#include "kernels/dispatch.hpp"
+#include "ops/convolve_with_tile.hpp"
+#include "ops/limits.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+constexpr const char* name = "convolve";
+
+template <class T, class Device>
+void check_parameters(const SparseTensor<T, Device>& x, const Weights<const T, Device>& weights,
+                      const Geometry& geometry, const ConvOptions<T, Device>& options) {
+  const auto extent = [&](int axis) { return static_cast<std::int64_t>(weights.extent(axis)); };
+  const Index3 kernel = geometry.kernel();
+  if (extent(1) != kernel[0] || extent(2) != kernel[1] || extent(3) != kernel[2]) {
+    fail(name, "got weights for kernel size (", extent(1), ", ", extent(2), ", ", extent(3),
+         "), expected ", describe(kernel), "; weights are [out, k0, k1, k2, in / groups]");
+  }
+  check_channels(name, extent(0));
+  const std::int32_t groups = options.groups;
+  if (groups < 1 || x.channels() % groups != 0 || extent(0) % groups != 0) {
+    fail(name, "got ", groups, " groups, expected a divisor of both ", x.channels(), " input and ",
+         extent(0), " output channels");
+  }
+  if (extent(4) != x.channels() / groups) {
+    fail(name, "got weights for ", extent(4), " input channels, expected ", x.channels() / groups,
+         groups == 1 ? ", as in the input" : ", as in each group of the input");
+  }
+  if (extent(4) * geometry.taps() > max_filter_values) {
+    fail(name, "got ", extent(4) * geometry.taps(),
+         " weights per output channel, expected at most ", max_filter_values);
+  }
+  if (!weights.span_is_contiguous()) fail(name, "got weights with gaps, expected contiguous ones");
+  if (options.bias.size() != 0 && options.bias.size() != weights.extent(0)) {
+    fail(name, "got a bias of ", options.bias.size(), " channels, expected ", extent(0));
+  }
+}
+
+template <class A, class B>
+bool overlap(const A& a, const B& b) {
+  const std::less<const void*> before;
+  return a.size() > 0 && b.size() > 0 && before(a.data(), b.data() + b.size()) &&
+         before(b.data(), a.data() + a.size());
+}
+
+template <class T, class Device>
+void check_output(const SparseTensor<T, Device>& x, const Weights<const T, Device>& weights,
+                  const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options) {
+  if (y.channels() != weights.extent_int(0)) {
+    fail(name, "got an output of ", y.channels(), " channels, expected ", weights.extent(0));
+  }
+  const auto& output = y.features();
+  if (overlap(output, x.features()) || overlap(output, weights) || overlap(output, options.bias)) {
+    fail(name, "the output overlaps the input, weights or bias, expected separate memory");
+  }
+  if (!options.residual) return;
+  const SparseTensor<T, Device>& residual = *options.residual;
+  if (!same_coords(residual, y)) {
+    fail(name, "got a residual on another coordinate set, expected it on the output's");
+  }
+  if (residual.channels() != y.channels()) {
+    fail(name, "got a residual of ", residual.channels(), " channels, expected ", y.channels());
+  }
+  if (residual.features().data() != output.data() && overlap(output, residual.features())) {
+    fail(name, "the output overlaps part of the residual, expected all of it or none");
+  }
+}
+
+}  // namespace
+
+template <class T, class Device>
+void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                        const NonDeduced<Weights<const T, Device>>& weights,
+                        const Geometry& geometry, const SparseTensor<T, Device>& y,
+                        const ConvOptions<T, Device>& options, std::optional<std::size_t> tile) {
+  check_parameters(x, weights, geometry, options);
+  check_output(x, weights, y, options);
+  check_target(name, x.coords(), geometry, y.coords());
+  hand_over_checks(exec, x.coords(), y.coords());
+  const Region region("lacuna::convolve");
+
+  ConvProblem problem;
+  problem.scalar = scalar_type_of<T>;
+  problem.groups = options.groups;
+  problem.in_channels = x.channels() / options.groups;
+  problem.out_channels = y.channels() / options.groups;
+  problem.input = x.features().data();
+  problem.weights = weights.data();
+  problem.bias = options.bias.size() != 0 ? options.bias.data() : nullptr;
+  problem.residual = options.residual ? options.residual->features().data() : nullptr;
+  problem.output = y.features().data();
+  problem.activation = options.activation;
+  problem.input_rows = state_on(exec, x.coords()).row_count();
+
+  KernelPlan plan = plan_kernel<Device>(exec, problem, options.kernel, options.allow_tf32);
+  plan.tile = tile;
+
+  const Algorithm algorithm =
+      options.algorithm == Algorithm::automatic ? default_algorithm() : options.algorithm;
+  if (algorithm == Algorithm::on_the_fly) {
+    problem.neighbors = hashed_neighbors(exec, x.coords(), geometry, y.coords());
+  } else {
+    problem.neighbors = cached_table(exec, x.coords(), geometry, y.coords())
+                            ->neighbors(state_on(exec, y.coords()).row_count(), geometry.taps());
+  }
+  const KernelChoice choice = run_kernel<Device>(exec, problem, plan);
+  if (options.report != nullptr) *options.report = choice;
+}
+
+}  // namespace detail
+
+template <class T, class Device>
+void convolve_into(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                   const detail::NonDeduced<Weights<const T, Device>>& weights,
+                   const Geometry& geometry, const SparseTensor<T, Device>& y,
+                   const ConvOptions<T, Device>& options) {
+  detail::convolve_with_tile(exec, x, weights, geometry, y, options, std::nullopt);
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const Geometry& geometry, const CoordinateSet<Device>& target,
+                                 const ConvOptions<T, Device>& options) {
+  detail::check_parameters(x, weights, geometry, options);
+  const SparseTensor<T, Device> y(
+      target, detail::allocate_matrix<T, Device>(exec, detail::name, target.capacity(),
+                                                 weights.extent_int(0)));
+  convolve_into(exec, x, weights, geometry, y, options);
+  return y;
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const Geometry& geometry, const ConvOptions<T, Device>& options) {
+  detail::check_parameters(x, weights, geometry, options);
+  return convolve(exec, x, weights, geometry, output_coords(exec, x.coords(), geometry), options);
+}
+
+#define LEADING_PARAMETERS(T, Device) \
+  const Exec<Device>&, const SparseTensor<T, Device>&, const Weights<const T, Device>&, const Geometry&
+#define INSTANTIATE(T, Device)                                                                    \
+  template void detail::convolve_with_tile<T, Device>(                                            \
+      LEADING_PARAMETERS(T, Device), const SparseTensor<T, Device>&, const ConvOptions<T, Device>&, \
+      std::optional<std::size_t>);                                                                \
+  template void convolve_into<T, Device>(LEADING_PARAMETERS(T, Device),                           \
+                                         const SparseTensor<T, Device>&,                          \
+                                         const ConvOptions<T, Device>&);                          \
+  template SparseTensor<T, Device> convolve<T, Device>(                                           \
+      LEADING_PARAMETERS(T, Device), const CoordinateSet<Device>&, const ConvOptions<T, Device>&); \
+  template SparseTensor<T, Device> convolve<T, Device>(LEADING_PARAMETERS(T, Device),             \
+                                                       const ConvOptions<T, Device>&);
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/fail.hpp"
+
+#include <cstdint>
+
+namespace lacuna::detail {
+
+// Within these, kernels can keep the bytes of one row or one filter in 32 bits.
+constexpr std::int64_t max_channels = 1 << 20;
+constexpr std::int64_t max_filter_values = 1 << 27;
+
+inline void check_channels(const char* operation, std::int64_t channels) {
+  if (channels < 1 || channels > max_channels) {
+    fail(operation, "got ", channels, " channels, expected 1 to ", max_channels);
+  }
+}
+
+}  // namespace lacuna::detail

@@ -1,0 +1,114 @@
+// Kokkos's generator pools give numbers that depend on the backend and on thread timing, so each
+// value here is a hash of the seed and its own index.
+
+#include <lacuna/ops/random.hpp>
+
+#include "coords/set_state.hpp"
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+#include "ops/limits.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+constexpr const char* name = "random_tensor";
+
+/// SplitMix64's output function.
+KOKKOS_INLINE_FUNCTION std::uint64_t mix(std::uint64_t bits) {
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
+  return bits ^ bits >> 31;
+}
+
+KOKKOS_INLINE_FUNCTION std::uint64_t draw(std::uint64_t seed, std::uint64_t index) {
+  return mix(mix(seed) + (index + 1) * 0x9e3779b97f4a7c15U);
+}
+
+/// A permutation of [0, count): a Feistel network on the next power of 4, applied again while its
+/// result is too large.
+KOKKOS_INLINE_FUNCTION std::uint64_t shuffle(std::uint64_t seed, std::uint64_t count,
+                                             std::uint64_t index) {
+  int half_bits = 1;
+  while (std::uint64_t{1} << 2 * half_bits < count) ++half_bits;
+  const std::uint64_t half_mask = (std::uint64_t{1} << half_bits) - 1;
+  do {
+    for (int round = 0; round < 4; ++round) {
+      const std::uint64_t low = index & half_mask;
+      index = low << half_bits | ((index >> half_bits ^ draw(seed + round, low)) & half_mask);
+    }
+  } while (index >= count);
+  return index;
+}
+
+std::int64_t count_cells(const Domain& domain) {
+  double cells = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (domain[axis].boundary == Boundary::unbounded) {
+      fail(name, "axis ", axis, " is unbounded, expected a bounded or periodic one");
+    }
+    cells *= domain[axis].extent;
+  }
+  if (cells >= 0x1p62) fail(name, "got a domain of ", cells, " cells, expected fewer than 2^62");
+  return std::int64_t{domain[0].extent} * domain[1].extent * domain[2].extent;
+}
+
+template <class Device>
+CoordinateSet<Device> random_set(const Exec<Device>& exec, std::int32_t per_sample,
+                                 const SetOptions& options, std::uint64_t seed) {
+  check_options(name, options);
+  const std::int64_t cells = count_cells(options.domain);
+  const std::int64_t most =
+      smaller<std::int64_t>(cells, CoordinateSet<Device>::max_rows / options.batch_size);
+  if (per_sample < 0 || per_sample > most) {
+    fail(name, "got ", per_sample, " rows per sample, expected 0 to ", most);
+  }
+  const std::int64_t rows = std::int64_t{per_sample} * options.batch_size;
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
+  const Index3 extents = options.domain.extents();
+  for_each_index(
+      exec, "lacuna::random_tensor", rows, KOKKOS_LAMBDA(std::int64_t row) {
+        coordinates(row, 0) = static_cast<std::int32_t>(row / per_sample);
+        std::uint64_t cell = shuffle(draw(~seed, row / per_sample), cells, row % per_sample);
+        for (int axis = 2; axis >= 0; --axis) {
+          coordinates(row, 1 + axis) = static_cast<std::int32_t>(cell % extents[axis]);
+          cell /= extents[axis];
+        }
+      });
+  return trusted_set<Device>(exec, coordinates, options);
+}
+
+}  // namespace
+
+template <class T, class Device>
+void fill_uniform(const Exec<Device>& exec, T* values, std::int64_t count, double bound,
+                  std::uint64_t seed) {
+  for_each_index(
+      exec, "lacuna::fill_random", count, KOKKOS_LAMBDA(std::int64_t i) {
+        const double unit = static_cast<double>(draw(seed, i) >> 11) * 0x1p-52 - 1;
+        values[i] = static_cast<T>(unit * bound);
+      });
+}
+
+}  // namespace detail
+
+template <class T, class Device>
+SparseTensor<T, Device> random_tensor(const Exec<Device>& exec, std::int32_t rows_per_sample,
+                                      std::int32_t channels, const SetOptions& options,
+                                      std::uint64_t seed) {
+  using namespace detail;
+  check_channels(name, channels);
+  const auto coords = random_set<Device>(exec, rows_per_sample, options, seed);
+  const auto features = allocate_matrix<T, Device>(exec, name, coords.capacity(), channels);
+  fill_uniform<T, Device>(exec, features.data(), features.size(), 1, seed);
+  return {coords, features};
+}
+
+#define INSTANTIATE(T, Device)                                                                 \
+  template void detail::fill_uniform<T, Device>(const Exec<Device>&, T*, std::int64_t, double, \
+                                                std::uint64_t);                                \
+  template SparseTensor<T, Device> random_tensor<T, Device>(                                   \
+      const Exec<Device>&, std::int32_t, std::int32_t, const SetOptions&, std::uint64_t);
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

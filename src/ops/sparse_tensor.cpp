@@ -1,0 +1,83 @@
+#include <lacuna/ops/sparse_tensor.hpp>
+
+#include "coords/set_state.hpp"
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+#include "core/transfer.hpp"
+#include "ops/limits.hpp"
+#include "ops/merge_repeats.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+void check_features(std::size_t rows, std::size_t channels, std::size_t coordinate_rows) {
+  if (rows != coordinate_rows) {
+    fail("SparseTensor", "got ", rows, " rows of features, expected ", coordinate_rows,
+         ", one for each row of coordinates");
+  }
+  check_channels("SparseTensor", static_cast<std::int64_t>(channels));
+}
+
+}  // namespace
+
+template <class T, class Device>
+SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
+                                    const CoordinateView<Device>& coordinates,
+                                    const Matrix<T, Device>& features, const SetOptions& options,
+                                    Repeats repeats) {
+  check_features(features.extent(0), features.extent(1), coordinates.extent(0));
+  if (repeats != Repeats::error) {
+    return merge_repeats<T, Device>(exec, coordinates, features, options, repeats);
+  }
+  return {CoordinateSet<Device>(exec, coordinates, options), features};
+}
+
+}  // namespace detail
+
+template <class T, class Device>
+SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
+                                      const Matrix<T, Device>& features)
+    : coords_(coords), features_(features) {
+  detail::check_features(features.extent(0), features.extent(1), coords.capacity());
+  if (features.extent(0) > 1 && features.stride(0) != features.extent(1)) {
+    detail::fail("SparseTensor", "got features whose rows are ", features.stride(0),
+                 " apart, expected ", features.extent(1), "; make_sparse_tensor copies such Views");
+  }
+}
+
+template <class T, class Device>
+SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
+  const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());
+  Matrix<T, HostDevice> features;
+  if constexpr (std::is_same_v<Device, HostDevice>) {
+    features = x.features();
+  } else {
+    features = detail::transfer_rows<HostDevice>(exec, x.features(), coords.capacity());
+  }
+  return {coords, features};
+}
+
+template <class T>
+SparseTensor<T, DefaultDevice> to_device(const Exec<DefaultDevice>& exec,
+                                         const SparseTensor<T, HostDevice>& x) {
+#if LACUNA_HAS_GPU
+  const CoordinateSet<DefaultDevice> coords = to_device(exec, x.coords());
+  return {coords, detail::transfer_rows<DefaultDevice>(exec, x.features(), coords.capacity())};
+#else
+  return to_host(exec, x);
+#endif
+}
+
+#define INSTANTIATE(T, Device)                                                                    \
+  template class SparseTensor<T, Device>;                                                         \
+  template SparseTensor<T, Device> detail::make_tensor<T, Device>(                                \
+      const Exec<Device>&, const CoordinateView<Device>&, const Matrix<T, Device>&,               \
+      const SetOptions&, Repeats);                                                                \
+  template SparseTensor<T, HostDevice> to_host(const Exec<Device>&, const SparseTensor<T, Device>&);
+#define INSTANTIATE_UPLOAD(T, Device) \
+  template SparseTensor<T, Device> to_device(const Exec<Device>&, const SparseTensor<T, HostDevice>&);
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+LACUNA_EACH_SCALAR(INSTANTIATE_UPLOAD, DefaultDevice)
+
+}  // namespace lacuna
