@@ -12,3 +12,8 @@ endif()
 if(NOT TARGET Kokkos::kokkoskernels)
   find_package(KokkosKernels REQUIRED HINTS ${Kokkos_ROOT} $ENV{Kokkos_ROOT})
 endif()
+
+if(LACUNA_ENABLE_ONNX)
+  find_package(Protobuf REQUIRED)
+  find_package(ONNX REQUIRED)
+endif()

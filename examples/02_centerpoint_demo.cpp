@@ -23,8 +23,9 @@ lacuna::SparseTensor<Scalar> simulate_scan(const Instance& exec) {
     std::copy(cell.begin(), cell.end(), &cells(row, 1));
     std::copy(point.begin(), point.end(), &points(row++, 0));
   }
-  return lacuna::to_device(exec, lacuna::make_sparse_tensor(Kokkos::DefaultHostExecutionSpace(), cells,
-                                                            points, {lacuna::Domain::bounded(Network::grid)}));
+  return lacuna::to_device(
+      exec, lacuna::make_sparse_tensor(Kokkos::DefaultHostExecutionSpace(), cells, points,
+                                       {lacuna::Domain::bounded(Network::grid)}));
 }
 
 void run_demo(const Instance& exec) {
@@ -37,25 +38,29 @@ void run_demo(const Instance& exec) {
   };
   static_cast<void>(network.run(exec, new_frame()));  // fills the memory pool
 
-  std::printf("CenterPoint backbone with random weights, on a simulated scan of %d voxels\n", scan.capacity());
+  std::printf("CenterPoint backbone with random weights, on a simulated scan of %d voxels\n",
+              scan.capacity());
   std::printf("%s on %s\n\n", on_cpu ? "float32" : "float16", Instance::name());
-  std::printf("%-16s %10s %8s %9s  %-32s %8s\n", "layer", "channels", "voxels", "pairs", "kernel", "ms");
+  std::printf("%-16s %10s %8s %9s  %-32s %8s\n", "layer", "channels", "voxels", "pairs", "kernel",
+              "ms");
   double seconds = 0;
   double operations = 0;
   const auto frame = new_frame();
   Kokkos::Timer timer;
-  network.run(exec, frame, [&](const auto& layer, const auto& x, const auto& y, const auto& choice) {
-    exec.fence();
-    const double elapsed = timer.seconds();
-    const auto pairs = static_cast<double>(lacuna::KernelMap(exec, x.coords(), layer.geometry).pairs(exec));
-    std::printf("%-16s %3d -> %3d %8d %9.0f  %-32s %8.3f\n", layer.name.c_str(), x.channels(), y.channels(),
-                y.rows(exec), pairs, to_string(choice).c_str(), 1e3 * elapsed);
-    seconds += elapsed;
-    operations += 2 * pairs * x.channels() * y.channels();
-    timer.reset();
-  });
-  std::printf("\n%.1f useful GFLOP in %.2f ms, kernel maps included: %.0f GFLOP/s\n", 1e-9 * operations,
-              1e3 * seconds, 1e-9 * operations / seconds);
+  network.run(
+      exec, frame, [&](const auto& layer, const auto& x, const auto& y, const auto& choice) {
+        exec.fence();
+        const double elapsed = timer.seconds();
+        const auto pairs =
+            static_cast<double>(lacuna::KernelMap(exec, x.coords(), layer.geometry).pairs(exec));
+        std::printf("%-16s %3d -> %3d %8d %9.0f  %-32s %8.3f\n", layer.name.c_str(), x.channels(),
+                    y.channels(), y.rows(exec), pairs, to_string(choice).c_str(), 1e3 * elapsed);
+        seconds += elapsed;
+        operations += 2 * pairs * x.channels() * y.channels();
+        timer.reset();
+      });
+  std::printf("\n%.1f useful GFLOP in %.2f ms, kernel maps included: %.0f GFLOP/s\n",
+              1e-9 * operations, 1e3 * seconds, 1e-9 * operations / seconds);
 }
 
 }  // namespace

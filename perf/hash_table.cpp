@@ -25,7 +25,8 @@ void insert_all(KokkosMap map, const Matrix<std::int32_t>& cells) {
   require(!map.failed_insert(), "the map was large enough");
 }
 
-void query_all(const KokkosMap& map, const Matrix<std::int32_t>& cells, const Vector<std::int32_t>& found) {
+void query_all(const KokkosMap& map, const Matrix<std::int32_t>& cells,
+               const Vector<std::int32_t>& found) {
   Kokkos::parallel_for(
       "query", cells.extent(0), KOKKOS_LAMBDA(int row) {
         const auto index = map.find(key_of(cells, row));
@@ -50,17 +51,16 @@ void run_tables(benchmark::State& state, const std::string& name, bool is_ours, 
   Vector<std::int32_t> ours;
   const Vector<std::int32_t> theirs("found", cells.extent(0));
 
-  const std::function<void()> steps[2][2] = {
-      {[&] {
-         map.clear();
-         insert_all(map, cells);
-       },
-       [&] { query_all(map, queries, theirs); }},
-      {[&] {
-         table = {};
-         table.insert(exec, cells);
-       },
-       [&] { ours = table.query(exec, queries); }}};
+  const std::function<void()> steps[2][2] = {{[&] {
+                                                map.clear();
+                                                insert_all(map, cells);
+                                              },
+                                              [&] { query_all(map, queries, theirs); }},
+                                             {[&] {
+                                                table = {};
+                                                table.insert(exec, cells);
+                                              },
+                                              [&] { ours = table.query(exec, queries); }}};
   for (const auto& library : steps) {
     for (const auto& step : library) step();
   }
@@ -69,7 +69,8 @@ void run_tables(benchmark::State& state, const std::string& name, bool is_ours, 
   const auto a = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), ours);
   const auto b = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), theirs);
   require(std::equal(a.data(), a.data() + a.size(), b.data()), "both tables find the same rows");
-  state.counters["keys"] = benchmark::Counter(static_cast<double>(a.size()), benchmark::Counter::kIsRate);
+  state.counters["keys"] =
+      benchmark::Counter(static_cast<double>(a.size()), benchmark::Counter::kIsRate);
 }
 
 }  // namespace
@@ -78,7 +79,8 @@ void add_table_benchmarks() {
   for (const std::string name : {"shell", "lidar"}) {
     for (const bool is_query : {false, true}) {
       for (const bool is_ours : {true, false}) {
-        add_benchmark("table/" + name + (is_query ? "/query" : "/insert") + (is_ours ? "/lacuna" : "/UnorderedMap"),
+        add_benchmark("table/" + name + (is_query ? "/query" : "/insert") +
+                          (is_ours ? "/lacuna" : "/UnorderedMap"),
                       [=](benchmark::State& state) { run_tables(state, name, is_ours, is_query); });
       }
     }

@@ -24,14 +24,15 @@ const std::map<Cell, int>& rows_by_cell(const std::string& name) {
   static std::map<std::string, std::map<Cell, int>> indexes;
   auto& index = indexes[name];
   const auto& cells = workload(name).cells;
-  for (std::size_t row = index.size(); row < cells.size(); ++row) index[cells[row]] = static_cast<int>(row);
+  for (std::size_t row = index.size(); row < cells.size(); ++row)
+    index[cells[row]] = static_cast<int>(row);
   return index;
 }
 
 template <class T>
 std::vector<double> read_row(const SparseTensor<T>& x, int row) {
-  const auto host = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(),
-                                                        Kokkos::subview(x.features(), row, Kokkos::ALL));
+  const auto host = Kokkos::create_mirror_view_and_copy(
+      Kokkos::HostSpace(), Kokkos::subview(x.features(), row, Kokkos::ALL));
   return {host.data(), host.data() + host.size()};
 }
 
@@ -50,7 +51,8 @@ void check_rows(const Layer& layer, const SparseTensor<T>& x, const Weights<T>& 
     std::vector<double> sizes(layer.channels);
     for (int tap = 0; tap < 27; ++tap) {
       const int t[3] = {tap / 9, tap / 3 % 3, tap % 3};
-      const auto neighbor = index.find({at[0], at[1] + t[0] - 1, at[2] + t[1] - 1, at[3] + t[2] - 1});
+      const auto neighbor =
+          index.find({at[0], at[1] + t[0] - 1, at[2] + t[1] - 1, at[3] + t[2] - 1});
       if (neighbor == index.end()) continue;
       const std::vector<double> input = read_row(x, neighbor->second);
       for (int o = 0; o < layer.channels; ++o) {
@@ -88,21 +90,24 @@ void run_layer(benchmark::State& state, const Layer& layer) {
   options.algorithm = layer.algorithm;
   options.report = &choice;
   const Geometry geometry = Geometry::submanifold(3);
-  measure(state, [&] { detail::convolve_with_tile(exec, x, weights, geometry, y, options, layer.tile); });
+  measure(state,
+          [&] { detail::convolve_with_tile(exec, x, weights, geometry, y, options, layer.tile); });
   check_rows(layer, x, weights, y);
 
   state.SetLabel(to_string(choice));
-  state.counters["FLOP"] = benchmark::Counter(
-      2.0 * static_cast<double>(voxels.pairs) * channels * weights.extent_int(4), benchmark::Counter::kIsRate);
+  state.counters["FLOP"] =
+      benchmark::Counter(2.0 * static_cast<double>(voxels.pairs) * channels * weights.extent_int(4),
+                         benchmark::Counter::kIsRate);
 }
 
 template <class T>
 void add(const std::string& family, const Layer& layer, const std::string& suffix = "") {
-  const char* const scalar = sizeof(T) == 8 ? "f64"
+  const char* const scalar = sizeof(T) == 8   ? "f64"
                              : sizeof(T) == 4 ? (layer.tf32 ? "tf32" : "f32")
                                               : (std::is_same_v<T, half> ? "f16" : "bf16");
-  add_benchmark(family + "/" + layer.workload + "/" + std::to_string(layer.channels) + "/" + scalar + suffix,
-                [layer](benchmark::State& state) { run_layer<T>(state, layer); });
+  add_benchmark(
+      family + "/" + layer.workload + "/" + std::to_string(layer.channels) + "/" + scalar + suffix,
+      [layer](benchmark::State& state) { run_layer<T>(state, layer); });
 }
 
 /// Each kernel forced, and each of its tiles.
@@ -114,7 +119,8 @@ void add_variants(Layer layer) {
     add<T>("forced", layer, "/" + to_string(kernel));
     const auto tiles = detail::tiles_of(kernel, detail::scalar_type_of<T>);
     for (std::size_t i = 0; i < tiles.size(); ++i) {
-      if (4 * tiles[i].channels < layer.channels || tiles[i].channels >= 2 * layer.channels) continue;
+      if (4 * tiles[i].channels < layer.channels || tiles[i].channels >= 2 * layer.channels)
+        continue;
       layer.tile = i;
       add<T>("tiles", layer, "/" + to_string(kernel) + "/" + std::to_string(i));
     }

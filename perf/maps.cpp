@@ -8,7 +8,9 @@ void add_map_benchmarks() {
   for (const std::string name : {"shell", "lidar"}) {
     add_benchmark("map/" + name, [name](benchmark::State& state) {
       const Workload& voxels = workload(name);
-      const auto build = [&] { return KernelMap(Instance(), voxels.new_set(), Geometry::submanifold(3)); };
+      const auto build = [&] {
+        return KernelMap(Instance(), voxels.new_set(), Geometry::submanifold(3));
+      };
       measure(state, build);
       require(build().pairs(Instance()) == voxels.pairs, "the map has the known number of pairs");
     });

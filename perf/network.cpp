@@ -38,7 +38,8 @@ void check_against_double(const Dense<T>& dense) {
     size += std::pow(expected.data()[i], 2);
   }
   // Each of 21 layers rounds its weights and its output.
-  require(std::sqrt(error / size) < 42 * (sizeof(T) == 2 ? 0x1p-11 : 0x1p-22), "the output is right");
+  require(std::sqrt(error / size) < 42 * (sizeof(T) == 2 ? 0x1p-11 : 0x1p-22),
+          "the output is right");
 }
 
 template <class T>
@@ -48,7 +49,8 @@ void run_network(benchmark::State& state) {
   release_cached_memory();
   measure(state, [&] { infer(network, features); });
   const MemoryUsage usage = memory_usage();
-  state.counters["pool_MiB"] = static_cast<double>(usage.live_bytes + usage.cached_bytes) / (1 << 20);
+  state.counters["pool_MiB"] =
+      static_cast<double>(usage.live_bytes + usage.cached_bytes) / (1 << 20);
   check_against_double(infer(network, features));
 }
 

@@ -31,7 +31,10 @@ Workload read_lidar() {
   require(data != nullptr, "LACUNA_TEST_DATA is set");
   const auto file =
       detail::read_tensor_file(std::string(data) + "/scans/voxels/centerpoint.indices_zyx.tensor");
-  Workload lidar{std::vector<Cell>(file.bytes.size() / sizeof(Cell)), {}, {Domain::bounded({41, 1440, 1440})}, 591'581};
+  Workload lidar{std::vector<Cell>(file.bytes.size() / sizeof(Cell)),
+                 {},
+                 {Domain::bounded({41, 1440, 1440})},
+                 591'581};
   std::memcpy(lidar.cells.data(), file.bytes.data(), lidar.cells.size() * sizeof(Cell));
   return lidar;
 }
@@ -43,8 +46,8 @@ const Workload& workload(const std::string& name) {
   if (made.count(name) == 0) {
     Workload fresh = name == "shell" ? make_shell() : read_lidar();
     fresh.coordinates = Matrix<std::int32_t>(name, fresh.cells.size(), 4);
-    Kokkos::deep_copy(fresh.coordinates,
-                      Matrix<std::int32_t, HostDevice>(fresh.cells[0].data(), fresh.cells.size(), 4));
+    Kokkos::deep_copy(fresh.coordinates, Matrix<std::int32_t, HostDevice>(fresh.cells[0].data(),
+                                                                          fresh.cells.size(), 4));
     made[name] = std::move(fresh);
     Kokkos::push_finalize_hook([name] { made.erase(name); });
   }
@@ -60,7 +63,10 @@ void add_benchmark(const std::string& name, const std::function<void(benchmark::
       state.SkipWithError(error.what());
     }
   };
-  benchmark::RegisterBenchmark(name.c_str(), guarded)->UseManualTime()->Iterations(1)->Unit(benchmark::kMillisecond);
+  benchmark::RegisterBenchmark(name.c_str(), guarded)
+      ->UseManualTime()
+      ->Iterations(1)
+      ->Unit(benchmark::kMillisecond);
 }
 
 bool any_benchmark_failed() { return has_failed; }

@@ -1,16 +1,58 @@
 find_package(Catch2 REQUIRED)
-include(Catch)
 
-add_library(lacuna_test_main STATIC support/main.cpp)
-lacuna_configure_target(lacuna_test_main)
-target_link_libraries(lacuna_test_main PUBLIC lacuna::lacuna Catch2::Catch2)
-target_include_directories(lacuna_test_main PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+add_library(lacuna_test_support STATIC
+  support/conv_case.cpp
+  support/conv_check.cpp
+  support/dense_reference.cpp
+  support/main.cpp)
+lacuna_configure_target(lacuna_test_support)
+target_link_libraries(lacuna_test_support PUBLIC lacuna::lacuna Catch2::Catch2)
+target_include_directories(lacuna_test_support PUBLIC .)
 
-# lacuna_add_tests(<topic> <source>...) builds test_<topic>. Each of its cases is a CTest entry.
+# lacuna_add_tests(<topic> <name>...) builds test_<topic> from <topic>/<name>_test.cpp. Each of its
+# cases is a CTest entry, labelled with the topic.
 function(lacuna_add_tests topic)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${topic}/\\1_test.cpp")
   add_executable(test_${topic} ${ARGN})
   lacuna_configure_target(test_${topic})
-  target_link_libraries(test_${topic} PRIVATE lacuna_test_main)
-  catch_discover_tests(test_${topic} TEST_PREFIX "${topic}: "
-    PROPERTIES LABELS ${topic} SKIP_REGULAR_EXPRESSION "SKIPPED:")
+  target_link_libraries(test_${topic} PRIVATE lacuna_test_support)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/${topic}_cases.cmake)
+  file(GENERATE OUTPUT ${script} CONTENT "
+    include([[${PROJECT_SOURCE_DIR}/cmake/list_test_cases.cmake]])
+    lacuna_list_test_cases(${topic} [[$<TARGET_FILE:test_${topic}>]] ${Catch2_VERSION})")
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
+
+lacuna_add_tests(core memory scalar)
+lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
+lacuna_add_tests(kernels agreement dispatch)
+lacuna_add_tests(ops convolution instances known_faults sparse_tensor)
+lacuna_add_tests(io tensor_file)
+
+if(LACUNA_ENABLE_ONNX)
+  add_library(lacuna_test_models STATIC support/onnx_model.cpp)
+  lacuna_configure_target(lacuna_test_models)
+  lacuna_compile_for_host_only(lacuna_test_models)
+  target_include_directories(lacuna_test_models PRIVATE .)
+  target_link_libraries(lacuna_test_models PRIVATE onnx_proto)
+
+  lacuna_add_tests(onnx network)
+  target_link_libraries(test_onnx PRIVATE lacuna_onnx lacuna_test_models)
+
+  lacuna_add_tests(cli infer)
+  target_link_libraries(test_cli PRIVATE lacuna_test_models)
+  add_dependencies(test_cli lacuna_program)
+  if(LACUNA_ENABLE_HDF5)
+    enable_language(C)  # FindHDF5 needs it
+    find_package(HDF5 REQUIRED COMPONENTS C)
+    target_sources(test_cli PRIVATE cli/second_kitti_test.cpp)
+    target_link_libraries(test_cli PRIVATE HDF5::HDF5)
+  endif()
+endif()
+
+if(LACUNA_BUILD_EXAMPLES)
+  add_test(NAME "examples: first convolution" COMMAND 01_first_convolution)
+  set_tests_properties("examples: first convolution" PROPERTIES PASS_REGULAR_EXPRESSION "3 7 6\n")
+  add_test(NAME "examples: demo" COMMAND 02_centerpoint_demo)
+  set_tests_properties("examples: demo" PROPERTIES PASS_REGULAR_EXPRESSION "output +128 -> 128.*useful GFLOP")
+endif()

@@ -32,7 +32,8 @@ class CenterPoint {
       const std::string name = "stage" + std::to_string(stage);
       const int channels = 8 << stage;
       if (stage > 1) {
-        add_layer(exec, name + ".down", Geometry::strided(3, 2, {stage < 4 ? 1 : 0, 1, 1}), channels);
+        add_layer(exec, name + ".down", Geometry::strided(3, 2, {stage < 4 ? 1 : 0, 1, 1}),
+                  channels);
       }
       for (const char* block : {".block1", ".block2"}) {
         add_layer(exec, name + block + ".a", same, channels);
@@ -62,7 +63,8 @@ class CenterPoint {
     return x;
   }
 
-  [[nodiscard]] SparseTensor<T> run(const Exec<DefaultDevice>& exec, const SparseTensor<T>& x) const {
+  [[nodiscard]] SparseTensor<T> run(const Exec<DefaultDevice>& exec,
+                                    const SparseTensor<T>& x) const {
     return run(exec, x, [](const auto&... /*ignored*/) {});
   }
 

@@ -45,7 +45,8 @@ class SimulatedScan {
   double between(double low, double high) { return low + (high - low) * random_() / 0x1p32; }
 
   void add_box(double x, double y, const Position& size, float intensity) {
-    boxes_.push_back({{x, y - size[1] / 2, road}, {x + size[0], y + size[1] / 2, road + size[2]}, intensity});
+    boxes_.push_back(
+        {{x, y - size[1] / 2, road}, {x + size[0], y + size[1] / 2, road + size[2]}, intensity});
   }
 
   void build_street() {
@@ -76,7 +77,8 @@ class SimulatedScan {
     const double up = (-30.5 + 1.33 * beam) * degree;
     const double around = (step + between(0.01, 1)) * 360 / steps * degree;
     const Position origin = {-0.25 * sweep, 0, 0};
-    const Position direction = {std::cos(up) * std::cos(around), std::cos(up) * std::sin(around), std::sin(up)};
+    const Position direction = {std::cos(up) * std::cos(around), std::cos(up) * std::sin(around),
+                                std::sin(up)};
     double nearest = HUGE_VAL;
     float intensity = 0;
     for (const Box& box : boxes_) {
@@ -89,7 +91,9 @@ class SimulatedScan {
     const double y = nearest * direction[1];
     const double z = nearest * direction[2];
     if (!(std::abs(x) < 54 && std::abs(y) < 54 && z >= -5 && z < 3)) return;
-    const auto cell = [](double offset, double size) { return static_cast<std::int32_t>(offset / size); };
+    const auto cell = [](double offset, double size) {
+      return static_cast<std::int32_t>(offset / size);
+    };
     voxels_[{cell(z + 5, 0.2), cell(y + 54, 0.075), cell(x + 54, 0.075)}] = {
         static_cast<float>(x), static_cast<float>(y), static_cast<float>(z), intensity,
         0.05F * static_cast<float>(sweep)};

@@ -18,7 +18,8 @@ using detail::Network;
 using detail::TensorFile;
 
 const char* name_of(Precision precision) {
-  constexpr std::array<const char*, 5> names = {"Float16", "BFloat16", "TF32", "Float32", "Float64"};
+  constexpr std::array<const char*, 5> names = {"Float16", "BFloat16", "TF32", "Float32",
+                                                "Float64"};
   return names.at(static_cast<std::size_t>(precision));
 }
 
@@ -45,10 +46,13 @@ TensorFile as_file(const View& view) {
   constexpr bool is_half = std::is_same_v<T, half>;
   using Stored = std::conditional_t<is_half, half, float>;
   const auto host = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), view);
-  TensorFile file{is_half ? FileType::float16 : FileType::float32, {},
+  TensorFile file{is_half ? FileType::float16 : FileType::float32,
+                  {},
                   std::vector<char>(host.size() * sizeof(Stored))};
-  for (std::size_t axis = 0; axis < View::traits::rank; ++axis) file.shape.push_back(host.extent(axis));
-  std::transform(host.data(), host.data() + host.size(), reinterpret_cast<Stored*>(file.bytes.data()),
+  for (std::size_t axis = 0; axis < View::traits::rank; ++axis)
+    file.shape.push_back(host.extent(axis));
+  std::transform(host.data(), host.data() + host.size(),
+                 reinterpret_cast<Stored*>(file.bytes.data()),
                  [](T value) { return static_cast<Stored>(value); });
   return file;
 }
@@ -92,8 +96,9 @@ void infer_in(const InferArguments& arguments, detail::Graph graph) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string path = output_path(i, network.graph().outputs[i].name);
     const auto* const dense = std::get_if<Dense<T>>(&outputs[i]);
-    write_tensor_file(path, dense != nullptr ? as_file(*dense)
-                                             : as_file(std::get<SparseTensor<T>>(outputs[i]).features()));
+    write_tensor_file(path, dense != nullptr
+                                ? as_file(*dense)
+                                : as_file(std::get<SparseTensor<T>>(outputs[i]).features()));
     std::printf("Save output[%zu] to %s\n", i, path.c_str());
   }
   std::printf("Done inference task: %s\n", task);
@@ -108,11 +113,15 @@ void infer(const InferArguments& arguments) {
   char* none[] = {nullptr};
   const Kokkos::ScopeGuard kokkos(count, none);
   switch (arguments.precision) {
-    case Precision::f16: return infer_in<half>(arguments, std::move(graph));
-    case Precision::bf16: return infer_in<bfloat16>(arguments, std::move(graph));
+    case Precision::f16:
+      return infer_in<half>(arguments, std::move(graph));
+    case Precision::bf16:
+      return infer_in<bfloat16>(arguments, std::move(graph));
     case Precision::tf32:
-    case Precision::f32: return infer_in<float>(arguments, std::move(graph));
-    case Precision::f64: return infer_in<double>(arguments, std::move(graph));
+    case Precision::f32:
+      return infer_in<float>(arguments, std::move(graph));
+    case Precision::f64:
+      return infer_in<double>(arguments, std::move(graph));
   }
 }
 

@@ -41,7 +41,7 @@ CoordinateView<Device> narrow_coordinates(const Exec<Device>& exec,
   std::int64_t first_bad = 0;
   Kokkos::parallel_reduce(
       "lacuna::coordinates::narrow", range(exec, wide.rows * 4),
-      KOKKOS_LAMBDA(std::int64_t i, std::int64_t& first) {
+      KOKKOS_LAMBDA(std::int64_t i, std::int64_t & first) {
         const std::int64_t value = wide.data[i / 4 * wide.row_stride + i % 4 * wide.column_stride];
         narrow.data()[i] = static_cast<std::int32_t>(value);
         if (!fits_int32(value) && (active == nullptr || i / 4 < *active)) first = smaller(first, i);
@@ -57,11 +57,11 @@ CoordinateView<Device> narrow_coordinates(const Exec<Device>& exec,
   return narrow;
 }
 
-#define INSTANTIATE(Device)                                   \
-  template CoordinateView<Device> adopt_coordinates<Device>(  \
+#define INSTANTIATE(Device)                                            \
+  template CoordinateView<Device> adopt_coordinates<Device>(           \
       const Exec<Device>&, const Matrix<const std::int32_t, Device>&); \
-  template CoordinateView<Device> narrow_coordinates<Device>( \
-      const Exec<Device>&, const AnyMatrix<std::int64_t, Device>&, \
+  template CoordinateView<Device> narrow_coordinates<Device>(          \
+      const Exec<Device>&, const AnyMatrix<std::int64_t, Device>&,     \
       const std::optional<DeviceCount<Device>>&);
 LACUNA_EACH_DEVICE(INSTANTIATE)
 

@@ -40,7 +40,7 @@ std::shared_ptr<SetState<Device>> start_set(const Exec<Device>& exec,
 /// Builds the hash table and, given a status, checks the rows in the same pass.
 template <class Device>
 void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* status,
- bool allows_repeats = false) {
+                bool allows_repeats = false) {
   const RowCount count = state.row_count();
   const auto owned = allocate_index<Device>(exec, name, state.rows(), count.bound);
   fill<Device>(exec, {with_ones(owned.slots)});
@@ -224,14 +224,15 @@ CoordinateLookup CoordinateSet<Device>::lookup(const Exec<Device>& exec) const {
   return {detail::hash_index(exec, *this), nullptr};
 }
 
-#define INSTANTIATE(Device)                                                                       \
-  template class CoordinateSet<Device>;                                                           \
-  template detail::HashIndex detail::hash_index(const Exec<Device>&, const CoordinateSet<Device>&); \
-  template CoordinateSet<Device> detail::trusted_set<Device>(                                     \
-      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&);                     \
-  template CoordinateSet<Device> detail::set_with_repeats<Device>( \
-      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&); \
-  template void detail::hand_over_checks(const Exec<Device>&, const CoordinateSet<Device>&,       \
+#define INSTANTIATE(Device)                                                                 \
+  template class CoordinateSet<Device>;                                                     \
+  template detail::HashIndex detail::hash_index(const Exec<Device>&,                        \
+                                                const CoordinateSet<Device>&);              \
+  template CoordinateSet<Device> detail::trusted_set<Device>(                               \
+      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&);               \
+  template CoordinateSet<Device> detail::set_with_repeats<Device>(                          \
+      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&);               \
+  template void detail::hand_over_checks(const Exec<Device>&, const CoordinateSet<Device>&, \
                                          const CoordinateSet<Device>&);
 LACUNA_EACH_DEVICE(INSTANTIATE)
 

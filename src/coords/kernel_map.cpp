@@ -148,15 +148,15 @@ Matrix<std::int32_t, Device> KernelMap<Device>::neighbors(const Exec<Device>& ex
   return list;
 }
 
-#define INSTANTIATE(Device)                                                                        \
-  template class KernelMap<Device>;                                                                \
-  template void detail::check_target(const char*, const CoordinateSet<Device>&, const Geometry&,   \
-                                     const CoordinateSet<Device>&);                                \
-  template detail::Neighbors detail::hashed_neighbors(                                             \
-      const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                          \
-      const CoordinateSet<Device>&);                                                               \
-  template std::shared_ptr<const detail::NeighborTable<Device>> detail::cached_table(              \
-      const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                          \
+#define INSTANTIATE(Device)                                                                      \
+  template class KernelMap<Device>;                                                              \
+  template void detail::check_target(const char*, const CoordinateSet<Device>&, const Geometry&, \
+                                     const CoordinateSet<Device>&);                              \
+  template detail::Neighbors detail::hashed_neighbors(                                           \
+      const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                        \
+      const CoordinateSet<Device>&);                                                             \
+  template std::shared_ptr<const detail::NeighborTable<Device>> detail::cached_table(            \
+      const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                        \
       const CoordinateSet<Device>&);
 LACUNA_EACH_DEVICE(INSTANTIATE)
 

@@ -70,7 +70,8 @@ void transpose_rows(const Space& exec, const std::int32_t* found, Neighbors stor
               sources[i] = exists ? found[row * stored.taps + first_tap + first + i] : not_found;
             }
             for (int i = 0; i < burst; ++i) {
-              if (first + i < taps) table[(first_tap + first + i) * stored.pitch + slot] = sources[i];
+              if (first + i < taps)
+                table[(first_tap + first + i) * stored.pitch + slot] = sources[i];
               if (sources[i] != not_found) mask |= 1U << (first + i);
             }
           }

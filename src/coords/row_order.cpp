@@ -116,7 +116,8 @@ void sort_windows(const Space& exec, const std::uint32_t* ranks, RowCount rows,
         const int count = rows.get() - team.league_rank() * window;
         if (count <= 0) return;
         for (int i = team.team_rank(); i < window; i += team.team_size()) {
-          items[i] = i < count ? std::uint64_t{ranks[slots[i]]} << 32 | slots[i] : ~std::uint64_t{0};
+          items[i] =
+              i < count ? std::uint64_t{ranks[slots[i]]} << 32 | slots[i] : ~std::uint64_t{0};
         }
         team.team_barrier();
         for (int length = 2; length <= window; length *= 2) {

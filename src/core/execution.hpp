@@ -95,7 +95,7 @@ std::int64_t sum_over(const Space& exec, const char* label, std::int64_t count, 
   std::int64_t total = 0;
   Kokkos::parallel_reduce(
       label, range(exec, count),
-      KOKKOS_LAMBDA(std::int64_t i, std::int64_t& sum) { sum += term(i); }, total);
+      KOKKOS_LAMBDA(std::int64_t i, std::int64_t & sum) { sum += term(i); }, total);
   return total;
 }
 

@@ -20,8 +20,16 @@ struct TypeInfo {
 };
 
 /// In order of id, from 1.
-constexpr std::array<TypeInfo, 10> types = {{{"int32", 4}, {"float16", 2}, {"float32", 4}, {"int64", 8},
-    {"uint64", 8}, {"uint32", 4}, {"int8", 1}, {"uint8", 1}, {"uint16", 2}, {"int16", 2}}};
+constexpr std::array<TypeInfo, 10> types = {{{"int32", 4},
+                                             {"float16", 2},
+                                             {"float32", 4},
+                                             {"int64", 8},
+                                             {"uint64", 8},
+                                             {"uint32", 4},
+                                             {"int8", 1},
+                                             {"uint8", 1},
+                                             {"uint16", 2},
+                                             {"int16", 2}}};
 
 const TypeInfo& info(FileType type) { return types.at(static_cast<std::size_t>(type) - 1); }
 
@@ -60,7 +68,8 @@ TensorFile read_tensor_file(const std::string& path) {
   const std::int32_t dimensions = next_word();
   const std::int32_t type = next_word();
   if (dimensions < 1 || dimensions > most_dimensions) {
-    fail<FileError>(name, path, " has ", dimensions, " dimensions, expected 1 to ", most_dimensions);
+    fail<FileError>(name, path, " has ", dimensions, " dimensions, expected 1 to ",
+                    most_dimensions);
   }
   if (type < 1 || type > static_cast<std::int32_t>(types.size())) {
     fail<FileError>(name, path, " has type id ", type, ", expected 1 to ", types.size());
@@ -77,8 +86,8 @@ TensorFile read_tensor_file(const std::string& path) {
   const std::uint64_t held = file.size - sizeof(std::int32_t) * (3 + dimensions);
   if (static_cast<double>(held) != data_bytes(tensor)) {
     fail<FileError>(name, path, " holds ", held, " bytes of data, which is too ",
-                    static_cast<double>(held) < data_bytes(tensor) ? "few" : "many",
-                    " for the ", describe(tensor), " in its header");
+                    static_cast<double>(held) < data_bytes(tensor) ? "few" : "many", " for the ",
+                    describe(tensor), " in its header");
   }
   tensor.bytes.resize(held);
   if (!file.stream.read(tensor.bytes.data(), static_cast<std::streamsize>(held))) {

@@ -10,8 +10,8 @@ namespace {
 
 template <class T, class Stored>
 Matrix<T> upload(const Exec<DefaultDevice>& exec, const TensorFile& file) {
-  const auto staged =
-      allocate_matrix<T, HostDevice>(Exec<HostDevice>(), "read_voxels", file.shape[0], file.shape[1]);
+  const auto staged = allocate_matrix<T, HostDevice>(Exec<HostDevice>(), "read_voxels",
+                                                     file.shape[0], file.shape[1]);
   for (std::size_t i = 0; i < staged.size(); ++i) {
     staged.data()[i] = static_cast<T>(file.values<Stored>()[i]);
   }

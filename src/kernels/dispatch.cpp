@@ -158,9 +158,9 @@ std::vector<Kernel> available_kernels(const Exec<Device>& exec, bool allow_tf32)
   return detail::usable_kernels(exec, detail::scalar_type_of<T>, allow_tf32);
 }
 
-#define INSTANTIATE(Device)                                                               \
-  template detail::KernelPlan detail::plan_kernel<Device>(                                \
-      const Exec<Device>&, const detail::ConvProblem&, Kernel, bool);                     \
+#define INSTANTIATE(Device)                                                                  \
+  template detail::KernelPlan detail::plan_kernel<Device>(                                   \
+      const Exec<Device>&, const detail::ConvProblem&, Kernel, bool);                        \
   template KernelChoice detail::run_kernel<Device>(const Exec<Device>&, detail::ConvProblem, \
                                                    const detail::KernelPlan&);
 #define INSTANTIATE_LIST(T, Device) \

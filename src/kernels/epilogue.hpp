@@ -57,7 +57,8 @@ LACUNA_INLINE void finish_row(const ConvProblem& problem, std::int32_t row, int 
       Run loaded[runs] = {};
       LACUNA_UNROLL
       for (int r = 0; r < runs; ++r) {
-        if (r * spacing < remaining) loaded[r] = *reinterpret_cast<const Run*>(values + r * spacing);
+        if (r * spacing < remaining)
+          loaded[r] = *reinterpret_cast<const Run*>(values + r * spacing);
       }
       LACUNA_UNROLL
       for (int i = 0; i < runs * length; ++i) {

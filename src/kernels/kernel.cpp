@@ -11,22 +11,32 @@ std::atomic<Algorithm> process_algorithm{Algorithm::precomputed};
 
 std::string to_string(Kernel kernel) {
   switch (kernel) {
-    case Kernel::automatic: return "automatic";
-    case Kernel::portable: return "portable";
-    case Kernel::simd_generic: return "simd_generic";
-    case Kernel::simd_avx2: return "simd_avx2";
-    case Kernel::simd_avx512: return "simd_avx512";
-    case Kernel::mma_sync: return "mma_sync";
-    case Kernel::wgmma: return "wgmma";
+    case Kernel::automatic:
+      return "automatic";
+    case Kernel::portable:
+      return "portable";
+    case Kernel::simd_generic:
+      return "simd_generic";
+    case Kernel::simd_avx2:
+      return "simd_avx2";
+    case Kernel::simd_avx512:
+      return "simd_avx512";
+    case Kernel::mma_sync:
+      return "mma_sync";
+    case Kernel::wgmma:
+      return "wgmma";
   }
   return "unknown";
 }
 
 std::string to_string(Algorithm algorithm) {
   switch (algorithm) {
-    case Algorithm::automatic: return "automatic";
-    case Algorithm::precomputed: return "precomputed";
-    case Algorithm::on_the_fly: return "on_the_fly";
+    case Algorithm::automatic:
+      return "automatic";
+    case Algorithm::precomputed:
+      return "precomputed";
+    case Algorithm::on_the_fly:
+      return "on_the_fly";
   }
   return "unknown";
 }

@@ -1,6 +1,3 @@
-find_package(Protobuf REQUIRED)
-find_package(ONNX REQUIRED)
-
 # Protobuf's headers go to the host compiler only.
 add_library(lacuna_onnx_reader OBJECT graph.cpp reader.cpp)
 lacuna_configure_target(lacuna_onnx_reader)

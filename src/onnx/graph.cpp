@@ -15,10 +15,10 @@ void fuse_into_convolutions(Graph& graph) {
   std::vector<Node> fused;
   for (Node& node : graph.nodes) {
     Node* const last = fused.empty() ? nullptr : &fused.back();
-    const bool is_open = last != nullptr && last->op == Node::Op::convolution &&
-                         last->activation.kind == Activation::Kind::none &&
-                         readers[last->output] == 1 &&
-                         (node.inputs.front() == last->output || node.inputs.back() == last->output);
+    const bool is_open =
+        last != nullptr && last->op == Node::Op::convolution &&
+        last->activation.kind == Activation::Kind::none && readers[last->output] == 1 &&
+        (node.inputs.front() == last->output || node.inputs.back() == last->output);
     if (is_open && node.op == Node::Op::add && last->inputs.size() == 1) {
       last->inputs.push_back(node.inputs[node.inputs[0] == last->output ? 1 : 0]);
     } else if (is_open && node.op == Node::Op::activation) {

@@ -46,9 +46,10 @@ Network<T>::Network(const Exec<DefaultDevice>& exec, Graph graph, const ConvOpti
     const Index3 kernel = conv.geometry.kernel();
     const auto inputs =
         static_cast<std::int64_t>(conv.weights.size() / conv.out_channels / conv.geometry.taps());
-    parameters_[i] = {upload<Weights<T>>(exec, conv.weights, conv.out_channels, kernel[0], kernel[1],
-                                         kernel[2], inputs),
-                      upload<Vector<T>>(exec, conv.bias, static_cast<std::int64_t>(conv.bias.size()))};
+    parameters_[i] = {
+        upload<Weights<T>>(exec, conv.weights, conv.out_channels, kernel[0], kernel[1], kernel[2],
+                           inputs),
+        upload<Vector<T>>(exec, conv.bias, static_cast<std::int64_t>(conv.bias.size()))};
   }
   for (const Graph::Output& output : graph_.outputs) last_reader[output.value] = nodes;
   for (int value = 0; value < graph_.value_count; ++value) {

@@ -36,7 +36,7 @@ class Network {
 
   Graph graph_;
   ConvOptions<T> settings_;
-  std::vector<Parameters> parameters_;    ///< for each node
+  std::vector<Parameters> parameters_;      ///< for each node
   std::vector<std::vector<int>> expiring_;  ///< for each node, the values that none after it needs
 };
 

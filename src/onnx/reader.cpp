@@ -103,7 +103,8 @@ class GraphReader {
 
   [[nodiscard]] Initializer initializer(const std::string& name, int rank) const {
     const auto found = initializers_.find(name);
-    if (found == initializers_.end()) refuse("needs the initializer '", name, "', which is missing");
+    if (found == initializers_.end())
+      refuse("needs the initializer '", name, "', which is missing");
     const onnx::TensorProto& tensor = *found->second;
     if (tensor.data_type() != onnx::TensorProto::FLOAT16) {
       refuse("has '", name, "' of data type ", tensor.data_type(), ", expected FLOAT16 (10)");
@@ -182,7 +183,11 @@ class GraphReader {
     const std::int32_t groups = narrow("groups", attribute("groups").i());
     ConvParameters parameters{
         is_inverse ? inverse_partner(kernel).geometry.inverse() : read_geometry(kernel),
-        groups == 0 ? 1 : groups, extent(0), std::move(weights.values), {}, {}};
+        groups == 0 ? 1 : groups,
+        extent(0),
+        std::move(weights.values),
+        {},
+        {}};
 
     const std::string& rulebook = attribute("rulebook").s();
     if (is_inverse) {

@@ -116,7 +116,8 @@ SparseTensor<T, Device> sample(const Exec<Device>& exec, const SparseTensor<T, D
                                std::int32_t batch) {
   using namespace detail;
   if (batch < 0 || batch >= x.coords().batch_size()) {
-    fail("sample", "got batch index ", batch, ", expected one in [0, ", x.coords().batch_size(), ")");
+    fail("sample", "got batch index ", batch, ", expected one in [0, ", x.coords().batch_size(),
+         ")");
   }
   const Selection<Device> selection = select_sample(exec, x.coords(), batch);
   const std::int32_t count = selection.coords.capacity();

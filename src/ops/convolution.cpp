@@ -146,18 +146,19 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
   return convolve(exec, x, weights, geometry, output_coords(exec, x.coords(), geometry), options);
 }
 
-#define LEADING_PARAMETERS(T, Device) \
-  const Exec<Device>&, const SparseTensor<T, Device>&, const Weights<const T, Device>&, const Geometry&
-#define INSTANTIATE(T, Device)                                                                    \
-  template void detail::convolve_with_tile<T, Device>(                                            \
-      LEADING_PARAMETERS(T, Device), const SparseTensor<T, Device>&, const ConvOptions<T, Device>&, \
-      std::optional<std::size_t>);                                                                \
-  template void convolve_into<T, Device>(LEADING_PARAMETERS(T, Device),                           \
-                                         const SparseTensor<T, Device>&,                          \
-                                         const ConvOptions<T, Device>&);                          \
-  template SparseTensor<T, Device> convolve<T, Device>(                                           \
+#define LEADING_PARAMETERS(T, Device)                                                   \
+  const Exec<Device>&, const SparseTensor<T, Device>&, const Weights<const T, Device>&, \
+      const Geometry&
+#define INSTANTIATE(T, Device)                                                                     \
+  template void detail::convolve_with_tile<T, Device>(                                             \
+      LEADING_PARAMETERS(T, Device), const SparseTensor<T, Device>&,                               \
+      const ConvOptions<T, Device>&, std::optional<std::size_t>);                                  \
+  template void convolve_into<T, Device>(LEADING_PARAMETERS(T, Device),                            \
+                                         const SparseTensor<T, Device>&,                           \
+                                         const ConvOptions<T, Device>&);                           \
+  template SparseTensor<T, Device> convolve<T, Device>(                                            \
       LEADING_PARAMETERS(T, Device), const CoordinateSet<Device>&, const ConvOptions<T, Device>&); \
-  template SparseTensor<T, Device> convolve<T, Device>(LEADING_PARAMETERS(T, Device),             \
+  template SparseTensor<T, Device> convolve<T, Device>(LEADING_PARAMETERS(T, Device),              \
                                                        const ConvOptions<T, Device>&);
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 

@@ -55,7 +55,8 @@ SparseTensor<T, Device> sparsify(const Exec<Device>& exec,
   const int first = channels == Channels::first ? 2 : 1;
   const DenseGrid grid{
       {dense.extent_int(first), dense.extent_int(first + 1), dense.extent_int(first + 2)},
-      dense.extent_int(channels == Channels::first ? 1 : 4), channels};
+      dense.extent_int(channels == Channels::first ? 1 : 4),
+      channels};
   check_channels(name, grid.channels);
 
   const T* const values = dense.data();
@@ -122,9 +123,10 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
   return dense;
 }
 
-#define INSTANTIATE(T, Device)                                                                     \
-  template Dense<T, Device> to_dense(const Exec<Device>&, const SparseTensor<T, Device>&, Channels); \
-  template SparseTensor<T, Device> detail::sparsify<T, Device>(                                    \
+#define INSTANTIATE(T, Device)                                                            \
+  template Dense<T, Device> to_dense(const Exec<Device>&, const SparseTensor<T, Device>&, \
+                                     Channels);                                           \
+  template SparseTensor<T, Device> detail::sparsify<T, Device>(                           \
       const Exec<Device>&, const Dense<const T, Device>&, Channels);
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 

@@ -69,14 +69,15 @@ SparseTensor<T, DefaultDevice> to_device(const Exec<DefaultDevice>& exec,
 #endif
 }
 
-#define INSTANTIATE(T, Device)                                                                    \
-  template class SparseTensor<T, Device>;                                                         \
-  template SparseTensor<T, Device> detail::make_tensor<T, Device>(                                \
-      const Exec<Device>&, const CoordinateView<Device>&, const Matrix<T, Device>&,               \
-      const SetOptions&, Repeats);                                                                \
+#define INSTANTIATE(T, Device)                                                      \
+  template class SparseTensor<T, Device>;                                           \
+  template SparseTensor<T, Device> detail::make_tensor<T, Device>(                  \
+      const Exec<Device>&, const CoordinateView<Device>&, const Matrix<T, Device>&, \
+      const SetOptions&, Repeats);                                                  \
   template SparseTensor<T, HostDevice> to_host(const Exec<Device>&, const SparseTensor<T, Device>&);
-#define INSTANTIATE_UPLOAD(T, Device) \
-  template SparseTensor<T, Device> to_device(const Exec<Device>&, const SparseTensor<T, HostDevice>&);
+#define INSTANTIATE_UPLOAD(T, Device)                             \
+  template SparseTensor<T, Device> to_device(const Exec<Device>&, \
+                                             const SparseTensor<T, HostDevice>&);
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 LACUNA_EACH_SCALAR(INSTANTIATE_UPLOAD, DefaultDevice)
 

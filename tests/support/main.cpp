@@ -11,7 +11,7 @@ int main(int argc, char** argv) {
   Catch::Session session;
   if (const int status = session.applyCommandLine(argc, argv); status != 0) return status;
 
-  // The build lists the test cases, perhaps on a machine with no GPU for Kokkos to start on.
+  // Listing the cases needs no device.
   std::optional<Kokkos::ScopeGuard> kokkos;
   const bool is_listing = std::any_of(argv, argv + argc, [](const char* argument) {
     return std::string(argument).rfind("--list", 0) == 0;

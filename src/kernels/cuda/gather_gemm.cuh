@@ -141,7 +141,8 @@ __device__ __forceinline__ std::uint32_t find_sources(const Neighbors& neighbors
     constexpr int tap_chunks = Product::rows / 4;
     const auto destination = static_cast<std::uint32_t>(__cvta_generic_to_shared(sources));
     for (int i = threadIdx.x; i < taps * tap_chunks; i += Product::threads) {
-      const std::int32_t* const line = neighbors.table + (first_tap + i / tap_chunks) * neighbors.pitch;
+      const std::int32_t* const line =
+          neighbors.table + (first_tap + i / tap_chunks) * neighbors.pitch;
       ptx::copy_chunk(destination + i * chunk_bytes, line + first_slot + i % tap_chunks * 4, true);
     }
     ptx::commit_copies();
@@ -219,8 +220,8 @@ __global__ void __launch_bounds__(Product::threads, Product::blocks_per_processo
   StageLoader<Product> loader(problem, group, first_channel);
   for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
     if (first_tap > 0) __syncthreads();
-    const std::uint32_t taps = find_sources<Product>(neighbors, first_slot, rows, first_tap, sources,
-                                                     reinterpret_cast<std::uint32_t*>(shared));
+    const std::uint32_t taps = find_sources<Product>(
+        neighbors, first_slot, rows, first_tap, sources, reinterpret_cast<std::uint32_t*>(shared));
     const int steps = loader.start(taps, first_tap);
 #pragma unroll 1
     for (int step = 0; step < lookahead; ++step) {

@@ -55,7 +55,8 @@ struct WarpProduct {
           filters + swizzled(lane / 16 * 8 + lane % 8, chunk + lane / 8 % 2);
       std::uint32_t a[blocks][4];
 #pragma unroll
-      for (int m = 0; m < blocks; ++m) ptx::load_matrices(a[m], own_input + m * 16 * stage_row_bytes);
+      for (int m = 0; m < blocks; ++m)
+        ptx::load_matrices(a[m], own_input + m * 16 * stage_row_bytes);
 #pragma unroll
       for (int n = 0; n < warp_channels; n += 16) {
         std::uint32_t b[4];
@@ -79,7 +80,8 @@ struct WarpProduct {
       const std::uint32_t own = swizzled(lane / 4, lane % 4 * 2 + odd);
       double a[2 * blocks][2];
 #pragma unroll
-      for (int m = 0; m < 2 * blocks; ++m) ptx::load_doubles(a[m], inputs + own + m * swizzle_bytes);
+      for (int m = 0; m < 2 * blocks; ++m)
+        ptx::load_doubles(a[m], inputs + own + m * swizzle_bytes);
 #pragma unroll
       for (int n = 0; n < warp_channels; n += 8) {
         double b[2];

@@ -53,20 +53,23 @@ struct WarpgroupProduct {
   static __device__ __forceinline__ void drain(Sums& sums) {
     ptx::wait_for_products<0>();
 #pragma unroll
-    for (int i = 0; i < blocks * columns / 2; ++i) ptx::pin(sums[i / (columns / 2)][i % (columns / 2)]);
+    for (int i = 0; i < blocks * columns / 2; ++i)
+      ptx::pin(sums[i / (columns / 2)][i % (columns / 2)]);
   }
 };
 
 template <class T>
 const std::vector<TensorCoreKernel>& kernels_for() {
 #ifdef LACUNA_SWEEP
-  if constexpr (std::is_same_v<T, half>) return kernel_list<
+  if constexpr (std::is_same_v<T, half>)
+    return kernel_list<
 #include LACUNA_SWEEP
-  >(); else
+        >();
+  else
 #endif
-  // Warpgroups, 64-row blocks of each, channels, stages, resident blocks, products in flight.
-  return kernel_list<WarpgroupProduct<T, 1, 1, 16, 3, 6>, WarpgroupProduct<T, 2, 1, 32, 3, 3>,
-                     WarpgroupProduct<T, 2, 1, 64, 4, 2>, WarpgroupProduct<T, 2, 1, 128, 3, 2>>();
+    // Warpgroups, 64-row blocks of each, channels, stages, resident blocks, products in flight.
+    return kernel_list<WarpgroupProduct<T, 1, 1, 16, 3, 6>, WarpgroupProduct<T, 2, 1, 32, 3, 3>,
+                       WarpgroupProduct<T, 2, 1, 64, 4, 2>, WarpgroupProduct<T, 2, 1, 128, 3, 2>>();
 }
 
 }  // namespace

@@ -52,8 +52,9 @@ Tile run(const Exec<Device>& exec, ConvProblem problem) {
   T* const transposed = by_tap.data();
   const T* const weights = static_cast<const T*>(problem.weights);
   for_each_index(
-      exec, "lacuna::convolve::transpose_weights", taps * channels,
-      KOKKOS_LAMBDA(std::int64_t i) { transposed[i] = weights[i % channels * taps + i / channels]; });
+      exec, "lacuna::convolve::transpose_weights", taps * channels, KOKKOS_LAMBDA(std::int64_t i) {
+        transposed[i] = weights[i % channels * taps + i / channels];
+      });
 
   problem.weights = transposed;
   problem.out_channels = problem.groups;

@@ -164,7 +164,8 @@ struct TeamGemm {
       for (bool is_staged = false; taps != 0 || is_staged;) {
         const bool has_next = taps != 0;
         for (int l = 0; l < own_lanes; ++l) {
-          if (has_next) fetch(place, first_lane + l, first_tap + lowest_bit(taps), channel, state[l]);
+          if (has_next)
+            fetch(place, first_lane + l, first_tap + lowest_bit(taps), channel, state[l]);
           if (is_staged) multiply(first_lane + l, slice, state[l]);
         }
         team.team_barrier();
@@ -194,9 +195,7 @@ void launch(const Space& exec, const ConvProblem& problem) {
 
 }  // namespace
 
-std::vector<Tile> portable_tiles() {
-  return {{tile_rows, 16}, {tile_rows, 32}, {tile_rows, 64}};
-}
+std::vector<Tile> portable_tiles() { return {{tile_rows, 16}, {tile_rows, 32}, {tile_rows, 64}}; }
 
 template <class Device>
 void run_portable(const Exec<Device>& exec, const ConvProblem& problem, Tile tile) {

@@ -28,8 +28,8 @@ class RoutinesFor {
   /// Input rows are read where they lie. A tile that runs past the list repeats the last pair, and
   /// so stores the same sums twice.
   template <int rows, int vectors>
-  static LACUNA_INLINE void multiply_tile(const PairList<Sum>& pairs, int first,
-                                          const Sum* weights, int depth) {
+  static LACUNA_INLINE void multiply_tile(const PairList<Sum>& pairs, int first, const Sum* weights,
+                                          int depth) {
     const Sum* inputs[rows];
     Vec* sums[rows];
     Vec tile[rows][vectors];

@@ -67,7 +67,8 @@ class BlockConvolution {
     // A pitch that is a power of two would map a column of sums to few cache sets.
     sums_pitch_ = round_up(widest_slab_, line_values) | line_values;
     const std::int64_t sums_size = most_block_rows * sums_pitch_;
-    const std::int64_t own_size = sums_size + (widens_input ? most_block_rows * most_slab_channels : 0);
+    const std::int64_t own_size =
+        sums_size + (widens_input ? most_block_rows * most_slab_channels : 0);
     const std::int64_t packed_size = round_up(packed_size_, line_values);
     const auto storage = allocate_vector<Sum, HostDevice>(
         exec, "convolve", line_values + packed_size + workers * own_size);
@@ -109,7 +110,8 @@ class BlockConvolution {
           slabs_.push_back({index, index, 0});
         }
         Slab& slab = slabs_.back();
-        panels_.push_back({group, group * channels + first, count, width, packed_size_, slab.width});
+        panels_.push_back(
+            {group, group * channels + first, count, width, packed_size_, slab.width});
         slab.last_panel = index;
         slab.width += width;
         widest_slab_ = std::max(widest_slab_, slab.width);
@@ -165,7 +167,8 @@ class BlockConvolution {
     const T* const input = static_cast<const T*>(problem_.input) + first_channel;
     listed.input_pitch = std::int64_t{problem_.groups} * problem_.in_channels;
     if constexpr (widens_input) {
-      routines_.widen(input, listed.input_pitch, listed.input_rows, listed.count, channels, staging);
+      routines_.widen(input, listed.input_pitch, listed.input_rows, listed.count, channels,
+                      staging);
       listed.input = staging;
       listed.input_pitch = channels;
       listed.input_rows = adjacent_rows_;

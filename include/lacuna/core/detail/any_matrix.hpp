@@ -30,10 +30,9 @@ AnyMatrix<typename View::non_const_value_type, Device> any_matrix(const View& vi
 
 /// Whether a `Matrix<T, Device>` can share the View's memory.
 template <class T, class Device, class View>
-constexpr bool can_share =
-    std::is_same_v<typename View::array_layout, Kokkos::LayoutRight> &&
-    std::is_same_v<typename View::memory_space, typename Device::memory_space> &&
-    std::is_convertible_v<typename View::value_type*, T*>;
+constexpr bool can_share = std::is_same_v<typename View::array_layout, Kokkos::LayoutRight>&&
+    std::is_same_v<typename View::memory_space, typename Device::memory_space>&&
+        std::is_convertible_v<typename View::value_type*, T*>;
 
 template <class T, class Device>
 Matrix<T, Device> copy_row_major(const Exec<Device>& exec, const AnyMatrix<T, Device>& source);

@@ -1,0 +1,166 @@
+#include "coords/neighbor_table.hpp"
+#include "io/voxel_files.hpp"
+#include "support/catch.hpp"
+#include "support/files.hpp"
+#include "support/tensors.hpp"
+
+#include <bitset>
+#include <numeric>
+
+namespace lacuna::test {
+namespace {
+
+/// Sites, submanifold pairs, and pairs to the next level, down the CenterPoint backbone.
+std::vector<std::int64_t> count_levels(const std::string& stem, const std::string& order,
+                                       Index3 grid) {
+  const Instance exec;
+  const auto voxels = detail::read_voxels<half>(exec, stem + ".features.tensor",
+                                                stem + ".indices_" + order + ".tensor");
+  const auto zyx = [&](int z, int y, int x) {
+    return order == "zyx" ? Index3(z, y, x) : Index3(x, y, z);
+  };
+  CoordinateSet<> set(exec, voxels.coordinates, {Domain::bounded(grid)});
+  std::vector<std::int64_t> counts;
+  for (const Geometry& down :
+       {Geometry::strided(3, 2, 1), Geometry::strided(3, 2, 1),
+        Geometry::strided(3, 2, zyx(0, 1, 1)), Geometry::strided(zyx(3, 1, 1), zyx(2, 1, 1))}) {
+    const KernelMap map(exec, set, down);
+    counts.insert(counts.end(),
+                  {set.rows(exec), KernelMap(exec, set, Geometry::submanifold(3)).pairs(exec),
+                   map.pairs(exec)});
+    set = map.output();
+  }
+  counts.push_back(set.rows(exec));
+  CHECK(set.domain() == Domain::bounded(zyx(2, 180, 180)));
+  CHECK(set.stride() == zyx(16, 8, 8));
+  return counts;
+}
+
+std::size_t taps_in_masks(const detail::NeighborTable<DefaultDevice>& map) {
+  std::size_t taps = 0;
+  for (const auto mask : download<std::uint32_t>(map.masks)) taps += std::bitset<32>(mask).count();
+  return taps;
+}
+
+}  // namespace
+
+TEST_CASE("real scans give the known site and pair counts") {
+  const auto folder = public_data("scans/voxels/");
+  if (!folder) return;
+  CHECK(count_levels(*folder + "centerpoint", "zyx", {41, 1440, 1440}) ==
+        std::vector<std::int64_t>{79745, 591581, 265739, 69276, 969672, 233074, 29723, 483025,
+                                  98648, 10335, 172003, 13673, 7658});
+  CHECK(count_levels(*folder + "bevfusion", "xyz", {1440, 1440, 41}) ==
+        std::vector<std::int64_t>{17748, 57902, 59418, 27774, 282030, 92071, 18711, 233497, 64648,
+                                  10476, 148988, 14593, 8815});
+}
+
+TEST_CASE("a map lists the input row of each tap") {
+  const KernelMap map(Instance(), make_set(on_x({1, 5, 0})), Geometry::submanifold({3, 1, 1}));
+  CHECK(map.pairs(Instance()) == 5);
+  CHECK(download(map.neighbors(Instance())) == Values{2, 0, -1, -1, 1, -1, -1, 2, 0});
+}
+
+TEST_CASE("derived sets and maps are made once per geometry") {
+  const Instance exec;
+  const auto set = make_set(on_x({0, 1, 5}));
+  const auto derive = [&](int padding) {
+    return output_coords(exec, set, Geometry::strided(3, 2, padding));
+  };
+  CHECK(same_coords(derive(1), derive(1)));
+  CHECK_FALSE(same_coords(derive(1), derive(0)));
+  const auto table = [&](int kernel) {
+    return detail::cached_table(exec, set, Geometry::submanifold(kernel), set);
+  };
+  CHECK(table(3) == table(3));
+  CHECK(table(3) != table(5));
+}
+
+TEST_CASE("new rows follow the order of the input") {
+  const auto set = make_set(on_x({9, -3, 8, 3}));
+  CHECK(cells_of(
+            output_coords(Instance(), set, Geometry::strided({3, 1, 1}, {2, 1, 1}, {1, 0, 0}))) ==
+        on_x({4, 5, -2, -1, 1, 2}));
+  CHECK(cells_of(output_coords(Instance(), set, Geometry::strided(3, 2, 1, 1, Support::floor))) ==
+        on_x({4, -2, 1}));
+}
+
+TEST_CASE("the host and the device derive the same rows") {
+  const auto set = random_tensor<float>(Instance(), 3000, 1, {Domain::bounded(30), 2}, 1).coords();
+  const auto host_set = to_host(Instance(), set);
+  for (const Geometry& geometry : {Geometry::strided(3, 2, 1), Geometry::transposed(4, 2, 1)}) {
+    const auto on_host = output_coords(Exec<HostDevice>(), host_set, geometry);
+    CHECK(download(on_host.coordinates()) ==
+          download(output_coords(Instance(), set, geometry).coordinates()));
+  }
+}
+
+TEST_CASE("coordinates never wrap at the limits of int32") {
+  const auto set = make_set(on_x({INT32_MIN, INT32_MAX}));
+  CHECK(KernelMap(Instance(), set, Geometry::submanifold(3)).pairs(Instance()) == 2);
+  CHECK(cells_of(output_coords(Instance(), set, Geometry::strided(2, 2))) ==
+        on_x({INT32_MIN / 2, INT32_MAX / 2}));
+  CHECK_FAILS(InvalidArgument,
+              "row 0, (0, -2147483648, 0, 0), reaches an output coordinate that overflows",
+              output_coords(Instance(), set, Geometry::strided(3, 1, 1)));
+  CHECK_FAILS(InvalidArgument, "overflows int32",
+              output_coords(Instance(), make_set(on_x({1 << 30})), Geometry::transposed(2, 2)));
+  CHECK_FAILS(InvalidArgument, "stride tag",
+              output_coords(Instance(), make_set({}, {{}, 1, 1 << 30}), Geometry::strided(2, 2)));
+}
+
+TEST_CASE("bad geometries name the axis") {
+  CHECK_FAILS(InvalidArgument, "stride 0 on axis 1", Geometry::strided(3, {1, 0, 1}));
+  CHECK_FAILS(InvalidArgument, "kernel size 0 on axis 2", Geometry::submanifold({1, 1, 0}));
+  CHECK_FAILS(InvalidArgument, "dilation -1", Geometry::submanifold(3, -1));
+  CHECK_FAILS(InvalidArgument, "overflows int32", Geometry::submanifold(3, INT32_MAX));
+  CHECK_FAILS(InvalidArgument, "padding -1", Geometry::strided(3, 1, -1));
+  CHECK_FAILS(InvalidArgument, "output padding -1", Geometry::transposed(3, 1, 0, 1, -1));
+  CHECK_FAILS(InvalidArgument, "at most 32768 taps", Geometry::submanifold(INT32_MAX));
+  CHECK_FAILS(InvalidArgument, "use Geometry::submanifold",
+              Geometry::strided(3, 1, 1, 1, Support::submanifold));
+  CHECK_FAILS(InvalidArgument, "divides its periodic extent 5",
+              Geometry::strided(2, 2).output_domain(Domain::periodic(5)));
+  CHECK_FAILS(InvalidArgument, "which overflows",
+              Geometry::transposed(2, 2).output_domain(Domain::bounded(INT32_MAX)));
+}
+
+TEST_CASE("a target must match the input's batch size and periods") {
+  const auto set = make_set({}, {Domain::periodic(8)});
+  const auto onto = [&](const SetOptions& options) {
+    return KernelMap(Instance(), set, Geometry::strided(2, 2), make_set({}, options));
+  };
+  CHECK(onto({Domain::periodic(4)}).pairs(Instance()) == 0);
+  CHECK_FAILS(InvalidArgument, "batch size 2", onto({Domain::periodic(4), 2}));
+  CHECK_FAILS(InvalidArgument, "axis 0 is periodic [0, 8) in the input and [0, 4)",
+              onto({Domain::bounded(4)}));
+  CHECK_FAILS(InvalidArgument, "axis 2", onto({Domain::periodic({4, 4, 8})}));
+}
+
+TEST_CASE("sorting rows keeps the map and lets tiles skip taps") {
+  const Instance exec;
+  const auto [rows, extent, kernel] =
+      GENERATE(std::array{3000, 30, 4}, std::array{3000, 20, 2}, std::array{270'000, 140, 3});
+  const auto set = random_tensor<float>(exec, rows, 1, {Domain::bounded(extent)}, 1).coords();
+  const auto hashed = detail::hashed_neighbors(exec, set, Geometry::submanifold(kernel), set);
+  const auto plain = detail::build_table<DefaultDevice>(exec, hashed, false, false);
+  const auto sorted = detail::build_table<DefaultDevice>(exec, hashed, kernel % 2 == 1, true);
+
+  auto order = download<std::int32_t>(sorted->order);
+  const auto by_row = download<std::int32_t>(plain->table);
+  const auto by_slot = download<std::int32_t>(sorted->table);
+  std::int64_t wrong = 0;
+  for (int tap = 0; tap < hashed.taps; ++tap) {
+    for (int slot = 0; slot < rows; ++slot) {
+      wrong += by_slot[tap * sorted->pitch + slot] != by_row.at(tap * plain->pitch + order[slot])
+                   ? 1
+                   : 0;
+    }
+  }
+  CHECK(wrong == 0);
+  std::sort(order.begin(), order.end());
+  CHECK(std::adjacent_find(order.begin(), order.end()) == order.end());
+  CHECK(taps_in_masks(*sorted) < taps_in_masks(*plain));
+}
+
+}  // namespace lacuna::test

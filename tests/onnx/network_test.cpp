@@ -1,0 +1,172 @@
+#include "onnx/network.hpp"
+
+#include "onnx/reader.hpp"
+#include "support/catch.hpp"
+#include "support/files.hpp"
+#include "support/onnx_model.hpp"
+#include "support/tensors.hpp"
+
+namespace lacuna::test {
+namespace {
+
+using detail::PointwiseWeights;
+using Ints = OnnxModel::Ints;
+
+detail::Graph load(const std::string& bytes,
+                   PointwiseWeights pointwise = PointwiseWeights::spconv) {
+  return detail::read_onnx(Scratch().write("model.onnx", bytes), pointwise);
+}
+
+std::vector<Values> run(const OnnxModel& model, const SparseTensor<half>& x,
+                        PointwiseWeights pointwise = PointwiseWeights::spconv) {
+  std::vector<Values> outputs;
+  for (const auto& value :
+       detail::Network<half>(Instance(), load(model.bytes(), pointwise)).run(Instance(), x)) {
+    const auto* const dense = std::get_if<Dense<half>>(&value);
+    outputs.push_back(dense != nullptr ? download(*dense)
+                                       : values_of(std::get<SparseTensor<half>>(value)));
+  }
+  return outputs;
+}
+
+OnnxModel one_layer(const Ints& shape, const Values& weights) {
+  return {
+      {{"SparseConvolution", {"0", "w"}, "1", {{"subm", 1}}}}, {{"w", {shape, weights}}}, {"1"}};
+}
+
+/// relu(x + conv(x) - 5), along x.
+OnnxModel residual_block() {
+  return {{{"SparseConvolution",
+            {"0", "w", "b"},
+            "1",
+            {{"subm", 1}, {"groups", 0}, {"activation", std::string("None")}}},
+           {"Add", {"0", "1"}, "2"},
+           {"Relu", {"2"}, "3"}},
+          {{"w", {{1, 3, 1, 1, 1}, {1, 1, 1}}}, {"b", {{1}, {-5}}}},
+          {"3"}};
+}
+
+OnnxModel down_and_up() {
+  const std::string rulebook = "down";
+  return {
+      {{"SparseConvolution", {"0", "w"}, "1", {{"stride", Ints{2, 1, 1}}, {"rulebook", rulebook}}},
+       {"SparseConvolution",
+        {"1", "w"},
+        "2",
+        {{"inverse", 1}, {"stride", Ints{1, 1, 1}}, {"rulebook", rulebook}}},
+       {"Add", {"2", "0"}, "3"},
+       {"ScatterDense", {"1"}, "4", {{"input_spatial_shape", Ints{4, 1, 1}}}}},
+      {{"w", {{1, 2, 1, 1, 1}, {1, 10}}}},
+      {"3", "4"}};
+}
+
+SparseTensor<half> three_voxels(int extent = 8) {
+  return make_tensor<half>(on_x({0, 1, 5}), {1, 2, 4}, {Domain::bounded({extent, 1, 1})});
+}
+
+}  // namespace
+
+TEST_CASE("wide layers and grids of depth 1 load and run") {
+  for (const int channels : {128, 129, 256}) {
+    const OnnxModel model =
+        one_layer({channels, 3, 3, 3, channels}, Values(27UL * channels * channels, 1));
+    for (const int depth : {1, 2}) {
+      const auto x = make_tensor<half>(on_x({0}), Values(channels, 1),
+                                       {Domain::bounded({depth, 100, 100})}, channels);
+      CHECK(run(model, x)[0] == Values(channels, channels));
+    }
+  }
+}
+
+TEST_CASE("Add and Relu are fused only where nothing else reads between") {
+  OnnxModel model = residual_block();
+  const auto fused_nodes = [&] {
+    return detail::Network<half>(Instance(), load(model.bytes())).graph().nodes.size();
+  };
+  CHECK(fused_nodes() == 1);
+  CHECK(run(model, three_voxels()) == std::vector<Values>{{0, 0, 3}});
+  model.outputs = {"3", "2"};
+  CHECK(fused_nodes() == 2);
+  CHECK(run(model, three_voxels()) == std::vector<Values>{{0, 0, 3}, {-1, 0, 3}});
+  model.outputs = {"3", "1"};
+  CHECK(fused_nodes() == 3);
+  CHECK(run(model, three_voxels()) == std::vector<Values>{{0, 0, 3}, {-2, -2, -1}});
+  model.outputs = {"3"};
+  model.nodes[0].attributes["activation"] = std::string("ReLU");
+  CHECK(run(model, three_voxels()) == std::vector<Values>{{1, 2, 4}});
+}
+
+TEST_CASE("an inverse convolution takes its geometry from its rulebook") {
+  CHECK(run(down_and_up(), three_voxels()) == std::vector<Values>{{22, 212, 404}, {21, 0, 40, 0}});
+  CHECK_FAILS(InvalidArgument,
+              "node 'n4' (ScatterDense): lacuna::to_dense: the input's grid has become (5, 1, 1)",
+              run(down_and_up(), three_voxels(10)));
+}
+
+TEST_CASE("1x1x1 weights are read as spconv reads them unless told otherwise") {
+  const OnnxModel model = one_layer({2, 1, 1, 1, 3}, {1, 2, 3, 4, 5, 6});
+  const auto x = make_tensor<half>(on_x({0}), {1, 0, 0}, {}, 3);
+  CHECK(run(model, x)[0] == Values{1, 2});
+  CHECK(run(model, x, PointwiseWeights::as_shaped)[0] == Values{1, 4});
+}
+
+TEST_CASE("a model's groups split the channels") {
+  OnnxModel model = one_layer({2, 3, 1, 1, 1}, {0, 2, 0, 0, 3, 0});
+  const auto x = make_tensor<half>(on_x({0}), {1, 10}, {}, 2);
+  CHECK_FAILS(InvalidArgument,
+              "node 'n1' (SparseConvolution): lacuna::convolve: got weights for 1 input",
+              run(model, x));
+  model.nodes[0].attributes["groups"] = 2;
+  CHECK(run(model, x)[0] == Values{2, 30});
+}
+
+TEST_CASE("bad models are refused with the node and the cause") {
+  const auto refusal = [](OnnxModel model, const auto& damage) {
+    damage(model);
+    return error_of<FileError>([&] { load(model.bytes()); });
+  };
+  const OnnxModel block = residual_block();
+  const auto with_attribute = [&](const std::string& name, const auto& value) {
+    return refusal(down_and_up(), [&](auto& m) { m.nodes[0].attributes[name] = value; });
+  };
+  CHECK_THAT(refusal(block, [](auto& m) { m.nodes[1].op = "Concat"; }),
+             mentions("node 'n2' (Concat) is not supported"));
+  CHECK_THAT(refusal(block, [](auto& m) { m.nodes[1].inputs[1] = "3"; }),
+             mentions("'3', which no earlier node makes"));
+  CHECK_THAT(refusal(block, [](auto& m) { m.nodes[1].inputs.pop_back(); }),
+             mentions("has 1 inputs, expected 2"));
+  CHECK_THAT(refusal(block, [](auto& m) { m.nodes[1].output = "1"; }), mentions("exists already"));
+  CHECK_THAT(refusal(block,
+                     [](auto& m) {
+                       m.nodes[1] = {"ScatterDense", {"1"}, "2"};
+                     }),
+             mentions("reads the dense value"));
+  CHECK_THAT(refusal(block, [](auto& m) { m.outputs.clear(); }), mentions("no outputs"));
+  CHECK_THAT(refusal(block, [](auto& m) { m.initializers.erase("b"); }),
+             mentions("'b', which is missing"));
+  CHECK_THAT(refusal(block,
+                     [](auto& m) {
+                       m.initializers["b"] = {{2}, {1, 1}};
+                     }),
+             mentions("bias of 2 channels"));
+  CHECK_THAT(refusal(block, [](auto& m) { m.initializers["w"].data_type = 1; }),
+             mentions("expected FLOAT16"));
+  CHECK_THAT(refusal(block, [](auto& m) { m.initializers["w"].shape[0] = 1 << 30; }),
+             mentions("6 bytes of raw data"));
+  CHECK_THAT(with_attribute("stride", Ints{0, 1, 1}), mentions("stride 0 on axis 0"));
+  CHECK_THAT(with_attribute("stride", Ints{1, 1}), mentions("2 values in stride"));
+  CHECK_THAT(with_attribute("padding", Ints{0, 0, 1L << 32}), mentions("overflows int32"));
+  CHECK_THAT(with_attribute("kernel_size", Ints{1, 1, 2}), mentions("differs from its weights"));
+  CHECK_THAT(with_attribute("transposed", 1), mentions("is transposed"));
+  CHECK_THAT(with_attribute("activation", std::string("Swish")), mentions("activation 'Swish'"));
+  CHECK_THAT(with_attribute("rulebook", std::string("other")), mentions("has the rulebook 'down'"));
+}
+
+TEST_CASE("a model cut short anywhere is refused") {
+  const std::string bytes = down_and_up().bytes();
+  for (std::size_t length = 0; length < bytes.size(); ++length) {
+    CHECK_FAILS(FileError, "model.onnx", load(bytes.substr(0, length)));
+  }
+}
+
+}  // namespace lacuna::test

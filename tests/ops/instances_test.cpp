@@ -1,0 +1,128 @@
+// Where work is launched, what it is called, and when the host waits, seen through Kokkos Tools.
+
+#include "support/catch.hpp"
+#include "support/tensors.hpp"
+
+#include <set>
+#include <thread>
+
+namespace lacuna::test {
+namespace {
+
+namespace tools = Kokkos::Tools::Experimental;
+
+struct Events {
+  std::set<std::string> labels;
+  std::set<std::uint32_t> instances;
+  int waits = 0;
+};
+Events events;
+
+template <class Action>
+Events observe(const Action& action) {
+  events = {};
+  const auto launch = [](const char* label, std::uint32_t instance, std::uint64_t* /*id*/) {
+    events.labels.insert(label);
+    events.instances.insert(instance);
+  };
+  tools::set_begin_parallel_for_callback(launch);
+  tools::set_begin_parallel_scan_callback(launch);
+  tools::set_begin_parallel_reduce_callback(launch);
+  tools::set_push_region_callback([](const char* label) { events.labels.insert(label); });
+  tools::set_begin_deep_copy_callback([](auto... /*copy*/) { ++events.waits; });
+  action();
+  tools::set_callbacks({});
+  return events;
+}
+
+/// A stream of its own where the backend has them.
+Instance new_instance() {
+#if defined(KOKKOS_ENABLE_CUDA)
+  return Kokkos::Experimental::partition_space(Instance(), std::vector<int>{1})[0];
+#else
+  return {};
+#endif
+}
+
+const Geometry same = Geometry::submanifold(3);
+const Geometry down = Geometry::strided(3, 2, 1);
+
+}  // namespace
+
+TEST_CASE("every launch is labelled and on the caller's instance") {
+  const Instance exec = new_instance();
+  const auto cells = upload_cells(on_x({0, 1, 2}));
+  const auto values = upload<Matrix<float>>(Values{1, 2, 4}, 3, 1);
+  const auto weights = unit_weights(3);
+  Matrix<float> sums;
+  const Events seen = observe([&] {
+    const auto x = make_sparse_tensor(exec, cells, values, {Domain::bounded(4)}, Repeats::sum);
+    const auto y = convolve(exec, x, weights, same);
+    sums = y.features();
+    const auto batch = collate<float, DefaultDevice>(exec, {x, add(exec, x, y)});
+    from_dense(exec, to_dense(exec, sample(exec, convolve(exec, batch, weights, down), 1)));
+  });
+  CHECK(download(sums) == Values{3, 7, 6});
+  CHECK(seen.labels.size() > 10);
+  for (const std::string& label : seen.labels) CHECK(label.rfind("lacuna::", 0) == 0);
+  CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
+}
+
+TEST_CASE("with capacities nothing is read back until the end") {
+  const Instance exec;
+  const auto source = random_tensor<half>(exec, 500, 8, {Domain::bounded(16)}, 1);
+  const auto weights = unit_weights<half>(3, 8, 8);
+  const auto network = [&](bool defers) {
+    auto x = make_sparse_tensor(exec, source.coords().coordinates(), source.features(),
+                                {{}, 1, 1, defers});
+    for (int level = 0; level < 3; ++level) {
+      const auto room = defers ? std::optional(2000) : std::nullopt;
+      x = convolve(exec, convolve(exec, x, weights, same), weights, down,
+                   output_coords(exec, x.coords(), down, room));
+    }
+  };
+  CHECK(observe([&] { network(true); }).waits == 0);
+  CHECK(observe([&] { network(false); }).waits == 4);
+}
+
+#if defined(KOKKOS_ENABLE_CUDA)
+TEST_CASE("two threads and instances share one set at once") {
+  const Weights<half> weights("weights", 16, 3, 3, 3, 16);
+  fill_random(Instance(), weights, 1, 0.2);
+  const auto run = [&](const Instance& exec, const SparseTensor<half>& x) {
+    const auto y = convolve(exec, convolve(exec, x, weights, same), weights, down);
+    exec.fence();
+    return y;
+  };
+  const auto make_input = [] {
+    return random_tensor<half>(Instance(), 20'000, 16, {Domain::bounded(40)}, 1);
+  };
+  const Values expected = values_of(run(Instance(), make_input()));
+  const Instance first = new_instance();
+  const Instance second = new_instance();
+  for (int round = 0; round < 5; ++round) {
+    const auto x = make_input();
+    Kokkos::fence();
+    std::optional<SparseTensor<half>> theirs;
+    std::thread other([&] { theirs = run(second, x); });
+    const auto ours = run(first, x);
+    other.join();
+    const bool are_right = values_of(ours) == expected && values_of(*theirs) == expected;
+    CHECK(are_right);
+  }
+}
+#endif
+
+TEST_CASE("host tensors convolve on the host in any build") {
+  const Exec<HostDevice> host;
+  const auto x = to_host(Instance(), make_tensor(on_x({0, 1, 2}), {1, 2, 4}));
+  const Weights<float, HostDevice> weights("weights", 1, 3, 3, 3, 1);
+  Kokkos::deep_copy(weights, 1.0F);
+  KernelChoice choice;
+  ConvOptions<float, HostDevice> options;
+  options.report = &choice;
+  CHECK(download(convolve(host, x, weights, same, options).features()) == Values{3, 7, 6});
+  CHECK_THAT(to_string(choice.kernel), mentions("simd"));
+}
+
+}  // namespace lacuna::test
