@@ -9,6 +9,12 @@ if(NOT TARGET Kokkos::kokkos)
   endif()
 endif()
 
+# The GPU presets set this, so that they never fall back on a CPU build in silence.
+if(LACUNA_REQUIRE_BACKEND AND NOT LACUNA_REQUIRE_BACKEND IN_LIST Kokkos_DEVICES)
+  message(FATAL_ERROR "The Kokkos in ${Kokkos_DIR} has the backends ${Kokkos_DEVICES}. "
+    "Set Kokkos_ROOT to one with ${LACUNA_REQUIRE_BACKEND}.")
+endif()
+
 if(NOT TARGET Kokkos::kokkoskernels)
   find_package(KokkosKernels REQUIRED HINTS ${Kokkos_ROOT} $ENV{Kokkos_ROOT})
 endif()

@@ -1,0 +1,84 @@
+"""The CPU baseline: gather, matrix product and scatter-add per tap, in PyTorch, with cached maps.
+
+Given the path of lacuna_perf, runs it on the same layers and prints the ratios.
+"""
+
+import argparse
+import itertools
+import json
+import statistics
+import subprocess
+import time
+
+import torch
+
+Pairs = list[tuple[torch.Tensor, torch.Tensor]]
+SHELL_PAIRS = 12_910_488
+
+
+def shell_pairs() -> tuple[int, Pairs]:
+    """The number of voxels, and for each tap its input rows and output rows."""
+    squares = (torch.arange(-1, 513, dtype=torch.float32) - 255.5) ** 2
+    radii = squares[:, None, None] + squares[None, :, None] + squares[None, None, :]
+    cells = ((radii >= 254**2) & (radii < 255.25**2)).nonzero()
+    rows = torch.full(radii.shape, -1, dtype=torch.int32)
+    rows[cells.unbind(1)] = torch.arange(len(cells), dtype=torch.int32)
+    pairs = []
+    for offset in itertools.product((-1, 0, 1), repeat=3):
+        found = rows[(cells + torch.tensor(offset)).unbind(1)].long()
+        pairs.append((found[found >= 0], (found >= 0).nonzero().squeeze(1)))
+    if sum(len(inputs) for inputs, _ in pairs) != SHELL_PAIRS:
+        raise RuntimeError("the shell does not have its known number of pairs")
+    return len(cells), pairs
+
+
+def convolve(features: torch.Tensor, weights: torch.Tensor, pairs: Pairs) -> torch.Tensor:
+    # As in spconv, the centre tap of a submanifold layer needs no gather.
+    centre = len(pairs) // 2
+    output = features @ weights[centre]
+    for tap, (inputs, outputs) in enumerate(pairs):
+        if tap != centre:
+            output.index_add_(0, outputs, features.index_select(0, inputs) @ weights[tap])
+    return output
+
+
+def baseline_ms(rows: int, channels: int, pairs: Pairs) -> float:
+    features = torch.rand(rows, channels) * 2 - 1
+    weights = torch.rand(len(pairs), channels, channels) * 2 - 1
+    output = convolve(features, weights, pairs)
+
+    row = rows // 2
+    expected = torch.zeros(channels, dtype=torch.float64)
+    for tap, (inputs, outputs) in enumerate(pairs):
+        expected += features[inputs[outputs == row]].double().sum(0) @ weights[tap].double()
+    torch.testing.assert_close(output[row].double(), expected, atol=1e-3, rtol=0)
+
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        convolve(features, weights, pairs)
+        times.append(1e3 * (time.perf_counter() - start))
+    return statistics.median(times)
+
+
+def lacuna_ms(program: str, channels: int) -> float:
+    flags = [f"--benchmark_filter=^layer/shell/{channels}/f32/", "--benchmark_format=json"]
+    report = subprocess.run([program, *flags], check=True, stdout=subprocess.PIPE).stdout
+    return float(json.loads(report)["benchmarks"][0]["real_time"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lacuna_perf", help="a CPU build of lacuna_perf")
+    program = parser.parse_args().lacuna_perf
+
+    rows, pairs = shell_pairs()
+    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, float32")
+    for channels in (32, 64, 128):
+        theirs = baseline_ms(rows, channels, pairs)
+        ours = lacuna_ms(program, channels)
+        print(f"shell {channels}: {theirs:.0f} ms, Lacuna {ours:.0f} ms, {theirs / ours:.1f} times")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# What scripts/demo and scripts/test share: getting from a fresh clone to a build in build/.
+
+# shellcheck source=scripts/lib/packages.sh
+source scripts/lib/packages.sh
+# shellcheck source=scripts/lib/debian_kokkos.sh
+source scripts/lib/debian_kokkos.sh
+
+explain_requirements() {
+  cat >&2 <<'TEXT'
+lacuna: only on Debian 12 are missing dependencies installed for you. Elsewhere, install:
+  - a C++17 compiler with OpenMP, CMake 3.21 or later, and Ninja
+  - Kokkos 3.4 or later and KokkosKernels in one prefix, and export Kokkos_ROOT=<that prefix>
+  - the development files of ONNX, protobuf, CLI11, HDF5, Catch2 (2 or 3) and Google Benchmark
+On Ubuntu, all but Kokkos:
+TEXT
+  die "apt-get install ${build_packages[*]}"
+}
+
+build_packages=(g++ cmake ninja-build libonnx-dev libprotobuf-dev libcli11-dev libhdf5-dev catch2
+  libbenchmark-dev)
+
+install_dependencies() {
+  if is_debian_12; then
+    install_packages "${build_packages[@]}"
+    [[ -n ${Kokkos_ROOT:-} ]] || build_debian_kokkos openmp -DKokkos_ENABLE_OPENMP=ON
+  elif [[ -z ${Kokkos_ROOT:-} ]] || ! command -v cmake >/dev/null; then
+    explain_requirements
+  fi
+}
+
+configure() {
+  if [[ -n ${Kokkos_ROOT:-} && -z $(find -L "$Kokkos_ROOT" -maxdepth 5 -name KokkosConfig.cmake) ]]; then
+    die "Kokkos_ROOT is $Kokkos_ROOT, which holds no KokkosConfig.cmake"
+  fi
+  # CMake remembers the Kokkos that it found, so a change of Kokkos needs a new cache.
+  local settings="${Kokkos_ROOT:-} ${LACUNA_CMAKE_ARGS:-}" more
+  if [[ -f build/build.ninja && -f build/settings && $(<build/settings) == "$settings" ]]; then
+    return 0
+  fi
+  rm -f build/CMakeCache.txt build/settings
+  read -r -a more <<<"${LACUNA_CMAKE_ARGS:-}"
+  cmake --preset release --log-level=WARNING "${more[@]}" >/dev/null || {
+    is_debian_12 || explain_requirements
+    die "CMake could not configure the build"
+  }
+  echo "$settings" >build/settings
+}
+
+# build TARGET...
+build() {
+  install_dependencies
+  configure
+  cmake --build --preset release --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}" \
+    --target "$@"
+  # Kokkos warns at every start unless this is set.
+  export OMP_PROC_BIND=${OMP_PROC_BIND:-spread} OMP_PLACES=${OMP_PLACES:-threads}
+}
