@@ -146,6 +146,7 @@ void add_layer_benchmarks() {
   }
   add<Usual>("depthwise", {"shell", 64, false, Kernel::automatic, Algorithm::precomputed, true});
   for (const Layer& layer : layers) add_variants<Usual>(layer);
+  add_variants<Usual>({"shell", 129});
   if (!on_cpu) add_variants<double>({"shell", 64});
 }
 

@@ -8,6 +8,7 @@ import itertools
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 
 import torch
@@ -62,9 +63,11 @@ def baseline_ms(rows: int, channels: int, pairs: Pairs) -> float:
 
 
 def lacuna_ms(program: str, channels: int) -> float:
-    flags = [f"--benchmark_filter=^layer/shell/{channels}/f32/", "--benchmark_format=json"]
-    report = subprocess.run([program, *flags], check=True, stdout=subprocess.PIPE).stdout
-    return float(json.loads(report)["benchmarks"][0]["real_time"])
+    with tempfile.NamedTemporaryFile() as report:
+        layer = f"--benchmark_filter=^layer/shell/{channels}/f32/"
+        command = [program, layer, f"--benchmark_out={report.name}"]
+        subprocess.run(command, check=True, capture_output=True)
+        return float(json.load(report)["benchmarks"][0]["real_time"])
 
 
 def main() -> None:

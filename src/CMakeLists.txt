@@ -15,6 +15,7 @@ target_include_directories(lacuna
 
 target_sources(lacuna PRIVATE
   coords/any_coordinates.cpp
+  coords/bricks.cpp
   coords/coordinate_set.cpp
   coords/coordinate_table.cpp
   coords/geometry.cpp

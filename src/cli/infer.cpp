@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 
 namespace lacuna::cli {
 namespace {
@@ -108,6 +109,8 @@ void infer_in(const InferArguments& arguments, detail::Graph graph) {
 
 void infer(const InferArguments& arguments) {
   detail::Graph graph = detail::read_onnx(arguments.onnx, arguments.pointwise);
+  // Kokkos's advice on thread binding would land among the lines that callers parse.
+  setenv("KOKKOS_DISABLE_WARNINGS", "1", 0);
   // Kokkos would otherwise take flags such as --help for itself.
   int count = 0;
   char* none[] = {nullptr};

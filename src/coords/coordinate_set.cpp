@@ -224,6 +224,14 @@ CoordinateLookup CoordinateSet<Device>::lookup(const Exec<Device>& exec) const {
   return {detail::hash_index(exec, *this), nullptr};
 }
 
+template <class Device>
+void CoordinateSet<Device>::clear_cache() const {
+  const detail::Lock lock(state_->mutex);
+  state_->derived.clear();
+  state_->maps.clear();
+  state_->samples.clear();
+}
+
 #define INSTANTIATE(Device)                                                                 \
   template class CoordinateSet<Device>;                                                     \
   template detail::HashIndex detail::hash_index(const Exec<Device>&,                        \

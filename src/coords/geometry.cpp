@@ -79,8 +79,8 @@ Geometry Geometry::strided(Index3 kernel, Index3 stride, Index3 padding, Index3 
   return {kernel, stride, padding, dilation, support};
 }
 
-Geometry Geometry::transposed(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation,
-                              Index3 output_padding) {
+Geometry Geometry::transposed(Index3 kernel, Index3 stride, Index3 padding, Index3 output_padding,
+                              Index3 dilation) {
   require_at_least("output padding", output_padding, 0);
   Geometry geometry(kernel, stride, padding, dilation, Support::reached);
   geometry.output_padding_ = output_padding;
@@ -91,8 +91,7 @@ Geometry Geometry::transposed(Index3 kernel, Index3 stride, Index3 padding, Inde
 Geometry Geometry::inverse() const {
   Geometry swapped = *this;
   swapped.is_transposed_ = !is_transposed_;
-  swapped.output_padding_ = 0;
-  if (support_ == Support::floor) swapped.support_ = Support::reached;
+
   return swapped;
 }
 
@@ -115,8 +114,8 @@ Domain Geometry::output_domain(const Domain& input) const {
 
 bool operator==(const Geometry& a, const Geometry& b) {
   return a.kernel_ == b.kernel_ && a.stride_ == b.stride_ && a.padding_ == b.padding_ &&
-         a.dilation_ == b.dilation_ && a.output_padding_ == b.output_padding_ &&
-         a.support_ == b.support_ && a.is_transposed_ == b.is_transposed_;
+         a.dilation_ == b.dilation_ && a.output_padding() == b.output_padding() &&
+         a.support() == b.support() && a.is_transposed_ == b.is_transposed_;
 }
 
 }  // namespace lacuna

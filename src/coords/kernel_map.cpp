@@ -1,5 +1,6 @@
 #include <lacuna/coords/kernel_map.hpp>
 
+#include "coords/bricks.hpp"
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
@@ -13,8 +14,9 @@ namespace lacuna {
 namespace detail {
 namespace {
 
-/// With fewer rows than this a GPU runs every tile at once, and the fullest one sets the time.
-constexpr std::int32_t least_rows_to_sort = 16384;
+// On a GPU, smaller sets lose more to the extra launches than they gain.
+constexpr std::int32_t least_rows_to_sort = 32768;
+constexpr std::int32_t least_rows_for_bricks = 32768;
 
 bool is_centred(const Geometry& geometry) {
   for (int axis = 0; axis < 3; ++axis) {
@@ -105,11 +107,18 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
     }
   }
   const Neighbors hashed = hashed_neighbors(exec, input, geometry, output);
+  constexpr bool on_host = runs_on_host<Exec<Device>>;
+  const RowCount input_rows = state.row_count();
+  TableMethod method;
+  method.is_mirrored = same_coords(input, output) && is_centred(geometry);
+  // Bricks cost a pass over the input, which a few output rows would not repay.
+  method.uses_bricks =
+      Bricks::suits(hashed.relation) && hashed.rows.bound >= input_rows.bound / 16 &&
+      (on_host ||
+       hashed.rows.bound >= (getenv("BRICK") ? atoi(getenv("BRICK")) : least_rows_for_bricks));
   // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
-  const bool sorts_rows =
-      !runs_on_host<Exec<Device>> && hashed.taps > 1 && hashed.rows.bound >= least_rows_to_sort;
-  auto table = build_table<Device>(exec, hashed, same_coords(input, output) && is_centred(geometry),
-                                   sorts_rows);
+  method.sorts_rows = !on_host && hashed.taps > 1 && hashed.rows.bound >= least_rows_to_sort;
+  auto table = build_table<Device>(exec, hashed, input_rows, method);
   maps.push_back({geometry, Access::state(output), table});
   return table;
 }
@@ -139,12 +148,13 @@ std::int64_t KernelMap<Device>::pairs(const Exec<Device>& exec) const {
 template <class Device>
 Matrix<std::int32_t, Device> KernelMap<Device>::neighbors(const Exec<Device>& exec) const {
   using namespace detail;
+  static_cast<void>(input_.rows(exec));
+  const RowCount rows{output_.rows(exec)};
   const auto list = allocate_matrix<std::int32_t, Device>(exec, "KernelMap::neighbors",
                                                           output_.capacity(), geometry_.taps());
   table_->origin.make_visible_to(exec);
   fill<Device>(exec, {with_ones(list)});
-  list_by_row(exec, table_->neighbors(state_on(exec, output_).row_count(), geometry_.taps()),
-              list.data());
+  list_by_row(exec, table_->neighbors(rows, geometry_.taps()), list.data());
   return list;
 }
 

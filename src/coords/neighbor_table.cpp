@@ -1,8 +1,10 @@
-// Lookups fill a row-major list, which sorting can read a row at a time; a last pass turns that
-// into the tap-major table that the kernels read.
+// A source, Bricks or FoundRows, gives the neighbours of any one row. Rows are sorted by what it
+// says, and then read from it into the tap-major table.
 
 #include "coords/neighbor_table.hpp"
 
+#include "coords/bricks.hpp"
+#include "coords/found_rows.hpp"
 #include "coords/row_order.hpp"
 #include "core/allocate.hpp"
 #include "core/fill.hpp"
@@ -13,67 +15,55 @@ namespace {
 
 constexpr const char* name = "KernelMap";
 
-/// One thread takes a line of taps along the last axis, whose hash slots are adjacent.
 template <class Space>
-void look_up_rows(const Space& exec, Neighbors hashed, bool is_mirrored, std::int32_t* found) {
+void look_up_rows(const Space& exec, Neighbors hashed, bool is_mirrored, FoundRows found) {
+  // A GPU thread takes a few taps at once, and a CPU thread a whole row, one tap after another.
+  constexpr int burst = runs_on_host<Space> ? 1 : 3;
   const int taps = hashed.taps;
-  const int line_taps = hashed.relation.axes[2].taps;
   const int searched_taps = is_mirrored ? taps / 2 : taps;
-  const int lines = larger(ceil_divide(searched_taps, line_taps), 1);
+  const int parts = runs_on_host<Space> ? 1 : larger(ceil_divide(searched_taps, burst), 1);
   for_each_index(
-      exec, "lacuna::KernelMap::look_up", std::int64_t{hashed.rows.bound} * lines,
+      exec, "lacuna::KernelMap::look_up", std::int64_t{hashed.rows.bound} * parts,
       KOKKOS_LAMBDA(std::int64_t i) {
-        const std::int64_t row = i / lines;
+        const auto row = static_cast<std::int32_t>(i / parts);
         if (row >= hashed.rows.get()) return;
-        const auto line = static_cast<int>(i - row * lines);
-        if (is_mirrored && line == 0) found[row * taps + taps / 2] = static_cast<std::int32_t>(row);
-
-        const TapRelation& relation = hashed.relation;
-        const Coordinate output = hashed.output_cells[row];
-        Coordinate input = output;
-        const int across = relation.axes[1].taps;
-        const bool line_exists =
-            relation.input_position(0, output.position[0], line / across, input.position[0]) &&
-            relation.input_position(1, output.position[1], line % across, input.position[1]);
-        const int first_tap = line * line_taps;
-        for (int tap = first_tap; tap < smaller(first_tap + line_taps, searched_taps); ++tap) {
-          const bool exists =
-              line_exists &&
-              relation.input_position(2, output.position[2], tap - first_tap, input.position[2]);
-          const std::int32_t source = exists ? hashed.input_index.find(input) : not_found;
-          found[row * taps + tap] = source;
-          if (is_mirrored && source != not_found) {
-            found[std::int64_t{source} * taps + taps - 1 - tap] = static_cast<std::int32_t>(row);
+        const auto part = static_cast<int>(i - std::int64_t{row} * parts);
+        if (is_mirrored && part == 0) found.at(row, taps / 2) = row;
+        for (int first = part * burst; first < searched_taps; first += parts * burst) {
+          std::int32_t sources[burst];
+          hashed.look_up(row, first, searched_taps - first, sources);
+          LACUNA_UNROLL
+          for (int t = 0; t < burst; ++t) {
+            if (first + t >= searched_taps || (is_mirrored && sources[t] == not_found)) continue;
+            found.at(row, first + t) = sources[t];
+            if (is_mirrored) found.at(sources[t], taps - 1 - first - t) = row;
           }
         }
       });
 }
 
-template <class Space>
-void transpose_rows(const Space& exec, const std::int32_t* found, Neighbors stored,
-                    std::int32_t* table, std::uint32_t* masks) {
+template <class Space, class Source>
+void write_table(const Space& exec, Source source, Neighbors stored, std::int32_t* table,
+                 std::uint32_t* masks) {
   constexpr int group = Neighbors::group;
-  constexpr int burst = 8;  // loads in flight before the first store
   for_each_index(
-      exec, "lacuna::KernelMap::transpose", stored.pitch, KOKKOS_LAMBDA(std::int64_t slot) {
+      exec, "lacuna::KernelMap::write", stored.pitch, KOKKOS_LAMBDA(std::int64_t slot) {
         const std::int32_t rows = stored.rows.get();
         if (slot >= std::int64_t{rows} + Neighbors::overhang) return;
-        const std::int64_t row =
+        const std::int32_t row =
             slot < rows ? stored.output_row(static_cast<std::int32_t>(slot)) : not_found;
         for (int first_tap = 0; first_tap < stored.taps; first_tap += group) {
           const int taps = smaller(+group, stored.taps - first_tap);
+          std::int32_t sources[group];
+          LACUNA_UNROLL
+          for (std::int32_t& none : sources) none = not_found;
+          if (row != not_found) source.read(row, first_tap, taps, sources);
           std::uint32_t mask = 0;
-          for (int first = 0; first < taps; first += burst) {
-            std::int32_t sources[burst];
-            for (int i = 0; i < burst; ++i) {
-              const bool exists = row != not_found && first + i < taps;
-              sources[i] = exists ? found[row * stored.taps + first_tap + first + i] : not_found;
-            }
-            for (int i = 0; i < burst; ++i) {
-              if (first + i < taps)
-                table[(first_tap + first + i) * stored.pitch + slot] = sources[i];
-              if (sources[i] != not_found) mask |= 1U << (first + i);
-            }
+          LACUNA_UNROLL
+          for (int t = 0; t < group; ++t) {
+            if (t >= taps) continue;
+            table[(first_tap + t) * stored.pitch + slot] = sources[t];
+            mask |= (sources[t] != not_found ? 1U : 0U) << t;
           }
           if (mask == 0) continue;
           Kokkos::atomic_fetch_or(masks + first_tap / group * (stored.pitch / group) + slot / group,
@@ -86,34 +76,45 @@ void transpose_rows(const Space& exec, const std::int32_t* found, Neighbors stor
 
 template <class Device>
 std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exec,
-                                                         const Neighbors& hashed, bool is_mirrored,
-                                                         bool sorts_rows) {
+                                                         const Neighbors& hashed,
+                                                         RowCount input_rows, TableMethod method) {
   constexpr int group = Neighbors::group;
   const Region region("lacuna::KernelMap");
   const std::int64_t rows = hashed.rows.bound;
   const std::int64_t taps = hashed.taps;
 
   auto map = std::make_shared<NeighborTable<Device>>();
-  map->pitch = round_up(rows, group) + Neighbors::overhang;
+  // An odd number of groups, or the taps of one slot could all fall in one cache set.
+  map->pitch = (round_up(rows, group) + Neighbors::overhang) | group;
   map->table = allocate_vector<std::int32_t, Device>(exec, name, taps * map->pitch);
   map->masks = allocate_vector<std::uint32_t, Device>(
       exec, name, ceil_divide(taps, group) * (map->pitch / group));
-  const auto found = allocate_vector<std::int32_t, Device>(exec, name, rows * taps);
+  const auto store = [&](const auto& source) {
+    if (method.sorts_rows)
+      map->order = order_by_taps<Device>(exec, source, hashed.rows, hashed.relation);
+    write_table(exec, source, map->neighbors(hashed.rows, hashed.taps), map->table.data(),
+                map->masks.data());
+  };
 
-  fill<Device>(exec, {with_zeros(map->masks), is_mirrored ? with_ones(found) : Fill()});
-  look_up_rows(exec, hashed, is_mirrored, found.data());
-  if (sorts_rows) {
-    map->order = order_by_taps<Device>(exec, found.data(), hashed.rows, hashed.relation);
+  if (method.uses_bricks) {
+    fill<Device>(exec, {with_zeros(map->masks)});
+    store(build_bricks<Device>(exec, hashed, input_rows).bricks);
+  } else {
+    const std::int64_t row_pitch = round_up(taps, FoundRows::quad);
+    const auto list = allocate_vector<std::int32_t, Device>(exec, name, rows * row_pitch);
+    const auto& axes = hashed.relation.axes;
+    const FoundRows found{list.data(), row_pitch, {axes[0].taps, axes[1].taps, axes[2].taps}};
+    fill<Device>(exec, {with_zeros(map->masks), method.is_mirrored ? with_ones(list) : Fill()});
+    look_up_rows(exec, hashed, method.is_mirrored, found);
+    store(found);
   }
-  transpose_rows(exec, found.data(), map->neighbors(hashed.rows, hashed.taps), map->table.data(),
-                 map->masks.data());
   map->origin.record(exec);
   return map;
 }
 
 #define INSTANTIATE(Device)                                                  \
   template std::shared_ptr<const NeighborTable<Device>> build_table<Device>( \
-      const Exec<Device>&, const Neighbors&, bool, bool);
+      const Exec<Device>&, const Neighbors&, RowCount, TableMethod);
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

@@ -40,12 +40,19 @@ template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                            const Geometry& geometry, const CoordinateSet<Device>& output);
 
-/// Stores what `hashed` finds. `is_mirrored` promises that row a reads b at a tap exactly when b
-/// reads a at the opposite tap, which halves the lookups.
+/// Ways to build a table. All give the same neighbours.
+struct TableMethod {
+  /// Promises that row a reads b at a tap exactly when b reads a at the opposite tap.
+  bool is_mirrored = false;
+  bool uses_bricks = false;  ///< needs Bricks::suits()
+  bool sorts_rows = false;
+};
+
+/// Stores what `hashed` would find.
 template <class Device>
 std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exec,
-                                                         const Neighbors& hashed, bool is_mirrored,
-                                                         bool sorts_rows);
+                                                         const Neighbors& hashed,
+                                                         RowCount input_rows, TableMethod method);
 
 /// The table from the input set's cache, built if need be, and safe to read on `exec`.
 template <class Device>

@@ -39,7 +39,51 @@ struct Neighbors {
   [[nodiscard]] LACUNA_INLINE std::int32_t look_up(std::int32_t row, int tap) const {
     const Coordinate output = output_cells[row];
     Coordinate input;
-    return relation.input_cell(output, tap, input) ? input_index.find(input) : not_found;
+    return relation.input_cell(output, relation.split(tap), input) ? input_index.find(input)
+                                                                   : not_found;
+  }
+
+  /// Looks up the first `wanted` taps from `first_tap`, as many as fit in `found`. They probe in
+  /// step, so that a GPU thread waits for all their loads at once.
+  template <int count>
+  LACUNA_INLINE void look_up(std::int32_t row, int first_tap, int wanted,
+                             std::int32_t (&found)[count]) const {
+    const Coordinate output = output_cells[row];
+    Coordinate cells[count];
+    HashIndex::Probe probes[count];
+    bool is_open[count];
+    Index3 tap = relation.split(first_tap);
+    LACUNA_UNROLL
+    for (int i = 0; i < count; ++i, relation.step(tap)) {
+      is_open[i] = relation.input_cell(output, tap, cells[i]) && i < wanted;
+      probes[i] = input_index.first_probe(cells[i]);
+      found[i] = not_found;
+    }
+    for (bool is_any_open = true; is_any_open;) {
+      std::uint32_t entries[count];
+      Coordinate stored[count];
+      bool has_tag[count];
+      LACUNA_UNROLL
+      for (int i = 0; i < count; ++i) {
+        entries[i] = is_open[i] ? input_index.slots[probes[i].slot] : +HashIndex::empty;
+      }
+      LACUNA_UNROLL
+      for (int i = 0; i < count; ++i) {
+        is_open[i] = entries[i] != HashIndex::empty;
+        has_tag[i] = is_open[i] && (entries[i] & ~input_index.row_mask) == probes[i].tag;
+        if (has_tag[i]) stored[i] = input_index.keys[entries[i] & input_index.row_mask];
+      }
+      is_any_open = false;
+      LACUNA_UNROLL
+      for (int i = 0; i < count; ++i) {
+        if (has_tag[i] && stored[i] == cells[i]) {
+          found[i] = static_cast<std::int32_t>(entries[i] & input_index.row_mask);
+          is_open[i] = false;
+        }
+        probes[i].slot = (probes[i].slot + HashIndex::step) & input_index.slot_mask;
+        is_any_open = is_any_open || is_open[i];
+      }
+    }
   }
 
   /// `slot` must be below `rows.get()`.

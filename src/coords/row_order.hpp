@@ -9,10 +9,11 @@
 
 namespace lacuna::detail {
 
-/// A permutation of the active rows that puts rows with similar taps together. `found` is
-/// [row][tap]. Ties may fall differently from run to run, which no result depends on.
-template <class Device>
-Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const std::int32_t* found,
+/// A permutation of the active rows that puts rows with similar taps together. Ties may fall
+/// differently from run to run, which no result depends on.
+/// `Source` is FoundRows or Bricks.
+template <class Device, class Source>
+Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Source& source,
                                            RowCount rows, const TapRelation& relation);
 
 }  // namespace lacuna::detail

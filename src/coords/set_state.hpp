@@ -9,9 +9,11 @@
 #include "core/execution.hpp"
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 namespace lacuna::detail {
@@ -36,6 +38,11 @@ struct SetState {
     std::shared_ptr<const NeighborTable<Device>> table;
   };
 
+  struct Sample {
+    std::shared_ptr<SetState> set;
+    Vector<std::int32_t, Device> rows;  ///< in the whole batch, ascending
+  };
+
   // Fixed once the set is built.
   CoordinateView<Device> coordinates;
   SetOptions options;
@@ -51,7 +58,14 @@ struct SetState {
   Origin hash_origin;
   std::vector<Derived> derived;
   std::vector<Map> maps;
-  std::weak_ptr<void> mirror;  ///< the state of this set's copy on the other device
+  std::map<std::int32_t, Sample> samples;
+  std::tuple<std::weak_ptr<SetState<HostDevice>>, std::weak_ptr<SetState<DefaultDevice>>> mirrors;
+
+  /// This set's copy on a device, if one lives.
+  template <class To>
+  std::weak_ptr<SetState<To>>& mirror() {
+    return std::get < std::is_same_v<To, HostDevice> ? 0 : 1 > (mirrors);
+  }
 
   [[nodiscard]] std::int32_t capacity() const {
     return static_cast<std::int32_t>(coordinates.extent(0));

@@ -41,9 +41,10 @@ std::int32_t resolve(const Exec<Device>& exec, const PendingCheck<Device>& check
     fail(check.operation, "got ", status.needed, " active rows, expected at least 0");
   }
   if (status.needed > status.rows) {
-    throw CapacityExceeded(message(check.operation, status.needed,
-                                   " rows are needed, but the capacity is ", status.rows),
-                           status.needed);
+    throw CapacityExceeded(
+        message(check.operation, status.needed, " rows are needed, but the capacity is ",
+                status.rows, " (from rows of stride ", describe(check.options.stride), ")"),
+        status.needed);
   }
   return status.rows;
 }

@@ -8,19 +8,22 @@ namespace lacuna {
 namespace detail {
 namespace {
 
-template <class To, class From>
-CoordinateSet<To> mirror_set(const Exec<DefaultDevice>& device, const Exec<From>& from_exec,
+template <class To, class From, class Space>
+CoordinateSet<To> mirror_set(const Space& device, const Exec<From>& from_exec,
                              const Exec<To>& to_exec, const CoordinateSet<From>& set) {
   const std::int32_t rows = set.rows(from_exec);
   SetState<From>& state = *Access::state(set);
-  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
-  // Tensors that share a set keep sharing one after each is copied.
-  if (const auto earlier = state.mirror.lock()) {
-    return Access::handle(std::static_pointer_cast<SetState<To>>(earlier));
+  if constexpr (std::is_same_v<To, From>) {
+    if (rows == set.capacity()) return set;
   }
+  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
+  // Tensors that share a set keep sharing one after each is copied, and after a round trip.
+  auto& mirror = state.template mirror<To>();
+  if (const auto earlier = mirror.lock()) return Access::handle(earlier);
   const auto copy =
       trusted_set<To>(to_exec, transfer_rows<To>(device, state.coordinates, rows), state.options);
-  state.mirror = Access::state(copy);
+  mirror = Access::state(copy);
+  if (rows == set.capacity()) Access::state(copy)->template mirror<From>() = Access::state(set);
   return copy;
 }
 
@@ -29,21 +32,12 @@ CoordinateSet<To> mirror_set(const Exec<DefaultDevice>& device, const Exec<From>
 
 template <class Device>
 CoordinateSet<HostDevice> to_host(const Exec<Device>& exec, const CoordinateSet<Device>& coords) {
-  if constexpr (std::is_same_v<Device, HostDevice>) {
-    static_cast<void>(coords.rows(exec));
-    return coords;
-  } else {
-    return detail::mirror_set<HostDevice>(exec, exec, Exec<HostDevice>(), coords);
-  }
+  return detail::mirror_set<HostDevice>(exec, exec, Exec<HostDevice>(), coords);
 }
 
 CoordinateSet<DefaultDevice> to_device(const Exec<DefaultDevice>& exec,
                                        const CoordinateSet<HostDevice>& coords) {
-#if LACUNA_HAS_GPU
   return detail::mirror_set<DefaultDevice>(exec, Exec<HostDevice>(), exec, coords);
-#else
-  return to_host(exec, coords);
-#endif
 }
 
 #define INSTANTIATE(Device) \

@@ -39,8 +39,11 @@ View allocate(const typename View::execution_space& exec, const char* purpose, s
   const auto create = [&](std::size_t block_rows) {
     const auto properties =
         Kokkos::view_alloc(exec, Kokkos::WithoutInitializing, std::string("lacuna::pool"));
-    return std::make_unique<ViewBlock<View>>(
-        View(properties, block_rows, static_cast<std::size_t>(inner)...));
+    const View view(properties, block_rows, static_cast<std::size_t>(inner)...);
+    if (std::is_same_v<typename View::memory_space, Kokkos::HostSpace>) {
+      prefer_huge_pages(view.data(), view.size() * sizeof(typename View::value_type));
+    }
+    return std::make_unique<ViewBlock<View>>(view);
   };
   const auto claim = [&](Pool::Block& block) {
     result = Kokkos::subview(static_cast<ViewBlock<View>&>(block).view(),

@@ -4,6 +4,13 @@
 
 #include <cstdint>
 
+/// Arrays stay in a GPU's registers only if every loop over them is unrolled.
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define LACUNA_UNROLL _Pragma("unroll")
+#else
+#define LACUNA_UNROLL
+#endif
+
 namespace lacuna::detail {
 
 template <class T>

@@ -4,7 +4,12 @@
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 #include <algorithm>
+#include <cstdlib>
 #include <vector>
 
 namespace lacuna {
@@ -16,8 +21,15 @@ constexpr double absurd_bytes = 0x1p56;
 /// Idle blocks may always hold this much, and otherwise twice the most that was ever in use.
 constexpr std::size_t free_allowance = std::size_t{256} << 20;
 
+/// Spare rows hide overruns from memory checkers, so this setting gives every block its exact size.
+bool wants_exact_sizes() {
+  static const bool is_set = std::getenv("LACUNA_EXACT_ALLOCATIONS") != nullptr;
+  return is_set;
+}
+
 /// Rounds up by at most an eighth, so that sizes which drift from call to call share blocks.
 std::size_t size_class(std::size_t rows) {
+  if (wants_exact_sizes()) return rows;
   std::size_t step = 1;
   while (step * 16 <= rows) step *= 2;
   return round_up(rows, step);
@@ -33,6 +45,16 @@ void clear_backend_error() {
 }
 
 }  // namespace
+
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  // Only advice: where it is refused, ordinary pages do.
+  if (std::align(huge_page, huge_page, data, bytes) != nullptr) {
+    madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+#endif
+}
 
 void Pool::acquire(const Request& request) {
   const std::size_t rows = std::max<std::int64_t>(request.rows, 1);
@@ -56,7 +78,7 @@ void Pool::acquire(const Request& request) {
 }
 
 Pool::Entries::iterator Pool::find_idle(const Shape& shape, std::size_t rows) {
-  const auto last = entries_.upper_bound({shape, 2 * rows});
+  const auto last = entries_.upper_bound({shape, wants_exact_sizes() ? rows : 2 * rows});
   const auto found = std::find_if(entries_.lower_bound({shape, rows}), last,
                                   [](const auto& entry) { return entry.second.block->is_idle(); });
   return found == last ? entries_.end() : found;
@@ -65,7 +87,7 @@ Pool::Entries::iterator Pool::find_idle(const Shape& shape, std::size_t rows) {
 Pool::Entries::iterator Pool::create(const Request& request, std::size_t rows,
                                      std::size_t row_bytes) {
   const std::size_t live_bytes = measure().live_bytes;
-  shrink_cache_to(std::max(free_allowance, 2 * peak_live_bytes_));
+  shrink_cache_to(wants_exact_sizes() ? 0 : std::max(free_allowance, 2 * peak_live_bytes_));
 
   Entry entry{};
   std::size_t block_rows = size_class(rows);

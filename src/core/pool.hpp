@@ -69,4 +69,7 @@ class Pool {
 template <class Device>
 Pool& pool();
 
+/// For host memory. Gathers and hash probes land on a new page almost every time.
+void prefer_huge_pages(void* data, std::size_t bytes);
+
 }  // namespace lacuna::detail

@@ -63,10 +63,8 @@ struct ConvProblem {
 struct Tile {
   int rows = 0;
   int channels = 0;
-
-  friend bool operator==(const Tile& a, const Tile& b) {
-    return a.rows == b.rows && a.channels == b.channels;
-  }
+  /// A team works through many such tiles, and needs a stored table.
+  bool is_persistent = false;
 };
 
 }  // namespace lacuna::detail

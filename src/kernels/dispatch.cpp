@@ -83,7 +83,8 @@ void launch(const Kokkos::Cuda& exec, const TensorCoreKernel& kernel, const Conv
   const Region region("lacuna::convolve::tensor_cores");
   cudaError_t status = cudaSetDevice(exec.cuda_device());
   if (status == cudaSuccess) {
-    status = static_cast<cudaError_t>(kernel.launch(problem, exec.cuda_stream()));
+    status =
+        static_cast<cudaError_t>(kernel.launch(problem, processor_count(exec), exec.cuda_stream()));
   }
   if (status != cudaSuccess) {
     fail<Error>("convolve", "a kernel failed to launch: ", cudaGetErrorString(status));
@@ -95,9 +96,10 @@ template <class Device>
 Tile run_tiled(const Exec<Device>& exec, ConvProblem problem, const KernelPlan& plan) {
   const auto padded_copies = pad_channels<Device>(exec, problem);
   const std::vector<Tile> tiles = tiles_of(plan.kernel, problem.scalar);
+  const bool is_forced = plan.tile && can_use(tiles.at(*plan.tile), problem);
   const std::size_t index =
-      plan.tile ? *plan.tile : choose_tile(tiles, problem, processor_count(exec));
-  const Tile tile = tiles.at(index);
+      is_forced ? *plan.tile : choose_tile(tiles, problem, processor_count(exec));
+  const Tile tile = tiles[index];
   if (plan.kernel == Kernel::portable) {
     run_portable<Device>(exec, problem, tile);
   } else {

@@ -14,7 +14,8 @@ namespace lacuna::detail {
 struct KernelPlan {
   Kernel kernel = Kernel::automatic;
   bool is_depthwise = false;
-  /// An index into tiles_of(). Tests and benchmarks set it; otherwise it follows from the shape.
+  /// An index into tiles_of(). Tests and benchmarks set it; otherwise, or if that tile cannot
+  /// run the algorithm, it follows from the shape.
   std::optional<std::size_t> tile;
 };
 

@@ -4,12 +4,6 @@
 
 #include <cmath>
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-#define LACUNA_UNROLL _Pragma("unroll")
-#else
-#define LACUNA_UNROLL
-#endif
-
 namespace lacuna::detail {
 
 LACUNA_INLINE double sigmoid(double x) { return 1 / (1 + ::exp(-x)); }

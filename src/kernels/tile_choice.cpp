@@ -6,15 +6,18 @@ namespace lacuna::detail {
 
 std::size_t choose_tile(const std::vector<Tile>& tiles, const ConvProblem& problem,
                         int processors) {
-  // A tile pays to load its rows and its filters and to multiply them, and the busiest processor
-  // sets the time.
+  // Loading a tile's rows and filters takes most of its time, and hides part of the multiplying;
+  // more of it in a persistent tile. The busiest processor sets the time.
   const auto cost = [&](const Tile& tile) {
     const std::int64_t count = std::int64_t{ceil_divide(problem.neighbors.rows.bound, tile.rows)} *
                                ceil_divide(problem.out_channels, tile.channels) * problem.groups;
-    return ceil_divide(count, processors) *
-           (tile.rows + tile.channels + tile.rows * tile.channels / 128);
+    const int loading = tile.rows + tile.channels;
+    const int multiplying = tile.rows * tile.channels / 128;
+    return ceil_divide(count, processors) * (loading + multiplying / (tile.is_persistent ? 4 : 2));
   };
-  const auto is_cheaper = [&](const Tile& a, const Tile& b) { return cost(a) < cost(b); };
+  const auto is_cheaper = [&](const Tile& a, const Tile& b) {
+    return can_use(a, problem) && (!can_use(b, problem) || cost(a) < cost(b));
+  };
   return std::min_element(tiles.begin(), tiles.end(), is_cheaper) - tiles.begin();
 }
 

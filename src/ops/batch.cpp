@@ -29,16 +29,16 @@ void gather_rows(const Space& exec, const T* source, const std::int32_t* list, s
 }
 
 template <class Device>
-struct Selection {
-  CoordinateSet<Device> coords;
-  Vector<std::int32_t, Device> rows;  ///< in the whole batch, ascending
-};
+using Selection = typename SetState<Device>::Sample;
 
 template <class Device>
 Selection<Device> select_sample(const Exec<Device>& exec, const CoordinateSet<Device>& set,
                                 std::int32_t batch) {
   const std::int32_t rows = set.rows(exec);
-  const SetState<Device>& state = state_on(exec, set);
+  SetState<Device>& state = state_on(exec, set);
+  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
+  if (state.samples.count(batch) != 0) return state.samples[batch];
+
   const Coordinate* const cells = state.rows();
   const auto places = allocate_vector<std::int32_t, Device>(exec, "sample", rows + 1);
   exclusive_sum(
@@ -57,7 +57,8 @@ Selection<Device> select_sample(const Exec<Device>& exec, const CoordinateSet<De
       });
   SetOptions options = state.options;
   options.batch_size = 1;
-  return {trusted_set<Device>(exec, coordinates, options), list};
+  return state.samples[batch] = {Access::state(trusted_set<Device>(exec, coordinates, options)),
+                                 list};
 }
 
 template <class T, class Device>
@@ -120,18 +121,19 @@ SparseTensor<T, Device> sample(const Exec<Device>& exec, const SparseTensor<T, D
          ")");
   }
   const Selection<Device> selection = select_sample(exec, x.coords(), batch);
-  const std::int32_t count = selection.coords.capacity();
+  const CoordinateSet<Device> coords = Access::handle(selection.set);
+  const std::int32_t count = coords.rows(exec);
   if (count > 0) {
     const std::int32_t first = read_back(exec, selection.rows.data());
     if (read_back(exec, selection.rows.data() + count - 1) == first + count - 1) {
-      return {selection.coords,
+      return {coords,
               Kokkos::subview(x.features(), std::make_pair(first, first + count), Kokkos::ALL)};
     }
   }
   const auto features = allocate_matrix<T, Device>(exec, "sample", count, x.channels());
   gather_rows(exec, x.features().data(), selection.rows.data(), count, x.channels(),
               features.data());
-  return {selection.coords, features};
+  return {coords, features};
 }
 
 #define INSTANTIATE(T, Device)                                                                 \

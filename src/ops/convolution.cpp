@@ -16,8 +16,9 @@ namespace {
 constexpr const char* name = "convolve";
 
 template <class T, class Device>
-void check_parameters(const SparseTensor<T, Device>& x, const Weights<const T, Device>& weights,
-                      const Geometry& geometry, const ConvOptions<T, Device>& options) {
+void check_parameters(const SparseTensor<T, Device>& x,
+                      const RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
+                      const ConvOptions<T, Device>& options) {
   const auto extent = [&](int axis) { return static_cast<std::int64_t>(weights.extent(axis)); };
   const Index3 kernel = geometry.kernel();
   if (extent(1) != kernel[0] || extent(2) != kernel[1] || extent(3) != kernel[2]) {
@@ -52,7 +53,8 @@ bool overlap(const A& a, const B& b) {
 }
 
 template <class T, class Device>
-void check_output(const SparseTensor<T, Device>& x, const Weights<const T, Device>& weights,
+void check_output(const SparseTensor<T, Device>& x,
+                  const RowMajor<Weights<const T, Device>>& weights,
                   const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options) {
   if (y.channels() != weights.extent_int(0)) {
     fail(name, "got an output of ", y.channels(), " channels, expected ", weights.extent(0));
@@ -78,9 +80,9 @@ void check_output(const SparseTensor<T, Device>& x, const Weights<const T, Devic
 
 template <class T, class Device>
 void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                        const NonDeduced<Weights<const T, Device>>& weights,
-                        const Geometry& geometry, const SparseTensor<T, Device>& y,
-                        const ConvOptions<T, Device>& options, std::optional<std::size_t> tile) {
+                        const RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
+                        const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options,
+                        std::optional<std::size_t> tile) {
   check_parameters(x, weights, geometry, options);
   check_output(x, weights, y, options);
   check_target(name, x.coords(), geometry, y.coords());
@@ -119,7 +121,7 @@ void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>&
 
 template <class T, class Device>
 void convolve_into(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                   const detail::NonDeduced<Weights<const T, Device>>& weights,
+                   const detail::RowMajor<Weights<const T, Device>>& weights,
                    const Geometry& geometry, const SparseTensor<T, Device>& y,
                    const ConvOptions<T, Device>& options) {
   detail::convolve_with_tile(exec, x, weights, geometry, y, options, std::nullopt);
@@ -127,7 +129,7 @@ void convolve_into(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
 
 template <class T, class Device>
 SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const detail::RowMajor<Weights<const T, Device>>& weights,
                                  const Geometry& geometry, const CoordinateSet<Device>& target,
                                  const ConvOptions<T, Device>& options) {
   detail::check_parameters(x, weights, geometry, options);
@@ -140,15 +142,15 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
 
 template <class T, class Device>
 SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const detail::RowMajor<Weights<const T, Device>>& weights,
                                  const Geometry& geometry, const ConvOptions<T, Device>& options) {
   detail::check_parameters(x, weights, geometry, options);
   return convolve(exec, x, weights, geometry, output_coords(exec, x.coords(), geometry), options);
 }
 
-#define LEADING_PARAMETERS(T, Device)                                                   \
-  const Exec<Device>&, const SparseTensor<T, Device>&, const Weights<const T, Device>&, \
-      const Geometry&
+#define LEADING_PARAMETERS(T, Device)                  \
+  const Exec<Device>&, const SparseTensor<T, Device>&, \
+      const detail::RowMajor<Weights<const T, Device>>&, const Geometry&
 #define INSTANTIATE(T, Device)                                                                     \
   template void detail::convolve_with_tile<T, Device>(                                             \
       LEADING_PARAMETERS(T, Device), const SparseTensor<T, Device>&,                               \

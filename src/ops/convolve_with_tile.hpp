@@ -11,8 +11,8 @@ namespace lacuna::detail {
 /// compiled kernel at any size.
 template <class T, class Device>
 void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                        const NonDeduced<Weights<const T, Device>>& weights,
-                        const Geometry& geometry, const SparseTensor<T, Device>& y,
-                        const ConvOptions<T, Device>& options, std::optional<std::size_t> tile);
+                        const RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
+                        const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options,
+                        std::optional<std::size_t> tile);
 
 }  // namespace lacuna::detail

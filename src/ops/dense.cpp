@@ -43,8 +43,7 @@ struct DenseGrid {
 
 template <class T, class Device>
 SparseTensor<T, Device> sparsify(const Exec<Device>& exec,
-                                 const NonDeduced<Dense<const T, Device>>& dense,
-                                 Channels channels) {
+                                 const RowMajor<Dense<const T, Device>>& dense, Channels channels) {
   constexpr const char* name = "from_dense";
   for (int axis = 0; axis < 5; ++axis) {
     if (dense.extent(axis) < 1 || !fits_int32(static_cast<std::int64_t>(dense.extent(axis)))) {
@@ -127,7 +126,7 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
   template Dense<T, Device> to_dense(const Exec<Device>&, const SparseTensor<T, Device>&, \
                                      Channels);                                           \
   template SparseTensor<T, Device> detail::sparsify<T, Device>(                           \
-      const Exec<Device>&, const Dense<const T, Device>&, Channels);
+      const Exec<Device>&, const detail::RowMajor<Dense<const T, Device>>&, Channels);
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

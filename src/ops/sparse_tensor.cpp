@@ -37,8 +37,8 @@ SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
 
 template <class T, class Device>
 SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
-                                      const Matrix<T, Device>& features)
-    : coords_(coords), features_(features) {
+                                      const detail::RowMajor<Matrix<T, Device>>& features)
+    : coords_(coords), features_(static_cast<const Matrix<T, Device>&>(features)) {
   detail::check_features(features.extent(0), features.extent(1), coords.capacity());
   if (features.extent(0) > 1 && features.stride(0) != features.extent(1)) {
     detail::fail("SparseTensor", "got features whose rows are ", features.stride(0),
@@ -47,15 +47,22 @@ SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
 }
 
 template <class T, class Device>
+SparseTensor<T, Device> SparseTensor<T, Device>::with_coords(
+    const Exec<Device>& exec, const CoordinateSet<Device>& coords) const {
+  if (coords.rows(exec) != rows(exec)) {
+    detail::fail("with_coords", "got a set of ", coords.rows(exec), " active rows, expected ",
+                 rows(exec));
+  }
+  return {coords, features_};
+}
+
+template <class T, class Device>
 SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());
-  Matrix<T, HostDevice> features;
   if constexpr (std::is_same_v<Device, HostDevice>) {
-    features = x.features();
-  } else {
-    features = detail::transfer_rows<HostDevice>(exec, x.features(), coords.capacity());
+    if (same_coords(coords, x.coords())) return x;
   }
-  return {coords, features};
+  return {coords, detail::transfer_rows<HostDevice>(exec, x.features(), coords.capacity())};
 }
 
 template <class T>

@@ -1,8 +1,8 @@
 #include "coords/neighbor_table.hpp"
 #include "io/voxel_files.hpp"
 #include "support/catch.hpp"
+#include "support/conv_case.hpp"
 #include "support/files.hpp"
-#include "support/tensors.hpp"
 
 #include <bitset>
 #include <numeric>
@@ -40,6 +40,23 @@ std::size_t taps_in_masks(const detail::NeighborTable<DefaultDevice>& map) {
   std::size_t taps = 0;
   for (const auto mask : download<std::uint32_t>(map.masks)) taps += std::bitset<32>(mask).count();
   return taps;
+}
+
+/// `plain` must not be sorted.
+std::int64_t count_differences(const detail::NeighborTable<DefaultDevice>& map,
+                               const detail::NeighborTable<DefaultDevice>& plain,
+                               const detail::Neighbors& shape) {
+  const auto order = download<std::int32_t>(map.order);
+  const auto by_slot = download<std::int32_t>(map.table);
+  const auto by_row = download<std::int32_t>(plain.table);
+  std::int64_t differences = 0;
+  for (int tap = 0; tap < shape.taps; ++tap) {
+    for (int slot = 0; slot < shape.rows.bound; ++slot) {
+      const int row = order.empty() ? slot : order[slot];
+      differences += by_slot[tap * map.pitch + slot] != by_row.at(tap * plain.pitch + row) ? 1 : 0;
+    }
+  }
+  return differences;
 }
 
 }  // namespace
@@ -109,13 +126,22 @@ TEST_CASE("coordinates never wrap at the limits of int32") {
               output_coords(Instance(), make_set({}, {{}, 1, 1 << 30}), Geometry::strided(2, 2)));
 }
 
+TEST_CASE("inverting a geometry twice gives it back") {
+  for (const Geometry& geometry :
+       {Geometry::strided(3, 2, 1, 1, Support::floor), Geometry::transposed(3, 2, 1, 1)}) {
+    CHECK(geometry.inverse() != geometry);
+    CHECK(geometry.inverse().inverse() == geometry);
+  }
+  CHECK(Geometry::transposed(3, 2, 1, 1).inverse() == Geometry::strided(3, 2, 1));
+}
+
 TEST_CASE("bad geometries name the axis") {
   CHECK_FAILS(InvalidArgument, "stride 0 on axis 1", Geometry::strided(3, {1, 0, 1}));
   CHECK_FAILS(InvalidArgument, "kernel size 0 on axis 2", Geometry::submanifold({1, 1, 0}));
   CHECK_FAILS(InvalidArgument, "dilation -1", Geometry::submanifold(3, -1));
   CHECK_FAILS(InvalidArgument, "overflows int32", Geometry::submanifold(3, INT32_MAX));
   CHECK_FAILS(InvalidArgument, "padding -1", Geometry::strided(3, 1, -1));
-  CHECK_FAILS(InvalidArgument, "output padding -1", Geometry::transposed(3, 1, 0, 1, -1));
+  CHECK_FAILS(InvalidArgument, "output padding -1", Geometry::transposed(3, 1, 0, -1));
   CHECK_FAILS(InvalidArgument, "at most 32768 taps", Geometry::submanifold(INT32_MAX));
   CHECK_FAILS(InvalidArgument, "use Geometry::submanifold",
               Geometry::strided(3, 1, 1, 1, Support::submanifold));
@@ -137,30 +163,48 @@ TEST_CASE("a target must match the input's batch size and periods") {
   CHECK_FAILS(InvalidArgument, "axis 2", onto({Domain::periodic({4, 4, 8})}));
 }
 
-TEST_CASE("sorting rows keeps the map and lets tiles skip taps") {
+TEST_CASE("every way to build a table gives what plain lookups find") {
   const Instance exec;
-  const auto [rows, extent, kernel] =
-      GENERATE(std::array{3000, 30, 4}, std::array{3000, 20, 2}, std::array{270'000, 140, 3});
-  const auto set = random_tensor<float>(exec, rows, 1, {Domain::bounded(extent)}, 1).coords();
+  const auto [rows, extent, kernel] = GENERATE(std::array{3000, 30, 4}, std::array{3000, 20, 2},
+                                               std::array{3000, 20, 3}, std::array{70'000, 90, 3});
+  const auto set =
+      random_tensor<float>(exec, rows / 2, 1, {Domain::bounded(extent), 2}, 1).coords();
   const auto hashed = detail::hashed_neighbors(exec, set, Geometry::submanifold(kernel), set);
-  const auto plain = detail::build_table<DefaultDevice>(exec, hashed, false, false);
-  const auto sorted = detail::build_table<DefaultDevice>(exec, hashed, kernel % 2 == 1, true);
+  const auto build = [&, is_cube = kernel == 3](bool mirrors, bool bricks, bool sorts) {
+    return detail::build_table<DefaultDevice>(exec, hashed, hashed.rows,
+                                              {is_cube && mirrors, is_cube && bricks, sorts});
+  };
+  const auto plain = build(false, false, false);
+  for (const bool bricks : {false, true}) {
+    const auto sorted = build(true, bricks, true);
+    CHECK(count_differences(*sorted, *plain, hashed) == 0);
+    CHECK(taps_in_masks(*sorted) < taps_in_masks(*plain));
+    auto order = download<std::int32_t>(sorted->order);
+    std::sort(order.begin(), order.end());
+    CHECK(std::adjacent_find(order.begin(), order.end()) == order.end());
+  }
+}
 
-  auto order = download<std::int32_t>(sorted->order);
-  const auto by_row = download<std::int32_t>(plain->table);
-  const auto by_slot = download<std::int32_t>(sorted->table);
-  std::int64_t wrong = 0;
-  for (int tap = 0; tap < hashed.taps; ++tap) {
-    for (int slot = 0; slot < rows; ++slot) {
-      wrong += by_slot[tap * sorted->pitch + slot] != by_row.at(tap * plain->pitch + order[slot])
-                   ? 1
-                   : 0;
+TEST_CASE("bricks are right for strides and for negative and extreme coordinates") {
+  const Instance exec;
+  std::mt19937 random(1);
+  Cells cells;
+  for (const std::int32_t low : {INT32_MIN, -5, INT32_MAX - 8}) {
+    const Cells cluster = random_cells(random, 600, 2, {low, -5, low}, 9);
+    cells.insert(cells.end(), cluster.begin(), cluster.end());
+  }
+  const auto set = make_set(cells, {{}, 2});
+  for (const Geometry& geometry :
+       {Geometry::submanifold(3), Geometry::strided(3, {2, 1, 3}, {0, 2, 1}, 1, Support::floor)}) {
+    for (const auto& target : {set, output_coords(exec, set, geometry)}) {
+      const auto hashed = detail::hashed_neighbors(exec, set, geometry, target);
+      const auto build = [&](bool bricks) {
+        return detail::build_table<DefaultDevice>(exec, hashed, {set.capacity()},
+                                                  {false, bricks, false});
+      };
+      CHECK(count_differences(*build(true), *build(false), hashed) == 0);
     }
   }
-  CHECK(wrong == 0);
-  std::sort(order.begin(), order.end());
-  CHECK(std::adjacent_find(order.begin(), order.end()) == order.end());
-  CHECK(taps_in_masks(*sorted) < taps_in_masks(*plain));
 }
 
 }  // namespace lacuna::test

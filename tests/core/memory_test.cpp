@@ -27,11 +27,22 @@ TEST_CASE("maps and derived sets are freed with their set") {
   CHECK(memory_usage().cached_bytes == 0);
 }
 
+TEST_CASE("clearing a set's cache frees what descends from it") {
+  const auto x = random_tensor<float>(Instance(), 500, 1, box, 1);
+  static_cast<void>(x.coords().lookup(Instance()));
+  const std::size_t before = memory_usage().live_bytes;
+  const Geometry down = Geometry::strided(2, 2);
+  convolve(Instance(), convolve(Instance(), x, unit_weights(2), down), unit_weights(2), down);
+  CHECK(memory_usage().live_bytes > before);
+  x.coords().clear_cache();
+  CHECK(memory_usage().live_bytes == before);
+}
+
 TEST_CASE("memory stays flat over frames of changing size") {
   release_cached_memory();
   const auto run_frames = [](int first) {
     for (int frame = first; frame < first + 60; ++frame)
-      down_and_up(500 + frame * 37 % 1000, frame);
+      down_and_up(500 + frame % 60 * 37 % 1000, frame);
   };
   run_frames(0);
   const std::size_t warm = held_bytes();

@@ -45,6 +45,18 @@ TEMPLATE_TEST_CASE("every 16-bit value decodes and rounds to nearest even", "", 
   CHECK(std::isnan(static_cast<float>(T(detail::bit_cast<float>(0x7f800001)))));
 }
 
+TEST_CASE("the 16-bit types have limits and compound assignment") {
+  using Half = std::numeric_limits<half>;
+  CHECK(Values{Half::lowest(), Half::max(), Half::min(), Half::epsilon(), Half::infinity()} ==
+        Values{-65504, 65504, 0x1p-14, 0x1p-10, HUGE_VAL});
+  using Brain = std::numeric_limits<bfloat16>;
+  CHECK(Values{Brain::lowest(), Brain::min(), Brain::epsilon()} ==
+        Values{-0x1.fep127, 0x1p-126, 0x1p-7});
+  half value = 3;
+  (((value += 5) -= 2) *= 3) /= 4;
+  CHECK(value == 4.5F);
+}
+
 TEMPLATE_TEST_CASE("the device converts as the host does", "", half, bfloat16) {
   const auto wide = random_tensor<double>(Instance(), 301, 7, {Domain::bounded(9)}, 3);
   Values expected = values_of(wide);

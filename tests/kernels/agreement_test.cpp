@@ -49,7 +49,7 @@ FOR_EACH_SCALAR("wide groups and depthwise layers are right") {
 }
 
 TEST_CASE("a set large enough for its rows to be sorted is right") {
-  ConvCase test = submanifold_case(17000, 16, 16);
+  ConvCase test = submanifold_case(33000, 16, 16);
   test.has_residual = true;
   check_every_kernel<half>(test);
   test.layer.groups = 16;

@@ -95,7 +95,7 @@ TEST_CASE("a row's bits do not depend on the row order") {
 
 TEST_CASE("counts that stay on the device give the same result") {
   const Instance exec;
-  const auto [rows, capacity] = GENERATE(std::pair{300, 1000}, std::pair{200, 20'000});
+  const auto [rows, capacity] = GENERATE(std::pair{300, 1000}, std::pair{200, 40'000});
   const auto x = random_tensor<half>(exec, rows, 5, {Domain::bounded(12)}, 1);
   const auto first = random_weights(16, 5);
   const auto second = random_weights(16, 16);
@@ -113,7 +113,8 @@ TEST_CASE("counts that stay on the device give the same result") {
     const auto padded = run(in_larger_buffers(x, capacity), capacity);
     CHECK(padded.capacity() == capacity);
     CHECK(cells_of(padded.coords()) == cells_of(exact.coords()));
-    CHECK(values_of(padded) == values_of(exact));
+    CHECK(download(to_host(exec, padded).features()) == values_of(exact));
+    CHECK(values_of(to_device(exec, to_host(exec, padded))) == values_of(exact));
   }
 }
 
@@ -141,6 +142,10 @@ TEST_CASE("outgrowing a capacity is an error that says what is needed") {
               convolve(exec, cramped, unit_weights(3), down));
   CHECK_FAILS(CapacityExceeded, "the capacity is 10",
               convolve(exec, cramped, unit_weights(3), down.inverse(), x.coords()));
+  CHECK_FAILS(CapacityExceeded, "the capacity is 10",
+              cramped.with_coords(exec, make_set(on_x({0, 1, 2, 3, 4, 5, 6, 7, 8, 9}))));
+  CHECK_FAILS(CapacityExceeded, "the capacity is 10",
+              KernelMap(exec, cramped.coords(), same).neighbors(exec));
   CHECK_FAILS(InvalidArgument, "capacity -1", within(-1));
 
   std::int64_t needed = 0;

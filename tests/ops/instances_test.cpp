@@ -14,7 +14,8 @@ namespace tools = Kokkos::Tools::Experimental;
 struct Events {
   std::set<std::string> labels;
   std::set<std::uint32_t> instances;
-  int waits = 0;
+  int waits = 0;  ///< copies and reductions to the host
+  int fences = 0;
 };
 Events events;
 
@@ -27,7 +28,13 @@ Events observe(const Action& action) {
   };
   tools::set_begin_parallel_for_callback(launch);
   tools::set_begin_parallel_scan_callback(launch);
-  tools::set_begin_parallel_reduce_callback(launch);
+  tools::set_begin_parallel_reduce_callback(
+      [](const char* label, std::uint32_t instance, std::uint64_t* /*id*/) {
+        events.labels.insert(label);
+        events.instances.insert(instance);
+        ++events.waits;
+      });
+  tools::set_begin_fence_callback([](auto... /*fence*/) { ++events.fences; });
   tools::set_push_region_callback([](const char* label) { events.labels.insert(label); });
   tools::set_begin_deep_copy_callback([](auto... /*copy*/) { ++events.waits; });
   action();
@@ -81,7 +88,10 @@ TEST_CASE("with capacities nothing is read back until the end") {
                    output_coords(exec, x.coords(), down, room));
     }
   };
-  CHECK(observe([&] { network(true); }).waits == 0);
+  network(true);  // fills the pool
+  const Events deferred = observe([&] { network(true); });
+  CHECK(deferred.waits == 0);
+  if (!on_cpu && std::getenv("LACUNA_EXACT_ALLOCATIONS") == nullptr) CHECK(deferred.fences == 0);
   CHECK(observe([&] { network(false); }).waits == 4);
 }
 

@@ -4,6 +4,8 @@
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
 
+#include <unistd.h>
+
 namespace lacuna::test {
 namespace {
 
@@ -103,6 +105,10 @@ TEST_CASE("output cells do not depend on the extent") {
 }
 
 TEST_CASE("features may pass 2 GiB and 2^31 values", "[large]") {
+  if (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < std::int64_t{12} << 30) {
+    std::puts("SKIPPED: this needs a machine with 12 GiB of memory");
+    return;
+  }
   for (const int rows : {7'342'720, 11'200'000}) {
     const auto x = ones_on<half>(isolated_voxels(rows), 192);
     // A wrapped offset would land on an earlier row, so the last differs from all of them.

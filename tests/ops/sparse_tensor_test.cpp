@@ -17,7 +17,9 @@ TEST_CASE("a tensor shares row-major Views and copies others") {
   const Kokkos::View<float**, Kokkos::LayoutLeft> by_column(values.data(), 2, 3);
   CHECK(values_of(make_sparse_tensor(Instance(), cells, by_column)) == Values{1, 3, 5, 2, 4, 6});
   const auto two_columns = Kokkos::subview(values, Kokkos::ALL, std::make_pair(1, 3));
-  CHECK(values_of(make_sparse_tensor(Instance(), cells, two_columns)) == Values{2, 3, 5, 6});
+  const auto on_same_set = make_sparse_tensor(Instance(), x.coords(), two_columns);
+  CHECK(values_of(on_same_set) == Values{2, 3, 5, 6});
+  CHECK(same_coords(on_same_set, x));
 }
 
 TEST_CASE("features and coordinates are replaced if their rows agree") {
@@ -25,13 +27,13 @@ TEST_CASE("features and coordinates are replaced if their rows agree") {
   const auto wider = x.with_features(Matrix<float>("wider", 2, 5));
   CHECK(same_coords(wider, x));
   CHECK(wider.channels() == 5);
-  const auto moved = x.with_coords(make_set(on_x({8, 9})));
+  const auto moved = x.with_coords(Instance(), make_set(on_x({8, 9})));
   CHECK_FALSE(same_coords(moved, x));
   CHECK(moved.features().data() == x.features().data());
   CHECK_FAILS(InvalidArgument, "got 3 rows of features, expected 2",
               x.with_features(Matrix<float>("f", 3, 1)));
-  CHECK_FAILS(InvalidArgument, "got 2 rows of features, expected 1",
-              x.with_coords(make_set(on_x({0}))));
+  CHECK_FAILS(InvalidArgument, "1 active rows, expected 2",
+              x.with_coords(Instance(), make_set(on_x({0}))));
   CHECK_FAILS(InvalidArgument, "got 0 channels", x.with_features(Matrix<float>("f", 2, 0)));
 }
 
@@ -43,10 +45,11 @@ TEST_CASE("copies to the host and back keep rows and shared identity") {
   CHECK(same_coords(host, to_host(exec, convert<float>(exec, x))));
   const auto back = to_device(exec, host);
   CHECK(values_of(back) == values_of(x));
-  CHECK(cells_of(back.coords()) == cells_of(x.coords()));
-  CHECK(back.coords().domain() == Domain::periodic(5));
-  CHECK(back.coords().batch_size() == 2);
-  CHECK(back.coords().stride() == 4);
+  CHECK(same_coords(back, x));
+  CHECK(download(host.coords().coordinates()) == download(x.coords().coordinates()));
+  CHECK(host.coords().domain() == Domain::periodic(5));
+  CHECK(host.coords().batch_size() == 2);
+  CHECK(host.coords().stride() == 4);
 }
 
 TEMPLATE_TEST_CASE("repeated coordinates are an error or merged by policy", "", float, half) {
@@ -131,8 +134,8 @@ TEMPLATE_TEST_CASE("add and activate agree with float64", "", double, float, hal
     }
     return worst;
   };
-  CHECK(worst_error(add(exec, a, b.with_coords(a.coords())), [&](auto i) { return x[i] + y[i]; }) <=
-        roundoff);
+  CHECK(worst_error(add(exec, a, b.with_coords(Instance(), a.coords())),
+                    [&](auto i) { return x[i] + y[i]; }) <= roundoff);
   CHECK(worst_error(activate(exec, a, Activation::relu()),
                     [&](auto i) { return std::max(x[i], 0.0); }) == 0);
   CHECK(worst_error(activate(exec, a, Activation::leaky_relu(0.1)),
@@ -155,6 +158,7 @@ TEST_CASE("collated samples come back as views") {
   CHECK(sample(exec, batch, 1).rows(exec) == 0);
   CHECK(sample(exec, batch, 2).features().data() == batch.features().data() + 2);
   CHECK(cells_of(sample(exec, batch, 2).coords()) == on_x({5}));
+  CHECK(same_coords(sample(exec, batch, 0), sample(exec, add(exec, batch, batch), 0)));
   CHECK_FAILS(InvalidArgument, "batch index 4", sample(exec, batch, 4));
   CHECK_FAILS(InvalidArgument, "no samples", collate<float, DefaultDevice>(exec, {}));
   CHECK_FAILS(

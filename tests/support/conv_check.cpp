@@ -30,8 +30,8 @@ Geometry geometry_of(const ConvCase& test) {
     return test.layer.transposed ? forward.inverse() : forward;
   }
   if (test.layer.transposed) {
-    return Geometry::transposed(kernel, stride, padding, dilation,
-                                per_axis(test, &A::output_padding));
+    return Geometry::transposed(kernel, stride, padding, per_axis(test, &A::output_padding),
+                                dilation);
   }
   return Geometry::strided(kernel, stride, padding, dilation,
                            test.output == Output::floor ? Support::floor : Support::reached);

@@ -27,15 +27,16 @@ struct SetOptions {
   /// the units of their own level.
   Index3 stride = 1;
   /// Do not wait for the device to check the coordinates. A fault is then thrown by the first call
-  /// that waits, such as rows(), on this set or on one derived from it.
+  /// that waits, such as rows(), on this set or on one derived from it. Until then the derived
+  /// sets keep this one's coordinates alive. int64 coordinates and merging of repeats always wait.
   bool defer_checks = false;
 };
 
 /// The active cells of a grid, as distinct int32 rows (batch, a0, a1, a2) in the caller's order.
 ///
 /// A set is immutable, and its copies share it. It owns its hash table and caches its kernel maps
-/// and the sets derived from it, which are freed with its last copy. Several threads and instances
-/// may use one set at once.
+/// and the sets derived from it, which are freed with its last copy. Several instances may use one
+/// set at once, and several threads too where Kokkos allows that; its OpenMP backend does not.
 template <class Device = DefaultDevice>
 class CoordinateSet {
   static_assert(detail::is_device<Device>, "lacuna: Device is DefaultDevice or HostDevice");
@@ -69,7 +70,8 @@ class CoordinateSet {
   /// The active rows, which come first. If the host does not know that number yet, or checks were
   /// deferred, this waits for `exec` and throws what the device found.
   [[nodiscard]] std::int32_t rows(const Exec<Device>& exec) const;
-  /// The same number on the device, for kernels that should not wait.
+  /// The same number on the device, for kernels that should not wait. It says nothing of deferred
+  /// faults: call rows() before trusting what such kernels made.
   [[nodiscard]] DeviceCount<Device> active_rows() const;
 
   [[nodiscard]] CoordinateView<Device> coordinates() const;
@@ -83,6 +85,10 @@ class CoordinateSet {
   /// Finds the row of a coordinate inside a kernel launched on `exec`. It does not wrap periodic
   /// axes.
   [[nodiscard]] CoordinateLookup lookup(const Exec<Device>& exec) const;
+
+  /// Lets go of the cached maps and derived sets, and through them of all that those cache. For a
+  /// long-lived set from which ever new sets descend. Later derived sets have a new identity.
+  void clear_cache() const;
 
   /// Whether two handles are the same set. Equal rows in separately made sets do not count.
   friend bool same_coords(const CoordinateSet& a, const CoordinateSet& b) {
@@ -101,8 +107,8 @@ class CoordinateSet {
   State state_;
 };
 
-/// A copy of the active rows in host memory; the set itself if it is there already. While the copy
-/// lives, later calls return the same one. Waits for `exec`.
+/// The active rows and no others, in host memory: the set itself if it is just that already, or a
+/// copy. While the copy lives, later calls return the same one. Waits for `exec`.
 template <class Device>
 CoordinateSet<HostDevice> to_host(const Exec<Device>& exec, const CoordinateSet<Device>& coords);
 

@@ -2,6 +2,7 @@
 
 #include <lacuna/coords/detail/any_coordinates.hpp>
 #include <lacuna/coords/lookup.hpp>
+#include <lacuna/core/detail/row_major.hpp>
 #include <lacuna/core/device.hpp>
 
 #include <cstdint>
@@ -28,8 +29,9 @@ class CoordinateTable {
   /// Gives key i the value `values(i)`. A negative value throws, and leaves the table as it was.
   template <class Keys>
   void insert(const Exec<Device>& exec, const Keys& keys,
-              const Vector<const std::int32_t, Device>& values) {
-    insert_rows(exec, detail::as_coordinates<Device>(exec, keys), values);
+              const detail::RowMajor<Vector<const std::int32_t, Device>>& values) {
+    insert_rows(exec, detail::as_coordinates<Device>(exec, keys),
+                static_cast<const Vector<const std::int32_t, Device>&>(values));
   }
 
   /// The value of each key, or `not_found`.

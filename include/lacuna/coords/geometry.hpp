@@ -35,11 +35,13 @@ class Geometry {
                           Support support = Support::reached);
 
   /// Transposed convolution onto every cell reached. `output_padding` widens a bounded output.
-  static Geometry transposed(Index3 kernel, Index3 stride, Index3 padding = 0, Index3 dilation = 1,
-                             Index3 output_padding = 0);
+  /// The arguments are in PyTorch's order.
+  static Geometry transposed(Index3 kernel, Index3 stride, Index3 padding = 0,
+                             Index3 output_padding = 0, Index3 dilation = 1);
 
   /// The same pairs of cells with input and output swapped. Convolving with this onto the set that
-  /// this geometry started from is the inverse convolution of a U-Net's decoder.
+  /// this geometry started from is the inverse convolution of a U-Net's decoder. Swapping twice
+  /// gives this geometry back.
   [[nodiscard]] Geometry inverse() const;
 
   /// The domain of the output. A bounded extent follows PyTorch's formulas, except under
@@ -52,8 +54,10 @@ class Geometry {
   [[nodiscard]] Index3 stride() const { return stride_; }
   [[nodiscard]] Index3 padding() const { return padding_; }
   [[nodiscard]] Index3 dilation() const { return dilation_; }
-  [[nodiscard]] Index3 output_padding() const { return output_padding_; }
-  [[nodiscard]] Support support() const { return support_; }
+  [[nodiscard]] Index3 output_padding() const { return is_transposed_ ? output_padding_ : 0; }
+  [[nodiscard]] Support support() const {
+    return is_transposed_ && support_ == Support::floor ? Support::reached : support_;
+  }
   [[nodiscard]] bool is_transposed() const { return is_transposed_; }
   [[nodiscard]] std::int32_t taps() const { return kernel_[0] * kernel_[1] * kernel_[2]; }
 

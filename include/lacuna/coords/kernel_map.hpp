@@ -23,6 +23,7 @@ struct NeighborTable;
 /// wait (unless an input reaches more than 27 cells): the row count stays on the device, and
 /// outgrowing the capacity makes the next call that waits, on this set or on one derived from it,
 /// throw CapacityExceeded. A submanifold geometry returns `input`, and ignores the capacity.
+/// Each capacity makes a set of its own; to use one, pass it to convolve() as the target.
 template <class Device>
 CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                                     const Geometry& geometry,
@@ -46,7 +47,8 @@ class KernelMap {
   /// The number of (input row, output row, tap) triples. Waits for `exec`.
   [[nodiscard]] std::int64_t pairs(const Exec<Device>& exec) const;
 
-  /// A new [output().capacity(), taps] matrix of input rows, or `not_found`.
+  /// A new [output().capacity(), taps] matrix of input rows, or `not_found`. Waits for `exec` if
+  /// rows() would on either set.
   [[nodiscard]] Matrix<std::int32_t, Device> neighbors(const Exec<Device>& exec) const;
 
  private:

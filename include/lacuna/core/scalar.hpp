@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 namespace lacuna {
@@ -34,6 +35,8 @@ LACUNA_INLINE float narrow_to_odd(double value) {
 
 /// IEEE 754 binary16.
 struct HalfFormat {
+  static constexpr int mantissa_bits = 10;
+
   static LACUNA_INLINE std::uint16_t encode(float value) {
 #if defined(__CUDA_ARCH__)
     std::uint16_t bits;
@@ -70,6 +73,8 @@ struct HalfFormat {
 
 /// The upper half of a binary32.
 struct BrainFormat {
+  static constexpr int mantissa_bits = 7;
+
   static LACUNA_INLINE std::uint16_t encode(float value) {
     const auto bits = bit_cast<std::uint32_t>(value);
     const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
@@ -95,8 +100,21 @@ class Float16 {
 
   LACUNA_INLINE operator float() const { return Format::decode(bits_); }
 
-  [[nodiscard]] LACUNA_INLINE std::uint16_t bits() const { return bits_; }
-  static LACUNA_INLINE Float16 from_bits(std::uint16_t bits) {
+  LACUNA_INLINE Float16& operator+=(float other) {
+    return *this = static_cast<float>(*this) + other;
+  }
+  LACUNA_INLINE Float16& operator-=(float other) {
+    return *this = static_cast<float>(*this) - other;
+  }
+  LACUNA_INLINE Float16& operator*=(float other) {
+    return *this = static_cast<float>(*this) * other;
+  }
+  LACUNA_INLINE Float16& operator/=(float other) {
+    return *this = static_cast<float>(*this) / other;
+  }
+
+  [[nodiscard]] LACUNA_INLINE constexpr std::uint16_t bits() const { return bits_; }
+  static LACUNA_INLINE constexpr Float16 from_bits(std::uint16_t bits) {
     Float16 value{};
     value.bits_ = bits;
     return value;
@@ -124,3 +142,40 @@ constexpr bool is_scalar = std::is_same_v<T, double> || std::is_same_v<T, float>
 }  // namespace detail
 
 }  // namespace lacuna
+
+/// Without this, generic code would find 0 for lowest() and max().
+template <class Format>
+class std::numeric_limits<lacuna::detail::Float16<Format>> : public std::numeric_limits<float> {
+  using Value = lacuna::detail::Float16<Format>;
+  static constexpr int mantissa = Format::mantissa_bits;
+  static constexpr int bias = (1 << (14 - mantissa)) - 1;
+  static constexpr int all_exponent = (2 * bias + 1) << mantissa;
+
+ public:
+  static constexpr bool is_iec559 = mantissa == 10;
+  static constexpr int digits = mantissa + 1;
+  static constexpr int digits10 = mantissa * 301 / 1000;
+  static constexpr int max_digits10 = digits * 301 / 1000 + 2;
+  static constexpr int min_exponent = 2 - bias;
+  static constexpr int max_exponent = bias + 1;
+  static constexpr int min_exponent10 = (1 - bias) * 301 / 1000;
+  static constexpr int max_exponent10 = max_exponent * 301 / 1000;
+
+  static LACUNA_INLINE constexpr Value min() { return Value::from_bits(1 << mantissa); }
+  static LACUNA_INLINE constexpr Value max() { return Value::from_bits(all_exponent - 1); }
+  static LACUNA_INLINE constexpr Value lowest() {
+    return Value::from_bits(0x8000 | (all_exponent - 1));
+  }
+  static LACUNA_INLINE constexpr Value epsilon() {
+    return Value::from_bits((bias - mantissa) << mantissa);
+  }
+  static LACUNA_INLINE constexpr Value round_error() {
+    return Value::from_bits((bias - 1) << mantissa);
+  }
+  static LACUNA_INLINE constexpr Value infinity() { return Value::from_bits(all_exponent); }
+  static LACUNA_INLINE constexpr Value quiet_NaN() { return Value::from_bits(0x7fff); }
+  static LACUNA_INLINE constexpr Value signaling_NaN() {
+    return Value::from_bits(all_exponent | 1);
+  }
+  static LACUNA_INLINE constexpr Value denorm_min() { return Value::from_bits(1); }
+};

@@ -17,7 +17,7 @@ enum class Kernel {
   wgmma,         ///< tensor cores of NVIDIA Hopper: half, bfloat16, TF32
 };
 
-/// With one kernel, both algorithms give the same bits.
+/// With one kernel and finite weights, both algorithms give the same bits.
 enum class Algorithm {
   automatic,    ///< default_algorithm()
   precomputed,  ///< build a kernel map once per geometry, and keep it with the input set

@@ -15,7 +15,8 @@ SparseTensor<T, Device> collate(const Exec<Device>& exec,
 
 /// One sample, as a tensor of batch size 1 with its rows in their order. Where they are adjacent
 /// in `x`, as after collate() and any convolution of its result, the features are a view of `x`'s;
-/// otherwise they are a copy. Waits for `exec`.
+/// otherwise they are a copy. Tensors that share a set give samples that share one. Waits for
+/// `exec`.
 template <class T, class Device>
 SparseTensor<T, Device> sample(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                std::int32_t batch);

@@ -18,8 +18,10 @@ using Weights = Kokkos::View<T*****, Kokkos::LayoutRight, Device>;
 /// One kernel computes `activation(convolution + bias + residual)`, and rounds to `T` once.
 template <class T, class Device = DefaultDevice>
 struct ConvOptions {
-  Vector<const T, Device> bias;                     ///< one value per output channel, or empty
-  std::optional<SparseTensor<T, Device>> residual;  ///< on the output's set
+  /// One value per output channel, or empty.
+  detail::RowMajorOf<Vector<const T, Device>> bias;
+  /// On the output's set.
+  std::optional<SparseTensor<T, Device>> residual;
   Activation activation;
   /// Splits the input and output channels into this many independent, equal parts.
   std::int32_t groups = 1;
@@ -33,10 +35,11 @@ struct ConvOptions {
 };
 
 /// Convolves onto `output_coords(exec, x.coords(), geometry)`. The result is ready in order on
-/// `exec`. Its bits do not depend on the run, the thread count, the row order or the algorithm.
+/// `exec`. With finite weights its bits do not depend on the run, the thread count, the row order
+/// or the algorithm.
 template <class T, class Device>
 SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const detail::RowMajor<Weights<const T, Device>>& weights,
                                  const Geometry& geometry,
                                  const ConvOptions<T, Device>& options = {});
 
@@ -46,7 +49,7 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
 /// `x`'s set or was derived from it, this waits for `exec` if `x.rows(exec)` would.
 template <class T, class Device>
 SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                                 const detail::NonDeduced<Weights<const T, Device>>& weights,
+                                 const detail::RowMajor<Weights<const T, Device>>& weights,
                                  const Geometry& geometry, const CoordinateSet<Device>& target,
                                  const ConvOptions<T, Device>& options = {});
 
@@ -54,7 +57,7 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
 /// residual's, but must not overlap any other argument.
 template <class T, class Device>
 void convolve_into(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                   const detail::NonDeduced<Weights<const T, Device>>& weights,
+                   const detail::RowMajor<Weights<const T, Device>>& weights,
                    const Geometry& geometry, const SparseTensor<T, Device>& y,
                    const ConvOptions<T, Device>& options = {});
 

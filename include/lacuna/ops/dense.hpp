@@ -21,8 +21,7 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
 namespace detail {
 template <class T, class Device>
 SparseTensor<T, Device> sparsify(const Exec<Device>& exec,
-                                 const NonDeduced<Dense<const T, Device>>& dense,
-                                 Channels channels);
+                                 const RowMajor<Dense<const T, Device>>& dense, Channels channels);
 }  // namespace detail
 
 /// The cells of a row-major rank-5 View that have any non-zero channel, in lexicographic order, on

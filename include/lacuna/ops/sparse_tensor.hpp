@@ -2,6 +2,7 @@
 
 #include <lacuna/coords/coordinate_set.hpp>
 #include <lacuna/core/detail/any_matrix.hpp>
+#include <lacuna/core/detail/row_major.hpp>
 #include <lacuna/core/device.hpp>
 #include <lacuna/core/scalar.hpp>
 
@@ -23,7 +24,8 @@ class SparseTensor {
 
   /// Shares `features`, which is row-major [coords.capacity(), channels], with at least one
   /// channel. make_sparse_tensor() takes other layouts.
-  SparseTensor(const CoordinateSet<Device>& coords, const Matrix<T, Device>& features);
+  SparseTensor(const CoordinateSet<Device>& coords,
+               const detail::RowMajor<Matrix<T, Device>>& features);
 
   [[nodiscard]] const CoordinateSet<Device>& coords() const { return coords_; }
   [[nodiscard]] const Matrix<T, Device>& features() const { return features_; }
@@ -35,13 +37,14 @@ class SparseTensor {
   [[nodiscard]] std::int32_t rows(const Exec<Device>& exec) const { return coords_.rows(exec); }
 
   /// Other features, of any width, on the same set.
-  [[nodiscard]] SparseTensor with_features(const Matrix<T, Device>& features) const {
+  [[nodiscard]] SparseTensor with_features(
+      const detail::RowMajor<Matrix<T, Device>>& features) const {
     return {coords_, features};
   }
-  /// The same features, row for row, on another set of the same capacity.
-  [[nodiscard]] SparseTensor with_coords(const CoordinateSet<Device>& coords) const {
-    return {coords, features_};
-  }
+  /// The same features, row for row, on another set of the same capacity and active rows. Waits for
+  /// `exec` if rows() would on either set.
+  [[nodiscard]] SparseTensor with_coords(const Exec<Device>& exec,
+                                         const CoordinateSet<Device>& coords) const;
 
  private:
   CoordinateSet<Device> coords_;
@@ -71,8 +74,10 @@ using DeviceOf =
     std::conditional_t<std::is_same_v<Space, Exec<DefaultDevice>>, DefaultDevice, HostDevice>;
 }  // namespace detail
 
-/// A tensor from [N, 4] coordinates and [N, C] features. Row-major Views are shared unless they
-/// need merging, or the features are const; others are copied. See CoordinateSet for the checks.
+/// A tensor from [N, 4] coordinates and [N, C] features. See CoordinateSet for the checks; merging
+/// repeats always waits for `exec`. LayoutRight Views are shared, unless they need merging or the
+/// features are const; others are copied. Kokkos's default layout is LayoutLeft on GPUs, so name
+/// LayoutRight, or use the SparseTensor constructor, where you rely on sharing.
 template <class Space, class Coordinates, class Features>
 SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> make_sparse_tensor(
     const Space& exec, const Coordinates& coordinates, const Features& features,
@@ -84,7 +89,16 @@ SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> m
                                         repeats);
 }
 
-/// A copy of the active rows in host memory; `x` itself if it is there already. Waits for `exec`.
+/// The same on an existing set, whose identity and maps are kept.
+template <class Device, class Features>
+SparseTensor<typename Features::non_const_value_type, Device> make_sparse_tensor(
+    const Exec<Device>& exec, const CoordinateSet<Device>& coords, const Features& features) {
+  return {coords,
+          detail::as_row_major<typename Features::non_const_value_type, Device>(exec, features)};
+}
+
+/// The active rows and no others, in host memory. They are copied unless `x` is just that already.
+/// Waits for `exec`.
 template <class T, class Device>
 SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x);
 

@@ -1,13 +1,11 @@
 // sm_80 and later: each warp loads its part of a stage into registers and multiplies it there.
-// Every shape fits in 99 KB of shared memory, the least that any of these GPUs allows a block.
 
-#include "kernels/cuda/gather_gemm.cuh"
+#include "kernels/cuda/lockstep.cuh"
 
 namespace lacuna::detail {
 namespace {
 
-template <class T, int warps_down, int warps_across, int blocks, int columns, int stage_count,
-          int resident>
+template <class T, int warps_down, int warps_across, int blocks, int columns, int stage_count>
 struct WarpProduct {
   using Scalar = T;
   static constexpr int threads = 32 * warps_down * warps_across;
@@ -16,8 +14,9 @@ struct WarpProduct {
   static constexpr int channels = columns;
   static constexpr int warp_channels = columns / warps_across;
   static constexpr int stages = stage_count;
-  static constexpr int blocks_per_processor = resident;
-  static constexpr int products_in_flight = 0;
+  static constexpr bool loads_first = true;
+  /// The least that any of these GPUs allows a block.
+  static constexpr int shared_limit = 99 * 1024;
   /// An instruction takes its doubles from across the whole stage, so a tap must fill stages.
   static constexpr int instruction_chunks = std::is_same_v<T, double> ? stage_chunks : 2;
   using Sums = Accumulator<T>[blocks][warp_channels / 2];
@@ -29,13 +28,9 @@ struct WarpProduct {
     return threadIdx.x / 32 % warps_across * warp_channels;
   }
   static __device__ __forceinline__ void publish() {}
-  static __device__ __forceinline__ void drain(Sums& /*sums*/) {}
+  static __device__ __forceinline__ void finish(Sums& /*sums*/) {}
 
-  template <class Work>
-  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage,
-                                                  const Work& meanwhile) {
-    static_assert(Layout<WarpProduct>::shared_bytes(Neighbors::group) <= 99 * 1024);
-    meanwhile();
+  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage) {
     const std::uint32_t inputs = stage + first_row(0) * stage_row_bytes;
     const std::uint32_t filters = stage + (rows + first_column()) * stage_row_bytes;
     if constexpr (std::is_same_v<T, double>) {
@@ -101,12 +96,14 @@ struct WarpProduct {
 template <class T>
 const std::vector<TensorCoreKernel>& kernels_for() {
   if constexpr (std::is_same_v<T, double>) {
-    return kernel_list<WarpProduct<T, 4, 1, 2, 16, 3, 3>, WarpProduct<T, 4, 1, 2, 32, 3, 3>,
-                       WarpProduct<T, 4, 1, 2, 64, 3, 2>>();
+    return kernel_list<Lockstep<WarpProduct<T, 4, 1, 2, 16, 3>, 3>,
+                       Lockstep<WarpProduct<T, 4, 1, 2, 32, 3>, 3>,
+                       Lockstep<WarpProduct<T, 4, 1, 2, 64, 3>, 2>>();
   } else {
-    return kernel_list<WarpProduct<T, 4, 1, 1, 16, 3, 6>, WarpProduct<T, 4, 1, 2, 32, 3, 3>,
-                       WarpProduct<T, 4, 1, 2, 64, 3, 2>, WarpProduct<T, 2, 2, 2, 64, 3, 4>,
-                       WarpProduct<T, 2, 2, 4, 128, 2, 2>>();
+    return kernel_list<
+        Lockstep<WarpProduct<T, 4, 1, 1, 16, 3>, 6>, Lockstep<WarpProduct<T, 4, 1, 2, 32, 3>, 3>,
+        Lockstep<WarpProduct<T, 4, 1, 2, 64, 3>, 2>, Lockstep<WarpProduct<T, 2, 2, 2, 64, 3>, 4>,
+        Lockstep<WarpProduct<T, 2, 2, 4, 128, 2>, 2>>();
   }
 }
 

@@ -9,6 +9,18 @@
 /// 32-bit offsets.
 namespace lacuna::detail::ptx {
 
+__device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// `base + index * bytes` in one instruction, which the compiler would split into three.
+__device__ __forceinline__ const char* offset_by(const void* base, std::uint32_t index,
+                                                 std::uint32_t bytes) {
+  const char* address = nullptr;
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "r"(bytes), "l"(base));
+  return address;
+}
+
 /// Starts a 16-byte copy to shared memory; without `exists`, writes zeros and reads nothing.
 __device__ __forceinline__ void copy_chunk(std::uint32_t destination, const void* source,
                                            bool exists) {

@@ -8,7 +8,8 @@
 /// One wrapper for each instruction of sm_90a that the kernels need.
 namespace lacuna::detail::ptx {
 
-/// Lets tensor cores see what this thread has copied to shared memory, once past a barrier.
+/// Orders copies to shared memory before the tensor cores' reads. It goes on either side of the
+/// barrier between them.
 __device__ __forceinline__ void publish_to_tensor_cores() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -29,6 +30,45 @@ __device__ __forceinline__ void wait_for_products() {
 
 /// Keeps the compiler from moving a use of `sum` across this point.
 __device__ __forceinline__ void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+
+__device__ __forceinline__ void init_barrier(std::uint32_t barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+__device__ __forceinline__ void arrive(std::uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+/// Arrives once all this thread's copies so far have landed.
+__device__ __forceinline__ void arrive_when_copied(std::uint32_t barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+/// Waits until the barrier's phase of this parity is complete.
+__device__ __forceinline__ void wait_at(std::uint32_t barrier, std::uint32_t parity) {
+  asm volatile(
+      "{ .reg .pred is_open;\n"
+      "again: mbarrier.try_wait.parity.shared::cta.b64 is_open, [%0], %1;\n"
+      "@!is_open bra again; }" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+/// A barrier among the loading warps alone.
+template <int threads>
+__device__ __forceinline__ void sync_loaders() {
+  asm volatile("bar.sync 1, %0;" ::"n"(threads) : "memory");
+}
+
+template <int count>
+__device__ __forceinline__ void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+
+template <int count>
+__device__ __forceinline__ void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
 
 /// Describes rows of 128 swizzled bytes, in groups of 8 that lie 1024 bytes apart.
 __device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address) {

@@ -13,7 +13,7 @@ namespace lacuna::detail {
 struct TensorCoreKernel {
   Tile tile;
   /// Launches on the current device, and returns a cudaError_t.
-  int (*launch)(const ConvProblem& problem, CUstream_st* stream);
+  int (*launch)(const ConvProblem& problem, int processors, CUstream_st* stream);
 };
 
 const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar);

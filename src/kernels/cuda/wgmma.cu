@@ -1,14 +1,14 @@
 // Hopper: each warpgroup multiplies 64-row blocks of a stage by all its filters, straight from
-// shared memory, while its threads start the copies for a later stage.
+// shared memory.
 
-#include "kernels/cuda/gather_gemm.cuh"
+#include "kernels/cuda/lockstep.cuh"
+#include "kernels/cuda/persistent.cuh"
 #include "kernels/cuda/ptx_hopper.cuh"
 
 namespace lacuna::detail {
 namespace {
 
-template <class T, int warpgroups, int blocks, int columns, int stage_count, int resident,
-          int in_flight = 0>
+template <class T, int warpgroups, int blocks, int columns, int stage_count>
 struct WarpgroupProduct {
   using Scalar = T;
   static constexpr int threads = 128 * warpgroups;
@@ -17,9 +17,10 @@ struct WarpgroupProduct {
   static constexpr int channels = columns;
   static constexpr int warp_channels = columns;
   static constexpr int stages = stage_count;
-  static constexpr int blocks_per_processor = resident;
-  static constexpr int products_in_flight = in_flight;
+  static constexpr int shared_limit = 227 * 1024;
   static constexpr int instruction_chunks = 2;
+  /// Whether to start the next copies before a product. A long one hides them if they come after.
+  static constexpr bool loads_first = columns <= 64;
   using Sums = float[blocks][columns / 2];
 
   static __device__ __forceinline__ int first_row(int block) {
@@ -28,9 +29,8 @@ struct WarpgroupProduct {
   static __device__ __forceinline__ int first_column() { return 0; }
   static __device__ __forceinline__ void publish() { ptx::publish_to_tensor_cores(); }
 
-  template <class Work>
-  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage,
-                                                  const Work& meanwhile) {
+  /// Only starts the products.
+  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage) {
     const std::uint32_t warpgroup = __shfl_sync(~0U, threadIdx.x / 128, 0);
     const std::uint64_t inputs =
         ptx::describe_rows(stage + warpgroup * (blocks * 64 * stage_row_bytes));
@@ -46,11 +46,9 @@ struct WarpgroupProduct {
       }
     }
     ptx::commit_products();
-    meanwhile();
-    ptx::wait_for_products<in_flight>();
   }
 
-  static __device__ __forceinline__ void drain(Sums& sums) {
+  static __device__ __forceinline__ void finish(Sums& sums) {
     ptx::wait_for_products<0>();
 #pragma unroll
     for (int i = 0; i < blocks * columns / 2; ++i)
@@ -60,16 +58,15 @@ struct WarpgroupProduct {
 
 template <class T>
 const std::vector<TensorCoreKernel>& kernels_for() {
-#ifdef LACUNA_SWEEP
-  if constexpr (std::is_same_v<T, half>)
-    return kernel_list<
-#include LACUNA_SWEEP
-        >();
-  else
-#endif
-    // Warpgroups, 64-row blocks of each, channels, stages, resident blocks, products in flight.
-    return kernel_list<WarpgroupProduct<T, 1, 1, 16, 3, 6>, WarpgroupProduct<T, 2, 1, 32, 3, 3>,
-                       WarpgroupProduct<T, 2, 1, 64, 4, 2>, WarpgroupProduct<T, 2, 1, 128, 3, 2>>();
+  // Warpgroups, 64-row blocks of each, channels, stages; then the blocks that share a processor.
+  return kernel_list<
+      Lockstep<WarpgroupProduct<T, 1, 2, 16, 2>, 4>, Lockstep<WarpgroupProduct<T, 1, 2, 32, 2>, 4>,
+      Lockstep<WarpgroupProduct<T, 1, 1, 64, 3>, 4>, Lockstep<WarpgroupProduct<T, 2, 1, 96, 3>, 2>,
+      Lockstep<WarpgroupProduct<T, 1, 1, 128, 4>, 2>,
+      Lockstep<WarpgroupProduct<T, 2, 1, 128, 3>, 2>, Persistent<WarpgroupProduct<T, 2, 2, 64, 4>>,
+      Persistent<WarpgroupProduct<T, 2, 2, 96, 4>>, Persistent<WarpgroupProduct<T, 2, 1, 128, 6>>,
+      Persistent<WarpgroupProduct<T, 2, 2, 128, 4>>, Persistent<WarpgroupProduct<T, 2, 1, 192, 5>>,
+      Persistent<WarpgroupProduct<T, 2, 1, 256, 4>>>();
 }
 
 }  // namespace

@@ -26,6 +26,10 @@ struct SimdRoutines {
   int lanes;         ///< in one vector
   int most_vectors;  ///< across one register tile
 
+  /// Lists the sources that are not `not_found` and their positions, and returns their number.
+  /// Both lists need room for `slots` rounded up to 16, and that many sources must be readable.
+  int (*list)(const std::int32_t* sources, int slots, std::int32_t* input_rows,
+              std::int32_t* sum_rows);
   /// sums += input * weights, which are [depth][vectors * lanes]. Each sum runs in order of depth.
   void (*multiply)(const PairList<Sum>& pairs, const Sum* weights, int depth, int vectors);
   /// sums += input * weights, channel by channel.

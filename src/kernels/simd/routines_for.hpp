@@ -16,7 +16,7 @@ template <class T, class Isa>
 class RoutinesFor {
  public:
   static SimdRoutines<T> table() {
-    return {lanes, Isa::most_vectors, multiply<Isa::most_vectors>, scale, widen, finish};
+    return {lanes, Isa::most_vectors, list, multiply<Isa::most_vectors>, scale, widen, finish};
   }
 
  private:
@@ -24,6 +24,42 @@ class RoutinesFor {
   static constexpr int lanes = Isa::vector_bytes / sizeof(Sum);
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
   typedef Sum Vec __attribute__((vector_size(Isa::vector_bytes), may_alias));
+
+  static int list(const std::int32_t* sources, int slots, std::int32_t* input_rows,
+                  std::int32_t* sum_rows) {
+    int count = 0;
+#if defined(__AVX512F__)
+    __m512i places = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+    for (int first = 0; first < slots; first += 16) {
+      const __m512i rows = _mm512_loadu_si512(sources + first);
+      const __mmask16 exists =
+          _mm512_mask_cmpneq_epi32_mask(_mm512_cmplt_epi32_mask(places, _mm512_set1_epi32(slots)),
+                                        rows, _mm512_set1_epi32(not_found));
+      _mm512_storeu_si512(input_rows + count, _mm512_maskz_compress_epi32(exists, rows));
+      _mm512_storeu_si512(sum_rows + count, _mm512_maskz_compress_epi32(exists, places));
+      count += __builtin_popcount(exists);
+      places = _mm512_add_epi32(places, _mm512_set1_epi32(16));
+    }
+#else
+    for (int i = 0; i < slots; ++i) {  // with no branch to mispredict
+      const std::int32_t row = sources[i];
+      input_rows[count] = row;
+      sum_rows[count] = i;
+      count += row != not_found ? 1 : 0;
+    }
+#endif
+    return count;
+  }
+
+  /// Asks for the input rows of the pairs from `first`, which no hardware prefetcher can guess.
+  template <int rows>
+  static LACUNA_INLINE void prefetch_inputs(const PairList<Sum>& pairs, int first, int depth) {
+    constexpr int line_values = 64 / sizeof(Sum);
+    for (int pair = first; pair < smaller(first + rows, pairs.count); ++pair) {
+      const Sum* const input = pairs.input + pairs.input_rows[pair] * pairs.input_pitch;
+      for (int k = 0; k < depth; k += line_values) __builtin_prefetch(input + k);
+    }
+  }
 
   /// Input rows are read where they lie. A tile that runs past the list repeats the last pair, and
   /// so stores the same sums twice.
@@ -60,14 +96,17 @@ class RoutinesFor {
   }
 
   template <int vectors>
-  static void multiply(const PairList<Sum>& list, const Sum* weights, int depth, int wanted) {
+  static void multiply(const PairList<Sum>& listed, const Sum* weights, int depth, int wanted) {
     if constexpr (vectors > 1) {
-      if (wanted < vectors) return multiply<vectors - 1>(list, weights, depth, wanted);
+      if (wanted < vectors) return multiply<vectors - 1>(listed, weights, depth, wanted);
     }
     constexpr int rows = Isa::rows_for(vectors);
-    const PairList<Sum> pairs = list;  // a copy, which stores to the sums cannot alias
+    const PairList<Sum> pairs = listed;  // a copy, which stores to the sums cannot alias
     int first = 0;
     for (; pairs.count - first > rows / 2; first += rows) {
+#ifndef NOPF
+      prefetch_inputs<rows>(pairs, first + rows, depth);
+#endif
       multiply_tile<rows, vectors>(pairs, first, weights, depth);
     }
     if (first < pairs.count) multiply_tile<rows / 2, vectors>(pairs, first, weights, depth);

@@ -149,16 +149,13 @@ class BlockConvolution {
     const std::int32_t* sources = found;
     if (neighbors.table != nullptr) {
       sources = neighbors.table + tap * neighbors.pitch + first_slot;
+      // The next tap's part of the table lies far away.
+      for (int i = 0; tap + 1 < neighbors.taps && i < slots; i += cache_line / 4)
+        __builtin_prefetch(sources + neighbors.pitch + i);
     } else {
       for (int i = 0; i < slots; ++i) found[i] = neighbors.look_up(first_slot + i, tap);
     }
-    int count = 0;
-    for (int i = 0; i < slots; ++i) {  // with no branch to mispredict
-      input_rows[count] = sources[i];
-      sum_rows[count] = i;
-      count += sources[i] != not_found ? 1 : 0;
-    }
-    return count;
+    return routines_.list(sources, slots, input_rows, sum_rows);
   }
 
   /// The pairs of `listed`, reading `channels` input channels from `first_channel` on.

@@ -1,0 +1,69 @@
+#include "coords/bricks.hpp"
+
+#include "coords/hash_build.hpp"
+#include "core/fill.hpp"
+#include "core/instantiate.hpp"
+
+namespace lacuna::detail {
+namespace {
+
+/// The owner of a row's brick, which is the row itself if the brick is new.
+KOKKOS_INLINE_FUNCTION std::int32_t claim_brick(const Bricks& bricks, std::int32_t row) {
+  const HashIndex& owners = bricks.owners;
+  const Coordinate key = Bricks::brick_of(owners.keys[row]);
+  for (auto probe = owners.first_probe(key);;
+       probe.slot = (probe.slot + HashIndex::step) & owners.slot_mask) {
+    const std::uint32_t entry = Kokkos::atomic_compare_exchange(
+        owners.slots + probe.slot, +HashIndex::empty, probe.tag | static_cast<std::uint32_t>(row));
+    if (entry == HashIndex::empty) return row;
+    if (bricks.holds(entry, probe, key)) return static_cast<std::int32_t>(entry & owners.row_mask);
+  }
+}
+
+KOKKOS_INLINE_FUNCTION std::uint64_t bit_of(const Coordinate& cell) {
+  return Bricks::bit_of(cell.position[0], cell.position[1], cell.position[2]);
+}
+
+}  // namespace
+
+template <class Device>
+OwnedBricks<Device> build_bricks(const Exec<Device>& exec, const Neighbors& hashed,
+                                 RowCount input_rows) {
+  constexpr const char* name = "KernelMap";
+  const std::int64_t bound = input_rows.bound;
+  const Coordinate* const cells = hashed.input_index.keys;
+  const auto owned = allocate_index<Device>(exec, name, cells, bound);
+  // For each row a Brick, an owner and a member, and one counter after the Bricks.
+  const auto storage = allocate_vector<std::uint32_t, Device>(exec, name, 6 * bound + 1);
+  auto* const by_owner = reinterpret_cast<Bricks::Brick*>(storage.data());
+  auto* const placed = reinterpret_cast<std::int32_t*>(by_owner + bound);
+  std::int32_t* const owner_of = placed + 1;
+  const Bricks bricks{owned.index, by_owner, owner_of + bound, hashed.output_cells,
+                      hashed.relation};
+
+  fill<Device>(exec, {with_ones(owned.slots), {by_owner, 16 * bound + 4, 0}});
+  for_each_index(
+      exec, "lacuna::KernelMap::claim_bricks", bound, KOKKOS_LAMBDA(std::int64_t row) {
+        if (row >= input_rows.get()) return;
+        owner_of[row] = claim_brick(bricks, static_cast<std::int32_t>(row));
+        Kokkos::atomic_fetch_or(&by_owner[owner_of[row]].cells, bit_of(cells[row]));
+      });
+  for_each_index(
+      exec, "lacuna::KernelMap::place_bricks", bound, KOKKOS_LAMBDA(std::int64_t row) {
+        if (row >= input_rows.get() || owner_of[row] != row) return;
+        by_owner[row].first = Kokkos::atomic_fetch_add(placed, count_bits(by_owner[row].cells));
+      });
+  for_each_index(
+      exec, "lacuna::KernelMap::fill_bricks", bound, KOKKOS_LAMBDA(std::int64_t row) {
+        if (row >= input_rows.get()) return;
+        bricks.member(by_owner[owner_of[row]], bit_of(cells[row])) = static_cast<std::int32_t>(row);
+      });
+  return {owned.slots, storage, bricks};
+}
+
+#define INSTANTIATE(Device)                                                                \
+  template OwnedBricks<Device> build_bricks<Device>(const Exec<Device>&, const Neighbors&, \
+                                                    RowCount);
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::detail

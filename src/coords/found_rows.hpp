@@ -1,0 +1,55 @@
+#pragma once
+
+#include <lacuna/coords/lookup.hpp>
+
+#include "coords/tap_relation.hpp"
+
+#include <cstdint>
+
+namespace lacuna::detail {
+
+/// A source of neighbours for any geometry: the input row of each output row and tap, as hash
+/// lookups left them, row-major with rows that start on 16 bytes.
+struct FoundRows {
+  static constexpr int quad = 4;
+
+  std::int32_t* sources;
+  std::int64_t pitch;
+  Index3 kernel;
+
+  [[nodiscard]] LACUNA_INLINE std::int32_t& at(std::int32_t row, int tap) const {
+    return sources[row * pitch + tap];
+  }
+
+  /// Reads `taps` values from a multiple of 32, with all the loads in flight at once.
+  LACUNA_INLINE void read(std::int32_t row, int first_tap, int taps,
+                          std::int32_t (&values)[32]) const {
+    using Quad = Pack<std::int32_t, quad>;
+    LACUNA_UNROLL
+    for (int first = 0; first < 32; first += quad) {
+      if (first >= taps) continue;
+      const Quad loaded = *reinterpret_cast<const Quad*>(&at(row, first_tap + first));
+      for (int i = 0; i < quad; ++i) values[first + i] = loaded.values[i];
+    }
+  }
+
+  /// A bit for each of the 27 directions from the kernel's middle in which the row has a neighbour.
+  [[nodiscard]] LACUNA_INLINE std::uint32_t directions(std::int32_t row) const {
+    const auto side = [this](int axis, int tap) {
+      return (2 * tap + 1 >= kernel[axis] ? 1 : 0) + (2 * tap + 1 > kernel[axis] ? 1 : 0);
+    };
+    const std::int32_t* source = &at(row, 0);
+    std::uint32_t bits = 0;
+    for (int t0 = 0; t0 < kernel[0]; ++t0) {
+      for (int t1 = 0; t1 < kernel[1]; ++t1) {
+        for (int t2 = 0; t2 < kernel[2]; ++t2) {
+          bits |= (*source++ != not_found ? 1U : 0U)
+                  << (9 * side(0, t0) + 3 * side(1, t1) + side(2, t2));
+        }
+      }
+    }
+    return bits;
+  }
+};
+
+}  // namespace lacuna::detail
