@@ -33,20 +33,28 @@ def shell_pairs() -> tuple[int, Pairs]:
     return len(cells), pairs
 
 
-def convolve(features: torch.Tensor, weights: torch.Tensor, pairs: Pairs) -> torch.Tensor:
+def convolve(
+    features: torch.Tensor, weights: torch.Tensor, pairs: Pairs, buffers: torch.Tensor
+) -> torch.Tensor:
+    """Works in three buffers like the features; fresh ones would cost more than the arithmetic."""
+    output, gathered, products = buffers
     # As in spconv, the centre tap of a submanifold layer needs no gather.
     centre = len(pairs) // 2
-    output = features @ weights[centre]
+    torch.matmul(features, weights[centre], out=output)
     for tap, (inputs, outputs) in enumerate(pairs):
         if tap != centre:
-            output.index_add_(0, outputs, features.index_select(0, inputs) @ weights[tap])
+            count = len(inputs)
+            torch.index_select(features, 0, inputs, out=gathered[:count])
+            torch.matmul(gathered[:count], weights[tap], out=products[:count])
+            output.index_add_(0, outputs, products[:count])
     return output
 
 
 def baseline_ms(rows: int, channels: int, pairs: Pairs) -> float:
     features = torch.rand(rows, channels) * 2 - 1
     weights = torch.rand(len(pairs), channels, channels) * 2 - 1
-    output = convolve(features, weights, pairs)
+    buffers = torch.empty(3, rows, channels)
+    output = convolve(features, weights, pairs, buffers)
 
     row = rows // 2
     expected = torch.zeros(channels, dtype=torch.float64)
@@ -57,7 +65,7 @@ def baseline_ms(rows: int, channels: int, pairs: Pairs) -> float:
     times = []
     for _ in range(5):
         start = time.perf_counter()
-        convolve(features, weights, pairs)
+        convolve(features, weights, pairs, buffers)
         times.append(1e3 * (time.perf_counter() - start))
     return statistics.median(times)
 

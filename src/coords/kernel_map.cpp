@@ -16,7 +16,7 @@ namespace {
 
 // On a GPU, smaller sets lose more to the extra launches than they gain.
 constexpr std::int32_t least_rows_to_sort = 32768;
-constexpr std::int32_t least_rows_for_bricks = 32768;
+constexpr std::int32_t least_rows_for_bricks = 131072;
 
 bool is_centred(const Geometry& geometry) {
   for (int axis = 0; axis < 3; ++axis) {
@@ -112,10 +112,9 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
   TableMethod method;
   method.is_mirrored = same_coords(input, output) && is_centred(geometry);
   // Bricks cost a pass over the input, which a few output rows would not repay.
-  method.uses_bricks =
-      Bricks::suits(hashed.relation) && hashed.rows.bound >= input_rows.bound / 16 &&
-      (on_host ||
-       hashed.rows.bound >= (getenv("BRICK") ? atoi(getenv("BRICK")) : least_rows_for_bricks));
+  method.uses_bricks = Bricks::suits(hashed.relation) &&
+                       hashed.rows.bound >= input_rows.bound / 16 &&
+                       (on_host || hashed.rows.bound >= least_rows_for_bricks);
   // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
   method.sorts_rows = !on_host && hashed.taps > 1 && hashed.rows.bound >= least_rows_to_sort;
   auto table = build_table<Device>(exec, hashed, input_rows, method);

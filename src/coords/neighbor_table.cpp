@@ -42,32 +42,44 @@ void look_up_rows(const Space& exec, Neighbors hashed, bool is_mirrored, FoundRo
       });
 }
 
+/// Writes one slot's entries for up to 32 taps, and returns the taps that it uses.
+template <class Source>
+KOKKOS_FORCEINLINE_FUNCTION std::uint32_t write_slot(const Source& source, const Neighbors& stored,
+                                                     std::int32_t slot, int first_tap,
+                                                     std::int32_t* table) {
+  const int taps = smaller(+Neighbors::group, stored.taps - first_tap);
+  std::int32_t sources[Neighbors::group];
+  LACUNA_UNROLL
+  for (std::int32_t& none : sources) none = not_found;
+  if (slot < stored.rows.get()) source.read(stored.output_row(slot), first_tap, taps, sources);
+
+  std::uint32_t mask = 0;
+  LACUNA_UNROLL
+  for (int t = 0; t < Neighbors::group; ++t) {
+    if (t >= taps) continue;
+    table[(first_tap + t) * stored.pitch + slot] = sources[t];
+    mask |= (sources[t] != not_found ? 1U : 0U) << t;
+  }
+  return mask;
+}
+
 template <class Space, class Source>
 void write_table(const Space& exec, Source source, Neighbors stored, std::int32_t* table,
                  std::uint32_t* masks) {
   constexpr int group = Neighbors::group;
+  // A CPU thread takes all the slots of a mask, because an atomic waits for the stores before it.
+  constexpr int own_slots = runs_on_host<Space> ? group : 1;
   for_each_index(
-      exec, "lacuna::KernelMap::write", stored.pitch, KOKKOS_LAMBDA(std::int64_t slot) {
-        const std::int32_t rows = stored.rows.get();
-        if (slot >= std::int64_t{rows} + Neighbors::overhang) return;
-        const std::int32_t row =
-            slot < rows ? stored.output_row(static_cast<std::int32_t>(slot)) : not_found;
+      exec, "lacuna::KernelMap::write", stored.pitch / own_slots, KOKKOS_LAMBDA(std::int64_t i) {
+        const auto first_slot = static_cast<std::int32_t>(i * own_slots);
+        if (first_slot >= stored.rows.get() + Neighbors::overhang) return;
         for (int first_tap = 0; first_tap < stored.taps; first_tap += group) {
-          const int taps = smaller(+group, stored.taps - first_tap);
-          std::int32_t sources[group];
-          LACUNA_UNROLL
-          for (std::int32_t& none : sources) none = not_found;
-          if (row != not_found) source.read(row, first_tap, taps, sources);
           std::uint32_t mask = 0;
-          LACUNA_UNROLL
-          for (int t = 0; t < group; ++t) {
-            if (t >= taps) continue;
-            table[(first_tap + t) * stored.pitch + slot] = sources[t];
-            mask |= (sources[t] != not_found ? 1U : 0U) << t;
-          }
+          for (int own = 0; own < own_slots; ++own)
+            mask |= write_slot(source, stored, first_slot + own, first_tap, table);
           if (mask == 0) continue;
-          Kokkos::atomic_fetch_or(masks + first_tap / group * (stored.pitch / group) + slot / group,
-                                  mask);
+          Kokkos::atomic_fetch_or(
+              masks + first_tap / group * (stored.pitch / group) + first_slot / group, mask);
         }
       });
 }

@@ -18,7 +18,7 @@ namespace {
 constexpr const char* name = "KernelMap";
 
 /// Rows move only within runs this long, so that what a run reads stays in the L2 cache.
-constexpr int run_shift = 16;
+constexpr int run_shift = 17;
 /// Sorting by more of the rank than this made no layer faster.
 constexpr int most_bucket_bits = 16;
 

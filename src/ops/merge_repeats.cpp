@@ -4,6 +4,8 @@
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 
+#include <cmath>
+
 namespace lacuna::detail {
 namespace {
 
@@ -107,7 +109,7 @@ SparseTensor<T, Device> merge_repeats(const Exec<Device>& exec,
           const Sum value = features(members[member], i % channels);
           if (repeats != Repeats::max) {
             result += value;
-          } else if (result == result && !(value <= result)) {  // a NaN is kept, as by a sum
+          } else if (value > result || std::isnan(value)) {  // a NaN is kept, as by a sum
             result = value;
           }
         }

@@ -15,7 +15,7 @@ struct Events {
   std::set<std::string> labels;
   std::set<std::uint32_t> instances;
   int waits = 0;  ///< copies and reductions to the host
-  int fences = 0;
+  std::set<std::string> fences;
 };
 Events events;
 
@@ -34,7 +34,11 @@ Events observe(const Action& action) {
         events.instances.insert(instance);
         ++events.waits;
       });
-  tools::set_begin_fence_callback([](auto... /*fence*/) { ++events.fences; });
+  tools::set_begin_fence_callback([](const char* label, auto... /*instance*/) {
+    // Kokkos adds fences of its own around every launch while a tool listens.
+    if (std::string(label).find("Profile Tool Fence") == std::string::npos)
+      events.fences.insert(label);
+  });
   tools::set_push_region_callback([](const char* label) { events.labels.insert(label); });
   tools::set_begin_deep_copy_callback([](auto... /*copy*/) { ++events.waits; });
   action();
@@ -91,7 +95,8 @@ TEST_CASE("with capacities nothing is read back until the end") {
   network(true);  // fills the pool
   const Events deferred = observe([&] { network(true); });
   CHECK(deferred.waits == 0);
-  if (!on_cpu && std::getenv("LACUNA_EXACT_ALLOCATIONS") == nullptr) CHECK(deferred.fences == 0);
+  if (!on_cpu && std::getenv("LACUNA_EXACT_ALLOCATIONS") == nullptr)
+    CHECK(deferred.fences == std::set<std::string>());
   CHECK(observe([&] { network(false); }).waits == 4);
 }
 

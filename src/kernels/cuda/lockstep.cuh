@@ -44,7 +44,10 @@ __device__ __forceinline__ std::uint32_t find_sources(const Neighbors& neighbors
   return __shfl_sync(~0U, used, 0);  // tells the compiler that the whole warp agrees
 }
 
-template <class Product, int resident_blocks>
+/// When a step starts its copies. A long asynchronous product hides them if they come after it.
+enum class Copies { before, after };
+
+template <class Product, int resident_blocks, Copies copies>
 __global__ void __launch_bounds__(Product::threads, resident_blocks)
     lockstep_kernel(const __grid_constant__ ConvProblem problem) {
   constexpr int stage_bytes = Layout<Product>::stage_bytes;
@@ -83,9 +86,9 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
       ptx::wait_for_copies<lookahead - 1>();
       Product::publish();
       __syncthreads();
-      if (Product::loads_first) load(step + lookahead, writing);
+      if (copies == Copies::before) load(step + lookahead, writing);
       Product::multiply(sums, stages + reading * stage_bytes);
-      if (!Product::loads_first) load(step + lookahead, writing);
+      if (copies == Copies::after) load(step + lookahead, writing);
       Product::finish(sums);
       writing = reading;
       reading = reading + 1 == Product::stages ? 0 : reading + 1;
@@ -94,14 +97,14 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
   store_sums<Product>(problem, output_rows, place.group, place.first_channel, sums);
 }
 
-template <class Product, int resident_blocks>
+template <class Product, int resident_blocks, Copies copies = Copies::before>
 struct Lockstep {
   static constexpr Tile tile{Product::rows, Product::channels};
 
   static int launch(const ConvProblem& problem, int /*processors*/, cudaStream_t stream) {
     constexpr int most_bytes = Layout<Product>::shared_bytes(Neighbors::group);
     static_assert(most_bytes <= Product::shared_limit);
-    return launch_kernel<lockstep_kernel<Product, resident_blocks>>(
+    return launch_kernel<lockstep_kernel<Product, resident_blocks, copies>>(
         problem,
         {TilePlace<Product>::count(problem, problem.neighbors.rows.bound), Product::threads,
          Layout<Product>::shared_bytes(problem.neighbors.taps), most_bytes},

@@ -14,7 +14,7 @@ struct WarpProduct {
   static constexpr int channels = columns;
   static constexpr int warp_channels = columns / warps_across;
   static constexpr int stages = stage_count;
-  static constexpr bool loads_first = true;
+
   /// The least that any of these GPUs allows a block.
   static constexpr int shared_limit = 99 * 1024;
   /// An instruction takes its doubles from across the whole stage, so a tap must fill stages.

@@ -19,8 +19,6 @@ struct WarpgroupProduct {
   static constexpr int stages = stage_count;
   static constexpr int shared_limit = 227 * 1024;
   static constexpr int instruction_chunks = 2;
-  /// Whether to start the next copies before a product. A long one hides them if they come after.
-  static constexpr bool loads_first = columns <= 64;
   using Sums = float[blocks][columns / 2];
 
   static __device__ __forceinline__ int first_row(int block) {
@@ -59,14 +57,21 @@ struct WarpgroupProduct {
 template <class T>
 const std::vector<TensorCoreKernel>& kernels_for() {
   // Warpgroups, 64-row blocks of each, channels, stages; then the blocks that share a processor.
-  return kernel_list<
-      Lockstep<WarpgroupProduct<T, 1, 2, 16, 2>, 4>, Lockstep<WarpgroupProduct<T, 1, 2, 32, 2>, 4>,
-      Lockstep<WarpgroupProduct<T, 1, 1, 64, 3>, 4>, Lockstep<WarpgroupProduct<T, 2, 1, 96, 3>, 2>,
-      Lockstep<WarpgroupProduct<T, 1, 1, 128, 4>, 2>,
-      Lockstep<WarpgroupProduct<T, 2, 1, 128, 3>, 2>, Persistent<WarpgroupProduct<T, 2, 2, 64, 4>>,
-      Persistent<WarpgroupProduct<T, 2, 2, 96, 4>>, Persistent<WarpgroupProduct<T, 2, 1, 128, 6>>,
-      Persistent<WarpgroupProduct<T, 2, 2, 128, 4>>, Persistent<WarpgroupProduct<T, 2, 1, 192, 5>>,
-      Persistent<WarpgroupProduct<T, 2, 1, 256, 4>>>();
+  // Of tiles that cost the same, the first is chosen.
+  // clang-format off
+  return kernel_list<Persistent<WarpgroupProduct<T, 2, 1, 256, 4>>,
+                     Persistent<WarpgroupProduct<T, 2, 1, 192, 5>>,
+                     Persistent<WarpgroupProduct<T, 2, 2, 128, 4>>,
+                     Persistent<WarpgroupProduct<T, 2, 1, 128, 6>>,
+                     Persistent<WarpgroupProduct<T, 2, 2, 96, 4>>,
+                     Persistent<WarpgroupProduct<T, 2, 2, 64, 4>>,
+                     Lockstep<WarpgroupProduct<T, 2, 1, 128, 3>, 2, Copies::after>,
+                     Lockstep<WarpgroupProduct<T, 1, 1, 128, 4>, 2, Copies::after>,
+                     Lockstep<WarpgroupProduct<T, 2, 2, 64, 2>, 2>,
+                     Lockstep<WarpgroupProduct<T, 1, 1, 64, 3>, 4>,
+                     Lockstep<WarpgroupProduct<T, 1, 2, 32, 2>, 4>,
+                     Lockstep<WarpgroupProduct<T, 1, 2, 16, 2>, 4>>();
+  // clang-format on
 }
 
 }  // namespace
