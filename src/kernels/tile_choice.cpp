@@ -13,7 +13,9 @@ std::size_t choose_tile(const std::vector<Tile>& tiles, const ConvProblem& probl
                                ceil_divide(problem.out_channels, tile.channels) * problem.groups;
     const int loading = tile.rows + tile.channels;
     const int multiplying = tile.rows * tile.channels / 128;
-    return ceil_divide(count, processors) * (loading + multiplying / (tile.is_persistent ? 4 : 2));
+    const int unused_channels = larger(tile.channels - problem.out_channels, 0);
+    return ceil_divide(count, processors) *
+           (loading + multiplying / (tile.is_persistent ? 4 : 2) + unused_channels / 8);
   };
   const auto is_cheaper = [&](const Tile& a, const Tile& b) {
     return can_use(a, problem) && (!can_use(b, problem) || cost(a) < cost(b));
