@@ -9,7 +9,8 @@ import json
 import statistics
 import subprocess
 import tempfile
-import time
+import timeit
+from collections.abc import Callable
 
 import torch
 
@@ -33,12 +34,18 @@ def shell_pairs() -> tuple[int, Pairs]:
     return len(cells), pairs
 
 
-def convolve(
+def convolve_plainly(features: torch.Tensor, weights: torch.Tensor, pairs: Pairs) -> torch.Tensor:
+    output = torch.zeros_like(features)
+    for tap, (inputs, outputs) in enumerate(pairs):
+        output.index_add_(0, outputs, features.index_select(0, inputs) @ weights[tap])
+    return output
+
+
+def convolve_in_buffers(
     features: torch.Tensor, weights: torch.Tensor, pairs: Pairs, buffers: torch.Tensor
 ) -> torch.Tensor:
-    """Works in three buffers like the features; fresh ones would cost more than the arithmetic."""
+    """Allocates nothing and, as in spconv, does not gather for the centre tap."""
     output, gathered, products = buffers
-    # As in spconv, the centre tap of a submanifold layer needs no gather.
     centre = len(pairs) // 2
     torch.matmul(features, weights[centre], out=output)
     for tap, (inputs, outputs) in enumerate(pairs):
@@ -50,24 +57,25 @@ def convolve(
     return output
 
 
-def baseline_ms(rows: int, channels: int, pairs: Pairs) -> float:
+def baselines_ms(rows: int, channels: int, pairs: Pairs) -> dict[str, float]:
     features = torch.rand(rows, channels) * 2 - 1
     weights = torch.rand(len(pairs), channels, channels) * 2 - 1
     buffers = torch.empty(3, rows, channels)
-    output = convolve(features, weights, pairs, buffers)
+    forms: dict[str, Callable[[], torch.Tensor]] = {
+        "plain": lambda: convolve_plainly(features, weights, pairs),
+        "buffered": lambda: convolve_in_buffers(features, weights, pairs, buffers),
+    }
 
     row = rows // 2
     expected = torch.zeros(channels, dtype=torch.float64)
     for tap, (inputs, outputs) in enumerate(pairs):
         expected += features[inputs[outputs == row]].double().sum(0) @ weights[tap].double()
-    torch.testing.assert_close(output[row].double(), expected, atol=1e-3, rtol=0)
-
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        convolve(features, weights, pairs, buffers)
-        times.append(1e3 * (time.perf_counter() - start))
-    return statistics.median(times)
+    for form in forms.values():
+        torch.testing.assert_close(form()[row].double(), expected, atol=1e-3, rtol=0)
+    return {
+        name: 1e3 * statistics.median(timeit.repeat(form, number=1, repeat=5))
+        for name, form in forms.items()
+    }
 
 
 def lacuna_ms(program: str, channels: int) -> float:
@@ -86,9 +94,11 @@ def main() -> None:
     rows, pairs = shell_pairs()
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, float32")
     for channels in (32, 64, 128):
-        theirs = baseline_ms(rows, channels, pairs)
+        baselines = baselines_ms(rows, channels, pairs)
         ours = lacuna_ms(program, channels)
-        print(f"shell {channels}: {theirs:.0f} ms, Lacuna {ours:.0f} ms, {theirs / ours:.1f} times")
+        print(f"shell {channels}: Lacuna {ours:.0f} ms")
+        for form, theirs in baselines.items():
+            print(f"  {form}: {theirs:.0f} ms, {theirs / ours:.1f} times as long")
 
 
 if __name__ == "__main__":

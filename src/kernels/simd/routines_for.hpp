@@ -104,9 +104,7 @@ class RoutinesFor {
     const PairList<Sum> pairs = listed;  // a copy, which stores to the sums cannot alias
     int first = 0;
     for (; pairs.count - first > rows / 2; first += rows) {
-#ifndef NOPF
       prefetch_inputs<rows>(pairs, first + rows, depth);
-#endif
       multiply_tile<rows, vectors>(pairs, first, weights, depth);
     }
     if (first < pairs.count) multiply_tile<rows / 2, vectors>(pairs, first, weights, depth);
