@@ -6,6 +6,7 @@ Given the path of lacuna_perf, runs it on the same layers and prints the ratios.
 import argparse
 import itertools
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -82,7 +83,11 @@ def lacuna_ms(program: str, channels: int) -> float:
     with tempfile.NamedTemporaryFile() as report:
         layer = f"--benchmark_filter=^layer/shell/{channels}/f32/"
         command = [program, layer, f"--benchmark_out={report.name}"]
+        # Under OMP_PROC_BIND, PyTorch has tied this thread, and so its children, to one core.
+        own_cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
         subprocess.run(command, check=True, capture_output=True)
+        os.sched_setaffinity(0, own_cores)
         return float(json.load(report)["benchmarks"][0]["real_time"])
 
 
