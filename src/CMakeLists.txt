@@ -13,31 +13,22 @@ target_include_directories(lacuna
     $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-target_sources(lacuna PRIVATE
-  coords/any_coordinates.cpp
-  coords/bricks.cpp
-  coords/coordinate_set.cpp
-  coords/coordinate_table.cpp
-  coords/geometry.cpp
-  coords/kernel_map.cpp
-  coords/neighbor_table.cpp
-  coords/output_coords.cpp
-  coords/row_order.cpp
-  coords/set_status.cpp
-  coords/set_transfer.cpp
-  core/any_matrix.cpp
-  core/fill.cpp
-  core/pool.cpp
-  io/files.cpp
-  io/tensor_file.cpp
-  io/voxel_files.cpp
-  ops/batch.cpp
-  ops/convolution.cpp
-  ops/dense.cpp
-  ops/elementwise.cpp
-  ops/merge_repeats.cpp
-  ops/random.cpp
-  ops/sparse_tensor.cpp)
+# lacuna_add_sources(<topic> <name>...) adds <topic>/<name>.cpp to the library.
+function(lacuna_add_sources topic)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${topic}/\\1.cpp")
+  target_sources(lacuna PRIVATE ${ARGN})
+endfunction()
+
+lacuna_add_sources(core any_matrix buffer fill pool)
+lacuna_add_sources(coords any_coordinates bricks capped_voxels cell_groups coordinate_set
+  coordinate_table geometry interpolation kernel_map links neighbor_table output_coords pair_lists
+  point_cloud pooling_maps row_list row_order set_status set_transfer subsets)
+lacuna_add_sources(ops activations batch convolution convolution_gradients cross_entropy dense
+  elementwise merge_repeats norm norm_statistics random remap sparse_tensor sums top_k)
+lacuna_add_sources(autodiff backward convolution_rules elementwise_rules row_rules variable)
+lacuna_add_sources(nn blocks convolutions module networks norms optimizers schedules sequential state
+  update)
+lacuna_add_sources(io files tensor_file voxel_files)
 
 add_subdirectory(kernels)
 if(Kokkos_ENABLE_CUDA OR "CUDA" IN_LIST Kokkos_DEVICES)

@@ -8,19 +8,6 @@
 
 namespace lacuna::detail {
 
-LACUNA_INLINE int count_bits(std::uint64_t bits) {
-#if defined(__CUDA_ARCH__)
-  return __popcll(bits);
-#elif defined(__x86_64__) && !defined(__POPCNT__) && !defined(__HIP_DEVICE_COMPILE__)
-  // The builtin would be a library call here.
-  bits -= bits >> 1 & 0x5555555555555555U;
-  bits = (bits & 0x3333333333333333U) + (bits >> 2 & 0x3333333333333333U);
-  return static_cast<int>(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56);
-#else
-  return __builtin_popcountll(bits);
-#endif
-}
-
 /// A source of neighbours for 3x3x3 kernels. The input is hashed as bricks of 4x4x4 cells, each
 /// with a bit per cell, so a row needs about three probes rather than 27, and adjacent rows make
 /// the same ones. A brick is known by its *owner*, whichever of its rows came first.

@@ -64,23 +64,6 @@ void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* st
   state.hash_origin.record(exec);
 }
 
-template <class Space>
-void count_batches(const Space& exec, const Coordinate* rows, std::int64_t count,
-                   std::int64_t* totals) {
-  // Rows of one sample are usually adjacent, so each run of them costs one atomic.
-  constexpr std::int64_t piece = 64;
-  for_each_index(
-      exec, "lacuna::CoordinateSet::batch_counts", ceil_divide(count, piece),
-      KOKKOS_LAMBDA(std::int64_t i) {
-        const std::int64_t end = smaller((i + 1) * piece, count);
-        for (std::int64_t first = i * piece, row = first + 1; row <= end; ++row) {
-          if (row < end && rows[row].batch == rows[first].batch) continue;
-          Kokkos::atomic_add(totals + rows[first].batch, row - first);
-          first = row;
-        }
-      });
-}
-
 }  // namespace
 
 void check_options(const char* operation, const SetOptions& options) {
@@ -97,6 +80,38 @@ void check_options(const char* operation, const SetOptions& options) {
            ", expected at least 1");
     }
   }
+}
+
+template <class Device>
+RowCount row_count(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  return state_on(exec, set).row_count();
+}
+
+template <class Device>
+const Coordinate* cells_of(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  return state_on(exec, set).rows();
+}
+
+template <class Device>
+Buffer<std::int32_t> sample_sizes(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  // Rows of one sample are usually adjacent, so each run of them costs one atomic.
+  constexpr std::int64_t piece = 64;
+  const std::int64_t count = set.rows(exec);
+  const Coordinate* const rows = cells_of(exec, set);
+  const auto storage = allocate_buffer<std::int32_t, Device>(exec, name, set.batch_size());
+  std::int32_t* const totals = storage.data;
+  fill<Device>(exec, {{totals, 4 * storage.size, 0}});
+  for_each_index(
+      exec, "lacuna::CoordinateSet::batch_counts", ceil_divide(count, piece),
+      KOKKOS_LAMBDA(std::int64_t i) {
+        const std::int64_t end = smaller((i + 1) * piece, count);
+        for (std::int64_t first = i * piece, row = first + 1; row <= end; ++row) {
+          if (row < end && rows[row].batch == rows[first].batch) continue;
+          Kokkos::atomic_add(totals + rows[first].batch, static_cast<std::int32_t>(row - first));
+          first = row;
+        }
+      });
+  return storage;
 }
 
 template <class Device>
@@ -140,6 +155,14 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
   }
   static_cast<void>(source.rows(exec));
 }
+
+#define INSTANTIATE_DETAIL(Device)                                                 \
+  LACUNA_COMPILE(row_count<Device>)                                                \
+  LACUNA_COMPILE(cells_of<Device>)                                                 \
+  LACUNA_COMPILE(sample_sizes<Device>) LACUNA_COMPILE(hash_index<Device>)          \
+      LACUNA_COMPILE(trusted_set<Device>) LACUNA_COMPILE(set_with_repeats<Device>) \
+          LACUNA_COMPILE(hand_over_checks<Device>)
+LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail
 
@@ -209,14 +232,9 @@ Index3 CoordinateSet<Device>::stride() const {
 
 template <class Device>
 std::vector<std::int64_t> CoordinateSet<Device>::batch_counts(const Exec<Device>& exec) const {
-  using namespace detail;
-  const std::int32_t count = rows(exec);
-  const auto totals = allocate_vector<std::int64_t, Device>(exec, "batch_counts", batch_size());
-  fill<Device>(exec, {with_zeros(totals)});
-  count_batches(exec, state_->rows(), count, totals.data());
-  std::vector<std::int64_t> counts(totals.size());
-  read_back(exec, totals.data(), counts.data(), counts.size());
-  return counts;
+  const auto sizes = detail::sample_sizes(exec, *this);
+  const auto counts = detail::download<Device>(exec, sizes.data, sizes.size);
+  return {counts.begin(), counts.end()};
 }
 
 template <class Device>
@@ -232,16 +250,7 @@ void CoordinateSet<Device>::clear_cache() const {
   state_->samples.clear();
 }
 
-#define INSTANTIATE(Device)                                                                 \
-  template class CoordinateSet<Device>;                                                     \
-  template detail::HashIndex detail::hash_index(const Exec<Device>&,                        \
-                                                const CoordinateSet<Device>&);              \
-  template CoordinateSet<Device> detail::trusted_set<Device>(                               \
-      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&);               \
-  template CoordinateSet<Device> detail::set_with_repeats<Device>(                          \
-      const Exec<Device>&, const CoordinateView<Device>&, const SetOptions&);               \
-  template void detail::hand_over_checks(const Exec<Device>&, const CoordinateSet<Device>&, \
-                                         const CoordinateSet<Device>&);
+#define INSTANTIATE(Device) template class CoordinateSet<Device>;
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

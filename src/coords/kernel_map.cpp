@@ -18,17 +18,6 @@ namespace {
 constexpr std::int32_t least_rows_to_sort = 32768;
 constexpr std::int32_t least_rows_for_bricks = 131072;
 
-bool is_centred(const Geometry& geometry) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const std::int64_t span = std::int64_t{geometry.kernel()[axis] - 1} * geometry.dilation()[axis];
-    if (geometry.stride()[axis] != 1 || geometry.kernel()[axis] % 2 == 0 ||
-        span != 2 * std::int64_t{geometry.padding()[axis]}) {
-      return false;
-    }
-  }
-  return true;
-}
-
 template <class Space>
 std::int64_t count_pairs(const Space& exec, Neighbors stored) {
   return sum_over(
@@ -55,6 +44,17 @@ void list_by_row(const Space& exec, Neighbors stored, std::int32_t* list) {
 
 }  // namespace
 
+bool is_centred(const Geometry& geometry) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t span = std::int64_t{geometry.kernel()[axis] - 1} * geometry.dilation()[axis];
+    if (geometry.stride()[axis] != 1 || geometry.kernel()[axis] % 2 == 0 ||
+        span != 2 * std::int64_t{geometry.padding()[axis]}) {
+      return false;
+    }
+  }
+  return true;
+}
+
 template <class Device>
 void check_target(const char* operation, const CoordinateSet<Device>& input,
                   const Geometry& geometry, const CoordinateSet<Device>& output) {
@@ -79,13 +79,18 @@ void check_target(const char* operation, const CoordinateSet<Device>& input,
 
 template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                           const Geometry& geometry, const CoordinateSet<Device>& output) {
+                           const Geometry& geometry, const CoordinateSet<Device>& output,
+                           bool is_for_table) {
   const SetState<Device>& target = state_on(exec, output);
   Neighbors hashed;
   hashed.rows = target.row_count();
   hashed.taps = geometry.taps();
   hashed.output_cells = target.rows();
-  hashed.input_index = hash_index(exec, input);
+  // A mirrored table of one tap looks nothing up.
+  if (!(is_for_table && geometry.taps() == 1 && same_coords(input, output) &&
+        is_centred(geometry))) {
+    hashed.input_index = hash_index(exec, input);
+  }
   hashed.relation = make_relation(geometry, input.domain(), output.domain());
   return hashed;
 }
@@ -106,7 +111,7 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
       return map.table;
     }
   }
-  const Neighbors hashed = hashed_neighbors(exec, input, geometry, output);
+  const Neighbors hashed = hashed_neighbors(exec, input, geometry, output, true);
   constexpr bool on_host = runs_on_host<Exec<Device>>;
   const RowCount input_rows = state.row_count();
   TableMethod method;
@@ -163,7 +168,7 @@ Matrix<std::int32_t, Device> KernelMap<Device>::neighbors(const Exec<Device>& ex
                                      const CoordinateSet<Device>&);                              \
   template detail::Neighbors detail::hashed_neighbors(                                           \
       const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                        \
-      const CoordinateSet<Device>&);                                                             \
+      const CoordinateSet<Device>&, bool);                                                       \
   template std::shared_ptr<const detail::NeighborTable<Device>> detail::cached_table(            \
       const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                        \
       const CoordinateSet<Device>&);

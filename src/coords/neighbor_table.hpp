@@ -2,10 +2,11 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 
-#include "coords/neighbors.hpp"
+#include "coords/pair_lists.hpp"
 #include "core/execution.hpp"
 
 #include <memory>
+#include <mutex>
 
 namespace lacuna::detail {
 
@@ -28,7 +29,22 @@ struct NeighborTable {
     stored.pitch = pitch;
     return stored;
   }
+
+  /// The lists of all taps of `stored`, which neighbors() gave. They are made on first use.
+  [[nodiscard]] PairLists pairs(const Exec<Device>& exec, const Neighbors& stored) const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!pairs_) pairs_ = list_pairs<Device>(exec, stored, 0, stored.taps);
+    pairs_->origin.make_visible_to(exec);
+    return pairs_->lists;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const OwnedPairs> pairs_;
 };
+
+/// Whether, within one set, row a reads b at a tap exactly when b reads a at the opposite tap.
+bool is_centred(const Geometry& geometry);
 
 /// Throws InvalidArgument unless a convolution can go from one set to the other.
 template <class Device>
@@ -38,11 +54,12 @@ void check_target(const char* operation, const CoordinateSet<Device>& input,
 /// Neighbors by hash lookup, valid while both sets live.
 template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                           const Geometry& geometry, const CoordinateSet<Device>& output);
+                           const Geometry& geometry, const CoordinateSet<Device>& output,
+                           bool is_for_table = false);
 
 /// Ways to build a table. All give the same neighbours.
 struct TableMethod {
-  /// Promises that row a reads b at a tap exactly when b reads a at the opposite tap.
+  /// Promises one set on both sides, and is_centred().
   bool is_mirrored = false;
   bool uses_bricks = false;  ///< needs Bricks::suits()
   bool sorts_rows = false;

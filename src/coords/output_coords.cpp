@@ -249,11 +249,22 @@ CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSe
     }
   }
   const auto output = derive(exec, Access::state(input), geometry, capacity);
+  output->made_by = geometry;
+  output->source = Access::state(input);
   state.derived.push_back({geometry, capacity, output});
   return Access::handle(output);
 }
 
+template <class Device>
+std::optional<Derivation<Device>> derivation(const CoordinateSet<Device>& set) {
+  const auto& state = *detail::Access::state(set);
+  auto source = state.source.lock();
+  if (!source || !state.made_by) return std::nullopt;
+  return Derivation<Device>{detail::Access::handle(std::move(source)), *state.made_by};
+}
+
 #define INSTANTIATE(Device)                                                                       \
+  LACUNA_COMPILE(derivation<Device>)                                                              \
   template CoordinateSet<Device> output_coords(const Exec<Device>&, const CoordinateSet<Device>&, \
                                                const Geometry&, std::optional<std::int32_t>);
 LACUNA_EACH_DEVICE(INSTANTIATE)

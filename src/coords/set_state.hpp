@@ -4,7 +4,7 @@
 #include <lacuna/coords/geometry.hpp>
 
 #include "coords/hash_build.hpp"
-#include "coords/row_count.hpp"
+#include "coords/set_access.hpp"
 #include "coords/set_status.hpp"
 #include "core/execution.hpp"
 
@@ -48,6 +48,9 @@ struct SetState {
   SetOptions options;
   Vector<std::int32_t, Device> status;
   Origin origin;
+  bool is_list = false;             ///< its coordinates only number its rows
+  std::optional<Geometry> made_by;  ///< if output_coords() derived it from `source`
+  std::weak_ptr<SetState> source;
 
   std::atomic<std::int32_t> known_rows{unknown};
 
@@ -115,11 +118,5 @@ CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
 
 /// Throws InvalidArgument for an extent, batch size or stride below 1.
 void check_options(const char* operation, const SetOptions& options);
-
-/// Before features move from `source` to `target`: throws any deferred fault of `source` that
-/// `target` would not report itself.
-template <class Device>
-void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& source,
-                      const CoordinateSet<Device>& target);
 
 }  // namespace lacuna::detail

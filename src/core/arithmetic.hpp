@@ -53,6 +53,19 @@ LACUNA_INLINE int lowest_bit(std::uint32_t bits) {
 #endif
 }
 
+LACUNA_INLINE int count_bits(std::uint64_t bits) {
+#if defined(__CUDA_ARCH__)
+  return __popcll(bits);
+#elif defined(__x86_64__) && !defined(__POPCNT__) && !defined(__HIP_DEVICE_COMPILE__)
+  // The builtin would be a library call here.
+  bits -= bits >> 1 & 0x5555555555555555U;
+  bits = (bits & 0x3333333333333333U) + (bits >> 2 & 0x3333333333333333U);
+  return static_cast<int>(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0fU) * 0x0101010101010101U >> 56);
+#else
+  return __builtin_popcountll(bits);
+#endif
+}
+
 LACUNA_INLINE bool is_aligned(const void* pointer, std::uintptr_t bytes) {
   return reinterpret_cast<std::uintptr_t>(pointer) % bytes == 0;
 }

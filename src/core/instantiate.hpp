@@ -20,3 +20,10 @@
 
 #define LACUNA_EACH_SCALAR_AND_DEVICE(X) \
   LACUNA_EACH_SCALAR(X, HostDevice) LACUNA_ON_GPU(LACUNA_EACH_SCALAR(X, DefaultDevice))
+
+#define LACUNA_EACH_REAL_AND_DEVICE(X) \
+  X(double, HostDevice)                \
+  X(float, HostDevice) LACUNA_ON_GPU(X(double, DefaultDevice) X(float, DefaultDevice))
+
+/// Instantiates a function template whose name is not overloaded.
+#define LACUNA_COMPILE(...) template decltype(__VA_ARGS__) __VA_ARGS__;

@@ -1,10 +1,13 @@
 target_sources(lacuna PRIVATE
   dispatch.cpp
+  gradient_dispatch.cpp
   kernel.cpp
   pad_channels.cpp
   tile_choice.cpp
   portable/depthwise.cpp
   portable/team_gemm.cpp
+  portable/team_gradient.cpp
+  simd/gradient.cpp
   simd/simd.cpp)
 
 # The SIMD routines: host code with its own instruction-set flags, kept away from Kokkos's.

@@ -32,6 +32,11 @@ constexpr int size_of(ScalarType scalar) {
   return scalar == ScalarType::f64 ? 8 : (scalar == ScalarType::f32 ? 4 : 2);
 }
 
+/// The others would cost every kernel registers and code.
+constexpr bool is_fusable(const Activation& activation) {
+  return activation.kind <= Activation::Kind::sigmoid;
+}
+
 /// GPU kernels move features and weights in chunks of this many bytes.
 constexpr int chunk_bytes = 16;
 

@@ -3,6 +3,7 @@
 #include "core/execution.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "kernels/cuda/direct_launch.hpp"
 #include "kernels/cuda/tensor_cores.hpp"
 #include "kernels/pad_channels.hpp"
 #include "kernels/portable/portable.hpp"
@@ -15,11 +16,6 @@
 namespace lacuna {
 namespace detail {
 namespace {
-
-bool is_simd(Kernel kernel) {
-  return kernel == Kernel::simd_generic || kernel == Kernel::simd_avx2 ||
-         kernel == Kernel::simd_avx512;
-}
 
 /// Empty where the build has no such kernel.
 const std::vector<TensorCoreKernel>& tensor_core_kernels([[maybe_unused]] Kernel kernel,
@@ -54,12 +50,6 @@ int processor_count(const Space& exec) {
   return std::max(1, exec.concurrency() / (runs_on_host<Space> ? 1 : threads_per_gpu_processor));
 }
 
-template <class Space>
-void launch(const Space& /*exec*/, const TensorCoreKernel& /*kernel*/,
-            const ConvProblem& /*problem*/) {
-  fail<Error>("convolve", "tensor-core kernels need a Kokkos::Cuda instance");
-}
-
 #if defined(KOKKOS_ENABLE_CUDA)
 std::vector<Kernel> usable_kernels(const Kokkos::Cuda& exec, ScalarType scalar, bool allow_tf32) {
   const int generation = exec.cuda_device_prop().major;
@@ -77,19 +67,6 @@ std::vector<Kernel> usable_kernels(const Kokkos::Cuda& exec, ScalarType scalar, 
 int processor_count(const Kokkos::Cuda& exec) {
   return exec.cuda_device_prop().multiProcessorCount;
 }
-
-/// Kokkos allows a team too little shared memory, so these go straight to the instance's stream.
-void launch(const Kokkos::Cuda& exec, const TensorCoreKernel& kernel, const ConvProblem& problem) {
-  const Region region("lacuna::convolve::tensor_cores");
-  cudaError_t status = cudaSetDevice(exec.cuda_device());
-  if (status == cudaSuccess) {
-    status =
-        static_cast<cudaError_t>(kernel.launch(problem, processor_count(exec), exec.cuda_stream()));
-  }
-  if (status != cudaSuccess) {
-    fail<Error>("convolve", "a kernel failed to launch: ", cudaGetErrorString(status));
-  }
-}
 #endif
 
 template <class Device>
@@ -103,7 +80,10 @@ Tile run_tiled(const Exec<Device>& exec, ConvProblem problem, const KernelPlan& 
   if (plan.kernel == Kernel::portable) {
     run_portable<Device>(exec, problem, tile);
   } else {
-    launch(exec, tensor_core_kernels(plan.kernel, problem.scalar)[index], problem);
+    const auto launch = tensor_core_kernels(plan.kernel, problem.scalar)[index].launch;
+    launch_directly(exec, "convolve", [&](CUstream_st* stream) {
+      return launch(problem, processor_count(exec), stream);
+    });
   }
   return tile;
 }
@@ -118,10 +98,10 @@ std::vector<Tile> tiles_of(Kernel kernel, ScalarType scalar) {
 }
 
 template <class Device>
-KernelPlan plan_kernel(const Exec<Device>& exec, const ConvProblem& problem, Kernel wanted,
-                       bool allow_tf32) {
-  const std::vector<Kernel> usable = usable_kernels(exec, problem.scalar, allow_tf32);
-  const bool is_depthwise = problem.in_channels == 1 && problem.out_channels == 1;
+KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_channels,
+                       int out_channels, Kernel wanted, bool allow_tf32) {
+  const std::vector<Kernel> usable = usable_kernels(exec, scalar, allow_tf32);
+  const bool is_depthwise = in_channels == 1 && out_channels == 1;
   Kernel kernel = wanted;
   if (wanted == Kernel::automatic) {
     kernel = is_depthwise && !is_simd(usable.front()) ? Kernel::portable : usable.front();
@@ -160,10 +140,10 @@ std::vector<Kernel> available_kernels(const Exec<Device>& exec, bool allow_tf32)
   return detail::usable_kernels(exec, detail::scalar_type_of<T>, allow_tf32);
 }
 
-#define INSTANTIATE(Device)                                                                  \
-  template detail::KernelPlan detail::plan_kernel<Device>(                                   \
-      const Exec<Device>&, const detail::ConvProblem&, Kernel, bool);                        \
-  template KernelChoice detail::run_kernel<Device>(const Exec<Device>&, detail::ConvProblem, \
+#define INSTANTIATE(Device)                                                                        \
+  template detail::KernelPlan detail::plan_kernel<Device>(const Exec<Device>&, detail::ScalarType, \
+                                                          int, int, Kernel, bool);                 \
+  template KernelChoice detail::run_kernel<Device>(const Exec<Device>&, detail::ConvProblem,       \
                                                    const detail::KernelPlan&);
 #define INSTANTIATE_LIST(T, Device) \
   template std::vector<Kernel> available_kernels<T, Device>(const Exec<Device>&, bool);

@@ -19,11 +19,21 @@ struct KernelPlan {
   std::optional<std::size_t> tile;
 };
 
+inline bool is_simd(Kernel kernel) {
+  return kernel == Kernel::simd_generic || kernel == Kernel::simd_avx2 ||
+         kernel == Kernel::simd_avx512;
+}
+
+inline Algorithm resolve(Algorithm algorithm) {
+  return algorithm == Algorithm::automatic ? default_algorithm() : algorithm;
+}
+
 /// Kernels differ in the order of their sums, so this looks only at the hardware, the scalar and
-/// the channels, and never at the rows. Throws InvalidArgument if `wanted` cannot run here.
+/// the channels of a group, and never at the rows. Throws InvalidArgument if `wanted` cannot run
+/// here.
 template <class Device>
-KernelPlan plan_kernel(const Exec<Device>& exec, const ConvProblem& problem, Kernel wanted,
-                       bool allow_tf32);
+KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_channels,
+                       int out_channels, Kernel wanted, bool allow_tf32);
 
 /// The tiles for which a kernel is compiled. A SIMD kernel has none: it adapts as it runs.
 std::vector<Tile> tiles_of(Kernel kernel, ScalarType scalar);

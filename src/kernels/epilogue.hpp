@@ -16,7 +16,7 @@ LACUNA_INLINE float sigmoid(float x) {
 #endif
 }
 
-/// NaN stays NaN.
+/// For the kinds that is_fusable() accepts. NaN stays NaN.
 template <class Sum>
 LACUNA_INLINE void apply_activation(const Activation& activation, Sum* values, int count) {
   if (activation.kind == Activation::Kind::relu) {

@@ -1,6 +1,6 @@
 #include "kernels/pad_channels.hpp"
 
-#include "core/allocate.hpp"
+#include "core/execution.hpp"
 #include "core/instantiate.hpp"
 
 namespace lacuna::detail {
@@ -42,7 +42,7 @@ void copy_lines(const Space& exec, Lines weights, Lines input, RowCount input_ro
 }  // namespace
 
 template <class Device>
-Vector<std::uint32_t, Device> pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
+Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
   const int line_bytes = problem.in_channels * size_of(problem.scalar);
   const auto lines_to_copy = [&](const void* source, std::int64_t count) {
     const bool is_whole = line_bytes % chunk_bytes == 0 && is_aligned(source, chunk_bytes);
@@ -54,19 +54,33 @@ Vector<std::uint32_t, Device> pad_channels(const Exec<Device>& exec, ConvProblem
   if (weights.count + input.count == 0) return {};
 
   const int line_chunks = ceil_divide(line_bytes, chunk_bytes);
-  const auto storage = allocate_vector<std::uint32_t, Device>(
-      exec, "convolve", (weights.count + input.count) * line_chunks * (chunk_bytes / 4));
-  auto* const padded = reinterpret_cast<Chunk*>(storage.data());
+  const auto storage =
+      allocate_buffer<Chunk, Device>(exec, "convolve", (weights.count + input.count) * line_chunks);
+  Chunk* const padded = storage.data;
   copy_lines(exec, weights, input, problem.input_rows, problem.groups, line_bytes / 2, padded);
 
   if (weights.count > 0) problem.weights = padded;
   if (input.count > 0) problem.input = padded + weights.count * line_chunks;
   problem.in_channels = line_chunks * chunk_bytes / size_of(problem.scalar);
-  return storage;
+  return storage.owner;
 }
 
-#define INSTANTIATE(Device) \
-  template Vector<std::uint32_t, Device> pad_channels<Device>(const Exec<Device>&, ConvProblem&);
+template <class Device>
+Owner pad_rows(const Exec<Device>& exec, ScalarType scalar, RowCount rows, int groups,
+               const void*& values, std::int32_t& pitch) {
+  ConvProblem without_weights;
+  without_weights.scalar = scalar;
+  without_weights.groups = groups;
+  without_weights.in_channels = pitch;
+  without_weights.input = values;
+  without_weights.input_rows = rows;
+  Owner copy = pad_channels<Device>(exec, without_weights);
+  values = without_weights.input;
+  pitch = without_weights.in_channels;
+  return copy;
+}
+
+#define INSTANTIATE(Device) LACUNA_COMPILE(pad_channels<Device>) LACUNA_COMPILE(pad_rows<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

@@ -2,6 +2,7 @@
 
 #include <lacuna/core/device.hpp>
 
+#include "core/buffer.hpp"
 #include "kernels/conv_problem.hpp"
 
 #include <cstdint>
@@ -12,6 +13,11 @@ namespace lacuna::detail {
 /// kernels as round ones. Those that are not are copied with zeros after each group's channels, and
 /// `problem` is pointed at the copies, which the result owns.
 template <class Device>
-Vector<std::uint32_t, Device> pad_channels(const Exec<Device>& exec, ConvProblem& problem);
+Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem);
+
+/// The same for one matrix of features, with `pitch` values from group to group.
+template <class Device>
+Owner pad_rows(const Exec<Device>& exec, ScalarType scalar, RowCount rows, int groups,
+               const void*& values, std::int32_t& pitch);
 
 }  // namespace lacuna::detail

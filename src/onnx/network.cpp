@@ -65,7 +65,7 @@ typename Network<T>::Value Network<T>::run_node(const Exec<DefaultDevice>& exec,
     return std::get<SparseTensor<T>>(values[value]);
   };
   const SparseTensor<T>& x = sparse(node.inputs[0]);
-  if (node.op == Node::Op::add) return add(exec, x, sparse(node.inputs[1]));
+  if (node.op == Node::Op::add) return combine(exec, x, sparse(node.inputs[1]), Binary::add);
   if (node.op == Node::Op::activation) return activate(exec, x, node.activation);
   if (node.op == Node::Op::scatter_dense) {
     const Index3 extents = x.coords().domain().extents();

@@ -6,8 +6,10 @@
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "kernels/dispatch.hpp"
+#include "ops/activate_into.hpp"
 #include "ops/convolve_with_tile.hpp"
 #include "ops/limits.hpp"
+#include "ops/weight_gradient.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -27,10 +29,7 @@ void check_parameters(const SparseTensor<T, Device>& x,
   }
   check_channels(name, extent(0));
   const std::int32_t groups = options.groups;
-  if (groups < 1 || x.channels() % groups != 0 || extent(0) % groups != 0) {
-    fail(name, "got ", groups, " groups, expected a divisor of both ", x.channels(), " input and ",
-         extent(0), " output channels");
-  }
+  check_groups(name, groups, x.channels(), extent(0));
   if (extent(4) != x.channels() / groups) {
     fail(name, "got weights for ", extent(4), " input channels, expected ", x.channels() / groups,
          groups == 1 ? ", as in the input" : ", as in each group of the input");
@@ -99,21 +98,22 @@ void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>&
   problem.bias = options.bias.size() != 0 ? options.bias.data() : nullptr;
   problem.residual = options.residual ? options.residual->features().data() : nullptr;
   problem.output = y.features().data();
-  problem.activation = options.activation;
+  const bool fuses = is_fusable(options.activation);
+  if (fuses) problem.activation = options.activation;
   problem.input_rows = state_on(exec, x.coords()).row_count();
 
-  KernelPlan plan = plan_kernel<Device>(exec, problem, options.kernel, options.allow_tf32);
+  KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
+                                        problem.out_channels, options.kernel, options.allow_tf32);
   plan.tile = tile;
 
-  const Algorithm algorithm =
-      options.algorithm == Algorithm::automatic ? default_algorithm() : options.algorithm;
-  if (algorithm == Algorithm::on_the_fly) {
+  if (resolve(options.algorithm) == Algorithm::on_the_fly) {
     problem.neighbors = hashed_neighbors(exec, x.coords(), geometry, y.coords());
   } else {
     problem.neighbors = cached_table(exec, x.coords(), geometry, y.coords())
                             ->neighbors(state_on(exec, y.coords()).row_count(), geometry.taps());
   }
   const KernelChoice choice = run_kernel<Device>(exec, problem, plan);
+  if (!fuses) activate_into(exec, y, options.activation, y);
   if (options.report != nullptr) *options.report = choice;
 }
 

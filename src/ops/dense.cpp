@@ -1,10 +1,12 @@
 #include <lacuna/ops/dense.hpp>
 
+#include "coords/describe.hpp"
 #include "coords/set_state.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "ops/limits.hpp"
+#include "ops/support.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -75,18 +77,13 @@ SparseTensor<T, Device> sparsify(const Exec<Device>& exec,
   }
 
   const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
-  const auto features = allocate_matrix<T, Device>(exec, name, rows, grid.channels);
   Coordinate* const active = as_rows(coordinates.data());
   for_each_index(
       exec, "lacuna::from_dense::coordinates", cells, KOKKOS_LAMBDA(std::int64_t cell) {
         if (places(cell + 1) > places(cell)) active[places(cell)] = grid.coordinate(cell);
       });
-  for_each_index(
-      exec, "lacuna::from_dense::features", rows * grid.channels, KOKKOS_LAMBDA(std::int64_t i) {
-        features.data()[i] = values[grid.offset(active[i / grid.channels], i % grid.channels)];
-      });
   const SetOptions options{Domain::bounded(grid.extents), dense.extent_int(0)};
-  return {trusted_set<Device>(exec, coordinates, options), features};
+  return read_dense<T>(exec, dense, trusted_set<Device>(exec, coordinates, options), channels);
 }
 
 }  // namespace detail
@@ -122,7 +119,39 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
   return dense;
 }
 
+template <class T, class Device>
+SparseTensor<T, Device> read_dense(const Exec<Device>& exec,
+                                   const detail::RowMajor<Dense<const T, Device>>& dense,
+                                   const CoordinateSet<Device>& coords, Channels channels) {
+  using namespace detail;
+  constexpr const char* name = "read_dense";
+  const int first = channels == Channels::first ? 2 : 1;
+  const Domain domain = coords.domain();
+  bool fits = dense.extent_int(0) == coords.batch_size() && dense.span_is_contiguous();
+  for (int axis = 0; axis < 3; ++axis) {
+    fits = fits && domain[axis].boundary != Boundary::unbounded &&
+           dense.extent_int(first + axis) == domain[axis].extent;
+  }
+  if (!fits) {
+    fail(name, "got ", dense.extent(0), " grids of (", dense.extent(first), ", ",
+         dense.extent(first + 1), ", ", dense.extent(first + 2), "), expected ",
+         coords.batch_size(), " contiguous ones of ", describe(domain));
+  }
+  const auto x =
+      new_tensor<T>(exec, name, coords, dense.extent(channels == Channels::first ? 1 : 4));
+  const DenseGrid grid{domain.extents(), x.channels(), channels};
+  const Coordinate* const cells = cells_of(exec, coords);
+  const T* const values = dense.data();
+  T* const features = x.features().data();
+  for_each_index(
+      exec, "lacuna::read_dense", coords.rows(exec) * grid.channels, KOKKOS_LAMBDA(std::int64_t i) {
+        features[i] = values[grid.offset(cells[i / grid.channels], i % grid.channels)];
+      });
+  return x;
+}
+
 #define INSTANTIATE(T, Device)                                                            \
+  LACUNA_COMPILE(read_dense<T, Device>)                                                   \
   template Dense<T, Device> to_dense(const Exec<Device>&, const SparseTensor<T, Device>&, \
                                      Channels);                                           \
   template SparseTensor<T, Device> detail::sparsify<T, Device>(                           \

@@ -1,9 +1,7 @@
-// Kokkos's generator pools give numbers that depend on the backend and on thread timing, so each
-// value here is a hash of the seed and its own index.
-
 #include <lacuna/ops/random.hpp>
 
 #include "coords/set_state.hpp"
+#include "core/draw.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "ops/limits.hpp"
@@ -13,17 +11,6 @@ namespace detail {
 namespace {
 
 constexpr const char* name = "random_tensor";
-
-/// SplitMix64's output function.
-KOKKOS_INLINE_FUNCTION std::uint64_t mix(std::uint64_t bits) {
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-  return bits ^ bits >> 31;
-}
-
-KOKKOS_INLINE_FUNCTION std::uint64_t draw(std::uint64_t seed, std::uint64_t index) {
-  return mix(mix(seed) + (index + 1) * 0x9e3779b97f4a7c15U);
-}
 
 /// A permutation of [0, count): a Feistel network on the next power of 4, applied again while its
 /// result is too large.
@@ -84,10 +71,8 @@ template <class T, class Device>
 void fill_uniform(const Exec<Device>& exec, T* values, std::int64_t count, double bound,
                   std::uint64_t seed) {
   for_each_index(
-      exec, "lacuna::fill_random", count, KOKKOS_LAMBDA(std::int64_t i) {
-        const double unit = static_cast<double>(draw(seed, i) >> 11) * 0x1p-52 - 1;
-        values[i] = static_cast<T>(unit * bound);
-      });
+      exec, "lacuna::fill_random", count,
+      KOKKOS_LAMBDA(std::int64_t i) { values[i] = static_cast<T>(draw_signed(seed, i) * bound); });
 }
 
 }  // namespace detail

@@ -6,6 +6,7 @@
 #include "core/transfer.hpp"
 #include "ops/limits.hpp"
 #include "ops/merge_repeats.hpp"
+#include "ops/support.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -32,6 +33,16 @@ SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
   }
   return {CoordinateSet<Device>(exec, coordinates, options), features};
 }
+
+template <class T, class Device>
+SparseTensor<T, Device> new_tensor(const Exec<Device>& exec, const char* operation,
+                                   const CoordinateSet<Device>& coords, std::int64_t channels) {
+  check_channels(operation, channels);
+  return {coords, allocate_matrix<T, Device>(exec, operation, coords.capacity(), channels)};
+}
+
+#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(new_tensor<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail
 

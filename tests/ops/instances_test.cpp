@@ -95,8 +95,7 @@ TEST_CASE("with capacities nothing is read back until the end") {
   network(true);  // fills the pool
   const Events deferred = observe([&] { network(true); });
   CHECK(deferred.waits == 0);
-  if (!on_cpu && std::getenv("LACUNA_EXACT_ALLOCATIONS") == nullptr)
-    CHECK(deferred.fences.empty());
+  if (!on_cpu && std::getenv("LACUNA_EXACT_ALLOCATIONS") == nullptr) CHECK(deferred.fences.empty());
   CHECK(observe([&] { network(false); }).waits == 4);
 }
 

@@ -29,6 +29,17 @@ CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSe
                                     const Geometry& geometry,
                                     std::optional<std::int32_t> capacity = std::nullopt);
 
+template <class Device = DefaultDevice>
+struct Derivation {
+  CoordinateSet<Device> source;
+  Geometry geometry;
+};
+
+/// What output_coords() made `set` from, or nothing if it did not or that set is gone. A set does
+/// not keep its source alive.
+template <class Device>
+std::optional<Derivation<Device>> derivation(const CoordinateSet<Device>& set);
+
 /// For each output row and kernel tap, the input row that it reads. Convolution builds and caches
 /// these by itself; make one to build it ahead of time, or to inspect it.
 template <class Device = DefaultDevice>

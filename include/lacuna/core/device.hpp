@@ -36,6 +36,11 @@ template <class Device>
 constexpr bool is_device =
     std::is_same_v<Device, DefaultDevice> || std::is_same_v<Device, HostDevice>;
 
+/// The device whose instances have the type `Space`.
+template <class Space>
+using DeviceOf =
+    std::conditional_t<std::is_same_v<Space, Exec<DefaultDevice>>, DefaultDevice, HostDevice>;
+
 /// Keeps a parameter out of template deduction, so that any convertible View is accepted.
 template <class T>
 struct Identity {

@@ -18,6 +18,14 @@ template <class T, class Device>
 Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                           Channels channels = Channels::first);
 
+/// The values of a dense grid at the rows of `coords`. This is the adjoint of to_dense(), whose
+/// shape `dense` must have. Waits for `exec` if `coords.rows(exec)` would.
+template <class T, class Device>
+SparseTensor<T, Device> read_dense(const Exec<Device>& exec,
+                                   const detail::RowMajor<Dense<const T, Device>>& dense,
+                                   const CoordinateSet<Device>& coords,
+                                   Channels channels = Channels::first);
+
 namespace detail {
 template <class T, class Device>
 SparseTensor<T, Device> sparsify(const Exec<Device>& exec,

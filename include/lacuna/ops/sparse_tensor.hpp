@@ -67,11 +67,6 @@ SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
                                     const CoordinateView<Device>& coordinates,
                                     const Matrix<T, Device>& features, const SetOptions& options,
                                     Repeats repeats);
-
-/// The device whose instances have the type `Space`.
-template <class Space>
-using DeviceOf =
-    std::conditional_t<std::is_same_v<Space, Exec<DefaultDevice>>, DefaultDevice, HostDevice>;
 }  // namespace detail
 
 /// A tensor from [N, 4] coordinates and [N, C] features. See CoordinateSet for the checks; merging

@@ -15,8 +15,8 @@ struct LaunchShape {
 };
 
 /// Returns a cudaError_t.
-template <void (*kernel)(ConvProblem)>
-int launch_kernel(const ConvProblem& problem, const LaunchShape& shape, cudaStream_t stream) {
+template <auto kernel, class Problem>
+int launch_kernel(const Problem& problem, const LaunchShape& shape, cudaStream_t stream) {
   // The limit on shared memory is raised once for each device.
   static std::atomic<std::uint64_t> prepared_devices{0};
   int device = 0;

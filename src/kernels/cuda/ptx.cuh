@@ -43,6 +43,21 @@ __device__ __forceinline__ void load_matrices(std::uint32_t (&to)[4], std::uint3
                : "r"(address));
 }
 
+/// The same, with each matrix of 16-bit values transposed.
+__device__ __forceinline__ void load_transposed(std::uint32_t (&to)[4], std::uint32_t address) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(address));
+}
+
+__device__ __forceinline__ void load_word(std::uint32_t& to, std::uint32_t address) {
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(to) : "r"(address));
+}
+
+__device__ __forceinline__ void load_word(double& to, std::uint32_t address) {
+  asm volatile("ld.shared.f64 %0, [%1];" : "=d"(to) : "r"(address));
+}
+
 __device__ __forceinline__ void load_doubles(double (&to)[2], std::uint32_t address) {
   asm volatile("ld.shared.v2.f64 {%0, %1}, [%2];" : "=d"(to[0]), "=d"(to[1]) : "r"(address));
 }

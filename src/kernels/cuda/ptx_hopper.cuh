@@ -70,12 +70,13 @@ __device__ __forceinline__ void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
 }
 
-/// Describes rows of 128 swizzled bytes, in groups of 8 that lie 1024 bytes apart.
-__device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address) {
+/// Describes rows of 128 swizzled bytes, in groups of 8 that lie 1024 bytes apart. A
+/// transposed operand of more than 64 channels goes on in further panels of such rows.
+__device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address,
+                                                       std::uint32_t panel_bytes = 16) {
   constexpr std::uint64_t swizzle_128 = std::uint64_t{1} << 62;
   constexpr std::uint64_t group_stride = std::uint64_t{1024 >> 4} << 32;
-  constexpr std::uint64_t unused_stride = 1 << 16;
-  return swizzle_128 | group_stride | unused_stride | (address & 0x3ffff) >> 4;
+  return swizzle_128 | group_stride | (panel_bytes >> 4) << 16 | (address & 0x3ffff) >> 4;
 }
 
 // The instruction names every accumulator. The descriptors are operands 0 and 1 in all widths.
@@ -111,11 +112,15 @@ __device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address) {
                : "+l"(rows), "+l"(columns), LACUNA_SUMS_##n(0))
 
 #define LACUNA_DEFINE_PRODUCT(n)                                                  \
-  template <class T>                                                              \
+  template <class T, bool is_transposed = false>                                  \
   __device__ __forceinline__ void start_product(float (&sums)[n / 2],             \
                                                 std::uint64_t rows,               \
                                                 std::uint64_t columns) {          \
-    if constexpr (std::is_same_v<T, half>) {                                      \
+    if constexpr (is_transposed && std::is_same_v<T, half>) {                     \
+      LACUNA_WGMMA(n, "k16.f32.f16.f16", ", 1, 1");                               \
+    } else if constexpr (is_transposed) {                                         \
+      LACUNA_WGMMA(n, "k16.f32.bf16.bf16", ", 1, 1");                             \
+    } else if constexpr (std::is_same_v<T, half>) {                               \
       LACUNA_WGMMA(n, "k16.f32.f16.f16", ", 0, 0");                               \
     } else if constexpr (std::is_same_v<T, bfloat16>) {                           \
       LACUNA_WGMMA(n, "k16.f32.bf16.bf16", ", 0, 0");                             \

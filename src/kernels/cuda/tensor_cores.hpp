@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/conv_problem.hpp"
+#include "kernels/gradient_problem.hpp"
 
 #include <vector>
 
@@ -19,5 +19,14 @@ struct TensorCoreKernel {
 const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar);
 /// There are none for double.
 const std::vector<TensorCoreKernel>& wgmma_kernels(ScalarType scalar);
+
+struct GradientKernel {
+  GradientTile tile;
+  int (*launch)(const GradientProblem& problem, CUstream_st* stream);
+};
+
+const std::vector<GradientKernel>& mma_sync_gradients(ScalarType scalar);
+/// There are some only for half and bfloat16.
+const std::vector<GradientKernel>& wgmma_gradients(ScalarType scalar);
 
 }  // namespace lacuna::detail

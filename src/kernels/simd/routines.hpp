@@ -17,7 +17,23 @@ struct PairList {
   std::int64_t input_pitch;
   Sum* sums;  ///< rows start on a cache line
   std::int64_t sums_pitch;
+  bool is_cold;  ///< the input rows were not just read
 };
+
+/// The same for a weight gradient.
+template <class Sum>
+struct OuterList {
+  int count;
+  const std::int32_t* upstream_rows;
+  const Sum* upstream;
+  std::int64_t upstream_pitch;
+  const Sum* inputs;  ///< one row for each pair, adjacent
+  Sum* sums;          ///< a line for each output channel
+  std::int64_t sums_pitch;
+};
+
+/// add_outer() may read this many channels past the last, and add to as many more lines.
+constexpr int spare_outer_lines = 8;
 
 template <class T>
 struct SimdRoutines {
@@ -34,12 +50,16 @@ struct SimdRoutines {
   void (*multiply)(const PairList<Sum>& pairs, const Sum* weights, int depth, int vectors);
   /// sums += input * weights, channel by channel.
   void (*scale)(const PairList<Sum>& pairs, const Sum* weights, int channels);
-  /// Converts the first channels of the listed rows into adjacent rows of `destination`.
+  /// Converts the first channels of the listed rows into successive rows of `destination`.
   void (*widen)(const T* source, std::int64_t pitch, const std::int32_t* rows, int count,
-                int channels, Sum* destination);
+                int channels, Sum* destination, std::int64_t destination_pitch);
   /// Writes activation(sums + bias + residual) for part of one row, using up the sums.
   void (*finish)(Sum* sums, int channels, const T* bias, const T* residual,
                  const Activation& activation, T* output);
+  /// sums[o] += upstream[o] * input for each pair in order. Inputs are whole vectors wide.
+  void (*add_outer)(const OuterList<Sum>& pairs, int outputs, int vectors);
+  /// sums += upstream * input for each pair in order, channel by channel.
+  void (*correlate)(const OuterList<Sum>& pairs, int channels);
 };
 
 template <class T>

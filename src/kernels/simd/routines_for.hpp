@@ -16,7 +16,11 @@ template <class T, class Isa>
 class RoutinesFor {
  public:
   static SimdRoutines<T> table() {
-    return {lanes, Isa::most_vectors, list, multiply<Isa::most_vectors>, scale, widen, finish};
+    return {lanes,    Isa::most_vectors,
+            list,     multiply<Isa::most_vectors>,
+            scale,    widen,
+            finish,   add_outer<Isa::most_vectors>,
+            correlate};
   }
 
  private:
@@ -24,6 +28,8 @@ class RoutinesFor {
   static constexpr int lanes = Isa::vector_bytes / sizeof(Sum);
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
   typedef Sum Vec __attribute__((vector_size(Isa::vector_bytes), may_alias));
+  // NOLINTNEXTLINE(modernize-use-using)
+  typedef Sum LooseVec __attribute__((vector_size(Isa::vector_bytes), may_alias, aligned(4)));
 
   static int list(const std::int32_t* sources, int slots, std::int32_t* input_rows,
                   std::int32_t* sum_rows) {
@@ -104,7 +110,7 @@ class RoutinesFor {
     const PairList<Sum> pairs = listed;  // a copy, which stores to the sums cannot alias
     int first = 0;
     for (; pairs.count - first > rows / 2; first += rows) {
-      prefetch_inputs<rows>(pairs, first + rows, depth);
+      if (pairs.is_cold) prefetch_inputs<rows>(pairs, first + rows, depth);
       multiply_tile<rows, vectors>(pairs, first, weights, depth);
     }
     if (first < pairs.count) multiply_tile<rows / 2, vectors>(pairs, first, weights, depth);
@@ -118,11 +124,68 @@ class RoutinesFor {
     }
   }
 
+  template <int rows, int vectors>
+  static LACUNA_INLINE void add_outer_tile(const OuterList<Sum>& pairs, int first_output) {
+    const auto line = [&](int r) {
+      return reinterpret_cast<Vec*>(pairs.sums + (first_output + r) * pairs.sums_pitch);
+    };
+    Vec tile[rows][vectors];
+#pragma GCC unroll 32
+    for (int i = 0; i < rows * vectors; ++i)
+      tile[i / vectors][i % vectors] = line(i / vectors)[i % vectors];
+    const auto* input = reinterpret_cast<const Vec*>(pairs.inputs);
+    const Sum* const column = pairs.upstream + first_output;
+    int pair = 0;
+    do {
+      const Sum* const upstream = column + pairs.upstream_rows[pair] * pairs.upstream_pitch;
+#pragma GCC unroll 16
+      for (int r = 0; r < rows; ++r) {
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; ++v) tile[r][v] += upstream[r] * input[v];
+      }
+      input += vectors;
+    } while (++pair < pairs.count);
+#pragma GCC unroll 32
+    for (int i = 0; i < rows * vectors; ++i)
+      line(i / vectors)[i % vectors] = tile[i / vectors][i % vectors];
+  }
+
+  template <int vectors>
+  static void add_outer(const OuterList<Sum>& listed, int outputs, int wanted) {
+    if constexpr (vectors > 1) {
+      if (wanted < vectors) return add_outer<vectors - 1>(listed, outputs, wanted);
+    }
+    constexpr int rows = smaller(Isa::rows_for(vectors), spare_outer_lines);
+    constexpr int last_rows = 4;
+    const OuterList<Sum> pairs = listed;  // a copy, which stores to the sums cannot alias
+    int first = 0;
+    for (; outputs - first > last_rows; first += rows) add_outer_tile<rows, vectors>(pairs, first);
+    if (first < outputs) add_outer_tile<last_rows, vectors>(pairs, first);
+  }
+
+  static void correlate(const OuterList<Sum>& pairs, int channels) {
+    Sum* __restrict sums = pairs.sums;
+    for (std::int64_t pair = 0; pair < pairs.count; ++pair) {
+      const Sum* __restrict input = pairs.inputs + pair * channels;
+      const Sum* __restrict upstream =
+          pairs.upstream + pairs.upstream_rows[pair] * pairs.upstream_pitch;
+      for (int c = 0; c < channels; ++c) sums[c] += upstream[c] * input[c];
+    }
+  }
+
   /// destination = source, or += if `adds`.
   template <bool adds>
   static LACUNA_INLINE void widen_row(const T* __restrict source, int channels,
                                       Sum* __restrict destination) {
     int c = 0;
+    if constexpr (std::is_same_v<T, Sum> && !adds) {
+      // Left to itself, the compiler would call memcpy for every short row.
+      for (; c + lanes <= channels; c += lanes) {
+        *reinterpret_cast<LooseVec*>(destination + c) =
+            *reinterpret_cast<const LooseVec*>(source + c);
+        asm("");
+      }
+    }
 #if defined(__F16C__)
     if constexpr (std::is_same_v<T, half>) {
       for (; c + 8 <= channels; c += 8) {
@@ -143,9 +206,9 @@ class RoutinesFor {
   }
 
   static void widen(const T* source, std::int64_t pitch, const std::int32_t* rows, int count,
-                    int channels, Sum* destination) {
+                    int channels, Sum* destination, std::int64_t destination_pitch) {
     for (std::int64_t i = 0; i < count; ++i) {
-      widen_row<false>(source + rows[i] * pitch, channels, destination + i * channels);
+      widen_row<false>(source + rows[i] * pitch, channels, destination + i * destination_pitch);
     }
   }
 

@@ -4,24 +4,21 @@
 
 #include "kernels/simd/simd.hpp"
 
-#include "core/allocate.hpp"
-#include "kernels/simd/routines.hpp"
+#include "core/execution.hpp"
+#include "kernels/simd/blocks.hpp"
 
 #include <algorithm>
 #include <atomic>
-#include <numeric>
 
 namespace lacuna::detail {
 namespace {
 
 using Host = Exec<HostDevice>;
 
-constexpr int most_block_rows = 256;
 constexpr int least_block_rows = 64;
 constexpr int most_slab_channels = 256;
 /// Input channels per pass, such that a panel's weights stay in the first-level cache.
 constexpr int most_depth = 128;
-constexpr int cache_line = 64;
 
 /// Adjacent output channels of one group.
 struct Panel {
@@ -50,7 +47,6 @@ class BlockConvolution {
   BlockConvolution(const ConvProblem& problem, const SimdRoutines<T>& routines, bool is_depthwise)
       : problem_(problem), routines_(routines), is_depthwise_(is_depthwise) {
     plan_panels();
-    std::iota(adjacent_rows_, adjacent_rows_ + most_block_rows, 0);
   }
 
   Tile run(const Host& exec) {
@@ -70,10 +66,8 @@ class BlockConvolution {
     const std::int64_t own_size =
         sums_size + (widens_input ? most_block_rows * most_slab_channels : 0);
     const std::int64_t packed_size = round_up(packed_size_, line_values);
-    const auto storage = allocate_vector<Sum, HostDevice>(
-        exec, "convolve", line_values + packed_size + workers * own_size);
-    packed_ = storage.data() +
-              -reinterpret_cast<std::uintptr_t>(storage.data()) % cache_line / sizeof(Sum);
+    const auto storage = allocate_lines<Sum>(exec, "convolve", packed_size + workers * own_size);
+    packed_ = storage.data;
 
     const int taps = problem_.neighbors.taps;
     for_each_index(exec, "lacuna::convolve::pack_weights", std::int64_t{taps} * panels_.size(),
@@ -132,8 +126,8 @@ class BlockConvolution {
     Sum block[most_slab_channels * line_values];
     for (int first = 0; first < problem_.in_channels; first += line_values) {
       const int depth = std::min(+line_values, problem_.in_channels - first);
-      routines_.widen(first_filter + first, filter_size, adjacent_rows_, panel.channels, depth,
-                      block);
+      routines_.widen(first_filter + first, filter_size, adjacent_rows(), panel.channels, depth,
+                      block, depth);
       for (int k = 0; k < depth; ++k) {
         Sum* const line = packed(panel, tap, first + k);
         for (int c = 0; c < panel.channels; ++c) line[c] = block[c * depth + k];
@@ -142,33 +136,17 @@ class BlockConvolution {
     }
   }
 
-  int list_pairs(std::int32_t first_slot, int slots, int tap, std::int32_t* input_rows,
-                 std::int32_t* sum_rows) const {
-    const Neighbors& neighbors = problem_.neighbors;
-    std::int32_t found[most_block_rows];
-    const std::int32_t* sources = found;
-    if (neighbors.table != nullptr) {
-      sources = neighbors.table + tap * neighbors.pitch + first_slot;
-      // The next tap's part of the table lies far away.
-      for (int i = 0; tap + 1 < neighbors.taps && i < slots; i += cache_line / 4)
-        __builtin_prefetch(sources + neighbors.pitch + i);
-    } else {
-      for (int i = 0; i < slots; ++i) found[i] = neighbors.look_up(first_slot + i, tap);
-    }
-    return routines_.list(sources, slots, input_rows, sum_rows);
-  }
-
   /// The pairs of `listed`, reading `channels` input channels from `first_channel` on.
   PairList<Sum> with_input(PairList<Sum> listed, int first_channel, int channels,
                            Sum* staging) const {
     const T* const input = static_cast<const T*>(problem_.input) + first_channel;
     listed.input_pitch = std::int64_t{problem_.groups} * problem_.in_channels;
     if constexpr (widens_input) {
-      routines_.widen(input, listed.input_pitch, listed.input_rows, listed.count, channels,
-                      staging);
+      routines_.widen(input, listed.input_pitch, listed.input_rows, listed.count, channels, staging,
+                      channels);
       listed.input = staging;
       listed.input_pitch = channels;
-      listed.input_rows = adjacent_rows_;
+      listed.input_rows = adjacent_rows();
     } else {
       listed.input = input;
     }
@@ -189,9 +167,9 @@ class BlockConvolution {
       PairList<Sum> pairs = listed;
       for (int p = slab.first_panel; p <= slab.last_panel; ++p) {
         const Panel& panel = panels_[p];
-        if (p == slab.first_panel || panel.group != panels_[p - 1].group) {
-          pairs = with_input(listed, panel.group * in_channels + first, depth, staging);
-        }
+        const bool is_new = p == slab.first_panel || panel.group != panels_[p - 1].group;
+        if (is_new) pairs = with_input(listed, panel.group * in_channels + first, depth, staging);
+        pairs.is_cold = is_new && !widens_input;
         pairs.sums = listed.sums + panel.column;
         routines_.multiply(pairs, packed(panel, tap, first), depth, panel.width / routines_.lanes);
       }
@@ -209,9 +187,11 @@ class BlockConvolution {
           neighbors.tile_mask(first_slot, round_up(slots, Neighbors::group), first_tap);
       for (; taps != 0; taps &= taps - 1) {
         const int tap = first_tap + lowest_bit(taps);
-        const int count = list_pairs(first_slot, slots, tap, input_rows, sum_rows);
+        const int count =
+            list_block_pairs(routines_, neighbors, first_slot, slots, tap, input_rows, sum_rows);
         if (count == 0) continue;
-        add_tap({count, input_rows, sum_rows, nullptr, 0, sums, sums_pitch_}, tap, slab, staging);
+        add_tap({count, input_rows, sum_rows, nullptr, 0, sums, sums_pitch_, false}, tap, slab,
+                staging);
       }
     }
     for (int i = 0; i < slots; ++i) {
@@ -242,17 +222,7 @@ class BlockConvolution {
   std::int64_t packed_size_ = 0;
   std::int64_t sums_pitch_ = 0;
   Sum* packed_ = nullptr;
-  std::int32_t adjacent_rows_[most_block_rows] = {};
 };
-
-template <class T>
-SimdRoutines<T> routines_of([[maybe_unused]] Kernel kernel) {
-#if defined(LACUNA_HAS_X86_SIMD)
-  if (kernel == Kernel::simd_avx512) return avx512_routines<T>();
-  if (kernel == Kernel::simd_avx2) return avx2_routines<T>();
-#endif
-  return generic_routines<T>();
-}
 
 }  // namespace
 

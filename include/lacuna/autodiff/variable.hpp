@@ -1,0 +1,80 @@
+#pragma once
+
+#include <lacuna/ops/sparse_tensor.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+namespace lacuna {
+
+namespace detail {
+template <class Device>
+struct Node;
+struct TapeAccess;
+}  // namespace detail
+
+/// A tensor that remembers how it was made. Operations on Variables record what their gradients
+/// will need, for as long as a result lives. Copies share the values and the record.
+///
+/// A Variable also remembers the instance that it was made on. Only the operators use that, since
+/// they can take no other: they launch on the instance of their first Variable.
+template <class T, class Device = DefaultDevice>
+class Variable {
+ public:
+  using value_type = T;
+  using device_type = Device;
+
+  /// A constant, which shares the features of `value`. They must not change while a recorded
+  /// result needs them.
+  Variable(const Exec<Device>& exec, const SparseTensor<T, Device>& value);
+  /// The same, for a value whose gradient is wanted.
+  static Variable leaf(const Exec<Device>& exec, const SparseTensor<T, Device>& value);
+
+  // Moving copies, so that no handle is ever empty.
+  Variable(const Variable& other);
+  Variable& operator=(const Variable& other);
+  ~Variable();
+
+  [[nodiscard]] const SparseTensor<T, Device>& tensor() const { return value_; }
+  [[nodiscard]] const CoordinateSet<Device>& coords() const { return value_.coords(); }
+  [[nodiscard]] const Matrix<T, Device>& features() const { return value_.features(); }
+  [[nodiscard]] std::int32_t channels() const { return value_.channels(); }
+  [[nodiscard]] const Exec<Device>& instance() const { return exec_; }
+
+  /// The same values as a constant.
+  [[nodiscard]] Variable detached() const { return {exec_, value_}; }
+  /// Whether this is a leaf that is not frozen, or was recorded from one.
+  [[nodiscard]] bool needs_gradient() const;
+
+  /// What backward() has added up for this leaf, or nothing if it has not reached it. Do not write
+  /// to it: it may share its features.
+  [[nodiscard]] std::optional<SparseTensor<T, Device>> gradient() const;
+  void clear_gradient() const;
+  /// A frozen leaf counts as a constant. Throws InvalidArgument if this is no leaf.
+  void freeze(bool is_frozen = true) const;
+
+ private:
+  friend struct detail::TapeAccess;
+
+  Exec<Device> exec_;
+  SparseTensor<T, Device> value_;
+  std::shared_ptr<detail::Node<Device>> node_;
+};
+
+/// While one of these lives, its thread records nothing, and all results are constants.
+class NoGradient {
+ public:
+  NoGradient();
+  ~NoGradient();
+  NoGradient(const NoGradient&) = delete;
+  NoGradient& operator=(const NoGradient&) = delete;
+
+ private:
+  bool was_recording_;
+};
+
+/// False within a NoGradient.
+bool is_recording();
+
+}  // namespace lacuna

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <lacuna/autodiff/convolution.hpp>
+#include <lacuna/nn/norms.hpp>
+
+#include <cstdint>
+#include <optional>
+
+namespace lacuna::nn {
+
+struct ConvConfig {
+  bool has_bias = true;
+  std::int32_t groups = 1;
+  Index3 dilation = 1;
+  Index3 output_padding = 0;           ///< for SparseConvTransposed3D
+  Support support = Support::reached;  ///< for SparseConv3D
+};
+
+constexpr ConvConfig no_bias{false};
+
+/// The Weights and bias of a convolution that does the work of one and of a batch norm after it.
+template <class T, class Device = DefaultDevice>
+struct FoldedWeights {
+  Weights<T, Device> weights;
+  Vector<T, Device> bias;
+};
+
+/// Any convolution, with the parameters `weight`, laid out as Weights, and `bias`. They start
+/// uniform within 1 / sqrt(inputs of one output), as in PyTorch.
+template <class T, class Device = DefaultDevice>
+class Convolution : public Module<T, Device> {
+ public:
+  using Master = Variable<Accumulator<T>, Device>;
+
+  /// Reads only `has_bias` and `groups` of the config.
+  Convolution(std::int32_t inputs, std::int32_t outputs, const Geometry& geometry,
+              const ConvConfig& config = {})
+      : Convolution(inputs, outputs, geometry, config, Kind::general) {}
+
+  Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override;
+  /// Onto a given set, with this layer's geometry.
+  Variable<T, Device> onto(const Exec<Device>& exec, const Variable<T, Device>& x,
+                           const CoordinateSet<Device>& target) const;
+  [[nodiscard]] std::string description() const override;
+
+  /// For convolve(), in place of this layer and `norm` in evaluation. `norm` may be null.
+  [[nodiscard]] FoldedWeights<T, Device> folded(const Exec<Device>& exec,
+                                                const BatchNorm<T, Device>* norm) const;
+
+  [[nodiscard]] const Geometry& geometry() const { return geometry_; }
+  [[nodiscard]] const Master& weight() const { return weight_; }
+  [[nodiscard]] const std::optional<Master>& bias() const { return bias_; }
+
+ protected:
+  enum class Kind { general, inverse, linear };
+  Convolution(std::int32_t inputs, std::int32_t outputs, const Geometry& geometry,
+              const ConvConfig& config, Kind kind);
+
+ private:
+  template <class, class>
+  friend class Sequential;
+
+  struct Route {
+    Geometry geometry;
+    CoordinateSet<Device> target;
+  };
+  [[nodiscard]] Route route(const Exec<Device>& exec, const CoordinateSet<Device>& input) const;
+  [[nodiscard]] RecordedConvOptions<T, Device> options() const;
+
+  std::int32_t outputs_;
+  std::int32_t groups_;
+  Geometry geometry_;
+  Kind kind_;
+  Master weight_;
+  std::optional<Master> bias_;
+};
+
+/// Onto the input's own set.
+template <class T, class Device = DefaultDevice>
+struct SubMConv3D : Convolution<T, Device> {
+  SubMConv3D(std::int32_t inputs, std::int32_t outputs, Index3 kernel = 3,
+             const ConvConfig& config = {})
+      : Convolution<T, Device>(inputs, outputs, Geometry::submanifold(kernel, config.dilation),
+                               config) {}
+};
+
+template <class T, class Device = DefaultDevice>
+struct SparseConv3D : Convolution<T, Device> {
+  SparseConv3D(std::int32_t inputs, std::int32_t outputs, Index3 kernel, Index3 stride = 1,
+               Index3 padding = 0, const ConvConfig& config = {})
+      : Convolution<T, Device>(
+            inputs, outputs,
+            Geometry::strided(kernel, stride, padding, config.dilation, config.support), config) {}
+};
+
+/// Onto every cell reached.
+template <class T, class Device = DefaultDevice>
+struct SparseConvTransposed3D : Convolution<T, Device> {
+  SparseConvTransposed3D(std::int32_t inputs, std::int32_t outputs, Index3 kernel,
+                         Index3 stride = 1, Index3 padding = 0, const ConvConfig& config = {})
+      : Convolution<T, Device>(
+            inputs, outputs,
+            Geometry::transposed(kernel, stride, padding, config.output_padding, config.dilation),
+            config) {}
+};
+
+/// Back onto the set from which a convolution or pooling with this kernel size made the input's,
+/// with that one's stride, padding and dilation. No key is needed, but that set must still live.
+template <class T, class Device = DefaultDevice>
+struct SparseInverseConv3D : Convolution<T, Device> {
+  SparseInverseConv3D(std::int32_t inputs, std::int32_t outputs, Index3 kernel,
+                      const ConvConfig& config = {})
+      : Convolution<T, Device>(inputs, outputs, Geometry::transposed(kernel, 1), config,
+                               Convolution<T, Device>::Kind::inverse) {}
+};
+
+/// Its `weight` is [outputs, inputs].
+template <class T, class Device = DefaultDevice>
+struct Linear : Convolution<T, Device> {
+  Linear(std::int32_t inputs, std::int32_t outputs, const ConvConfig& config = {})
+      : Convolution<T, Device>(inputs, outputs, Geometry::submanifold(1), config,
+                               Convolution<T, Device>::Kind::linear) {}
+};
+
+}  // namespace lacuna::nn

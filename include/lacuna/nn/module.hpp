@@ -1,0 +1,130 @@
+#pragma once
+
+#include <lacuna/autodiff/variable.hpp>
+#include <lacuna/coords/geometry.hpp>
+#include <lacuna/kernels/kernel.hpp>
+#include <lacuna/nn/state.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace lacuna::nn {
+
+/// First values: uniform within `spread` of `centre`.
+struct Initial {
+  double centre = 0;
+  double spread = 0;
+};
+
+/// A parameter or a buffer. The Variable holds it as a matrix on row_list(), whose columns are the
+/// last axis of `shape`.
+template <class Real, class Device = DefaultDevice>
+struct Parameter {
+  std::string name;
+  Shape shape;
+  Variable<Real, Device> value;
+  Initial initial;
+  std::optional<Geometry> geometry;  ///< if these are the weights of a convolution
+};
+
+/// All of a module but its forward pass. Parameters are kept in `Real`, float or double, whatever
+/// scalar the features have. Names are joined with dots, as in PyTorch.
+///
+/// Constructors fill parameters on the default instance, and wait. Like PyTorch's, their seeds
+/// follow from the order in which a program makes them; reset_parameters() takes a seed of its own.
+template <class Real, class Device = DefaultDevice>
+class ModuleTree {
+ public:
+  ModuleTree();
+  ModuleTree(ModuleTree&& other) noexcept;
+  ModuleTree& operator=(ModuleTree&&) = delete;
+  virtual ~ModuleTree();
+
+  /// Its own and then its children's, in the order of their adding. They share the values.
+  [[nodiscard]] std::vector<Parameter<Real, Device>> parameters() const;
+  [[nodiscard]] std::vector<Parameter<Real, Device>> buffers() const;
+  [[nodiscard]] std::int64_t parameter_count() const;
+  void clear_gradients() const;
+
+  /// A module starts in training mode.
+  void train(bool is_training = true);
+  void eval() { train(false); }
+  [[nodiscard]] bool is_training() const { return mode_.is_training; }
+  /// For all the convolutions within. See ConvOptions.
+  void allow_tf32(bool is_allowed = true);
+  void set_algorithm(Algorithm algorithm);
+
+  /// Starts afresh. Each value depends only on the seed and on the parameter's name.
+  void reset_parameters(const Exec<Device>& exec, std::uint64_t seed);
+
+  /// Switches to evaluation. Within each Sequential, every convolution then absorbs the batch norm
+  /// and activation after it, in a copy of its weights that takes no gradient. The state does not
+  /// change, and train(), load_state() and reset_parameters() undo this.
+  void fold_batch_norms(const Exec<Device>& exec);
+
+  /// A copy of the parameters, buffers and counters. Waits for `exec`.
+  [[nodiscard]] State state(const Exec<Device>& exec) const;
+  /// Throws InvalidArgument, naming an entry that is missing, unknown or of the wrong shape.
+  void check_state(const State& state) const;
+  /// Checks first, and so changes nothing if that throws. Waits for `exec`.
+  void load_state(const Exec<Device>& exec, const State& state);
+
+  /// One line for each module, with its number of parameters.
+  [[nodiscard]] std::string summary() const;
+  /// This module's line of the summary.
+  [[nodiscard]] virtual std::string description() const { return "Module"; }
+  [[nodiscard]] virtual Architecture architecture() const { return {}; }
+
+ protected:
+  struct Mode {
+    bool is_training = true;
+    bool allow_tf32 = false;
+    Algorithm algorithm = Algorithm::automatic;
+  };
+  [[nodiscard]] const Mode& mode() const { return mode_; }
+
+  /// Takes a child. The reference stays valid when this module is moved. Names are not empty, have
+  /// no '/' or '.', and differ within a module.
+  template <class Child>
+  Child& add(const std::string& name, Child child) {
+    return static_cast<Child&>(adopt(name, std::make_unique<Child>(std::move(child))));
+  }
+  Variable<Real, Device> add_parameter(const std::string& name, const Shape& shape, Initial initial,
+                                       const std::optional<Geometry>& geometry = std::nullopt);
+  /// Saved with the parameters, but takes no gradient.
+  Variable<Real, Device> add_buffer(const std::string& name, const Shape& shape, Initial initial);
+  /// A saved integer that starts at 0, or as a random seed. The reference is like add()'s.
+  std::int64_t& add_counter(const std::string& name, bool is_seed = false);
+
+  /// Called on each module by fold_batch_norms(), and with no instance to undo that.
+  virtual void on_folding(const Exec<Device>* /*exec*/) {}
+
+ private:
+  struct Parts;
+  ModuleTree& adopt(const std::string& name, std::unique_ptr<ModuleTree> child);
+
+  Mode mode_;
+  std::unique_ptr<Parts> parts_;
+};
+
+/// A network or a layer on features of type `T`. To write one, add() its children and override
+/// forward().
+template <class T, class Device = DefaultDevice>
+class Module : public ModuleTree<Accumulator<T>, Device> {
+ public:
+  using Instance = Exec<Device>;
+  using Value = Variable<T, Device>;
+
+  virtual Value forward(const Instance& exec, const Value& x) = 0;
+
+  Value operator()(const Instance& exec, const Value& x) { return forward(exec, x); }
+  Value operator()(const Instance& exec, const SparseTensor<T, Device>& x) {
+    return forward(exec, Value(exec, x));
+  }
+};
+
+}  // namespace lacuna::nn

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <lacuna/nn/module.hpp>
+#include <lacuna/nn/schedules.hpp>
+
+#include <cstdint>
+#include <vector>
+
+namespace lacuna::detail {
+struct UpdateRule {
+  enum class Kind { sgd, nesterov, adamw } kind;
+  double first_decay;
+  double second_decay;
+  double epsilon;
+};
+}  // namespace lacuna::detail
+
+namespace lacuna::nn {
+
+struct OptimizerConfig {
+  double learning_rate = 1e-3;
+  double weight_decay = 0;
+  Schedule schedule = {};  ///< constant if empty
+  /// Scales all gradients down so that their joint Euclidean norm is at most this. 0 is no limit.
+  double max_gradient_norm = 0;
+  /// For half features: a first factor on the loss, such as 65536, that keeps small gradients from
+  /// vanishing. It halves after an overflow, and doubles after `scale_growth_steps` without one. 0
+  /// turns that off.
+  double loss_scale = 0;
+  std::int64_t scale_growth_steps = 2000;
+};
+
+struct StepReport {
+  double learning_rate = 0;
+  double gradient_norm = 0;  ///< before clipping, and without the loss scale
+  /// A gradient was infinite or NaN, so no parameter changed.
+  bool was_skipped = false;
+};
+
+/// What SGD and AdamW share. All parameters are updated in one kernel.
+template <class Real, class Device = DefaultDevice>
+class Optimizer {
+ public:
+  /// Adds the gradients of `loss`, times the loss scale, to the parameters'.
+  void backward(const Exec<Device>& exec, const Variable<Real, Device>& loss) const;
+  /// Updates the parameters that have a gradient, and clears those gradients. Waits for `exec`.
+  StepReport step(const Exec<Device>& exec);
+  /// Both.
+  StepReport minimize(const Exec<Device>& exec, const Variable<Real, Device>& loss) {
+    backward(exec, loss);
+    return step(exec);
+  }
+
+  /// The calls of step() so far, skipped ones too.
+  [[nodiscard]] std::int64_t steps() const { return steps_; }
+  [[nodiscard]] double loss_scale() const { return loss_scale_; }
+  /// Replaces the config's, which the schedule multiplies.
+  void set_learning_rate(double rate);
+
+  /// As for a Module. The config is not part of the state.
+  [[nodiscard]] State state(const Exec<Device>& exec) const;
+  void check_state(const State& state) const;
+  void load_state(const Exec<Device>& exec, const State& state);
+
+ protected:
+  Optimizer(const std::vector<Parameter<Real, Device>>& parameters, const OptimizerConfig& config,
+            const detail::UpdateRule& rule);
+
+ private:
+  struct Slot {
+    Parameter<Real, Device> parameter;
+    std::vector<SparseTensor<Real, Device>> moments;
+    std::int64_t updates;
+  };
+  void adapt_loss_scale(bool has_overflowed);
+
+  OptimizerConfig config_;
+  detail::UpdateRule rule_;
+  std::vector<Slot> slots_;
+  std::int64_t steps_ = 0;
+  std::int64_t clean_steps_ = 0;
+  double loss_scale_;
+};
+
+/// PyTorch's formulas: weight decay is added to the gradient.
+template <class Real, class Device = DefaultDevice>
+struct SGD : Optimizer<Real, Device> {
+  SGD(const std::vector<Parameter<Real, Device>>& parameters, const OptimizerConfig& config,
+      double momentum = 0, bool is_nesterov = false)
+      : Optimizer<Real, Device>(
+            parameters, config,
+            {is_nesterov ? detail::UpdateRule::Kind::nesterov : detail::UpdateRule::Kind::sgd,
+             momentum, 0, 0}) {}
+};
+
+/// PyTorch's formulas, but weight decay is 0 unless the config says otherwise.
+template <class Real, class Device = DefaultDevice>
+struct AdamW : Optimizer<Real, Device> {
+  explicit AdamW(const std::vector<Parameter<Real, Device>>& parameters,
+                 const OptimizerConfig& config = {}, double beta1 = 0.9, double beta2 = 0.999,
+                 double epsilon = 1e-8)
+      : Optimizer<Real, Device>(parameters, config,
+                                {detail::UpdateRule::Kind::adamw, beta1, beta2, epsilon}) {}
+};
+
+}  // namespace lacuna::nn

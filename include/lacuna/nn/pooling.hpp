@@ -1,0 +1,71 @@
+#pragma once
+
+#include <lacuna/autodiff/operations.hpp>
+#include <lacuna/core/error.hpp>
+#include <lacuna/nn/module.hpp>
+#include <lacuna/ops/pooling.hpp>
+
+#include <functional>
+#include <utility>
+
+/// Modules without parameters. See the functions of `ops/pooling.hpp`.
+namespace lacuna::nn {
+
+/// Any function as a module, for use in a Sequential.
+template <class T, class Device = DefaultDevice>
+class Function : public Module<T, Device> {
+ public:
+  using Body = std::function<Variable<T, Device>(const Exec<Device>&, const Variable<T, Device>&)>;
+
+  Function(std::string description, Body body)
+      : description_(std::move(description)), body_(std::move(body)) {}
+
+  Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
+    return body_(exec, x);
+  }
+  [[nodiscard]] std::string description() const override { return description_; }
+
+ private:
+  std::string description_;
+  Body body_;
+};
+
+// `call` sees the constructor's parameters, `exec` and `x`.
+#define LACUNA_FUNCTION_MODULE(Name, parameters, call)                                             \
+  template <class T, class Device = DefaultDevice>                                                 \
+  struct Name : Function<T, Device> {                                                              \
+    explicit Name parameters                                                                       \
+        : Function<T, Device>(#Name, [=](const Exec<Device>& exec, const Variable<T, Device>& x) { \
+          return call;                                                                             \
+        }) {}                                                                                      \
+  };
+
+LACUNA_FUNCTION_MODULE(MaxPool3D, (Geometry geometry, std::optional<double> initial = std::nullopt),
+                       max_pool(exec, x, geometry, initial))
+LACUNA_FUNCTION_MODULE(AvgPool3D, (Geometry geometry, Divisor divisor = Divisor::active),
+                       average_pool(exec, x, geometry, divisor))
+LACUNA_FUNCTION_MODULE(SumPool3D, (Geometry geometry), sum_pool(exec, x, geometry))
+LACUNA_FUNCTION_MODULE(Downsample, (Index3 factor), downsample(exec, x, factor))
+LACUNA_FUNCTION_MODULE(Upsample,
+                       (Index3 factor, Interpolation interpolation = Interpolation::nearest),
+                       upsample(exec, x, factor, interpolation))
+LACUNA_FUNCTION_MODULE(GlobalSumPool, (), global_sum_pool(exec, x))
+LACUNA_FUNCTION_MODULE(GlobalAvgPool, (), global_average_pool(exec, x))
+LACUNA_FUNCTION_MODULE(GlobalMaxPool, (), global_max_pool(exec, x))
+#undef LACUNA_FUNCTION_MODULE
+
+/// Back onto the set from which a strided layer made the input's. That set must still live.
+template <class T, class Device = DefaultDevice>
+struct Unpool3D : Module<T, Device> {
+  Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
+    const auto made = derivation(x.coords());
+    if (!made) {
+      throw InvalidArgument(
+          "lacuna::Unpool3D: got a set that no strided layer made, or whose source is gone");
+    }
+    return unpool(exec, x, made->geometry, made->source);
+  }
+  [[nodiscard]] std::string description() const override { return "Unpool3D"; }
+};
+
+}  // namespace lacuna::nn

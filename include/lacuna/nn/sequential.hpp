@@ -1,0 +1,67 @@
+#pragma once
+
+#include <lacuna/nn/convolutions.hpp>
+
+#include <cstddef>
+#include <map>
+#include <type_traits>
+#include <vector>
+
+namespace lacuna::nn {
+
+/// Runs its layers in order. They are named "0", "1" and so on, unless appended with a name.
+template <class T, class Device = DefaultDevice>
+class Sequential : public Module<T, Device> {
+ public:
+  Sequential() = default;
+
+  template <class... Layers,
+            class = std::enable_if_t<(std::is_base_of_v<Module<T, Device>, Layers> && ...)>>
+  explicit Sequential(Layers... layers) {
+    (append(std::move(layers)), ...);
+  }
+
+  template <class Layer>
+  Layer& append(const std::string& name, Layer layer) {
+    Layer& added = this->add(name, std::move(layer));
+    layers_.push_back(&added);
+    return added;
+  }
+  template <class Layer>
+  Layer& append(Layer layer) {
+    return append(std::to_string(layers_.size()), std::move(layer));
+  }
+
+  [[nodiscard]] std::size_t size() const { return layers_.size(); }
+  /// Throws InvalidArgument past the end.
+  [[nodiscard]] Module<T, Device>& operator[](std::size_t index) const;
+
+  Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override;
+  [[nodiscard]] std::string description() const override { return "Sequential"; }
+
+ protected:
+  /// `activation(layers(x) + residual)`. A folded last convolution does all that in its kernel.
+  Variable<T, Device> run(const Exec<Device>& exec, Variable<T, Device> x,
+                          const std::optional<Variable<T, Device>>& residual,
+                          const Activation& activation);
+  void on_folding(const Exec<Device>* exec) override;
+
+ private:
+  /// A convolution that stands in for the layers up to `end`.
+  struct Fused {
+    const Convolution<T, Device>* convolution;
+    FoldedWeights<T, Device> folded;
+    Activation activation;
+    std::size_t end;
+  };
+
+  static Variable<T, Device> run_fused(const Exec<Device>& exec, const Fused& fused,
+                                       const Variable<T, Device>& x,
+                                       const std::optional<Variable<T, Device>>& residual,
+                                       const Activation& activation);
+
+  std::vector<Module<T, Device>*> layers_;
+  std::map<std::size_t, Fused> fused_;  ///< by first layer
+};
+
+}  // namespace lacuna::nn

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <lacuna/coords/point_cloud.hpp>
+#include <lacuna/coords/row_list.hpp>
+#include <lacuna/ops/remap.hpp>
+
+/// Between points and voxels. `Tensor` is SparseTensor or Variable.
+namespace lacuna {
+
+/// A tensor on row_list(), for a View of [rows, channels] such as the features of points. It shares
+/// or copies the View as make_sparse_tensor() does.
+template <class Space, class Features>
+auto make_row_tensor(const Space& exec, const Features& features) {
+  return make_sparse_tensor(exec, row_list<detail::DeviceOf<Space>>(exec, features.extent(0)),
+                            features);
+}
+
+/// From features on `cloud.points()` to `cloud.voxels()`.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> voxelize(const Exec<Device>& exec, const Tensor<T, Device>& features,
+                           const PointCloud<Device>& cloud, Reduction reduction = Reduction::mean) {
+  const RowMap<Device> map = cloud.to_voxels(exec, reduction);
+  return reduction == Reduction::max ? remap_max(exec, features, map) : remap(exec, features, map);
+}
+
+/// Reads `x` at each point. See PointCloud::to_points().
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> devoxelize(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                             const PointCloud<Device>& cloud,
+                             Interpolation interpolation = Interpolation::nearest) {
+  return remap(exec, x, cloud.to_points(exec, x.coords(), interpolation));
+}
+
+}  // namespace lacuna

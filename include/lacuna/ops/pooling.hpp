@@ -1,0 +1,88 @@
+#pragma once
+
+#include <lacuna/coords/kernel_map.hpp>
+#include <lacuna/ops/remap.hpp>
+
+#include <optional>
+
+/// Pooling and resampling, channel by channel. `Tensor` is SparseTensor or Variable. Windows and
+/// output sets follow from a Geometry, as for convolution; for any other target, pass a
+/// window_map() to remap() or remap_max().
+namespace lacuna {
+
+/// The true maximum of the active inputs. `initial` = 0 gives spconv's, which is never negative.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> max_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                           const Geometry& geometry, std::optional<double> initial = std::nullopt) {
+  const auto target = output_coords(exec, x.coords(), geometry);
+  return remap_max(exec, x, window_map(exec, x.coords(), geometry, target, Divisor::none), initial);
+}
+
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> average_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                               const Geometry& geometry, Divisor divisor = Divisor::active) {
+  const auto target = output_coords(exec, x.coords(), geometry);
+  return remap(exec, x, window_map(exec, x.coords(), geometry, target, divisor));
+}
+
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> sum_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                           const Geometry& geometry) {
+  return average_pool(exec, x, geometry, Divisor::none);
+}
+
+/// Undoes the striding of `geometry`: each row of `target` gets the mean of the windows it lay in.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> unpool(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                         const Geometry& geometry, const CoordinateSet<Device>& target,
+                         Divisor divisor = Divisor::active) {
+  return remap(exec, x, window_map(exec, x.coords(), geometry.inverse(), target, divisor));
+}
+
+/// Each cell floor(position / factor) gets the mean of its active cells.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> downsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor) {
+  return average_pool(exec, x, Geometry::strided(factor, factor, 0, 1, Support::floor));
+}
+
+/// Onto the rows of `target`, whose cells are `factor` times finer.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor,
+                           const CoordinateSet<Device>& target,
+                           Interpolation interpolation = Interpolation::nearest) {
+  return remap(exec, x, upsampling_map(exec, x.coords(), factor, target, interpolation));
+}
+
+/// Onto all the finer cells within the active ones.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor,
+                           Interpolation interpolation = Interpolation::nearest) {
+  const auto target = output_coords(exec, x.coords(), Geometry::transposed(factor, factor));
+  return upsample(exec, x, factor, target, interpolation);
+}
+
+/// The global pools give one row for each sample, on sample_list(). An empty sample gets zeros.
+/// They wait for `exec` if `x.rows(exec)` would.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> global_sum_pool(const Exec<Device>& exec, const Tensor<T, Device>& x) {
+  return remap(exec, x, sample_map(exec, x.coords(), Divisor::none));
+}
+
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> global_average_pool(const Exec<Device>& exec, const Tensor<T, Device>& x) {
+  return remap(exec, x, sample_map(exec, x.coords(), Divisor::active));
+}
+
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> global_max_pool(const Exec<Device>& exec, const Tensor<T, Device>& x) {
+  return remap_max(exec, x, sample_map(exec, x.coords(), Divisor::none));
+}
+
+/// Gives each row of `target` the row of its sample in `pooled`.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> broadcast(const Exec<Device>& exec, const Tensor<T, Device>& pooled,
+                            const CoordinateSet<Device>& target) {
+  return remap(exec, pooled, sample_map(exec, target, Divisor::none).transposed());
+}
+
+}  // namespace lacuna

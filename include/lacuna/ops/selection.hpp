@@ -1,0 +1,44 @@
+#pragma once
+
+#include <lacuna/ops/remap.hpp>
+
+#include <cstdint>
+
+/// Choosing rows. `Tensor` is SparseTensor or Variable. All but reindex() wait for `exec`.
+namespace lacuna {
+
+/// `x` on the rows of `target`, with zeros where it has none.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> reindex(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                          const CoordinateSet<Device>& target) {
+  if (same_coords(x.coords(), target)) return x;
+  return remap(exec, x, reindex_map(exec, x.coords(), target));
+}
+
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> prune(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                        const RowMask<Device>& keep) {
+  return remap(exec, x, prune_map(exec, x.coords(), keep));
+}
+
+/// The rows with `low <= position < high`.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> crop(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 low,
+                       Index3 high) {
+  return remap(exec, x, crop_map(exec, x.coords(), low, high));
+}
+
+/// Onto the `k` rows of each sample with the highest scores, in their old order. `scores` has one
+/// channel. Ties go to the earlier row, and NaN ranks highest.
+template <class T, class Device>
+RowMap<Device> top_k_map(const Exec<Device>& exec, const SparseTensor<T, Device>& scores,
+                         std::int32_t k);
+
+/// `scores` lies on the set of `x`.
+template <template <class, class> class Tensor, class T, class Score, class Device>
+Tensor<T, Device> top_k(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                        const SparseTensor<Score, Device>& scores, std::int32_t k) {
+  return remap(exec, x, top_k_map(exec, scores, k));
+}
+
+}  // namespace lacuna

@@ -1,0 +1,216 @@
+#include <lacuna/autodiff/backward.hpp>
+#include <lacuna/autodiff/operations.hpp>
+
+#include "autodiff/node.hpp"
+#include "core/fill.hpp"
+#include "core/instantiate.hpp"
+#include "ops/support.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace lacuna::detail {
+namespace {
+
+constexpr const char* name = "backward";
+
+template <class Device>
+AnyVariable<Device> sum_of(const Exec<Device>& exec, const AnyVariable<Device>& a,
+                           const AnyVariable<Device>& b) {
+  return std::visit(
+      [&](const auto& first) -> AnyVariable<Device> {
+        return combine(exec, first, std::get<std::decay_t<decltype(first)>>(b), Binary::add);
+      },
+      a);
+}
+
+template <class T, class Device>
+Variable<T, Device> zeros(const Exec<Device>& exec, const CoordinateSet<Device>& coords,
+                          std::int32_t channels) {
+  const auto x = new_tensor<T>(exec, name, coords, channels);
+  fill<Device>(exec, {with_zeros(x.features())});
+  return {exec, x};
+}
+
+template <class Device>
+AnyVariable<Device> zero_gradient(const Exec<Device>& exec, const Node<Device>& node) {
+  if (node.scalar == 0) return zeros<double>(exec, node.coords, node.channels);
+  if (node.scalar == 1) return zeros<float>(exec, node.coords, node.channels);
+  if (node.scalar == 2) return zeros<half>(exec, node.coords, node.channels);
+  return zeros<bfloat16>(exec, node.coords, node.channels);
+}
+
+/// One walk back from a root to its targets: some given nodes, or all the leaves.
+template <class Device>
+class Pass {
+  using NodePointer = std::shared_ptr<Node<Device>>;
+  struct Step {
+    NodePointer node;
+    bool is_target = false;
+    bool runs = false;  ///< one of its inputs leads to a target
+    std::optional<AnyVariable<Device>> gradient = std::nullopt;
+  };
+
+ public:
+  Pass(const NodePointer& root, const std::vector<Operand<Device>>* wanted, Tape tape)
+      : tape_(tape) {
+    std::uint64_t oldest = wanted != nullptr ? ~std::uint64_t{0} : 0;
+    for (std::size_t i = 0; wanted != nullptr && i < wanted->size(); ++i) {
+      const NodePointer& node = TapeAccess::node((*wanted)[i]);
+      if (!node || node->is_frozen) {
+        fail("gradients", "input ", i, " is a constant, expected a leaf or a value made from one");
+      }
+      oldest = std::min(oldest, node->age);
+      steps_[node->age] = {node, true};
+    }
+    if (root) find_steps(root, oldest);
+    for (auto& [age, step] : steps_) {
+      if (wanted == nullptr) step.is_target = step.node->is_leaf && !step.node->is_frozen;
+      plan(step);
+    }
+  }
+
+  void run(const Exec<Device>& exec, const NodePointer& root, const AnyVariable<Device>& seed) {
+    std::optional<NoGradient> pause;
+    if (tape_ != Tape::extend) pause.emplace();
+    if (leads_to_target(root)) steps_.at(root->age).gradient = seed;
+    for (auto entry = steps_.rbegin(); entry != steps_.rend(); ++entry) {
+      Step& step = entry->second;
+      if (step.runs && step.gradient) apply_rule(exec, *step.node, *step.gradient);
+      if (step.runs && tape_ == Tape::release) step.node->release();
+      if (!step.is_target) step.gradient.reset();
+    }
+  }
+
+  AnyVariable<Device> gradient_of(const Exec<Device>& exec, const Node<Device>& node) const {
+    const auto& gradient = steps_.at(node.age).gradient;
+    return gradient ? *gradient : zero_gradient(exec, node);
+  }
+
+  /// All sums are made before any leaf changes, in case memory runs out.
+  void add_to_leaves(const Exec<Device>& exec) {
+    const NoGradient pause;
+    for (auto& [age, step] : steps_) {
+      if (!step.gradient) continue;
+      if (step.node->gradient)
+        step.gradient = sum_of<Device>(exec, *step.node->gradient, *step.gradient);
+      // A gradient that kept its record would keep its own leaf alive for ever.
+      std::visit([](auto& sum) { sum = sum.detached(); }, *step.gradient);
+    }
+    for (auto& [age, step] : steps_) {
+      if (step.gradient) step.node->gradient = step.gradient;
+    }
+  }
+
+ private:
+  /// Nothing older than the oldest target can lead to one.
+  void find_steps(const NodePointer& root, std::uint64_t oldest) {
+    std::map<std::uint64_t, NodePointer> open = {{root->age, root}};
+    while (!open.empty() && open.rbegin()->first >= oldest) {
+      const NodePointer node = open.extract(std::prev(open.end())).mapped();
+      Step& step = steps_[node->age];
+      step.node = node;
+      if (!node->is_leaf && !node->rule && !step.is_target) {
+        fail(name, "the values that ", node->name,
+             " saved were freed by an earlier pass; give that one Tape::keep");
+      }
+      for (const auto& edge : node->inputs) {
+        if (edge.node) open.emplace(edge.node->age, edge.node);
+      }
+    }
+  }
+
+  [[nodiscard]] bool leads_to_target(const NodePointer& node) const {
+    const auto found = node ? steps_.find(node->age) : steps_.end();
+    return found != steps_.end() && (found->second.is_target || found->second.runs);
+  }
+
+  void plan(Step& step) const {
+    const Node<Device>& node = *step.node;
+    for (const auto& edge : node.inputs) step.runs = step.runs || leads_to_target(edge.node);
+    if (!step.runs) return;
+    if (tape_ == Tape::extend && node.derivatives == Derivatives::first) {
+      fail(name, node.name, " cannot be differentiated twice");
+    }
+    for (const auto& edge : node.inputs) {
+      if (edge.node && edge.node->version != edge.version) {
+        fail(name, "a parameter was updated after ", node.name,
+             " used it; run the forward pass again");
+      }
+    }
+  }
+
+  void apply_rule(const Exec<Device>& exec, const Node<Device>& node,
+                  const AnyVariable<Device>& upstream) {
+    InputGradients<Device> gradients;
+    auto& slots = TapeAccess::slots(gradients);
+    slots.resize(node.inputs.size());
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      slots[i].is_wanted = leads_to_target(node.inputs[i].node);
+    }
+    node.rule(exec, upstream, gradients);
+
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+      if (!slots[i].is_wanted || !slots[i].gradient) continue;
+      const Node<Device>& input = *node.inputs[i].node;
+      const AnyVariable<Device>& part = *slots[i].gradient;
+      const auto fits = [&](const auto& x) {
+        return same_coords(x.coords(), input.coords) && x.channels() == input.channels;
+      };
+      if (part.index() != input.scalar || !std::visit(fits, part)) {
+        fail(name, "the rule of ", node.name, " gave input ", i,
+             " a gradient unlike it, expected its scalar type, its set and ", input.channels,
+             " channels");
+      }
+      auto& sum = steps_.at(input.age).gradient;
+      sum = sum ? sum_of<Device>(exec, *sum, part) : part;
+    }
+  }
+
+  Tape tape_;
+  std::map<std::uint64_t, Step> steps_;  ///< by age
+};
+
+template <class T, class Device>
+Variable<T, Device> seed_for(const Exec<Device>& exec, const Variable<T, Device>& y,
+                             const Upstream<T, Device>& upstream) {
+  if (upstream) {
+    check_same_shape(name, y, *upstream);
+    return *upstream;
+  }
+  if (y.features().size() != 1) {
+    fail(name, "got ", y.features().size(),
+         " values and no upstream gradient, expected a single number such as a loss");
+  }
+  return scale(exec, zeros<T>(exec, y.coords(), 1), 0, 1);
+}
+
+}  // namespace
+
+template <class T, class Device>
+std::vector<AnyVariable<Device>> propagate(const Exec<Device>& exec, const Variable<T, Device>& y,
+                                           const Upstream<T, Device>& upstream,
+                                           const std::vector<Operand<Device>>* wanted, Tape tape) {
+  if (wanted == nullptr && !y.needs_gradient()) {
+    fail(name, "got a constant, expected a value made from a leaf outside NoGradient");
+  }
+  if (tape == Tape::extend && !is_recording()) fail(name, "got Tape::extend within NoGradient");
+  const AnyVariable<Device> seed = seed_for(exec, y, upstream);
+  Pass<Device> pass(TapeAccess::node(y), wanted, tape);
+  pass.run(exec, TapeAccess::node(y), seed);
+
+  std::vector<AnyVariable<Device>> results;
+  if (wanted == nullptr) {
+    pass.add_to_leaves(exec);
+    return results;
+  }
+  results.reserve(wanted->size());
+  for (const auto& input : *wanted)
+    results.push_back(pass.gradient_of(exec, *TapeAccess::node(input)));
+  return results;
+}
+
+#define INSTANTIATE(T, Device) LACUNA_COMPILE(propagate<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::detail

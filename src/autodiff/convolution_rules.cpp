@@ -1,0 +1,145 @@
+// The sum of upstream * convolution(input, weights) is linear in each of its three factors. Its
+// derivative by any one is a kernel of the other two, whose own derivatives are the same kernels.
+
+#include <lacuna/autodiff/convolution.hpp>
+#include <lacuna/coords/kernel_map.hpp>
+#include <lacuna/coords/row_list.hpp>
+
+#include "autodiff/rules.hpp"
+#include "ops/support.hpp"
+#include "ops/weight_gradient.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+constexpr const char* name = "convolve";
+
+template <class T, class Device>
+SparseTensor<T, Device> rounded(const Exec<Device>& exec, const Wide<T, Device>& parameter) {
+  if constexpr (std::is_same_v<T, Accumulator<T>>) {
+    return parameter.tensor();
+  } else {
+    return convert<T>(exec, parameter.tensor());
+  }
+}
+
+template <class T, class Device>
+struct Layer {
+  using Value = Variable<T, Device>;
+  using Master = Wide<T, Device>;
+
+  Geometry geometry;
+  ConvSettings settings;
+
+  /// It owns nothing.
+  [[nodiscard]] Weights<const T, Device> shaped(const SparseTensor<T, Device>& weights) const {
+    const Index3 k = geometry.kernel();
+    return Weights<const T, Device>(weights.features().data(), weights.capacity() / geometry.taps(),
+                                    k[0], k[1], k[2], weights.channels());
+  }
+
+  [[nodiscard]] Value output(const Exec<Device>& exec, const Value& x, const Master& weights,
+                             const CoordinateSet<Device>& target) const {
+    RecordedConvOptions<T, Device> options;
+    static_cast<ConvSettings&>(options) = settings;
+    return convolve(exec, x, weights, geometry, target, options);
+  }
+
+  [[nodiscard]] Value input_gradient(const Exec<Device>& exec, const Value& y,
+                                     const Master& weights,
+                                     const CoordinateSet<Device>& input) const {
+    const auto rule = [layer = *this, y, weights] LACUNA_RULE(Value) {
+      if (gradients.wants(0)) gradients.set(0, layer.output(later, upstream, weights, y.coords()));
+      if (gradients.wants(1)) gradients.set(1, layer.weight_gradient(later, upstream, y));
+    };
+    const auto narrow = rounded<T, Device>(exec, weights);
+    return record(
+        exec, "convolve_input_gradient",
+        convolve_input_gradient(exec, y.tensor(), shaped(narrow), geometry, input, settings),
+        {y, weights}, rule, Derivatives::higher);
+  }
+
+  [[nodiscard]] Master weight_gradient(const Exec<Device>& exec, const Value& x,
+                                       const Value& y) const {
+    const auto rule = [layer = *this, x, y] LACUNA_RULE(Master) {
+      if (gradients.wants(0))
+        gradients.set(0, layer.input_gradient(later, y, upstream, x.coords()));
+      if (gradients.wants(1)) gradients.set(1, layer.output(later, x, upstream, y.coords()));
+    };
+    const auto lines = row_list<Device>(exec, std::int64_t{y.channels()} * geometry.taps());
+    const auto sums = new_tensor<Accumulator<T>>(exec, name, lines, x.channels() / settings.groups);
+    write_weight_gradient(exec, x.tensor(), y.tensor(), geometry, settings, sums.features().data(),
+                          {});
+    return record(exec, "convolve_weight_gradient", sums, {x, y}, rule, Derivatives::higher);
+  }
+};
+
+template <class Real, class Device>
+void check_parameter(const Exec<Device>& exec, const char* what, const Variable<Real, Device>& x,
+                     bool has_right_rows, const std::string& expected) {
+  const std::int32_t rows = x.coords().capacity();
+  if (!has_right_rows || !same_coords(x.coords(), row_list<Device>(exec, rows))) {
+    fail(name, "got ", what, " of ", rows, " rows, expected ", expected, " on row_list()");
+  }
+}
+
+}  // namespace
+}  // namespace detail
+
+template <class T, class Device>
+Variable<T, Device> convolve(const Exec<Device>& exec, const Variable<T, Device>& x,
+                             const Wide<T, Device>& weights, const Geometry& geometry,
+                             const CoordinateSet<Device>& target,
+                             const RecordedConvOptions<T, Device>& options) {
+  using namespace detail;
+  using Value = Variable<T, Device>;
+  const int taps = geometry.taps();
+  check_parameter(exec, "weights", weights, weights.coords().capacity() % taps == 0,
+                  std::to_string(taps) + " for each output channel,");
+  // An activation is fused unless its gradient needs the value from before it.
+  const bool fuses = slope_shows_in_output(options.activation) || !is_recording();
+  ConvOptions<T, Device> fused = options_from<T, Device>(options);
+  if (fuses) fused.activation = options.activation;
+  if (options.residual) fused.residual = options.residual->tensor();
+  if (options.bias) {
+    check_parameter(exec, "a bias", *options.bias, options.bias->coords().capacity() == 1, "1");
+    fused.bias =
+        Kokkos::subview(rounded<T, Device>(exec, *options.bias).features(), 0, Kokkos::ALL);
+  }
+  Layer<T, Device> layer{geometry, static_cast<const ConvSettings&>(options)};
+  layer.settings.report = nullptr;
+  const auto narrow = rounded<T, Device>(exec, weights);
+  const auto y = convolve(exec, x.tensor(), layer.shaped(narrow), geometry, target, fused);
+
+  std::optional<Value> activated;
+  if (fused.activation.kind != Activation::Kind::none) activated.emplace(exec, y);
+  const auto rule = [=, activation = fused.activation] LACUNA_RULE(Value) {
+    const Value sum =
+        activated ? times_derivative(later, upstream, *activated, activation, 1) : upstream;
+    if (gradients.wants(0)) gradients.set(0, layer.input_gradient(later, sum, weights, x.coords()));
+    if (gradients.wants(1)) gradients.set(1, layer.weight_gradient(later, x, sum));
+    if (gradients.wants(2)) gradients.set(2, total(later, sum, Total::channel_sums));
+    gradients.set(3, sum);
+  };
+  const Value result = record(exec, name, y, {x, weights, options.bias, options.residual}, rule,
+                              Derivatives::higher);
+  return fuses ? result : activate(exec, result, options.activation);
+}
+
+template <class T, class Device>
+Variable<T, Device> convolve(const Exec<Device>& exec, const Variable<T, Device>& x,
+                             const Wide<T, Device>& weights, const Geometry& geometry,
+                             const RecordedConvOptions<T, Device>& options) {
+  return convolve(exec, x, weights, geometry, output_coords(exec, x.coords(), geometry), options);
+}
+
+#define INSTANTIATE(T, Device)                                                         \
+  template Variable<T, Device> convolve(LACUNA_ON(T, Device), const Wide<T, Device>&,  \
+                                        const Geometry&, const CoordinateSet<Device>&, \
+                                        const RecordedConvOptions<T, Device>&);        \
+  template Variable<T, Device> convolve(LACUNA_ON(T, Device), const Wide<T, Device>&,  \
+                                        const Geometry&, const RecordedConvOptions<T, Device>&);
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

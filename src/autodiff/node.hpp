@@ -1,0 +1,51 @@
+#pragma once
+
+#include <lacuna/autodiff/record.hpp>
+
+#include <cstdint>
+
+namespace lacuna::detail {
+
+/// A leaf, or one recorded operation. It holds no features but those that its rule captured.
+template <class Device>
+struct Node {
+  struct Edge {
+    std::shared_ptr<Node> node;  ///< null for a constant
+    std::uint64_t version;
+  };
+  using AnyRule =
+      std::function<void(const Exec<Device>&, const AnyVariable<Device>&, InputGradients<Device>&)>;
+
+  Node(const CoordinateSet<Device>& set, std::int32_t channel_count, std::size_t scalar_index);
+  ~Node();
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+
+  /// Drops the rule and the inputs.
+  void release();
+
+  /// Inputs are older than their results.
+  const std::uint64_t age;
+  // What its gradient must look like.
+  const CoordinateSet<Device> coords;
+  const std::int32_t channels;
+  const std::size_t scalar;  ///< an index into AnyVariable
+
+  bool is_leaf = true;
+  bool is_frozen = false;
+  std::uint64_t version = 0;  ///< counts the library's writes to a leaf
+  std::optional<AnyVariable<Device>> gradient;
+
+  std::string name;
+  Derivatives derivatives = Derivatives::first;
+  std::vector<Edge> inputs;
+  AnyRule rule;
+};
+
+/// Makes a later backward pass refuse whatever was recorded from the old values.
+template <class T, class Device>
+void mark_overwritten(const Variable<T, Device>& leaf) {
+  if (const auto& node = TapeAccess::node(leaf)) ++node->version;
+}
+
+}  // namespace lacuna::detail

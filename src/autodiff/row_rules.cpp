@@ -1,0 +1,154 @@
+// The rules of operations that combine rows.
+
+#include <lacuna/coords/row_list.hpp>
+
+#include "autodiff/rules.hpp"
+#include "core/fail.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+/// A gradient of one row must lie on the set of the row that it belongs to.
+template <class Real, class Device>
+void check_single_row(const char* operation, const Exec<Device>& exec,
+                      const Variable<Real, Device>& x) {
+  if (!same_coords(x.coords(), row_list<Device>(exec, 1))) {
+    fail(operation, "got a parameter of ", x.coords().capacity(),
+         " rows or on a grid, expected one row on row_list()");
+  }
+}
+
+template <class Real, class Device>
+Vector<const Real, Device> only_row(const Exec<Device>& exec,
+                                    const std::optional<Variable<Real, Device>>& x) {
+  if (!x) return {};
+  check_single_row("normalize", exec, *x);
+  return Kokkos::subview(x->features(), 0, Kokkos::ALL);
+}
+
+}  // namespace
+}  // namespace detail
+
+template <class T, class Device>
+Variable<T, Device> remap(const Exec<Device>& exec, const Variable<T, Device>& x,
+                          const RowMap<Device>& map) {
+  return detail::record_unary(
+      exec, "remap", remap(exec, x.tensor(), map), x,
+      [map](const Exec<Device>& later, const Variable<T, Device>& upstream) {
+        return remap(later, upstream, map.transposed());
+      });
+}
+
+template <class T, class Device>
+Variable<T, Device> remap_max(const Exec<Device>& exec, const Variable<T, Device>& x,
+                              const RowMap<Device>& map, std::optional<double> initial) {
+  Winners<Device> winners;
+  const bool is_recorded = is_recording() && x.needs_gradient();
+  const auto y = remap_max(exec, x.tensor(), map, initial, is_recorded ? &winners : nullptr);
+  return detail::record_unary(
+      exec, "max pooling", y, x,
+      [map, winners](const Exec<Device>& later, const Variable<T, Device>& upstream) {
+        return Variable<T, Device>(later,
+                                   remap_max_gradient(later, upstream.tensor(), map, winners));
+      },
+      Derivatives::first);
+}
+
+template <class T, class Device>
+Wide<T, Device> total(const Exec<Device>& exec, const Variable<T, Device>& x, Total kind) {
+  return detail::record_unary(exec, "total", total(exec, x.tensor(), kind), x,
+                              [coords = x.coords(), channels = x.channels(), kind](
+                                  const Exec<Device>& later, const Wide<T, Device>& upstream) {
+                                return spread<T>(later, upstream, coords, channels, kind);
+                              });
+}
+
+template <class T, class Device>
+Variable<T, Device> spread(const Exec<Device>& exec, const Wide<T, Device>& values,
+                           const CoordinateSet<Device>& coords, std::int32_t channels, Total kind) {
+  detail::check_single_row("spread", exec, values);
+  return detail::record_unary(
+      exec, "spread", spread<T>(exec, values.tensor(), coords, channels, kind), values,
+      [kind](const Exec<Device>& later, const Variable<T, Device>& upstream) {
+        return total(later, upstream, kind);
+      });
+}
+
+template <class T, class Device>
+Wide<T, Device> dot(const Exec<Device>& exec, const Variable<T, Device>& a,
+                    const Variable<T, Device>& b, Total kind) {
+  using Sum = Wide<T, Device>;
+  const auto rule = [a, b, kind] LACUNA_RULE(Sum) {
+    if (gradients.wants(0)) gradients.set(0, scale_by(later, b, upstream, kind));
+    if (gradients.wants(1)) gradients.set(1, scale_by(later, a, upstream, kind));
+  };
+  return record(exec, "dot", dot(exec, a.tensor(), b.tensor(), kind), {a, b}, rule,
+                Derivatives::higher);
+}
+
+template <class T, class Device>
+Variable<T, Device> scale_by(const Exec<Device>& exec, const Variable<T, Device>& x,
+                             const Wide<T, Device>& factors, Total kind) {
+  using Value = Variable<T, Device>;
+  detail::check_single_row("scale_by", exec, factors);
+  const auto rule = [x, factors, kind] LACUNA_RULE(Value) {
+    if (gradients.wants(0)) gradients.set(0, scale_by(later, upstream, factors, kind));
+    if (gradients.wants(1)) gradients.set(1, dot(later, upstream, x, kind));
+  };
+  return record(exec, "scale_by", scale_by(exec, x.tensor(), factors.tensor(), kind), {x, factors},
+                rule, Derivatives::higher);
+}
+
+template <class T, class Device>
+Variable<T, Device> normalize(
+    const Exec<Device>& exec, const Variable<T, Device>& x, const Norm& norm,
+    const std::optional<Wide<T, Device>>& weight, const std::optional<Wide<T, Device>>& bias,
+    const detail::NonDeduced<std::optional<NormStatistics<Accumulator<T>, Device>>>& statistics) {
+  using Value = Variable<T, Device>;
+  const auto used = statistics ? *statistics : norm_statistics(exec, x.tensor(), norm);
+  const auto factors = detail::only_row(exec, weight);
+  const auto rule = [input = x.tensor(), norm, used, factors] LACUNA_RULE(Value) {
+    const auto all = norm_gradients(later, upstream.tensor(), input, norm, used, factors);
+    gradients.set(0, Value(later, all.input));
+    gradients.set(1, Wide<T, Device>(later, all.weight));
+    gradients.set(2, Wide<T, Device>(later, all.bias));
+  };
+  return record(exec, "normalize",
+                normalize(exec, x.tensor(), norm, used, factors, detail::only_row(exec, bias)),
+                {x, weight, bias}, rule);
+}
+
+template <class T, class Device>
+Wide<T, Device> cross_entropy(const Exec<Device>& exec, const Variable<T, Device>& logits,
+                              const Labels<Device>& labels,
+                              const PerChannel<T, Device>& class_weights, std::int32_t ignored) {
+  const auto rule = [=, scores = logits.tensor()](const Exec<Device>& later,
+                                                  const Wide<T, Device>& upstream) {
+    return Variable<T, Device>(later, cross_entropy_gradient(later, upstream.tensor(), scores,
+                                                             labels, class_weights, ignored));
+  };
+  return detail::record_unary(exec, "cross_entropy",
+                              cross_entropy(exec, logits.tensor(), labels, class_weights, ignored),
+                              logits, rule, Derivatives::first);
+}
+
+#define INSTANTIATE(T, Device)                                                                \
+  template Variable<T, Device> remap(LACUNA_ON(T, Device), const RowMap<Device>&);            \
+  template Variable<T, Device> remap_max(LACUNA_ON(T, Device), const RowMap<Device>&,         \
+                                         std::optional<double>);                              \
+  template Wide<T, Device> total(LACUNA_ON(T, Device), Total);                                \
+  template Variable<T, Device> spread<T, Device>(const Exec<Device>&, const Wide<T, Device>&, \
+                                                 const CoordinateSet<Device>&, std::int32_t,  \
+                                                 Total);                                      \
+  template Wide<T, Device> dot(LACUNA_ON(T, Device), const Variable<T, Device>&, Total);      \
+  template Variable<T, Device> scale_by(LACUNA_ON(T, Device), const Wide<T, Device>&, Total); \
+  template Variable<T, Device> normalize(                                                     \
+      LACUNA_ON(T, Device), const Norm&, const std::optional<Wide<T, Device>>&,               \
+      const std::optional<Wide<T, Device>>&,                                                  \
+      const std::optional<NormStatistics<Accumulator<T>, Device>>&);                          \
+  template Wide<T, Device> cross_entropy(LACUNA_ON(T, Device), const Labels<Device>&,         \
+                                         const PerChannel<T, Device>&, std::int32_t);
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <lacuna/autodiff/operations.hpp>
+#include <lacuna/autodiff/record.hpp>
+
+#include "core/instantiate.hpp"
+
+namespace lacuna::detail {
+
+/// For an operation with one input. `rule(exec, upstream)` returns that input's gradient.
+template <class T, class U, class Device, class UnaryRule>
+Variable<T, Device> record_unary(const Exec<Device>& exec, const char* name,
+                                 const SparseTensor<T, Device>& result,
+                                 const Variable<U, Device>& x, const UnaryRule& rule,
+                                 Derivatives derivatives = Derivatives::higher) {
+  return record(
+      exec, name, result, {x},
+      [rule](const Exec<Device>& later, const Variable<T, Device>& upstream,
+             InputGradients<Device>& gradients) { gradients.set(0, rule(later, upstream)); },
+      derivatives);
+}
+
+/// Whether the sign of the output tells the slope. The next layer saves that output anyway.
+inline bool slope_shows_in_output(const Activation& activation) {
+  return activation.kind <= Activation::Kind::relu ||
+         (activation.kind == Activation::Kind::leaky_relu && activation.slope > 0);
+}
+
+/// activation_gradient(), recorded.
+template <class T, class Device>
+Variable<T, Device> times_derivative(const Exec<Device>& exec, const Variable<T, Device>& factor,
+                                     const Variable<T, Device>& x, const Activation& activation,
+                                     int order);
+
+}  // namespace lacuna::detail
+
+/// Shorthand for the parameters of a rule, and of explicit instantiations.
+#define LACUNA_RULE(Upstream) \
+  (const Exec<Device>& later, const Upstream& upstream, InputGradients<Device>& gradients)
+#define LACUNA_ON(T, Device) const Exec<Device>&, const Variable<T, Device>&

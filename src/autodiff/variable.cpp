@@ -1,0 +1,135 @@
+#include "autodiff/node.hpp"
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+thread_local bool thread_records = true;
+std::atomic<std::uint64_t> next_age{0};
+
+template <class T, class Device>
+std::shared_ptr<Node<Device>> new_node(const Variable<T, Device>& x) {
+  return std::make_shared<Node<Device>>(x.coords(), x.channels(), AnyVariable<Device>(x).index());
+}
+
+}  // namespace
+
+template <class Device>
+Node<Device>::Node(const CoordinateSet<Device>& set, std::int32_t channel_count,
+                   std::size_t scalar_index)
+    : age(next_age++), coords(set), channels(channel_count), scalar(scalar_index) {}
+
+template <class Device>
+Node<Device>::~Node() {
+  release();
+}
+
+// Freeing a long chain by recursion would overflow the stack, so the outermost call does it all.
+template <class Device>
+void Node<Device>::release() {
+  using Remains = std::pair<std::vector<Edge>, AnyRule>;
+  thread_local std::vector<Remains>* outermost = nullptr;
+  std::vector<Remains> own;
+  (outermost != nullptr ? *outermost : own)
+      .emplace_back(std::exchange(inputs, {}), std::exchange(rule, nullptr));
+  if (outermost != nullptr) return;
+  outermost = &own;
+  while (!own.empty()) {
+    const Remains last = std::move(own.back());
+    own.pop_back();
+  }
+  outermost = nullptr;
+}
+
+}  // namespace detail
+
+NoGradient::NoGradient() : was_recording_(std::exchange(detail::thread_records, false)) {}
+NoGradient::~NoGradient() { detail::thread_records = was_recording_; }
+bool is_recording() { return detail::thread_records; }
+
+template <class T, class Device>
+Variable<T, Device>::Variable(const Exec<Device>& exec, const SparseTensor<T, Device>& value)
+    : exec_(exec), value_(value) {}
+
+template <class T, class Device>
+Variable<T, Device>::Variable(const Variable& other) = default;
+template <class T, class Device>
+Variable<T, Device>& Variable<T, Device>::operator=(const Variable& other) = default;
+template <class T, class Device>
+Variable<T, Device>::~Variable() = default;
+
+template <class T, class Device>
+Variable<T, Device> Variable<T, Device>::leaf(const Exec<Device>& exec,
+                                              const SparseTensor<T, Device>& value) {
+  Variable x(exec, value);
+  x.node_ = detail::new_node(x);
+  return x;
+}
+
+template <class T, class Device>
+bool Variable<T, Device>::needs_gradient() const {
+  return node_ && !node_->is_frozen;
+}
+
+template <class T, class Device>
+std::optional<SparseTensor<T, Device>> Variable<T, Device>::gradient() const {
+  if (!node_ || !node_->gradient) return std::nullopt;
+  return std::get<Variable>(*node_->gradient).tensor();
+}
+
+template <class T, class Device>
+void Variable<T, Device>::clear_gradient() const {
+  if (node_) node_->gradient.reset();
+}
+
+template <class T, class Device>
+void Variable<T, Device>::freeze(bool is_frozen) const {
+  if (!node_ || !node_->is_leaf) {
+    detail::fail("freeze", "got a constant or a computed value, expected a leaf");
+  }
+  node_->is_frozen = is_frozen;
+}
+
+template <class T, class Device>
+Variable<T, Device> record(const Exec<Device>& exec, const std::string& name,
+                           const SparseTensor<T, Device>& result,
+                           const detail::NonDeduced<std::vector<Operand<Device>>>& inputs,
+                           detail::NonDeduced<Rule<T, Device>> rule, Derivatives derivatives) {
+  using namespace detail;
+  const auto needs_gradient = [](const Operand<Device>& input) {
+    return TapeAccess::node(input) && !TapeAccess::node(input)->is_frozen;
+  };
+  if (!rule) fail("record", "got no rule for ", name, ", expected a function");
+  Variable<T, Device> y(exec, result);
+  if (!is_recording() || std::none_of(inputs.begin(), inputs.end(), needs_gradient)) return y;
+
+  const auto node = TapeAccess::node(y) = new_node(y);
+  node->is_leaf = false;
+  node->name = name;
+  node->derivatives = derivatives;
+  for (const auto& input : inputs) {
+    const auto source = needs_gradient(input) ? TapeAccess::node(input) : nullptr;
+    node->inputs.push_back({source, source ? source->version : 0});
+  }
+  node->rule = [typed = std::move(rule)](const Exec<Device>& later,
+                                         const AnyVariable<Device>& upstream,
+                                         InputGradients<Device>& gradients) {
+    typed(later, std::get<Variable<T, Device>>(upstream), gradients);
+  };
+  return y;
+}
+
+#define INSTANTIATE_NODE(Device) template struct detail::Node<Device>;
+#define INSTANTIATE(T, Device)        \
+  template class Variable<T, Device>; \
+  LACUNA_COMPILE(record<T, Device>)
+LACUNA_EACH_DEVICE(INSTANTIATE_NODE)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

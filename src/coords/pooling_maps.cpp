@@ -1,0 +1,82 @@
+#include <lacuna/coords/row_list.hpp>
+
+#include "coords/links.hpp"
+#include "coords/neighbor_table.hpp"
+#include "coords/set_access.hpp"
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+/// A window that is wider than a period meets a cell twice.
+bool can_wrap(const Geometry& geometry, const Domain& input, const Domain& output) {
+  const Domain& fine = geometry.is_transposed() ? output : input;
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int64_t span = std::int64_t{geometry.kernel()[axis] - 1} * geometry.dilation()[axis];
+    if (fine[axis].boundary == Boundary::periodic && span >= fine[axis].extent) return true;
+  }
+  return false;
+}
+
+template <class Device>
+OwnedLinks table_links(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                       const Geometry& geometry, const CoordinateSet<Device>& output) {
+  const auto table = cached_table(exec, input, geometry, output);
+  OwnedLinks links;
+  links.owners.push_back(table);
+  links.rows = row_count(exec, output);
+  links.may_repeat = can_wrap(geometry, input.domain(), output.domain());
+  links.sources = table->table.data();
+  links.order = table->order.data();
+  links.most_links = geometry.taps();
+  links.link_step = table->pitch;
+  return links;
+}
+
+}  // namespace
+}  // namespace detail
+
+template <class Device>
+RowMap<Device> window_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                          const Geometry& geometry, const CoordinateSet<Device>& target,
+                          Divisor divisor) {
+  using namespace detail;
+  check_target("window_map", input, geometry, target);
+  OwnedLinks links = table_links(exec, input, geometry, target);
+  if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
+  if (divisor == Divisor::window) links.divisor = geometry.taps();
+  const bool is_mirrored = same_coords(input, target) && is_centred(geometry);
+  return RowMapState<Device>::make(exec, input, target, links, [=](const Exec<Device>& later) {
+    return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), input);
+  });
+}
+
+template <class Device>
+RowMap<Device> sample_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                          Divisor divisor) {
+  using namespace detail;
+  if (divisor == Divisor::window) {
+    fail("sample_map", "got Divisor::window, expected none or active: a sample has no window");
+  }
+  static_cast<void>(input.rows(exec));  // batch indices become addresses, so they must be checked
+  OwnedLinks links;
+  links.rows = {input.batch_size()};
+  links.sums_samples = true;
+  if (divisor == Divisor::active) links.row_divisors = links.keep(sample_sizes(exec, input));
+  const auto read_batch_column = [input](const Exec<Device>& later) {
+    OwnedLinks batches;
+    batches.rows = row_count(later, input);
+    batches.sources = input.coordinates().data();
+    batches.slot_step = 4;
+    return batches;
+  };
+  return RowMapState<Device>::make(exec, input, sample_list<Device>(exec, input.batch_size()),
+                                   links, read_batch_column);
+}
+
+#define INSTANTIATE(Device) LACUNA_COMPILE(window_map<Device>) LACUNA_COMPILE(sample_map<Device>)
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

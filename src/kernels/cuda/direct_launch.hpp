@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/execution.hpp"
+#include "core/fail.hpp"
+
+namespace lacuna::detail {
+
+template <class Space, class Launch>
+void launch_directly(const Space& /*exec*/, const char* operation, const Launch& /*launch*/) {
+  fail<Error>(operation, "tensor-core kernels need a Kokkos::Cuda instance");
+}
+
+#if defined(KOKKOS_ENABLE_CUDA)
+/// Kokkos allows a team too little shared memory, so tensor-core kernels go straight to the
+/// instance's stream. `launch` takes that stream, and returns a cudaError_t.
+template <class Launch>
+void launch_directly(const Kokkos::Cuda& exec, const char* operation, const Launch& launch) {
+  const Region region(std::string("lacuna::") + operation + "::tensor_cores");
+  cudaError_t status = cudaSetDevice(exec.cuda_device());
+  if (status == cudaSuccess) status = static_cast<cudaError_t>(launch(exec.cuda_stream()));
+  if (status != cudaSuccess) {
+    fail<Error>(operation, "a kernel failed to launch: ", cudaGetErrorString(status));
+  }
+}
+#endif
+
+}  // namespace lacuna::detail

@@ -1,0 +1,168 @@
+// The weight gradient on tensor cores. A block owns a tile of one tap's weights in one split, and
+// reduces over that tap's pairs. A stage of shared memory holds `depth` pairs: for each, the tile's
+// part of its upstream row and of its input row, channels fastest. Both operands therefore reach
+// the tensor cores transposed. The last stage is filled up with zeros.
+//
+// `Product` supplies the shape, the layout of a stage and the multiplication. Each warp keeps
+// `row_blocks` blocks of 16 output channels by `warp_inputs` sums, in the layout of mma.m16n8.
+
+#pragma once
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ptx.cuh"
+
+namespace lacuna::detail {
+
+/// The part of one thread in filling stages: a few chunks of a few pairs.
+template <class Product>
+class PairLoader {
+  using T = typename Product::Scalar;
+  static constexpr int chunk_length = chunk_bytes / sizeof(T);
+  static constexpr int output_chunks = Product::outputs / chunk_length;
+  static constexpr int input_chunks = Product::inputs / chunk_length;
+  static constexpr int lanes = smaller(8, smaller(output_chunks, input_chunks));
+  static constexpr int pairs_per_pass = Product::threads / lanes;
+  static constexpr int own_pairs = Product::depth / pairs_per_pass;
+  static_assert(own_pairs * pairs_per_pass == Product::depth);
+
+  struct Side {
+    const T* first;  ///< this thread's first chunk of row 0
+    std::uint32_t row_bytes;
+    int channels_left;
+
+    __device__ __forceinline__ Side(const void* values, int groups, int pitch, int group,
+                                    int channel)
+        : first(static_cast<const T*>(values) + group * pitch + channel),
+          row_bytes(groups * pitch * sizeof(T)),
+          channels_left(pitch - channel) {}
+  };
+
+ public:
+  __device__ __forceinline__ PairLoader(const GradientProblem& problem, const GradientPlace& place)
+      : place_(place),
+        upstream_(problem.upstream, problem.groups, problem.out_pitch, place.group,
+                  place.first_output + threadIdx.x % lanes * chunk_length),
+        input_(problem.input, problem.groups, problem.in_pitch, place.group,
+               place.first_input + threadIdx.x % lanes * chunk_length),
+        next_(threadIdx.x / lanes) {
+    fetch();
+  }
+
+  /// Also asks for the rows of the stage after, which arrive while this one is multiplied.
+  __device__ __forceinline__ void load_next(std::uint32_t stage) {
+    copy<Product::outputs, output_chunks>(upstream_, &Pair::output, stage);
+    copy<Product::inputs, input_chunks>(input_, &Pair::input, stage + Product::upstream_bytes);
+    fetch();
+  }
+
+ private:
+  __device__ __forceinline__ void fetch() {
+#pragma unroll
+    for (int i = 0; i < own_pairs; ++i) pairs_[i] = place_.pair(next_ + i * pairs_per_pass);
+    next_ += Product::depth;
+  }
+
+  template <int channels, int chunks>
+  __device__ __forceinline__ void copy(const Side& side, std::int32_t Pair::*which,
+                                       std::uint32_t to) const {
+#pragma unroll
+    for (int i = 0; i < own_pairs; ++i) {
+      const std::int32_t row = pairs_[i].*which;
+      const char* const from = ptx::offset_by(side.first, row, side.row_bytes);
+      const int pair = threadIdx.x / lanes + i * pairs_per_pass;
+#pragma unroll
+      for (int chunk = 0; chunk < chunks; chunk += lanes) {
+        ptx::copy_chunk(to + Product::template offset<channels>(pair, threadIdx.x % lanes, chunk),
+                        from + chunk * chunk_bytes,
+                        row >= 0 && chunk * chunk_length < side.channels_left);
+      }
+    }
+  }
+
+  const GradientPlace& place_;
+  Side upstream_;
+  Side input_;
+  int next_;
+  Pair pairs_[own_pairs];
+};
+
+template <class Product, class Sums>
+__device__ __forceinline__ void store_gradient(const GradientProblem& problem,
+                                               const GradientPlace& place, const Sums& sums) {
+  using Sum = Accumulator<typename Product::Scalar>;
+  const int first_input = place.first_input + Product::first_input() + threadIdx.x % 4 * 2;
+  const int inputs_left = problem.in_channels - first_input;
+#pragma unroll
+  for (int r = 0; r < 2 * Product::row_blocks; ++r) {
+    const int output =
+        place.first_output + Product::first_output(r / 2) + r % 2 * 8 + threadIdx.x % 32 / 4;
+    if (output >= problem.out_channels) continue;
+    Sum* const line = static_cast<Sum*>(problem.sums) + first_input +
+                      problem.line(place.split, place.group, output, place.tap);
+#pragma unroll
+    for (int n = 0; n < Product::warp_inputs; n += 8) {
+      const Pack<Sum, 2> two = {
+          {sums[r / 2][n / 2 + r % 2 * 2], sums[r / 2][n / 2 + r % 2 * 2 + 1]}};
+      if (problem.in_channels % 2 == 0) {
+        if (n < inputs_left) *reinterpret_cast<Pack<Sum, 2>*>(line + n) = two;
+      } else {
+        if (n < inputs_left) line[n] = two.values[0];
+        if (n + 1 < inputs_left) line[n + 1] = two.values[1];
+      }
+    }
+  }
+}
+
+template <class Product, int resident_blocks>
+__global__ void __launch_bounds__(Product::threads, resident_blocks)
+    gradient_kernel(const __grid_constant__ GradientProblem problem) {
+  // A product that is still running keeps its stage from being refilled.
+  constexpr int lookahead = Product::stages - 1 - Product::overlapped_steps;
+  extern __shared__ __align__(1024) char shared[];
+  const std::uint32_t stages = ptx::shared_address(shared);
+  const GradientPlace place(problem, {Product::outputs, Product::inputs}, blockIdx.x);
+  const int steps = __shfl_sync(~0U, ceil_divide(place.pair_count, Product::depth), 0);
+
+  PairLoader<Product> loader(problem, place);
+  int writing = 0;
+  const auto load = [&](int step) {
+    if (step < steps) loader.load_next(stages + writing * Product::stage_bytes);
+    ptx::commit_copies();
+    writing = writing + 1 == Product::stages ? 0 : writing + 1;
+  };
+#pragma unroll 1
+  for (int step = 0; step < lookahead; ++step) load(step);
+
+  typename Product::Sums sums = {};
+  int reading = 0;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    ptx::wait_for_copies<lookahead - 1>();
+    Product::publish();
+    __syncthreads();
+    Product::multiply(sums, stages + reading * Product::stage_bytes,
+                      [&] { load(step + lookahead); });
+    reading = reading + 1 == Product::stages ? 0 : reading + 1;
+  }
+  if (Product::finish(sums, shared)) store_gradient<Product>(problem, place, sums);
+}
+
+template <class Product, int resident_blocks>
+struct Gradient {
+  static constexpr GradientTile tile{Product::outputs, Product::inputs};
+
+  static int launch(const GradientProblem& problem, cudaStream_t stream) {
+    constexpr int bytes = Product::stages * Product::stage_bytes;
+    static_assert(bytes <= Product::shared_limit);
+    return launch_kernel<gradient_kernel<Product, resident_blocks>>(
+        problem, {tile.teams(problem), Product::threads, bytes, bytes}, stream);
+  }
+};
+
+template <class... Pipelines>
+const std::vector<GradientKernel>& gradient_list() {
+  static const std::vector<GradientKernel> kernels = {{Pipelines::tile, Pipelines::launch}...};
+  return kernels;
+}
+
+}  // namespace lacuna::detail

@@ -1,0 +1,155 @@
+// sm_80 and later. The lines of a stage are padded, so that transposed reads meet no bank conflict.
+// A narrow tile has too few weights for four warps, so they share out the pairs instead.
+
+#include "kernels/cuda/gradient.cuh"
+
+namespace lacuna::detail {
+namespace {
+
+template <class T, int side, int warps_down, int warps_across, int stage_bytes_deep,
+          int stage_count>
+struct WarpGradient {
+  using Scalar = T;
+  using Sum = Accumulator<T>;
+  static constexpr int threads = 128;
+  static constexpr int outputs = side;
+  static constexpr int inputs = side;
+  static constexpr int depth = stage_bytes_deep / sizeof(T);
+  static constexpr int stages = stage_count;
+  static constexpr int overlapped_steps = 0;
+  static constexpr int shared_limit = 99 * 1024;
+
+  static constexpr int layer_warps = warps_down * warps_across;
+  static constexpr int layers = 4 / layer_warps;
+  static constexpr int row_blocks = side / warps_down / 16;
+  static constexpr int warp_inputs = side / warps_across;
+  static constexpr int instruction_depth = 32 / sizeof(T);
+  using Sums = Sum[row_blocks][warp_inputs / 2];
+
+  static constexpr int line_bytes = side * sizeof(T) + (sizeof(T) == 2 ? 16 : 32);
+  static constexpr int upstream_bytes = depth * line_bytes;
+  static constexpr int stage_bytes = 2 * upstream_bytes;
+
+  template <int channels>
+  static __device__ __forceinline__ std::uint32_t offset(int pair, int lane, int chunk) {
+    return pair * line_bytes + (lane + chunk) * chunk_bytes;
+  }
+
+  static __device__ __forceinline__ int layer() { return threadIdx.x / 32 / layer_warps; }
+  static __device__ __forceinline__ int first_output(int block) {
+    return (threadIdx.x / 32 % layer_warps / warps_across * row_blocks + block) * 16;
+  }
+  static __device__ __forceinline__ int first_input() {
+    return threadIdx.x / 32 % warps_across * warp_inputs;
+  }
+  static __device__ __forceinline__ void publish() {}
+
+  template <class Load>
+  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage,
+                                                  const Load& load_ahead) {
+    load_ahead();
+#pragma unroll
+    for (int k = 0; k < depth / layers; k += instruction_depth) {
+      const std::uint32_t line = stage + (layer() * (depth / layers) + k) * line_bytes;
+      const std::uint32_t upstream = line + first_output(0) * sizeof(T);
+      const std::uint32_t input = line + upstream_bytes + first_input() * sizeof(T);
+      if constexpr (sizeof(T) == 2) {
+        multiply_halves(sums, upstream, input);
+      } else {
+        multiply_words(sums, upstream, input);
+      }
+    }
+  }
+
+  static __device__ __forceinline__ void multiply_halves(Sums& sums, std::uint32_t upstream,
+                                                         std::uint32_t input) {
+    const int lane = threadIdx.x % 32;
+    upstream += (lane / 16 * 8 + lane % 8) * line_bytes + lane / 8 % 2 * chunk_bytes;
+    input += lane % 16 * line_bytes + lane / 16 * chunk_bytes;
+    std::uint32_t a[row_blocks][4];
+#pragma unroll
+    for (int m = 0; m < row_blocks; ++m) ptx::load_transposed(a[m], upstream + m * 16 * sizeof(T));
+#pragma unroll
+    for (int n = 0; n < warp_inputs; n += 16) {
+      std::uint32_t b[4];
+      ptx::load_transposed(b, input + n * sizeof(T));
+#pragma unroll
+      for (int m = 0; m < row_blocks; ++m) {
+        ptx::multiply_16x8<T>(&sums[m][n / 2], a[m], b);
+        ptx::multiply_16x8<T>(&sums[m][n / 2 + 4], a[m], b + 2);
+      }
+    }
+  }
+
+  /// ldmatrix transposes only 16-bit values, so these are read one at a time.
+  static __device__ __forceinline__ void multiply_words(Sums& sums, std::uint32_t upstream,
+                                                        std::uint32_t input) {
+    using Word = std::conditional_t<sizeof(T) == 8, double, std::uint32_t>;
+    constexpr int fours = instruction_depth / 4;
+    const std::uint32_t own = threadIdx.x % 4 * line_bytes + threadIdx.x % 32 / 4 * sizeof(T);
+    Word a[row_blocks][2 * fours];
+#pragma unroll
+    for (int i = 0; i < row_blocks * 2 * fours; ++i) {
+      const int m = i / (2 * fours);
+      const int part = i % (2 * fours);
+      ptx::load_word(a[m][part], upstream + own + part / 2 * 4 * line_bytes +
+                                     (m * 16 + part % 2 * 8) * sizeof(T));
+    }
+#pragma unroll
+    for (int n = 0; n < warp_inputs; n += 8) {
+      Word b[fours];
+#pragma unroll
+      for (int i = 0; i < fours; ++i)
+        ptx::load_word(b[i], input + own + i * 4 * line_bytes + n * sizeof(T));
+#pragma unroll
+      for (int m = 0; m < row_blocks; ++m) {
+        if constexpr (sizeof(T) == 8) {
+          ptx::multiply_16x8(&sums[m][n / 2], a[m][0], a[m][1], b[0]);
+        } else {
+          ptx::multiply_16x8<T>(&sums[m][n / 2], a[m], b);
+        }
+      }
+    }
+  }
+
+  /// Adds the other layers' sums to the first's. True for the warps that then hold the result.
+  static __device__ __forceinline__ bool finish(Sums& sums, char* shared) {
+    if constexpr (layers > 1) {
+      constexpr int per_block = warp_inputs / 2;
+      constexpr int count = row_blocks * per_block;
+      static_assert(count * threads * sizeof(Sum) <= stages * stage_bytes);
+      Sum* const exchange = reinterpret_cast<Sum*>(shared) + threadIdx.x;
+      __syncthreads();
+#pragma unroll
+      for (int i = 0; i < count; ++i) exchange[i * threads] = sums[i / per_block][i % per_block];
+      __syncthreads();
+      for (int other = 1; other < layers && layer() == 0; ++other) {
+#pragma unroll
+        for (int i = 0; i < count; ++i)
+          sums[i / per_block][i % per_block] += exchange[i * threads + other * layer_warps * 32];
+      }
+    }
+    return layer() == 0;
+  }
+};
+
+// Side, warps down and across, bytes of depth, stages; then the blocks that share a processor.
+template <class T>
+const std::vector<GradientKernel>& kernels_for() {
+  using Small = Gradient<WarpGradient<T, 16, 1, 1, 256, 3>, 5>;
+  using Medium = Gradient<WarpGradient<T, 32, 1, 1, 128, 4>, 4>;
+  using Large = Gradient<WarpGradient<T, 64, 2, 2, 128, 3>, 3>;
+  if constexpr (std::is_same_v<T, double>) {
+    return gradient_list<Small, Medium, Large>();
+  } else {
+    return gradient_list<Small, Medium, Large, Gradient<WarpGradient<T, 128, 2, 2, 64, 4>, 2>>();
+  }
+}
+
+}  // namespace
+
+const std::vector<GradientKernel>& mma_sync_gradients(ScalarType scalar) {
+  return *with_scalar(scalar, [](auto value) { return &kernels_for<decltype(value)>(); });
+}
+
+}  // namespace lacuna::detail

@@ -1,0 +1,101 @@
+// Hopper, which can transpose 16-bit operands as it reads them. Each side of a stage is cut into
+// panels of 64 channels, whose lines of 128 bytes are swizzled as in the forward kernel.
+
+#include "kernels/cuda/gradient.cuh"
+#include "kernels/cuda/ptx_hopper.cuh"
+
+namespace lacuna::detail {
+namespace {
+
+template <class T, int warpgroups, int blocks, int columns, int pairs, int stage_count, int overlap>
+struct WarpgroupGradient {
+  using Scalar = T;
+  static constexpr int threads = 128 * warpgroups;
+  static constexpr int outputs = 64 * warpgroups * blocks;
+  static constexpr int inputs = columns;
+  static constexpr int depth = pairs;
+  static constexpr int stages = stage_count;
+  static constexpr int overlapped_steps = overlap;
+  static constexpr int shared_limit = 227 * 1024;
+  static constexpr int row_blocks = blocks;
+  static constexpr int warp_inputs = columns;
+  using Sums = float[blocks][columns / 2];
+
+  static constexpr int line_bytes = 128;
+  static constexpr int panel_bytes = depth * line_bytes;
+  static constexpr int upstream_bytes = outputs / 64 * panel_bytes;
+  static constexpr int stage_bytes = upstream_bytes + inputs / 64 * panel_bytes;
+
+  /// Eight lanes fill a line, so `chunk` counts whole panels.
+  template <int channels>
+  static __device__ __forceinline__ std::uint32_t offset(int pair, int lane, int chunk) {
+    return chunk / 8 * panel_bytes + pair * line_bytes + (lane ^ (pair & 7)) * chunk_bytes;
+  }
+
+  static __device__ __forceinline__ int first_output(int block) {
+    return (threadIdx.x / 128 * blocks + block) * 64 + threadIdx.x / 32 % 4 * 16;
+  }
+  static __device__ __forceinline__ int first_input() { return 0; }
+  static __device__ __forceinline__ void publish() { ptx::publish_to_tensor_cores(); }
+
+  template <class Load>
+  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage,
+                                                  const Load& load_ahead) {
+    const std::uint32_t warpgroup = __shfl_sync(~0U, threadIdx.x / 128, 0);
+    const std::uint64_t upstream =
+        ptx::describe_rows(stage + warpgroup * (blocks * panel_bytes), panel_bytes);
+    const std::uint64_t input = ptx::describe_rows(stage + upstream_bytes, panel_bytes);
+    ptx::begin_products();
+    // A descriptor counts its address in chunks.
+#pragma unroll
+    for (int pair = 0; pair < depth; pair += 16) {
+#pragma unroll
+      for (int block = 0; block < blocks; ++block) {
+        ptx::start_product<T, true>(
+            sums[block], upstream + (block * panel_bytes + pair * line_bytes) / chunk_bytes,
+            input + pair * line_bytes / chunk_bytes);
+      }
+    }
+    ptx::commit_products();
+    load_ahead();
+    ptx::wait_for_products<overlap>();
+  }
+
+  static __device__ __forceinline__ bool finish(Sums& sums, char* /*shared*/) {
+    ptx::wait_for_products<0>();
+#pragma unroll
+    for (int i = 0; i < blocks * columns / 2; ++i)
+      ptx::pin(sums[i / (columns / 2)][i % (columns / 2)]);
+    return true;
+  }
+};
+
+template <class T>
+const std::vector<GradientKernel>& kernels_for() {
+  // Warpgroups, 64-channel blocks of each, input channels, pairs, stages, overlapped steps; then
+  // the blocks that share a processor. Of tiles that cost the same, the first is chosen.
+  // clang-format off
+  return gradient_list<Gradient<WarpgroupGradient<T, 1, 1, 64, 64, 3, 0>, 4>,
+                       Gradient<WarpgroupGradient<T, 1, 1, 128, 32, 4, 0>, 4>,
+                       Gradient<WarpgroupGradient<T, 1, 2, 64, 32, 4, 0>, 4>,
+                       Gradient<WarpgroupGradient<T, 2, 1, 128, 64, 3, 0>, 2>,
+                       Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4, 1>, 1>,
+                       Gradient<WarpgroupGradient<T, 1, 1, 64, 32, 4, 0>, 6>,
+                       Gradient<WarpgroupGradient<T, 1, 1, 64, 64, 2, 0>, 6>,
+                       Gradient<WarpgroupGradient<T, 1, 2, 128, 32, 4, 0>, 3>,
+                       Gradient<WarpgroupGradient<T, 2, 1, 128, 32, 4, 0>, 3>,
+                       Gradient<WarpgroupGradient<T, 2, 1, 256, 32, 8, 1>, 1>,
+                       Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4, 0>, 1>,
+                       Gradient<WarpgroupGradient<T, 3, 1, 192, 48, 5, 1>, 1>>();
+  // clang-format on
+}
+
+}  // namespace
+
+const std::vector<GradientKernel>& wgmma_gradients(ScalarType scalar) {
+  if (scalar == ScalarType::f16) return kernels_for<half>();
+  if (scalar == ScalarType::bf16) return kernels_for<bfloat16>();
+  return gradient_list<>();
+}
+
+}  // namespace lacuna::detail

@@ -1,0 +1,171 @@
+#include "kernels/gradient_dispatch.hpp"
+
+#include "coords/pair_lists.hpp"
+#include "core/instantiate.hpp"
+#include "kernels/cuda/direct_launch.hpp"
+#include "kernels/cuda/tensor_cores.hpp"
+#include "kernels/pad_channels.hpp"
+#include "kernels/portable/portable.hpp"
+#include "kernels/simd/simd.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace lacuna::detail {
+namespace {
+
+constexpr const char* name = "convolve_weight_gradient";
+constexpr std::int64_t most_split_values = std::int64_t{1} << 26;
+/// Without a stored map, taps are listed a few at a time, in about this much room.
+constexpr std::int64_t listed_pairs = std::int64_t{1} << 22;
+
+const std::vector<GradientKernel>& tensor_core_gradients([[maybe_unused]] Kernel kernel,
+                                                         [[maybe_unused]] ScalarType scalar) {
+#if defined(LACUNA_HAS_WGMMA)
+  if (kernel == Kernel::wgmma) return wgmma_gradients(scalar);
+#endif
+#if defined(LACUNA_HAS_MMA_SYNC)
+  if (kernel == Kernel::mma_sync) return mma_sync_gradients(scalar);
+#endif
+  static const std::vector<GradientKernel> none;
+  return none;
+}
+
+/// Gathering a tile's two sides takes most of its time.
+std::size_t cheapest_tile(const std::vector<GradientTile>& tiles, const GradientProblem& problem) {
+  const auto cost = [&](const GradientTile& tile) {
+    return tile.per_tap(problem) * (tile.outputs + tile.inputs + tile.outputs * tile.inputs / 128);
+  };
+  const auto is_cheaper = [&](const auto& a, const auto& b) { return cost(a) < cost(b); };
+  return std::min_element(tiles.begin(), tiles.end(), is_cheaper) - tiles.begin();
+}
+
+/// More splits keep more processors busy, but each one's sums must be written and added.
+std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& plan,
+                            GradientTile tile) {
+  const std::int64_t rows = problem.capacity;
+  if (is_simd(plan.kernel)) return std::max<std::int64_t>(4096, rows / 64);
+  if (plan.is_depthwise) return std::max<std::int64_t>(128, rows / 2048);
+  const std::int64_t teams = tile.per_tap(problem) * problem.neighbors.taps;
+  const int side = std::max(tile.outputs, tile.inputs);
+  const auto for_teams = [&](std::int64_t wanted) { return rows * teams / wanted; };
+  const std::int64_t worthwhile = std::clamp<std::int64_t>(for_teams(512), 256, 32 * side);
+  const char* const factor = std::getenv("SPLIT");  // TEMPORARY
+  return std::max(worthwhile, for_teams(4096)) * (factor != nullptr ? std::atof(factor) : 1);
+}
+
+void cut_into_splits(GradientProblem& problem, std::int64_t rows) {
+  const std::int64_t most = std::max<std::int64_t>(most_split_values / problem.weight_count(), 1);
+  rows = std::max(rows, ceil_divide(std::int64_t{problem.capacity}, most));
+  problem.split_rows = round_up(std::min<std::int64_t>(rows, 1 << 30), PairLists::segment_rows);
+  problem.splits = std::max(ceil_divide(problem.capacity, problem.split_rows), 1);
+}
+
+/// Adds each `fan` adjacent splits, in order.
+template <class Sum, class Space>
+void add_splits(const Space& exec, const Sum* parts, int splits, int fan, std::int64_t size,
+                Sum* totals) {
+  for_each_index(
+      exec, "lacuna::weight_gradient::add_splits", ceil_divide(splits, fan) * size,
+      KOKKOS_LAMBDA(std::int64_t i) {
+        const std::int64_t first = splits <= fan ? 0 : i / size * fan;
+        const Sum* const part = parts + first * size + (i - first / fan * size);
+        const int count = smaller<std::int64_t>(fan, splits - first);
+        Sum total = 0;
+        for (int split = 0; split < count; ++split) total += part[split * size];
+        totals[i] = total;
+      });
+}
+
+template <class Sum, class Device>
+void add_all_splits(const Exec<Device>& exec, const GradientProblem& problem, void* gradient) {
+  constexpr int most_at_once = 160;
+  constexpr int fan = 32;
+  const std::int64_t size = problem.weight_count();
+  Buffer<Sum> parts{static_cast<Sum*>(problem.sums), 0, nullptr};
+  int splits = problem.splits;
+  for (; splits > most_at_once; splits = ceil_divide(splits, fan)) {
+    const auto fewer = allocate_buffer<Sum, Device>(exec, name, ceil_divide(splits, fan) * size);
+    add_splits(exec, parts.data, splits, fan, size, fewer.data);
+    parts = fewer;
+  }
+  add_splits(exec, parts.data, splits, splits, size, static_cast<Sum*>(gradient));
+}
+
+template <class Device>
+void run_on_pairs(const Exec<Device>& exec, GradientProblem problem, const KernelPlan& plan,
+                  GradientTile tile, const std::function<PairLists()>& stored_pairs) {
+  Owner padded[2];
+  if (!plan.is_depthwise) {
+    padded[0] = pad_rows<Device>(exec, problem.scalar, problem.input_rows, problem.groups,
+                                 problem.input, problem.in_pitch);
+    padded[1] = pad_rows<Device>(exec, problem.scalar, problem.neighbors.rows, problem.groups,
+                                 problem.upstream, problem.out_pitch);
+  }
+  const auto run = [&](const PairLists& pairs) {
+    problem.pairs = pairs;
+    if (plan.kernel == Kernel::portable) return run_portable_gradient<Device>(exec, problem, tile);
+    const auto launch = tensor_core_gradients(plan.kernel, problem.scalar)[*plan.tile].launch;
+    launch_directly(exec, name, [&](CUstream_st* stream) { return launch(problem, stream); });
+  };
+  if (problem.neighbors.table != nullptr) return run(stored_pairs());
+
+  const int taps = problem.neighbors.taps;
+  const int step = std::max<std::int64_t>(listed_pairs / std::max(problem.capacity, 1), 1);
+  for (int first = 0; first < taps; first += step) {
+    run(list_pairs<Device>(exec, problem.neighbors, first, std::min(step, taps - first))->lists);
+  }
+}
+
+}  // namespace
+
+std::vector<GradientTile> gradient_tiles_of(Kernel kernel, ScalarType scalar) {
+  if (kernel == Kernel::portable) return portable_gradient_tiles();
+  std::vector<GradientTile> tiles;
+  for (const auto& compiled : tensor_core_gradients(kernel, scalar)) tiles.push_back(compiled.tile);
+  return tiles;
+}
+
+template <class Device>
+KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem problem, KernelPlan plan,
+                                 const std::function<PairLists()>& stored_pairs) {
+  // wgmma cannot transpose TF32, and takes no fewer than 64 output channels.
+  const bool is_narrow = std::max(problem.in_channels, problem.out_channels) <= 32;
+  if (plan.kernel == Kernel::wgmma &&
+      (problem.scalar == ScalarType::f32 || (is_narrow && !plan.tile))) {
+    plan.kernel = Kernel::mma_sync;
+  }
+  GradientTile tile{1, 1};
+  if (!is_simd(plan.kernel) && !plan.is_depthwise) {
+    const auto tiles = gradient_tiles_of(plan.kernel, problem.scalar);
+    plan.tile = plan.tile.value_or(cheapest_tile(tiles, problem));
+    tile = tiles.at(*plan.tile);
+  }
+  cut_into_splits(problem, rows_per_split(problem, plan, tile));
+
+  void* const gradient = problem.sums;
+  const bool is_double = problem.scalar == ScalarType::f64;
+  Buffer<char> parts;
+  if (problem.splits > 1) {
+    parts = allocate_bytes<Device>(exec, name,
+                                   problem.splits * problem.weight_count() * (is_double ? 8 : 4));
+    problem.sums = parts.data;
+  }
+  if (!is_simd(plan.kernel)) {
+    run_on_pairs<Device>(exec, problem, plan, tile, stored_pairs);
+  } else if constexpr (std::is_same_v<Device, HostDevice>) {
+    tile = run_simd_gradient(exec, problem, plan.kernel, plan.is_depthwise);
+  }
+  if (problem.splits > 1) {
+    (is_double ? add_all_splits<double, Device> : add_all_splits<float, Device>)(exec, problem,
+                                                                                 gradient);
+  }
+  const bool has_map = problem.neighbors.table != nullptr;
+  return {plan.kernel, has_map ? Algorithm::precomputed : Algorithm::on_the_fly, plan.is_depthwise,
+          tile.outputs, tile.inputs};
+}
+
+#define INSTANTIATE(Device) LACUNA_COMPILE(run_gradient_kernel<Device>)
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::detail

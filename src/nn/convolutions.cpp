@@ -1,0 +1,171 @@
+#include <lacuna/coords/kernel_map.hpp>
+#include <lacuna/nn/convolutions.hpp>
+
+#include "coords/describe.hpp"
+#include "core/allocate.hpp"
+#include "core/instantiate.hpp"
+#include "ops/limits.hpp"
+#include "ops/weight_gradient.hpp"
+
+#include <cmath>
+
+namespace lacuna::nn {
+namespace {
+
+using namespace lacuna::detail;
+
+Shape weight_shape(std::int32_t inputs, std::int32_t outputs, const Geometry& geometry,
+                   std::int32_t groups, bool is_linear) {
+  check_channels("Convolution", inputs);
+  check_channels("Convolution", outputs);
+  check_groups("Convolution", groups, inputs, outputs);
+  const Index3 k = geometry.kernel();
+  return is_linear ? Shape{outputs, inputs / groups}
+                   : Shape{outputs, k[0], k[1], k[2], inputs / groups};
+}
+
+Initial by_fan_in(std::int32_t inputs, const Geometry& geometry, std::int32_t groups) {
+  return {0, std::sqrt(groups / (1.0 * inputs * geometry.taps()))};
+}
+
+std::string brief(const Index3& size) {
+  return size == Index3(size[0]) ? std::to_string(size[0]) : describe(size);
+}
+
+/// Null pointers stand for what would change nothing.
+template <class T>
+struct Fold {
+  using Real = Accumulator<T>;
+  const Real* weights;
+  const Real* bias;
+  std::int64_t filter_size;
+  T* folded_weights;
+  T* folded_bias;
+  const Real* mean = nullptr;
+  const Real* variance = nullptr;
+  const Real* factor = nullptr;
+  const Real* shift = nullptr;
+  double epsilon = 0;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    const std::int64_t o = i / filter_size;
+    const auto at = [o](const Real* values, double otherwise) {
+      return values != nullptr ? values[o] : otherwise;
+    };
+    const double gain = at(factor, 1) / std::sqrt(at(variance, 1) + epsilon);
+    folded_weights[i] = static_cast<T>(weights[i] * gain);
+    if (i % filter_size != 0) return;
+    folded_bias[o] = static_cast<T>((at(bias, 0) - at(mean, 0)) * gain + at(shift, 0));
+  }
+};
+
+template <class Real, class Device>
+const Real* data_of(const std::optional<Variable<Real, Device>>& x) {
+  return x ? x->features().data() : nullptr;
+}
+
+}  // namespace
+
+template <class T, class Device>
+Convolution<T, Device>::Convolution(std::int32_t inputs, std::int32_t outputs,
+                                    const Geometry& geometry, const ConvConfig& config, Kind kind)
+    : outputs_(outputs),
+      groups_(config.groups),
+      geometry_(geometry),
+      kind_(kind),
+      weight_(this->add_parameter(
+          "weight", weight_shape(inputs, outputs, geometry, groups_, kind == Kind::linear),
+          by_fan_in(inputs, geometry, groups_),
+          kind == Kind::linear ? std::nullopt : std::optional(geometry))) {
+  if (config.has_bias)
+    bias_ = this->add_parameter("bias", {outputs}, by_fan_in(inputs, geometry, groups_));
+}
+
+template <class T, class Device>
+typename Convolution<T, Device>::Route Convolution<T, Device>::route(
+    const Exec<Device>& exec, const CoordinateSet<Device>& input) const {
+  if (kind_ != Kind::inverse) return {geometry_, output_coords(exec, input, geometry_)};
+  const auto made = derivation(input);
+  if (!made) {
+    fail("SparseInverseConv3D", "got a set that no strided layer made, or whose source is gone; ",
+         "keep the tensor from before that layer alive");
+  }
+  if (made->geometry.kernel() != geometry_.kernel()) {
+    fail("SparseInverseConv3D", "got a set made with kernel size ",
+         describe(made->geometry.kernel()), ", expected ", describe(geometry_.kernel()));
+  }
+  return {made->geometry.inverse(), made->source};
+}
+
+template <class T, class Device>
+RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
+  RecordedConvOptions<T, Device> options;
+  options.groups = groups_;
+  options.allow_tf32 = this->mode().allow_tf32;
+  options.algorithm = this->mode().algorithm;
+  options.bias = bias_;
+  return options;
+}
+
+template <class T, class Device>
+Variable<T, Device> Convolution<T, Device>::forward(const Exec<Device>& exec,
+                                                    const Variable<T, Device>& x) {
+  const Route way = route(exec, x.coords());
+  return convolve(exec, x, weight_, way.geometry, way.target, options());
+}
+
+template <class T, class Device>
+Variable<T, Device> Convolution<T, Device>::onto(const Exec<Device>& exec,
+                                                 const Variable<T, Device>& x,
+                                                 const CoordinateSet<Device>& target) const {
+  const Geometry geometry = kind_ == Kind::inverse ? route(exec, x.coords()).geometry : geometry_;
+  return convolve(exec, x, weight_, geometry, target, options());
+}
+
+template <class T, class Device>
+std::string Convolution<T, Device>::description() const {
+  const bool is_submanifold = geometry_.support() == Support::submanifold;
+  const char* const general = geometry_.is_transposed() ? "SparseConvTransposed3D" : "SparseConv3D";
+  const char* const names[] = {is_submanifold ? "SubMConv3D" : general, "SparseInverseConv3D",
+                               "Linear"};
+  std::string text = names[static_cast<int>(kind_)] +
+                     ("(" + std::to_string(weight_.channels() * groups_)) + " -> " +
+                     std::to_string(outputs_);
+  if (kind_ != Kind::linear) text += ", kernel " + brief(geometry_.kernel());
+  if (geometry_.stride() != 1) text += ", stride " + brief(geometry_.stride());
+  if (geometry_.padding() != 0 && !is_submanifold)
+    text += ", padding " + brief(geometry_.padding());
+  if (geometry_.dilation() != 1) text += ", dilation " + brief(geometry_.dilation());
+  if (groups_ != 1) text += ", " + std::to_string(groups_) + " groups";
+  return text + (bias_ ? ")" : ", no bias)");
+}
+
+template <class T, class Device>
+FoldedWeights<T, Device> Convolution<T, Device>::folded(const Exec<Device>& exec,
+                                                        const BatchNorm<T, Device>* norm) const {
+  constexpr const char* name = "fold_batch_norms";
+  const Index3 k = geometry_.kernel();
+  const FoldedWeights<T, Device> result{
+      allocate<Weights<T, Device>>(exec, name, outputs_, k[0], k[1], k[2], weight_.channels()),
+      allocate_vector<T, Device>(exec, name, outputs_)};
+  Fold<T> fold{weight_.features().data(), data_of(bias_),
+               std::int64_t{geometry_.taps()} * weight_.channels(), result.weights.data(),
+               result.bias.data()};
+  if (norm != nullptr) {
+    if (norm->channels() != outputs_) {
+      fail(name, "got a batch norm of ", norm->channels(), " channels after ", description());
+    }
+    fold.mean = norm->running().mean.data();
+    fold.variance = norm->running().variance.data();
+    fold.factor = data_of(norm->weight());
+    fold.shift = data_of(norm->bias());
+    fold.epsilon = norm->norm().epsilon;
+  }
+  for_each_index(exec, "lacuna::nn::fold", result.weights.size(), fold);
+  return result;
+}
+
+#define INSTANTIATE(T, Device) template class Convolution<T, Device>;
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::nn

@@ -1,0 +1,281 @@
+#include <lacuna/coords/row_list.hpp>
+#include <lacuna/nn/module.hpp>
+
+#include "autodiff/node.hpp"
+#include "core/draw.hpp"
+#include "core/execution.hpp"
+#include "core/instantiate.hpp"
+#include "nn/arrays.hpp"
+#include "nn/state_checks.hpp"
+
+#include <atomic>
+#include <deque>
+#include <set>
+
+namespace lacuna::nn {
+namespace {
+
+using namespace lacuna::detail;
+
+std::uint64_t next_default_seed() {
+  static std::atomic<std::uint64_t> count{0};
+  return draw(0, count++);
+}
+
+std::uint64_t seed_for(std::uint64_t seed, const std::string& name) {
+  for (const unsigned char letter : name) seed = draw(seed, letter);
+  return seed;
+}
+
+template <class Real, class Device>
+void initialize(const Exec<Device>& exec, const Parameter<Real, Device>& parameter,
+                std::uint64_t seed) {
+  Real* const values = parameter.value.features().data();
+  const Initial initial = parameter.initial;
+  for_each_index(
+      exec, "lacuna::nn::initialize", parameter.value.features().size(),
+      KOKKOS_LAMBDA(std::int64_t i) {
+        values[i] = static_cast<Real>(initial.centre + initial.spread * draw_signed(seed, i));
+      });
+  mark_overwritten(parameter.value);
+  parameter.value.clear_gradient();
+}
+
+template <class Real, class Device>
+Parameter<Real, Device> new_parameter(const std::string& name, const Shape& shape, Initial initial,
+                                      bool takes_gradient) {
+  double rows = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    rows *= axis + 1 < shape.size() ? static_cast<double>(shape[axis]) : 1;
+    if (shape[axis] < 1 || rows > CoordinateSet<Device>::max_rows) {
+      fail("Module", "'", name, "' would have shape ", to_string(shape),
+           ", expected extents of at least 1 and at most 2^30 rows");
+    }
+  }
+  const Exec<Device> exec;
+  const auto list = row_list<Device>(exec, static_cast<std::int64_t>(rows));
+  const auto tensor = new_tensor<Real>(exec, "Module", list, shape.empty() ? 1 : shape.back());
+  using Value = Variable<Real, Device>;
+  const Parameter<Real, Device> parameter{
+      name, shape, takes_gradient ? Value::leaf(exec, tensor) : Value(exec, tensor), initial, {}};
+  initialize(exec, parameter, next_default_seed());
+  wait_for(exec);
+  return parameter;
+}
+
+}  // namespace
+
+template <class Real, class Device>
+struct ModuleTree<Real, Device>::Parts {
+  struct Counter {
+    std::string name;
+    bool is_seed;
+    std::int64_t value;
+  };
+  using List = std::vector<Parameter<Real, Device>>;
+
+  std::set<std::string> names;
+  List parameters;
+  List buffers;
+  std::deque<Counter> counters;
+  std::vector<std::pair<std::string, std::unique_ptr<ModuleTree>>> children;
+
+  void claim(const std::string& name) {
+    if (name.empty() || name.find_first_of(std::string("./\0", 3)) != std::string::npos ||
+        !names.insert(name).second) {
+      fail("Module", "got the name '", name, "', expected a new one with no '.' or '/'");
+    }
+  }
+
+  /// Calls `visit(prefix, module)` for a module and all below it, parents first.
+  template <class Tree, class Visit>
+  static void walk(Tree& module, const Visit& visit, const std::string& prefix = "") {
+    visit(prefix, module);
+    for (const auto& [name, child] : module.parts_->children) {
+      walk<Tree>(*child, visit, prefix + name + ".");
+    }
+  }
+
+  static List collect(const ModuleTree& root, std::initializer_list<List Parts::*> lists) {
+    List all;
+    walk(root, [&](const std::string& prefix, const ModuleTree& module) {
+      for (const auto list : lists) {
+        for (const auto& parameter : *module.parts_.*list) {
+          all.push_back(parameter);
+          all.back().name = prefix + parameter.name;
+        }
+      }
+    });
+    return all;
+  }
+  static List tensors(const ModuleTree& root) {
+    return collect(root, {&Parts::parameters, &Parts::buffers});
+  }
+
+  static std::map<std::string, Counter*> all_counters(const ModuleTree& root) {
+    std::map<std::string, Counter*> all;
+    walk(root, [&](const std::string& prefix, const ModuleTree& module) {
+      for (Counter& counter : module.parts_->counters) all[prefix + counter.name] = &counter;
+    });
+    return all;
+  }
+
+  static void set_folding(ModuleTree& root, const Exec<Device>* exec) {
+    walk(root, [exec](const std::string&, ModuleTree& module) { module.on_folding(exec); });
+  }
+};
+
+template <class Real, class Device>
+ModuleTree<Real, Device>::ModuleTree() : parts_(std::make_unique<Parts>()) {}
+template <class Real, class Device>
+ModuleTree<Real, Device>::ModuleTree(ModuleTree&& other) noexcept = default;
+template <class Real, class Device>
+ModuleTree<Real, Device>::~ModuleTree() = default;
+
+template <class Real, class Device>
+std::vector<Parameter<Real, Device>> ModuleTree<Real, Device>::parameters() const {
+  return Parts::collect(*this, {&Parts::parameters});
+}
+
+template <class Real, class Device>
+std::vector<Parameter<Real, Device>> ModuleTree<Real, Device>::buffers() const {
+  return Parts::collect(*this, {&Parts::buffers});
+}
+
+template <class Real, class Device>
+std::int64_t ModuleTree<Real, Device>::parameter_count() const {
+  std::int64_t count = 0;
+  for (const auto& parameter : parameters()) count += parameter.value.features().size();
+  return count;
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::clear_gradients() const {
+  for (const auto& parameter : parameters()) parameter.value.clear_gradient();
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::train(bool is_training) {
+  if (is_training) Parts::set_folding(*this, nullptr);
+  Parts::walk(*this,
+              [=](const std::string&, ModuleTree& part) { part.mode_.is_training = is_training; });
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::allow_tf32(bool is_allowed) {
+  Parts::walk(*this,
+              [=](const std::string&, ModuleTree& part) { part.mode_.allow_tf32 = is_allowed; });
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::set_algorithm(Algorithm algorithm) {
+  Parts::walk(*this,
+              [=](const std::string&, ModuleTree& part) { part.mode_.algorithm = algorithm; });
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::reset_parameters(const Exec<Device>& exec, std::uint64_t seed) {
+  Parts::set_folding(*this, nullptr);
+  for (const auto& tensor : Parts::tensors(*this))
+    initialize(exec, tensor, seed_for(seed, tensor.name));
+  for (const auto& [name, counter] : Parts::all_counters(*this)) {
+    counter->value = counter->is_seed ? static_cast<std::int64_t>(seed_for(seed, name)) : 0;
+  }
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::fold_batch_norms(const Exec<Device>& exec) {
+  eval();
+  Parts::set_folding(*this, &exec);
+}
+
+template <class Real, class Device>
+State ModuleTree<Real, Device>::state(const Exec<Device>& exec) const {
+  State state;
+  for (const auto& tensor : Parts::tensors(*this)) {
+    state[tensor.name] = to_array(exec, tensor.value.tensor(), tensor.shape);
+  }
+  for (const auto& [name, counter] : Parts::all_counters(*this))
+    state[name] = single(counter->value);
+  return state;
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::check_state(const State& state) const {
+  StateForm form;
+  for (const auto& tensor : Parts::tensors(*this)) form[tensor.name] = {tensor.shape, false};
+  for (const auto& counter : Parts::all_counters(*this)) form[counter.first] = {{}, true};
+  check_form("Module::load_state", state, form);
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::load_state(const Exec<Device>& exec, const State& state) {
+  check_state(state);
+  Parts::set_folding(*this, nullptr);
+  for (const auto& tensor : Parts::tensors(*this)) {
+    overwrite(exec, tensor.value.tensor(), state.at(tensor.name).template values<Real>());
+    mark_overwritten(tensor.value);
+  }
+  for (const auto& [name, counter] : Parts::all_counters(*this)) {
+    counter->value = state.at(name).template values<std::int64_t>().front();
+  }
+}
+
+template <class Real, class Device>
+std::string ModuleTree<Real, Device>::summary() const {
+  constexpr std::size_t width = 88;
+  std::string text;
+  Parts::walk(*this, [&](const std::string& prefix, const ModuleTree& module) {
+    const auto depth = std::count(prefix.begin(), prefix.end(), '.');
+    const std::string path = prefix.substr(0, prefix.size() - 1);
+    std::string line =
+        depth == 0 ? "" : std::string(2 * depth, ' ') + path.substr(path.rfind('.') + 1) + ": ";
+    line += module.description();
+    if (const std::int64_t count = module.parameter_count(); count > 0) {
+      const std::string number = std::to_string(count);
+      line.resize(std::max(line.size() + 1, width - number.size()), ' ');
+      line += number;
+    }
+    text += line + "\n";
+  });
+  return text;
+}
+
+template <class Real, class Device>
+ModuleTree<Real, Device>& ModuleTree<Real, Device>::adopt(const std::string& name,
+                                                          std::unique_ptr<ModuleTree> child) {
+  parts_->claim(name);
+  return *parts_->children.emplace_back(name, std::move(child)).second;
+}
+
+template <class Real, class Device>
+Variable<Real, Device> ModuleTree<Real, Device>::add_parameter(
+    const std::string& name, const Shape& shape, Initial initial,
+    const std::optional<Geometry>& geometry) {
+  parts_->claim(name);
+  auto& added =
+      parts_->parameters.emplace_back(new_parameter<Real, Device>(name, shape, initial, true));
+  added.geometry = geometry;
+  return added.value;
+}
+
+template <class Real, class Device>
+Variable<Real, Device> ModuleTree<Real, Device>::add_buffer(const std::string& name,
+                                                            const Shape& shape, Initial initial) {
+  parts_->claim(name);
+  return parts_->buffers.emplace_back(new_parameter<Real, Device>(name, shape, initial, false))
+      .value;
+}
+
+template <class Real, class Device>
+std::int64_t& ModuleTree<Real, Device>::add_counter(const std::string& name, bool is_seed) {
+  parts_->claim(name);
+  parts_->counters.push_back(
+      {name, is_seed, is_seed ? static_cast<std::int64_t>(next_default_seed()) : 0});
+  return parts_->counters.back().value;
+}
+
+#define INSTANTIATE(Real, Device) template class ModuleTree<Real, Device>;
+LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::nn

@@ -1,0 +1,73 @@
+#include <lacuna/autodiff/operations.hpp>
+#include <lacuna/nn/norms.hpp>
+
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+
+namespace lacuna::nn {
+
+using lacuna::detail::fail;
+
+template <class T, class Device>
+Normalization<T, Device>::Normalization(std::int32_t channels, const Norm& norm, bool is_affine)
+    : channels_(channels), norm_(norm) {
+  if (channels < 1 || norm.groups < 1 || channels % norm.groups != 0) {
+    fail("Normalization", "got ", channels, " channels in ", norm.groups,
+         " groups, expected at least one group, and equal ones");
+  }
+  if (is_affine) weight_ = this->add_parameter("weight", {channels}, {1, 0});
+  if (is_affine && norm.kind != Norm::Kind::rms)
+    bias_ = this->add_parameter("bias", {channels}, {});
+}
+
+template <class T, class Device>
+void Normalization<T, Device>::check_input(const Variable<T, Device>& x) const {
+  if (x.channels() != channels_) {
+    fail(description().c_str(), "got ", x.channels(), " channels, expected ", channels_);
+  }
+}
+
+template <class T, class Device>
+Variable<T, Device> Normalization<T, Device>::forward(const Exec<Device>& exec,
+                                                      const Variable<T, Device>& x) {
+  check_input(x);
+  return normalize(exec, x, norm_, weight_, bias_);
+}
+
+template <class T, class Device>
+std::string Normalization<T, Device>::description() const {
+  constexpr const char* names[] = {"BatchNorm", "InstanceNorm", "GroupNorm", "LayerNorm",
+                                   "RMSNorm"};
+  const bool is_grouped = norm_.kind == Norm::Kind::group;
+  return names[static_cast<int>(norm_.kind)] + ("(" + std::to_string(channels_)) +
+         (is_grouped ? ", " + std::to_string(norm_.groups) + " groups)" : ")");
+}
+
+template <class T, class Device>
+BatchNorm<T, Device>::BatchNorm(std::int32_t channels, const BatchNormConfig& config)
+    : Normalization<T, Device>(channels, Norm::batch(config.epsilon), config.is_affine),
+      config_(config),
+      running_{this->add_buffer("running_mean", {channels}, {}).features(),
+               this->add_buffer("running_var", {channels}, {1, 0}).features(), true},
+      batches_(this->add_counter("num_batches_tracked")) {}
+
+template <class T, class Device>
+Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
+                                                  const Variable<T, Device>& x) {
+  this->check_input(x);
+  if (!this->is_training()) {
+    return normalize(exec, x, this->norm(), this->weight(), this->bias(), running_);
+  }
+  const Norm norm = config_.is_per_sample ? Norm::instance(config_.epsilon) : this->norm();
+  const auto statistics = norm_statistics(exec, x.tensor(), norm);
+  update_running_statistics(exec, x.coords(), statistics, config_.momentum, running_);
+  ++batches_;
+  return normalize(exec, x, norm, this->weight(), this->bias(), statistics);
+}
+
+#define INSTANTIATE(T, Device)             \
+  template class Normalization<T, Device>; \
+  template class BatchNorm<T, Device>;
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::nn

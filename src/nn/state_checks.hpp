@@ -1,0 +1,24 @@
+#pragma once
+
+#include <lacuna/nn/state.hpp>
+
+namespace lacuna::detail {
+
+struct EntryForm {
+  nn::Shape shape;
+  bool is_integer = false;
+};
+using StateForm = std::map<std::string, EntryForm>;
+
+/// Throws InvalidArgument, naming the entry, unless `state` has just these, in these forms.
+void check_form(const char* operation, const nn::State& state, const StateForm& expected);
+
+/// Throws InvalidArgument if it is missing.
+const nn::Array& entry_of(const char* operation, const nn::State& state, const std::string& name);
+
+template <class T>
+nn::Array single(T value) {
+  return nn::Array(std::vector<T>{value}, {});
+}
+
+}  // namespace lacuna::detail

@@ -1,0 +1,123 @@
+// Reduces all rows to one for each segment, in an order that the capacity alone fixes. A thread
+// walks down a run of channels in one chunk of rows, and the chunks' results are merged as a tree.
+
+#pragma once
+
+#include "coords/set_access.hpp"
+#include "core/runs.hpp"
+
+namespace lacuna::detail {
+
+/// The samples of a set, or all its rows as one.
+struct Segments {
+  RowCount rows;
+  std::int32_t capacity = 0;
+  std::int32_t count = 1;
+  const Coordinate* cells = nullptr;  ///< null if there is one segment
+
+  [[nodiscard]] LACUNA_INLINE std::int64_t of(std::int64_t row) const {
+    return cells != nullptr ? cells[row].batch : 0;
+  }
+};
+
+/// By sample, this waits for the set's checks, since batch indices then become addresses.
+template <class Device>
+Segments segments_of(const Exec<Device>& exec, const CoordinateSet<Device>& set, bool by_sample) {
+  if (!by_sample || set.batch_size() == 1) return {row_count(exec, set), set.capacity()};
+  return {{set.rows(exec)}, set.capacity(), set.batch_size(), cells_of(exec, set)};
+}
+
+template <class Value, class Terms>
+struct ReduceChunk {
+  Segments segments;
+  int channels;
+  std::int64_t chunk_rows;
+  Terms terms;
+  Value* parts;  ///< [chunk][segment][channel]
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace chunk) const {
+    Value* const own = parts + chunk.row * segments.count * channels + chunk.channel;
+    for (std::int64_t s = 0; s < segments.count; ++s) {
+      for (int i = 0; i < chunk.count; ++i) own[s * channels + i] = Value{};
+    }
+    const std::int64_t end =
+        smaller<std::int64_t>((chunk.row + 1) * chunk_rows, segments.rows.get());
+    for (std::int64_t row = chunk.row * chunk_rows; row < end;) {
+      const std::int64_t segment = segments.of(row);
+      std::int64_t last = segments.cells != nullptr ? row + 1 : end;
+      while (last < end && segments.of(last) == segment) ++last;
+      const auto context = terms.start(segment, chunk.channel, chunk.count);
+      Run<Value> results = run_of(Value{});
+      for (; row < last; ++row) {
+        terms.add(context,
+                  RunPlace{row, chunk.channel, chunk.count, row * channels + chunk.channel},
+                  results);
+      }
+      LACUNA_EACH_LANE(i) {
+        if (i < chunk.count) own[segment * channels + i] += results[i];
+      }
+    }
+  }
+};
+
+template <class Value>
+struct MergeChunks {
+  const Value* parts;
+  std::int64_t chunks;
+  std::int64_t fan;
+  std::int64_t width;
+  Value* merged;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    const std::int64_t first = i / width * fan;
+    const Value* const column = parts + first * width + i % width;
+    const auto count = static_cast<int>(smaller(fan, chunks - first));
+    Value result{};
+    for (int chunk = 0; chunk < count; ++chunk) result += column[chunk * width];
+    merged[i] = result;
+  }
+};
+
+/// For terms that need nothing about their segment.
+struct WithoutContext {
+  [[nodiscard]] static LACUNA_INLINE int start(std::int64_t /*segment*/, int /*channel*/,
+                                               int /*count*/) {
+    return 0;
+  }
+};
+
+/// Gives [segment][channel]. `Value{}` is the identity of `+=`. For each stretch of rows of one
+/// segment, `terms.start(segment, channel, count)` makes a context, and then
+/// `terms.add(context, RunPlace, Run<Value>&)` takes each row.
+template <class Value, class Device, class Terms>
+Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const Segments& segments,
+                          int channels, const Terms& terms) {
+  constexpr std::int64_t fan = 64;
+  // A GPU needs many short chunks to keep busy. The parts must stay smaller than the rows.
+  const std::int64_t least = runs_on_host<Exec<Device>> || segments.capacity > (1 << 18) ? 64 : 16;
+  const std::int64_t chunk_rows = larger<std::int64_t>(least, std::int64_t{4} * segments.count);
+  const std::int64_t width = std::int64_t{segments.count} * channels;
+  std::int64_t chunks = larger<std::int64_t>(ceil_divide(segments.capacity, chunk_rows), 1);
+
+  auto parts = allocate_buffer<Value, Device>(exec, operation, chunks * width);
+  for_each_run(exec, "lacuna::column_sums::chunks", RowCount{static_cast<std::int32_t>(chunks)},
+               channels,
+               ReduceChunk<Value, Terms>{segments, channels, chunk_rows, terms, parts.data});
+  while (chunks > 1) {
+    const std::int64_t step = chunks <= 2 * fan ? chunks : fan;
+    const auto merged =
+        allocate_buffer<Value, Device>(exec, operation, ceil_divide(chunks, step) * width);
+    for_each_index(exec, "lacuna::column_sums::merge", merged.size,
+                   MergeChunks<Value>{parts.data, chunks, step, width, merged.data});
+    chunks = ceil_divide(chunks, step);
+    parts = merged;
+  }
+  return parts;
+}
+
+/// The sums of `a`, or of `a * b` if `b` is not null.
+template <class T, class Device>
+Buffer<Accumulator<T>> sum_columns(const Exec<Device>& exec, const char* operation,
+                                   const Segments& segments, int channels, const T* a, const T* b);
+
+}  // namespace lacuna::detail

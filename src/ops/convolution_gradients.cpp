@@ -1,0 +1,146 @@
+#include <lacuna/ops/convolution_gradients.hpp>
+
+#include "coords/describe.hpp"
+#include "coords/neighbor_table.hpp"
+#include "coords/set_state.hpp"
+#include "core/instantiate.hpp"
+#include "kernels/gradient_dispatch.hpp"
+#include "ops/limits.hpp"
+#include "ops/weight_gradient.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+struct FilterShape {
+  std::int64_t groups;
+  std::int64_t outputs;  ///< per group
+  std::int64_t taps;
+  std::int64_t inputs;  ///< per group
+};
+
+/// Swaps input and output channels within each group.
+template <class T, class Space>
+void transpose_filters(const Space& exec, const T* weights, FilterShape shape, bool flips_taps,
+                       T* transposed) {
+  for_each_index(
+      exec, "lacuna::convolve_input_gradient::transpose",
+      shape.groups * shape.inputs * shape.taps * (runs_on_host<Space> ? 1 : shape.outputs),
+      KOKKOS_LAMBDA(std::int64_t i) {
+        // A CPU thread writes a whole line, to save the divisions.
+        const std::int64_t line = runs_on_host<Space> ? i : i / shape.outputs;
+        const std::int64_t first = runs_on_host<Space> ? 0 : i % shape.outputs;
+        const std::int64_t end = runs_on_host<Space> ? shape.outputs : first + 1;
+        const std::int64_t tap =
+            flips_taps ? shape.taps - 1 - line % shape.taps : line % shape.taps;
+        const std::int64_t input = line / shape.taps % shape.inputs;
+        const std::int64_t group = line / shape.taps / shape.inputs;
+        for (std::int64_t o = first; o < end; ++o) {
+          transposed[line * shape.outputs + o] =
+              weights[((group * shape.outputs + o) * shape.taps + tap) * shape.inputs + input];
+        }
+      });
+}
+
+}  // namespace
+
+void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,
+                  std::int64_t outputs) {
+  if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {
+    fail(operation, "got ", groups, " groups, expected a divisor of both ", inputs, " input and ",
+         outputs, " output channels");
+  }
+}
+
+template <class T, class Device>
+void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                           const SparseTensor<T, Device>& upstream, const Geometry& geometry,
+                           const ConvSettings& settings, Accumulator<T>* gradient,
+                           std::optional<std::size_t> tile) {
+  check_target("convolve_weight_gradient", x.coords(), geometry, upstream.coords());
+  const Region region("lacuna::convolve_weight_gradient");
+  GradientProblem problem;
+  problem.scalar = scalar_type_of<T>;
+  problem.groups = settings.groups;
+  problem.in_pitch = problem.in_channels = x.channels() / settings.groups;
+  problem.out_pitch = problem.out_channels = upstream.channels() / settings.groups;
+  problem.input = x.features().data();
+  problem.upstream = upstream.features().data();
+  problem.sums = gradient;
+  // Weights cannot carry a deferred fault.
+  problem.input_rows = {x.rows(exec)};
+  const RowCount rows{upstream.rows(exec)};
+  problem.capacity = upstream.capacity();
+
+  KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
+                                        problem.out_channels, settings.kernel, settings.allow_tf32);
+  plan.tile = tile;
+  std::shared_ptr<const NeighborTable<Device>> table;
+  if (resolve(settings.algorithm) == Algorithm::on_the_fly) {
+    problem.neighbors = hashed_neighbors(exec, x.coords(), geometry, upstream.coords());
+  } else {
+    table = cached_table(exec, x.coords(), geometry, upstream.coords());
+    problem.neighbors = table->neighbors(rows, geometry.taps());
+  }
+  const KernelChoice choice = run_gradient_kernel<Device>(
+      exec, problem, plan, [&] { return table->pairs(exec, problem.neighbors); });
+  if (settings.report != nullptr) *settings.report = choice;
+}
+
+}  // namespace detail
+
+template <class T, class Device>
+SparseTensor<T, Device> convolve_input_gradient(
+    const Exec<Device>& exec, const SparseTensor<T, Device>& upstream,
+    const detail::RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
+    const CoordinateSet<Device>& input, const ConvSettings& settings) {
+  using namespace detail;
+  constexpr const char* name = "convolve_input_gradient";
+  const Index3 k = geometry.kernel();
+  const Index3 given(weights.extent_int(1), weights.extent_int(2), weights.extent_int(3));
+  if (given != k || weights.extent_int(0) != upstream.channels() || !weights.span_is_contiguous()) {
+    fail(name, "got weights for ", weights.extent(0), " output channels and kernel size ",
+         describe(given), ", expected contiguous ones for ", upstream.channels(), " and ",
+         describe(k));
+  }
+  const std::int64_t inputs = weights.extent_int(4) * std::int64_t{settings.groups};
+  check_groups(name, settings.groups, inputs, upstream.channels());
+  check_channels(name, inputs);
+  check_target(name, input, geometry, upstream.coords());
+
+  // A centred kernel is its own inverse with the taps reversed, so its forward map serves.
+  const bool is_mirrored = same_coords(input, upstream.coords()) && is_centred(geometry);
+  const FilterShape shape{settings.groups, upstream.channels() / settings.groups, geometry.taps(),
+                          weights.extent_int(4)};
+  const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());
+  transpose_filters(exec, weights.data(), shape, is_mirrored, storage.data);
+  const Weights<const T, Device> transposed(storage.data, inputs, k[0], k[1], k[2], shape.outputs);
+  return convolve(exec, upstream, transposed, is_mirrored ? geometry : geometry.inverse(), input,
+                  options_from<T, Device>(settings));
+}
+
+template <class T, class Device>
+Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exec,
+                                                         const SparseTensor<T, Device>& x,
+                                                         const SparseTensor<T, Device>& upstream,
+                                                         const Geometry& geometry,
+                                                         const ConvSettings& settings) {
+  constexpr const char* name = "convolve_weight_gradient";
+  detail::check_groups(name, settings.groups, x.channels(), upstream.channels());
+  const Index3 k = geometry.kernel();
+  const auto gradient = detail::allocate<Weights<Accumulator<T>, Device>>(
+      exec, name, upstream.channels(), k[0], k[1], k[2], x.channels() / settings.groups);
+  detail::write_weight_gradient(exec, x, upstream, geometry, settings, gradient.data(), {});
+  return gradient;
+}
+
+#define INSTANTIATE(T, Device)                       \
+  LACUNA_COMPILE(convolve_input_gradient<T, Device>) \
+  LACUNA_COMPILE(convolve_weight_gradient<T, Device>)
+#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(write_weight_gradient<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+namespace detail {
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
+}  // namespace detail
+
+}  // namespace lacuna

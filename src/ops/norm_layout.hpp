@@ -1,0 +1,66 @@
+#pragma once
+
+#include <lacuna/ops/norm.hpp>
+
+#include "ops/column_sums.hpp"
+#include "ops/support.hpp"
+
+#include <cmath>
+
+namespace lacuna::detail {
+
+/// Where a norm keeps the statistics of each value: one per row, or one per segment and channel.
+struct NormLayout {
+  Segments segments;
+  int channels = 0;
+  int group_channels = 1;
+  bool is_per_row = false;
+  bool is_centred = true;
+  const std::int32_t* sample_sizes = nullptr;  ///< null if there is one segment
+
+  [[nodiscard]] std::int64_t lines() const {
+    return is_per_row ? segments.capacity : segments.count;
+  }
+  [[nodiscard]] int columns() const { return is_per_row ? 1 : channels; }
+
+  [[nodiscard]] LACUNA_INLINE std::int32_t rows_in(std::int64_t segment) const {
+    return sample_sizes != nullptr ? sample_sizes[segment] : segments.rows.get();
+  }
+
+  /// The statistics for one run of values.
+  template <class Sum>
+  LACUNA_INLINE Run<Sum> load(const Sum* statistics, RunPlace at) const {
+    if (is_per_row) return run_of(statistics[at.row]);
+    return load_run<Sum>(statistics + segments.of(at.row) * channels + at.channel, at.count);
+  }
+};
+
+template <class Device>
+NormLayout layout_of(const Exec<Device>& exec, const char* operation,
+                     const CoordinateSet<Device>& coords, int channels, const Norm& norm) {
+  const bool is_grouped = norm.kind == Norm::Kind::group;
+  if (is_grouped && (norm.groups < 1 || channels % norm.groups != 0)) {
+    fail(operation, "got ", norm.groups, " groups, expected a divisor of ", channels, " channels");
+  }
+  if (!(norm.epsilon >= 0) || !std::isfinite(norm.epsilon)) {
+    fail(operation, "got epsilon ", norm.epsilon, ", expected a finite one of at least 0");
+  }
+  return {segments_of(exec, coords, is_grouped || norm.kind == Norm::Kind::instance),
+          channels,
+          is_grouped ? channels / norm.groups : 1,
+          norm.kind >= Norm::Kind::layer,
+          norm.kind != Norm::Kind::rms,
+          nullptr};
+}
+
+/// The result owns what `layout.rows_in()` then reads.
+template <class Device>
+Owner count_samples(const Exec<Device>& exec, const CoordinateSet<Device>& coords,
+                    NormLayout& layout) {
+  if (layout.segments.count == 1) return nullptr;
+  const auto sizes = sample_sizes(exec, coords);
+  layout.sample_sizes = sizes.data;
+  return sizes.owner;
+}
+
+}  // namespace lacuna::detail

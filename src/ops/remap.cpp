@@ -1,0 +1,225 @@
+#include <lacuna/ops/remap.hpp>
+
+#include "coords/links.hpp"
+#include "core/allocate.hpp"
+#include "core/instantiate.hpp"
+#include "ops/column_sums.hpp"
+#include "ops/support.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+template <class T, class Device>
+Links checked_links(const Exec<Device>& exec, const char* name, const SparseTensor<T, Device>& x,
+                    const RowMap<Device>& map) {
+  if (!same_coords(x.coords(), map.input())) {
+    fail(name, "got a tensor of ", x.capacity(),
+         " rows on another coordinate set, expected one on ", "the map's input of ",
+         map.input().capacity(), " rows");
+  }
+  hand_over_checks(exec, map.input(), map.output());
+  return RowMapState<Device>::links(exec, map);
+}
+
+template <class T>
+struct SumLinks {
+  using Sum = Accumulator<T>;
+  Links links;
+  std::int64_t channels;
+  const T* input;
+  const Sum* sample_sums;  ///< stands in for the links, if not null
+  T* output;
+
+  KOKKOS_FORCEINLINE_FUNCTION Run<Sum> gather(RunPlace at) const {
+    Run<Sum> sums = {};
+    std::int64_t link = links.first(at.row);
+    for (int left = links.count(at.row); left > 0; --left, link += links.link_step) {
+      const std::int32_t source = links.sources[link];
+      if (source == not_found) continue;
+      Sum weight = links.weights != nullptr ? static_cast<Sum>(links.weights[link]) : 1;
+      if (links.source_divisors != nullptr)
+        weight /= static_cast<Sum>(links.source_divisors[source]);
+      const auto values = load_run<Sum>(input + source * channels + at.channel, at.count);
+      LACUNA_EACH_LANE(i) sums[i] += weight * values[i];
+    }
+    return sums;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
+    Run<Sum> sums =
+        sample_sums != nullptr ? load_run<Sum>(sample_sums + at.offset, at.count) : gather(at);
+    const std::int64_t row = links.output_row(at.row);
+    const int divisor = links.row_divisors != nullptr ? links.row_divisors[row] : links.divisor;
+    if (divisor > 1) {
+      LACUNA_EACH_LANE(i) sums[i] /= static_cast<Sum>(divisor);
+    }
+    store_run(output + row * channels + at.channel, at.count, sums);
+  }
+};
+
+template <class Sum>
+struct Best {
+  Sum value = 0;
+  std::int32_t row = not_found;
+
+  /// Of equal values the earlier stays.
+  LACUNA_INLINE void operator+=(const Best& later) {
+    const bool is_first_nan = later.value != later.value && value == value;  // NOLINT
+    if (later.row != not_found && (row == not_found || later.value > value || is_first_nan)) {
+      *this = later;
+    }
+  }
+};
+
+template <class T>
+struct Candidates : WithoutContext {
+  using Sum = Accumulator<T>;
+  const T* input;
+
+  LACUNA_INLINE void add(int /*context*/, RunPlace at, Run<Best<Sum>>& best) const {
+    const auto values = load_run<Sum>(input + at.offset, at.count);
+    LACUNA_EACH_LANE(i) best[i] += {values[i], static_cast<std::int32_t>(at.row)};
+  }
+};
+
+template <class T>
+struct MaxLinks {
+  using Sum = Accumulator<T>;
+  Links links;
+  std::int64_t channels;
+  Candidates<T> candidates;
+  const Best<Sum>* sample_best;  ///< stands in for the links, if not null
+  bool has_initial;
+  Sum initial;
+  T* output;
+  std::int32_t* winners;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
+    Run<Best<Sum>> best = run_of(Best<Sum>{});
+    if (sample_best != nullptr) {
+      best = load_run<Best<Sum>>(sample_best + at.offset, at.count);
+    } else {
+      std::int64_t link = links.first(at.row);
+      for (int left = links.count(at.row); left > 0; --left, link += links.link_step) {
+        const std::int32_t source = links.sources[link];
+        if (source == not_found) continue;
+        candidates.add(0, {source, at.channel, at.count, source * channels + at.channel}, best);
+      }
+    }
+    Run<Sum> values;
+    Run<std::int32_t> rows;
+    LACUNA_EACH_LANE(i) {
+      const bool loses = has_initial && (best[i].row == not_found || best[i].value < initial);
+      values[i] = loses ? initial : best[i].value;
+      rows[i] = loses ? not_found : best[i].row;
+    }
+    const std::int64_t offset = links.output_row(at.row) * channels + at.channel;
+    store_run(output + offset, at.count, values);
+    if (winners != nullptr) store_run(winners + offset, at.count, rows);
+  }
+};
+
+template <class T>
+struct ReturnToWinners {
+  using Sum = Accumulator<T>;
+  Links links;
+  std::int64_t channels;
+  const T* upstream;
+  const std::int32_t* winners;
+  T* gradient;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
+    const std::int64_t row = links.output_row(at.row);
+    const std::int32_t* const sources = links.sources + links.first(at.row);
+    Run<Sum> sums = {};
+    for (int link = 0; link < links.count(at.row); ++link) {
+      const std::int32_t source = sources[link * links.link_step];
+      bool counts = source != not_found;
+      for (int earlier = 0; links.may_repeat && counts && earlier < link; ++earlier) {
+        counts = sources[earlier * links.link_step] != source;
+      }
+      if (!counts) continue;
+      const std::int64_t offset = source * channels + at.channel;
+      const auto rows = load_run<std::int32_t>(winners + offset, at.count);
+      const auto values = load_run<Sum>(upstream + offset, at.count);
+      LACUNA_EACH_LANE(i) sums[i] += rows[i] == row ? values[i] : 0;
+    }
+    store_run(gradient + row * channels + at.channel, at.count, sums);
+  }
+};
+
+}  // namespace
+}  // namespace detail
+
+template <class T, class Device>
+SparseTensor<T, Device> remap(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                              const RowMap<Device>& map) {
+  using namespace detail;
+  constexpr const char* name = "remap";
+  const Links links = checked_links(exec, name, x, map);
+  const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
+  Buffer<Accumulator<T>> sums;
+  if (links.sums_samples) {
+    sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true), x.channels(),
+                                  x.features().data(), nullptr);
+  }
+  for_each_run(
+      exec, "lacuna::remap", links.rows, x.channels(),
+      SumLinks<T>{links, x.channels(), x.features().data(), sums.data, y.features().data()});
+  return y;
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> remap_max(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                  const RowMap<Device>& map, std::optional<double> initial,
+                                  detail::NonDeduced<Winners<Device>>* winners) {
+  using namespace detail;
+  using Sum = Accumulator<T>;
+  constexpr const char* name = "remap_max";
+  const Links links = checked_links(exec, name, x, map);
+  const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
+  if (winners != nullptr) {
+    *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
+  }
+  const Candidates<T> candidates{{}, x.features().data()};
+  Buffer<Best<Sum>> best;
+  if (links.sums_samples) {
+    best = column_sums<Best<Sum>, Device>(exec, name, segments_of(exec, x.coords(), true),
+                                          x.channels(), candidates);
+  }
+  for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
+               MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
+                           static_cast<Sum>(initial.value_or(0)), y.features().data(),
+                           winners != nullptr ? winners->data() : nullptr});
+  return y;
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> remap_max_gradient(const Exec<Device>& exec,
+                                           const SparseTensor<T, Device>& upstream,
+                                           const RowMap<Device>& map,
+                                           const detail::NonDeduced<Winners<Device>>& winners) {
+  using namespace detail;
+  constexpr const char* name = "remap_max_gradient";
+  const Links links = checked_links(exec, name, upstream, map.transposed());
+  if (winners.extent_int(0) != upstream.capacity() ||
+      winners.extent_int(1) != upstream.channels()) {
+    fail(name, "got winners of shape (", winners.extent(0), ", ", winners.extent(1),
+         "), expected (", upstream.capacity(), ", ", upstream.channels(), ")");
+  }
+  if (links.sums_samples) fail(name, "got a transposed sample_map(), expected any other map");
+  const auto gradient = new_tensor<T>(exec, name, map.input(), upstream.channels());
+  for_each_run(exec, "lacuna::remap_max_gradient", links.rows, upstream.channels(),
+               ReturnToWinners<T>{links, upstream.channels(), upstream.features().data(),
+                                  winners.data(), gradient.features().data()});
+  return gradient;
+}
+
+#define INSTANTIATE(T, Device)         \
+  LACUNA_COMPILE(remap<T, Device>)     \
+  LACUNA_COMPILE(remap_max<T, Device>) \
+  LACUNA_COMPILE(remap_max_gradient<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

@@ -1,0 +1,158 @@
+#include <lacuna/coords/row_list.hpp>
+#include <lacuna/ops/sums.hpp>
+
+#include "core/instantiate.hpp"
+#include "ops/column_sums.hpp"
+#include "ops/support.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+template <class T>
+struct Products : WithoutContext {
+  using Sum = Accumulator<T>;
+  const T* a;
+  const T* b;
+
+  LACUNA_INLINE void add(int /*context*/, RunPlace at, Run<Sum>& sums) const {
+    const auto left = load_run<Sum>(a + at.offset, at.count);
+    const auto right = b != nullptr ? load_run<Sum>(b + at.offset, at.count) : run_of<Sum>(1);
+    LACUNA_EACH_LANE(i) sums[i] += left[i] * right[i];
+  }
+};
+
+struct Totalling {
+  RowCount rows;
+  int channels;
+  Total kind;
+
+  [[nodiscard]] LACUNA_INLINE bool is_per_channel() const { return kind >= Total::channel_sums; }
+  [[nodiscard]] LACUNA_INLINE int results() const { return is_per_channel() ? channels : 1; }
+  [[nodiscard]] LACUNA_INLINE double divisor() const {
+    if (kind == Total::sum || kind == Total::channel_sums) return 1;
+    return static_cast<double>(larger(rows.get(), 1)) * (is_per_channel() ? 1 : channels);
+  }
+};
+
+template <class Sum>
+struct FinishTotal {
+  Totalling totalling;
+  const Sum* columns;
+  Sum* results;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    double sum = columns[i];
+    for (int c = 1; c < totalling.channels && !totalling.is_per_channel(); ++c) sum += columns[c];
+    results[i] = static_cast<Sum>(sum / totalling.divisor());
+  }
+};
+
+template <class T>
+struct Spread {
+  using Sum = Accumulator<T>;
+  Totalling totalling;
+  const Sum* factors;
+  const T* input;
+  T* output;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
+    const auto share = 1 / static_cast<Sum>(totalling.divisor());
+    const auto factor = totalling.is_per_channel() ? load_run<Sum>(factors + at.channel, at.count)
+                                                   : run_of(*factors);
+    auto values = input != nullptr ? load_run<Sum>(input + at.offset, at.count) : run_of<Sum>(1);
+    LACUNA_EACH_LANE(i) values[i] *= factor[i] * share;
+    store_run(output + at.offset, at.count, values);
+  }
+};
+
+template <class T, class Device>
+SparseTensor<Accumulator<T>, Device> total_of(const Exec<Device>& exec, const char* name,
+                                              const SparseTensor<T, Device>& a, const T* b,
+                                              Total kind) {
+  using Sum = Accumulator<T>;
+  const Totalling totalling{{a.rows(exec)}, a.channels(), kind};
+  const auto columns = sum_columns<T, Device>(exec, name, segments_of(exec, a.coords(), false),
+                                              a.channels(), a.features().data(), b);
+  const auto y = new_tensor<Sum>(exec, name, row_list<Device>(exec, 1), totalling.results());
+  for_each_index(exec, "lacuna::total", totalling.results(),
+                 FinishTotal<Sum>{totalling, columns.data, y.features().data()});
+  return y;
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> spread_over(const Exec<Device>& exec, const char* name,
+                                    const SparseTensor<Accumulator<T>, Device>& factors,
+                                    const CoordinateSet<Device>& coords, int channels,
+                                    const T* input, Total kind) {
+  const Totalling totalling{row_count(exec, coords), channels, kind};
+  if (factors.rows(exec) != 1 || factors.channels() != totalling.results()) {
+    fail(name, "got ", factors.rows(exec), " rows of ", factors.channels(),
+         " values to spread, expected 1 row of ", totalling.results());
+  }
+  const auto y = new_tensor<T>(exec, name, coords, channels);
+  for_each_run(exec, "lacuna::spread", totalling.rows, channels,
+               Spread<T>{totalling, factors.features().data(), input, y.features().data()});
+  return y;
+}
+
+}  // namespace
+
+template <class T, class Device>
+Buffer<Accumulator<T>> sum_columns(const Exec<Device>& exec, const char* operation,
+                                   const Segments& segments, int channels, const T* a, const T* b) {
+  return column_sums<Accumulator<T>, Device>(exec, operation, segments, channels,
+                                             Products<T>{{}, a, b});
+}
+
+#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(sum_columns<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
+
+}  // namespace detail
+
+template <class T, class Device>
+SparseTensor<Accumulator<T>, Device> total(const Exec<Device>& exec,
+                                           const SparseTensor<T, Device>& x, Total kind) {
+  return detail::total_of<T, Device>(exec, "total", x, nullptr, kind);
+}
+
+template <class T, class Device>
+SparseTensor<Accumulator<T>, Device> dot(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
+                                         const SparseTensor<T, Device>& b, Total kind) {
+  detail::check_same_shape("dot", a, b);
+  return detail::total_of<T, Device>(exec, "dot", a, b.features().data(), kind);
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> spread(const Exec<Device>& exec,
+                               const SparseTensor<Accumulator<T>, Device>& values,
+                               const CoordinateSet<Device>& coords, std::int32_t channels,
+                               Total kind) {
+  return detail::spread_over<T, Device>(exec, "spread", values, coords, channels, nullptr, kind);
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> scale_by(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                 const SparseTensor<Accumulator<T>, Device>& factors, Total kind) {
+  return detail::spread_over<T, Device>(exec, "scale_by", factors, x.coords(), x.channels(),
+                                        x.features().data(), kind);
+}
+
+template <class T, class Device>
+double item(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
+  if (x.rows(exec) != 1 || x.channels() != 1) {
+    detail::fail("item", "got ", x.rows(exec), " rows of ", x.channels(),
+                 " channels, expected a single number");
+  }
+  return detail::download<Device>(exec, x.features().data(), 1).front();
+}
+
+#define INSTANTIATE(T, Device)        \
+  LACUNA_COMPILE(total<T, Device>)    \
+  LACUNA_COMPILE(dot<T, Device>)      \
+  LACUNA_COMPILE(spread<T, Device>)   \
+  LACUNA_COMPILE(scale_by<T, Device>) \
+  LACUNA_COMPILE(item<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <lacuna/ops/convolution_gradients.hpp>
+
+#include <cstddef>
+#include <optional>
+
+namespace lacuna::detail {
+
+/// convolve_weight_gradient() into memory of the caller's. Tests and benchmarks may force a tile,
+/// as an index into gradient_tiles_of().
+template <class T, class Device>
+void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                           const SparseTensor<T, Device>& upstream, const Geometry& geometry,
+                           const ConvSettings& settings, Accumulator<T>* gradient,
+                           std::optional<std::size_t> tile);
+
+/// Throws InvalidArgument unless the groups divide both channel counts.
+void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,
+                  std::int64_t outputs);
+
+template <class T, class Device>
+ConvOptions<T, Device> options_from(const ConvSettings& settings) {
+  ConvOptions<T, Device> options;
+  options.groups = settings.groups;
+  options.allow_tf32 = settings.allow_tf32;
+  options.algorithm = settings.algorithm;
+  options.kernel = settings.kernel;
+  options.report = settings.report;
+  return options;
+}
+
+}  // namespace lacuna::detail
