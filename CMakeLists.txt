@@ -1,8 +1,12 @@
 cmake_minimum_required(VERSION 3.21)
 project(lacuna VERSION 0.1.0 DESCRIPTION "Sparse voxel convolution on Kokkos" LANGUAGES CXX)
 
-option(LACUNA_ENABLE_ONNX "Read ONNX models, and build the lacuna program" ON)
-option(LACUNA_ENABLE_HDF5 "Read HDF5 files in the tests" ON)
+include(CMakeDependentOption)
+option(LACUNA_ENABLE_ONNX "Read ONNX models" ON)
+option(LACUNA_ENABLE_HDF5 "Read and write checkpoints" ON)
+option(LACUNA_ENABLE_SAFETENSORS "Read safetensors files" ON)
+cmake_dependent_option(LACUNA_BUILD_PROGRAM "Build the lacuna program" ON
+  "LACUNA_ENABLE_ONNX OR LACUNA_ENABLE_HDF5" OFF)
 option(LACUNA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_BUILD_EXAMPLES "Build the examples and the demo" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_BUILD_PERF "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})

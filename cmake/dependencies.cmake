@@ -23,3 +23,12 @@ if(LACUNA_ENABLE_ONNX)
   find_package(Protobuf REQUIRED)
   find_package(ONNX REQUIRED)
 endif()
+
+if(LACUNA_ENABLE_HDF5)
+  enable_language(C)  # FindHDF5 needs it
+  find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
+endif()
+
+if(LACUNA_ENABLE_SAFETENSORS)
+  find_package(nlohmann_json 3.7 REQUIRED)
+endif()

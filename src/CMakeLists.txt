@@ -28,8 +28,8 @@ lacuna_add_sources(ops activations batch convolution convolution_gradients cross
 lacuna_add_sources(autodiff backward convolution_rules elementwise_rules row_rules variable)
 lacuna_add_sources(nn blocks convolutions module networks norms optimizers schedules sequential state
   update)
-lacuna_add_sources(io files tensor_file voxel_files)
 
+add_subdirectory(io)
 add_subdirectory(kernels)
 if(Kokkos_ENABLE_CUDA OR "CUDA" IN_LIST Kokkos_DEVICES)
   include(${PROJECT_SOURCE_DIR}/cmake/tensor_cores.cmake)
@@ -37,5 +37,10 @@ endif()
 
 if(LACUNA_ENABLE_ONNX)
   add_subdirectory(onnx)
+endif()
+if(LACUNA_BUILD_PROGRAM)
+  if(LACUNA_ENABLE_HDF5)
+    add_subdirectory(segment)
+  endif()
   add_subdirectory(cli)
 endif()

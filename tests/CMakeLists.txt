@@ -43,8 +43,6 @@ if(LACUNA_ENABLE_ONNX)
   target_link_libraries(test_cli PRIVATE lacuna_test_models)
   add_dependencies(test_cli lacuna_program)
   if(LACUNA_ENABLE_HDF5)
-    enable_language(C)  # FindHDF5 needs it
-    find_package(HDF5 REQUIRED COMPONENTS C)
     target_sources(test_cli PRIVATE cli/second_kitti_test.cpp)
     target_link_libraries(test_cli PRIVATE HDF5::HDF5)
   endif()

@@ -1,5 +1,6 @@
 #include "cli/infer.hpp"
 
+#include "cli/runtime.hpp"
 #include "io/tensor_file.hpp"
 #include "io/voxel_files.hpp"
 #include "onnx/network.hpp"
@@ -9,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 
 namespace lacuna::cli {
 namespace {
@@ -109,12 +109,7 @@ void infer_in(const InferArguments& arguments, detail::Graph graph) {
 
 void infer(const InferArguments& arguments) {
   detail::Graph graph = detail::read_onnx(arguments.onnx, arguments.pointwise);
-  // Kokkos's advice on thread binding would land among the lines that callers parse.
-  setenv("KOKKOS_DISABLE_WARNINGS", "1", 0);
-  // Kokkos would otherwise take flags such as --help for itself.
-  int count = 0;
-  char* none[] = {nullptr};
-  const Kokkos::ScopeGuard kokkos(count, none);
+  const auto kokkos = start_kokkos();
   switch (arguments.precision) {
     case Precision::f16:
       return infer_in<half>(arguments, std::move(graph));

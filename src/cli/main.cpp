@@ -1,9 +1,12 @@
 #include <lacuna/config.hpp>
 
 #include "cli/infer.hpp"
+#include "cli/segmentation.hpp"
 
 #include <CLI/CLI.hpp>
 
+#include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <limits>
 #include <map>
@@ -12,8 +15,11 @@ namespace {
 
 using lacuna::cli::InferArguments;
 using lacuna::cli::Precision;
+using lacuna::cli::PredictArguments;
+using lacuna::cli::TrainArguments;
 using lacuna::detail::PointwiseWeights;
 
+#if defined(LACUNA_ENABLE_ONNX)
 /// An option whose value is one of a few words.
 template <class Choice>
 CLI::Option* add_choice(CLI::App& command, const std::string& flag, Choice& choice,
@@ -72,24 +78,122 @@ void add_infer(CLI::App& app, InferArguments& arguments) {
       ->capture_default_str();
   infer.callback([&arguments] { lacuna::cli::infer(arguments); });
 }
+#endif
+
+#if defined(LACUNA_ENABLE_HDF5)
+std::vector<std::string> split_list(const std::string& text) {
+  std::vector<std::string> items;
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
+  return items;
+}
+
+void check_train(const TrainArguments& arguments) {
+  if (!(arguments.voxel_size > 0) || !std::isfinite(arguments.voxel_size)) {
+    throw CLI::ValidationError("--voxel-size", "expected a finite size above 0");
+  }
+  const auto& labels = arguments.labels;
+  if (labels.size() != arguments.scans.size() || std::count(labels.begin(), labels.end(), "") > 0) {
+    throw CLI::ValidationError("--labels", "expected one file for each of the " +
+                                               std::to_string(arguments.scans.size()) + " scans");
+  }
+}
+
+void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
+  CLI::App& train =
+      *app.add_subcommand("train", "Train a U-Net to label the points of lidar scans");
+  train.footer("Ctrl-C saves and stops. A resumed run gives the same bits as an unbroken one.");
+  const auto at_least = [](std::int64_t least) {
+    return CLI::Range(least, std::int64_t{1'000'000'000'000}).description("");
+  };
+  train.add_option("scan", arguments.scans, "KITTI scans: .bin of float32 x, y, z, intensity")
+      ->type_name("FILE")
+      ->required();
+  train
+      .add_option_function<std::string>(
+          "--labels",
+          [&arguments](const std::string& text) { arguments.labels = split_list(text); },
+          "One .label for each scan")
+      ->type_name("FILE[,FILE...]")
+      ->required();
+  train.add_option("--voxel-size", arguments.voxel_size, "In the units of the scans")->required();
+  train.add_option("--out", arguments.out, "The checkpoint, an HDF5 file")
+      ->type_name("FILE")
+      ->required();
+  train.add_option("--steps", arguments.steps, "The step at which to stop")
+      ->check(at_least(1))
+      ->capture_default_str();
+  train
+      .add_option("--checkpoint-every", arguments.checkpoint_every,
+                  "Steps between saves; 0 saves only at the end")
+      ->check(at_least(0))
+      ->capture_default_str();
+  train.add_flag("--resume", arguments.resume, "Go on from --out");
+  train.add_option("--seed", arguments.seed,
+                   "For the first weights and the augmentation; default 0");
+  train
+      .add_option_function<std::string>(
+          "--ignore",
+          [&arguments](const std::string& text) {
+            for (const std::string& item : split_list(text)) {
+              if (item.empty() || item.size() > 5 ||
+                  item.find_first_not_of("0123456789") != std::string::npos) {
+                throw CLI::ValidationError("--ignore", "got '" + item + "', expected a class id");
+              }
+              arguments.ignore.push_back(std::stoi(item));
+            }
+          },
+          "Class ids that are neither learnt nor scored")
+      ->type_name("ID[,ID...]");
+  train.callback([&arguments, &status] {
+    check_train(arguments);
+    status = lacuna::cli::train(arguments);
+  });
+}
+
+void add_predict(CLI::App& app, PredictArguments& arguments) {
+  CLI::App& predict = *app.add_subcommand("predict", "Label each point of a scan");
+  predict.add_option("model", arguments.model, "A checkpoint from lacuna train")
+      ->type_name("FILE")
+      ->required();
+  predict.add_option("scan", arguments.scan, "A KITTI .bin")->type_name("FILE")->required();
+  predict
+      .add_option("--out", arguments.out,
+                  "Labels as .label, .npy or coloured .ply, or a top view as .png")
+      ->type_name("FILE")
+      ->required();
+  predict.add_option("--labels", arguments.labels, "A .label to score against")->type_name("FILE");
+  predict.callback([&arguments] { lacuna::cli::predict(arguments); });
+}
+#endif
 
 int run(int argc, char** argv) {
   CLI::App app("Sparse voxel convolution on CPUs and GPUs", "lacuna");
   app.set_version_flag("--version", "lacuna " LACUNA_VERSION);
   app.require_subcommand(1);
+  int status = 0;
+#if defined(LACUNA_ENABLE_ONNX)
   InferArguments infer_arguments;
   add_infer(app, infer_arguments);
+#endif
+#if defined(LACUNA_ENABLE_HDF5)
+  TrainArguments train_arguments;
+  PredictArguments predict_arguments;
+  add_train(app, train_arguments, status);
+  add_predict(app, predict_arguments);
+#endif
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  return 0;
+  return status;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error like a full disk
   try {
     return run(argc, argv);
   } catch (const std::bad_alloc&) {

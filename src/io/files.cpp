@@ -27,6 +27,30 @@ int write_and_sync(int descriptor, std::initializer_list<std::string_view> piece
   return ::fsync(descriptor) == 0 ? 0 : errno;
 }
 
+/// The name and descriptor of a new file.
+std::pair<std::string, int> create_beside(const char* operation, const std::string& path) {
+  std::error_code missing;
+  const auto status = std::filesystem::status(path, missing);
+  if (path.empty() || (!missing && !std::filesystem::is_regular_file(status))) {
+    fail<FileError>(operation, "cannot write '", path, "': it is not the name of a regular file");
+  }
+  static std::atomic<unsigned> serial{0};
+  const std::string temporary =
+      path + ".partial-" + std::to_string(::getpid()) + "-" + std::to_string(serial++);
+  const int descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0) fail<FileError>(operation, "cannot write ", path, ": ", explain(errno));
+  return {temporary, descriptor};
+}
+
+/// Makes a renaming outlast a power cut, where the file system allows.
+void sync_directory_of(const std::string& path) {
+  const auto directory = std::filesystem::path(path).parent_path() / ".";
+  const int descriptor = ::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return;
+  ::fsync(descriptor);
+  ::close(descriptor);
+}
+
 }  // namespace
 
 InputFile open_input(const char* operation, const std::string& path) {
@@ -52,14 +76,15 @@ InputFile open_input(const char* operation, const std::string& path) {
   return file;
 }
 
+void check_writable(const char* operation, const std::string& path) {
+  const auto [temporary, descriptor] = create_beside(operation, path);
+  ::close(descriptor);
+  ::unlink(temporary.c_str());
+}
+
 void write_atomically(const char* operation, const std::string& path,
                       std::initializer_list<std::string_view> pieces) {
-  static std::atomic<unsigned> serial{0};
-  const std::string temporary =
-      path + ".partial-" + std::to_string(::getpid()) + "-" + std::to_string(serial++);
-  const int descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail<FileError>(operation, "cannot write ", path, ": ", explain(errno));
-
+  const auto [temporary, descriptor] = create_beside(operation, path);
   int error = write_and_sync(descriptor, pieces);
   if (::close(descriptor) != 0 && error == 0) error = errno;
   if (error == 0 && ::rename(temporary.c_str(), path.c_str()) != 0) error = errno;
@@ -67,6 +92,7 @@ void write_atomically(const char* operation, const std::string& path,
     ::unlink(temporary.c_str());
     fail<FileError>(operation, "cannot write ", path, ": ", explain(error));
   }
+  sync_directory_of(path);
 }
 
 }  // namespace lacuna::detail

@@ -17,7 +17,11 @@ struct InputFile {
 /// Opens a regular, non-empty file that is not a Git LFS pointer.
 InputFile open_input(const char* operation, const std::string& path);
 
-/// Writes the pieces to a temporary file beside `path`, syncs it, and renames it into place.
+/// For failing before long work: throws unless write_atomically() could start.
+void check_writable(const char* operation, const std::string& path);
+
+/// Writes the pieces to a temporary file beside `path`, syncs it, and renames it into place. A kill
+/// can leave that temporary file behind, but never a partial `path`.
 void write_atomically(const char* operation, const std::string& path,
                       std::initializer_list<std::string_view> pieces);
 

@@ -121,7 +121,8 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
   extern __shared__ __align__(1024) char shared[];
   const std::uint32_t stages = ptx::shared_address(shared);
   const GradientPlace place(problem, {Product::outputs, Product::inputs}, blockIdx.x);
-  const int steps = __shfl_sync(~0U, ceil_divide(place.pair_count, Product::depth), 0);
+  // With no path round the loop, the compiler lets products overlap.
+  const int steps = __shfl_sync(~0U, larger(ceil_divide(place.pair_count, Product::depth), 1), 0);
 
   PairLoader<Product> loader(problem, place);
   int writing = 0;
@@ -135,15 +136,16 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
 
   typename Product::Sums sums = {};
   int reading = 0;
+  int step = 0;
 #pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
+  do {
     ptx::wait_for_copies<lookahead - 1>();
     Product::publish();
     __syncthreads();
     Product::multiply(sums, stages + reading * Product::stage_bytes,
                       [&] { load(step + lookahead); });
     reading = reading + 1 == Product::stages ? 0 : reading + 1;
-  }
+  } while (++step < steps);
   if (Product::finish(sums, shared)) store_gradient<Product>(problem, place, sums);
 }
 

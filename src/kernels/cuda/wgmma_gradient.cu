@@ -83,7 +83,6 @@ const std::vector<GradientKernel>& kernels_for() {
                        Gradient<WarpgroupGradient<T, 1, 1, 64, 32, 4, 0>, 6>,
                        Gradient<WarpgroupGradient<T, 1, 1, 64, 64, 2, 0>, 6>,
                        Gradient<WarpgroupGradient<T, 1, 2, 128, 32, 4, 0>, 3>,
-                       Gradient<WarpgroupGradient<T, 2, 1, 128, 32, 4, 0>, 3>,
                        Gradient<WarpgroupGradient<T, 2, 1, 256, 32, 8, 1>, 1>,
                        Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4, 0>, 1>,
                        Gradient<WarpgroupGradient<T, 3, 1, 192, 48, 5, 1>, 1>>();

@@ -1,0 +1,45 @@
+#include "segment/predict.hpp"
+
+#include "cli/runtime.hpp"
+#include "cli/scan_input.hpp"
+#include "cli/segmentation.hpp"
+#include "io/label_files.hpp"
+
+#include <cinttypes>
+
+namespace lacuna::cli {
+namespace {
+
+void print_score(const segment::Score& score) {
+  if (score.points == 0) {
+    std::puts("Every label is ignored, so there is nothing to score");
+    return;
+  }
+  std::printf("%6s %10s %10s %7s  %s\n", "class", "labelled", "predicted", "IoU", "colour");
+  for (const auto& [id, tally] : score.classes) {
+    const auto [red, green, blue] = detail::colour_of(id);
+    std::printf("%6d %10" PRId64 " %10" PRId64 " %6.1f%%  #%02x%02x%02x\n", id, tally.labelled,
+                tally.predicted, 100 * tally.iou(), red, green, blue);
+  }
+  std::printf("accuracy: %.2f%% of %" PRId64 " points\nmean IoU: %.2f%%\n",
+              100 * static_cast<double>(score.correct) / static_cast<double>(score.points),
+              score.points, 100 * score.mean_iou());
+}
+
+}  // namespace
+
+void predict(const PredictArguments& arguments) {
+  refuse_to_overwrite(arguments.out, {arguments.model, arguments.scan, arguments.labels});
+  detail::check_label_path(arguments.out);
+  const Checkpoint checkpoint = read_checkpoint(arguments.model);
+  const segment::Task task = segment::Task::in(checkpoint);
+  const segment::LabelledScan scan = load_scan(arguments.scan, arguments.labels);
+
+  const auto kokkos = start_kokkos();
+  const auto predicted = segment::predict(segment::Instance(), checkpoint, scan.points, scan.name);
+  detail::write_labels(arguments.out, scan.points, predicted);
+  if (!arguments.labels.empty()) print_score(segment::score(task, scan, predicted));
+  std::printf("Saved %s for %zu points\n", arguments.out.c_str(), predicted.size());
+}
+
+}  // namespace lacuna::cli

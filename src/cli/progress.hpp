@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace lacuna::cli {
+
+/// A bar with the recent loss and the time left. On a terminal it redraws one line, and elsewhere
+/// it prints about twenty.
+class Progress {
+ public:
+  Progress(std::int64_t first_step, std::int64_t last_step);
+  /// Ends the line.
+  ~Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  void update(std::int64_t step, double loss);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  std::int64_t first_step_;
+  std::int64_t last_step_;
+  bool is_terminal_;
+  bool has_open_line_ = false;
+  Clock::time_point start_ = Clock::now();
+  double recent_loss_ = 0;
+};
+
+}  // namespace lacuna::cli

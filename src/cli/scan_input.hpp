@@ -1,0 +1,35 @@
+#pragma once
+
+#include <lacuna/core/error.hpp>
+
+#include "segment/task.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <filesystem>
+
+namespace lacuna::cli {
+
+/// Without a path for labels, it has none. Says how many points are left out.
+inline segment::LabelledScan load_scan(const std::string& path, const std::string& labels) {
+  segment::LabelledScan scan{path, detail::read_scan(path), {}};
+  if (!labels.empty()) scan.labels = detail::read_labels(labels, scan.points.size(), path);
+  const auto unusable = std::count_if(scan.points.begin(), scan.points.end(),
+                                      [](const auto& point) { return !point.is_finite(); });
+  if (unusable > 0) {
+    std::fprintf(stderr, "warning: %td points of %s are not finite, and are left out\n", unusable,
+                 path.c_str());
+  }
+  return scan;
+}
+
+inline void refuse_to_overwrite(const std::string& out, const std::vector<std::string>& inputs) {
+  for (const std::string& input : inputs) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(out, input, missing)) {
+      throw InvalidArgument("--out would overwrite the input " + input);
+    }
+  }
+}
+
+}  // namespace lacuna::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace lacuna::cli {
+
+struct TrainArguments {
+  std::vector<std::string> scans;
+  std::vector<std::string> labels;
+  double voxel_size = 0;
+  std::string out;
+  std::int64_t steps = 600;
+  std::int64_t checkpoint_every = 100;
+  bool resume = false;
+  std::optional<std::int64_t> seed;
+  std::vector<std::int32_t> ignore;
+};
+
+/// Returns the exit status: 0, or 128 plus the signal that stopped it early.
+int train(const TrainArguments& arguments);
+
+struct PredictArguments {
+  std::string model;
+  std::string scan;
+  std::string out;
+  std::string labels;
+};
+
+void predict(const PredictArguments& arguments);
+
+}  // namespace lacuna::cli

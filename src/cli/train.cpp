@@ -1,0 +1,95 @@
+#include "cli/progress.hpp"
+#include "cli/runtime.hpp"
+#include "cli/scan_input.hpp"
+#include "cli/segmentation.hpp"
+#include "core/fail.hpp"
+#include "io/files.hpp"
+#include "segment/trainer.hpp"
+
+#include <cinttypes>
+#include <csignal>
+#include <set>
+
+namespace lacuna::cli {
+namespace {
+
+using detail::fail;
+using segment::Task;
+
+volatile std::sig_atomic_t stop_signal = 0;
+
+/// The step under way is finished and saved first. Batch systems send SIGTERM before they kill.
+void catch_stop_signals() {
+  struct sigaction action = {};
+  action.sa_handler = [](int signal) { stop_signal = signal; };
+  action.sa_flags = SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+Task resumed_task(const Checkpoint& earlier, const TrainArguments& arguments) {
+  Task task = Task::in(earlier);
+  const auto require = [&](bool holds, const char* flag, const auto& stored) {
+    if (!holds) fail("train", flag, " differs from that of ", arguments.out, ", which is ", stored);
+  };
+  require(arguments.voxel_size == task.voxel_size, "--voxel-size", task.voxel_size);
+  require(arguments.seed.value_or(task.seed) == task.seed, "--seed", task.seed);
+  const auto as_set = [](const auto& ids) {
+    return std::set<std::int32_t>(ids.begin(), ids.end());
+  };
+  require(arguments.ignore.empty() || as_set(arguments.ignore) == as_set(task.ignored_ids),
+          "--ignore", nn::to_string({task.ignored_ids.begin(), task.ignored_ids.end()}));
+  return task;
+}
+
+void run_steps(const segment::Instance& exec, segment::Trainer& trainer,
+               const TrainArguments& arguments) {
+  Progress progress(trainer.steps(), arguments.steps);
+  for (bool is_last = false; !is_last;) {
+    const double loss = trainer.step(exec);
+    progress.update(trainer.steps(), loss);
+    is_last = trainer.steps() == arguments.steps || stop_signal != 0;
+    const std::int64_t every = arguments.checkpoint_every;
+    if (is_last || (every > 0 && trainer.steps() % every == 0)) {
+      write_checkpoint(arguments.out, trainer.checkpoint(exec));
+    }
+  }
+}
+
+}  // namespace
+
+int train(const TrainArguments& arguments) {
+  refuse_to_overwrite(arguments.out, arguments.scans);
+  refuse_to_overwrite(arguments.out, arguments.labels);
+  detail::check_writable("train", arguments.out);
+  std::optional<Checkpoint> earlier;
+  if (arguments.resume) earlier = read_checkpoint(arguments.out);
+  std::vector<segment::LabelledScan> scans;
+  std::size_t points = 0;
+  for (std::size_t i = 0; i < arguments.scans.size(); ++i) {
+    points += scans.emplace_back(load_scan(arguments.scans[i], arguments.labels[i])).points.size();
+  }
+  const Task task = earlier ? resumed_task(*earlier, arguments)
+                            : Task::for_scans(scans, arguments.voxel_size, arguments.ignore,
+                                              arguments.seed.value_or(0));
+  const auto kokkos = start_kokkos();
+  const segment::Instance exec;
+  segment::Trainer trainer(exec, task, std::move(scans), earlier);
+  const char* const out = arguments.out.c_str();
+  if (trainer.steps() >= arguments.steps) {
+    std::printf("%s is at step %" PRId64 " already; raise --steps to go on\n", out,
+                trainer.steps());
+    return 0;
+  }
+  catch_stop_signals();
+  std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
+              trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());
+  if (earlier) std::printf("Resuming from step %" PRId64 "\n", trainer.steps());
+  run_steps(exec, trainer, arguments);
+
+  const bool is_finished = trainer.steps() == arguments.steps;
+  std::printf("Saved %s at step %" PRId64 "%s\n", out, trainer.steps(),
+              is_finished ? "" : "; add --resume to go on");
+  return is_finished ? 0 : 128 + stop_signal;
+}
+
+}  // namespace lacuna::cli

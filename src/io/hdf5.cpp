@@ -1,0 +1,201 @@
+#include "io/hdf5.hpp"
+
+#include <algorithm>
+
+namespace lacuna::detail::hdf5 {
+namespace {
+
+using nn::ElementType;
+
+constexpr hsize_t most_chunk_bytes = 4 << 20;
+constexpr std::size_t most_text_bytes = 1 << 16;
+/// What deflate can reach, for a file that somebody has repacked.
+constexpr double most_compression = 1100;
+
+std::recursive_mutex& library_mutex() {
+  static std::recursive_mutex mutex;
+  return mutex;
+}
+
+hid_t new_16_bit_type(std::size_t mantissa_bits) {
+  const std::size_t exponent_bits = 15 - mantissa_bits;
+  const hid_t type = check(H5Tcopy(H5T_NATIVE_FLOAT));
+  H5Tset_fields(type, 15, mantissa_bits, exponent_bits, 0, mantissa_bits);
+  H5Tset_size(type, 2);
+  H5Tset_ebias(type, (std::size_t{1} << (exponent_bits - 1)) - 1);
+  return type;
+}
+
+Handle type_of(ElementType type) {
+  if (type == ElementType::float16) return Handle(new_16_bit_type(10));
+  if (type == ElementType::bfloat16) return Handle(new_16_bit_type(7));
+  if (type == ElementType::float64) return Handle(H5Tcopy(H5T_NATIVE_DOUBLE));
+  if (type == ElementType::float32) return Handle(H5Tcopy(H5T_NATIVE_FLOAT));
+  return Handle(H5Tcopy(type == ElementType::int32 ? H5T_NATIVE_INT32 : H5T_NATIVE_INT64));
+}
+
+/// Numbers of any other kind are widened.
+ElementType element_type_for(hid_t stored) {
+  for (const auto type :
+       {ElementType::float32, ElementType::float16, ElementType::bfloat16, ElementType::int32}) {
+    if (H5Tequal(stored, type_of(type)) > 0) return type;
+  }
+  const H5T_class_t kind = H5Tget_class(stored);
+  if ((kind != H5T_FLOAT && kind != H5T_INTEGER) || H5Tget_size(stored) > 8) {
+    throw Failure("it does not hold plain numbers");
+  }
+  return kind == H5T_FLOAT ? ElementType::float64 : ElementType::int64;
+}
+
+std::vector<hsize_t> chunk_for(std::vector<hsize_t> extents, hsize_t value_bytes) {
+  hsize_t room = most_chunk_bytes / value_bytes;
+  for (auto extent = extents.rbegin(); extent != extents.rend(); ++extent) {
+    // Even parts, since HDF5 stores the last chunk whole.
+    const hsize_t parts = (*extent + room - 1) / room;
+    *extent = (*extent + parts - 1) / parts;
+    room = std::max<hsize_t>(room / *extent, 1);
+  }
+  return extents;
+}
+
+void write_single(hid_t object, const char* name, hid_t type, const void* value) {
+  const Handle space(H5Screate(H5S_SCALAR));
+  const Handle attribute(H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
+  check(H5Awrite(attribute, type, value));
+}
+
+Handle open_single(hid_t object, const char* name) {
+  if (check(H5Aexists(object, name)) == 0) throw Failure("it is missing");
+  const Handle attribute(H5Aopen(object, name, H5P_DEFAULT));
+  if (H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) != 1) {
+    throw Failure("it is not a single value");
+  }
+  H5Iinc_ref(attribute);
+  return Handle(static_cast<hid_t>(attribute));
+}
+
+}  // namespace
+
+Session::Session() : lock_(library_mutex()) {
+  H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+Session::~Session() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
+
+void throw_last_error() {
+  std::string cause;
+  const auto keep_innermost = [](unsigned /*depth*/, const H5E_error2_t* error, void* text) {
+    auto& kept = *static_cast<std::string*>(text);
+    if (kept.empty() && error->desc != nullptr) kept = error->desc;
+    return herr_t{0};
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &cause);
+  throw Failure(cause.empty() ? "HDF5 reported an error" : cause);
+}
+
+void write_array(hid_t group, const std::string& name, const nn::Array& array) {
+  const std::vector<hsize_t> extents(array.shape().begin(), array.shape().end());
+  const int rank = static_cast<int>(extents.size());
+  const Handle space(H5Screate_simple(rank, extents.data(), nullptr));
+  const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
+  check(H5Pset_obj_track_times(properties, false));
+  if (rank == 0) {
+    // A single number cannot be chunked. In the dataset's header, that header's checksum covers it.
+    check(H5Pset_layout(properties, H5D_COMPACT));
+  } else if (array.size() > 0) {
+    check(H5Pset_chunk(properties, rank, chunk_for(extents, size_of(array.type())).data()));
+    check(H5Pset_fletcher32(properties));
+  }
+  const Handle type = type_of(array.type());
+  const Handle dataset(
+      H5Dcreate2(group, name.c_str(), type, space, H5P_DEFAULT, properties, H5P_DEFAULT));
+  if (array.size() > 0) check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.data()));
+}
+
+nn::Array read_array(hid_t group, const std::string& name, std::uint64_t file_bytes) {
+  const Handle dataset = open_member(group, name);
+  if (H5Iget_type(dataset) != H5I_DATASET) throw Failure("it is not a dataset");
+  const Handle properties(H5Dget_create_plist(dataset));
+  if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0) {
+    throw Failure("its values lie in another file");
+  }
+  const Handle space(H5Dget_space(dataset));
+  std::vector<hsize_t> extents(check(H5Sget_simple_extent_ndims(space)));
+  check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
+  const Handle stored(H5Dget_type(dataset));
+  const ElementType type = element_type_for(stored);
+
+  const nn::Shape shape(extents.begin(), extents.end());
+  auto bytes = static_cast<double>(H5Tget_size(stored));
+  for (const hsize_t extent : extents) bytes *= static_cast<double>(extent);
+  const bool is_compressed = H5Pget_nfilters(properties) > 1 ||
+                             (H5Pget_nfilters(properties) == 1 &&
+                              H5Pget_filter2(properties, 0, nullptr, nullptr, nullptr, 0, nullptr,
+                                             nullptr) != H5Z_FILTER_FLETCHER32);
+  const auto held =
+      static_cast<double>(std::min<std::uint64_t>(H5Dget_storage_size(dataset), file_bytes));
+  if (H5Sget_simple_extent_type(space) == H5S_NULL ||
+      bytes > held * (is_compressed ? most_compression : 1)) {
+    throw Failure("the file does not hold all the values of its shape " + nn::to_string(shape));
+  }
+  nn::Array array(type, shape);
+  if (array.size() > 0)
+    check(H5Dread(dataset, type_of(type), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.data()));
+  return array;
+}
+
+void write_attribute(hid_t object, const char* name, const std::string& text) {
+  if (text.size() >= most_text_bytes) throw Failure("its text is too long");
+  const Handle type(H5Tcopy(H5T_C_S1));
+  check(H5Tset_size(type, text.size() + 1));
+  write_single(object, name, type, text.c_str());
+}
+
+void write_attribute(hid_t object, const char* name, std::int64_t number) {
+  write_single(object, name, H5T_NATIVE_INT64, &number);
+}
+
+std::string read_text(hid_t object, const char* name) {
+  const Handle attribute = open_single(object, name);
+  const Handle type(H5Aget_type(attribute));
+  if (H5Tget_class(type) != H5T_STRING || H5Tget_size(type) > most_text_bytes) {
+    throw Failure("it is not a short text");
+  }
+  if (H5Tis_variable_str(type) > 0) {  // as h5py writes them
+    char* held = nullptr;
+    check(H5Aread(attribute, type, &held));
+    std::string text = held != nullptr ? held : "";
+    H5free_memory(held);
+    return text;
+  }
+  std::vector<char> letters(H5Tget_size(type) + 1);
+  check(H5Aread(attribute, type, letters.data()));
+  return letters.data();
+}
+
+std::int64_t read_number(hid_t object, const char* name) {
+  std::int64_t number = 0;
+  check(H5Aread(open_single(object, name), H5T_NATIVE_INT64, &number));
+  return number;
+}
+
+std::vector<std::string> members(hid_t group) {
+  std::vector<std::string> names;
+  const auto note = [](hid_t /*group*/, const char* name, const H5L_info_t* /*link*/, void* list) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
+    return herr_t{0};
+  };
+  check(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, note, &names));
+  return names;
+}
+
+Handle open_member(hid_t group, const std::string& name) {
+  if (check(H5Lexists(group, name.c_str(), H5P_DEFAULT)) == 0) throw Failure("it is missing");
+  H5L_info_t link;
+  check(H5Lget_info(group, name.c_str(), &link, H5P_DEFAULT));
+  if (link.type != H5L_TYPE_HARD) throw Failure("it is a link to somewhere else");
+  return Handle(H5Oopen(group, name.c_str(), H5P_DEFAULT));
+}
+
+}  // namespace lacuna::detail::hdf5

@@ -1,0 +1,102 @@
+#include <lacuna/coords/row_list.hpp>
+#include <lacuna/io/checkpoint.hpp>
+
+#include "coords/set_state.hpp"
+#include "core/instantiate.hpp"
+#include "nn/arrays.hpp"
+#include "nn/state_checks.hpp"
+
+namespace lacuna {
+namespace detail {
+namespace {
+
+constexpr const char* operation = "restore_tensor";
+
+nn::Array as_array(const Index3& index) {
+  return nn::Array(std::vector<std::int32_t>{index[0], index[1], index[2]});
+}
+
+SetOptions options_in(const nn::State& state) {
+  const auto integers = [&](const char* name) { return state.at(name).values<std::int32_t>(); };
+  SetOptions options;
+  options.batch_size = integers("batch_size").front();
+  for (int axis = 0; axis < 3; ++axis) {
+    const std::int32_t boundary = integers("boundary")[axis];
+    if (boundary < 0 || boundary > static_cast<std::int32_t>(Boundary::periodic)) {
+      fail(operation, "entry 'boundary' has ", boundary, ", expected 0, 1 or 2");
+    }
+    options.domain[axis] = {static_cast<Boundary>(boundary), integers("extent")[axis]};
+    options.stride[axis] = integers("stride")[axis];
+  }
+  return options;
+}
+
+template <class Device>
+CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, std::int64_t rows) {
+  const SetOptions options = options_in(state);
+  if (state.at("is_list").values<std::int64_t>().front() != 0) {
+    return options.batch_size == rows ? sample_list<Device>(exec, options.batch_size)
+                                      : row_list<Device>(exec, rows);
+  }
+  const auto cells = state.at("coordinates").values<std::int32_t>();
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, operation, rows, 4);
+  upload_bytes<Device>(exec, cells.data(), coordinates.data(), rows * sizeof(Coordinate));
+  return {exec, coordinates, options};
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& state) {
+  const nn::Array& features = entry_of(operation, state, "features");
+  if (features.shape().size() != 2) fail(operation, "entry 'features' is no matrix");
+  const std::int64_t rows = features.shape()[0];
+  check_form(operation, state,
+             {{"features", {features.shape(), false}},
+              {"coordinates", {{rows, 4}, true}},
+              {"boundary", {{3}, true}},
+              {"extent", {{3}, true}},
+              {"stride", {{3}, true}},
+              {"batch_size", {{}, true}},
+              {"is_list", {{}, true}}});
+  const auto x =
+      new_tensor<T>(exec, operation, set_in<Device>(exec, state, rows), features.shape()[1]);
+  overwrite(exec, x, features.values<T>());
+  return x;
+}
+
+}  // namespace
+}  // namespace detail
+
+template <class T, class Device>
+nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
+  using namespace detail;
+  const CoordinateSet<Device>& set = x.coords();
+  const std::int64_t rows = x.rows(exec);
+  nn::Array coordinates(nn::ElementType::int32, {rows, 4});
+  download_bytes<Device>(exec, cells_of(exec, set), coordinates.data(), coordinates.byte_count());
+  Index3 boundary;
+  for (int axis = 0; axis < 3; ++axis)
+    boundary[axis] = static_cast<int>(set.domain()[axis].boundary);
+  return {{"features", to_array(exec, x, {rows, x.channels()})},
+          {"coordinates", coordinates},
+          {"boundary", as_array(boundary)},
+          {"extent", as_array(set.domain().extents())},
+          {"stride", as_array(set.stride())},
+          {"batch_size", single(set.batch_size())},
+          {"is_list", single<std::int32_t>(Access::state(set)->is_list ? 1 : 0)}};
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> restore_tensor(const Exec<Device>& exec, const Checkpoint& checkpoint,
+                                       const std::string& name) {
+  using namespace detail;
+  return blaming(checkpoint, "tensors/" + name, [&] {
+    if (checkpoint.tensors.count(name) == 0) fail(operation, "there is no such tensor");
+    return tensor_in<T, Device>(exec, checkpoint.tensors.at(name));
+  });
+}
+
+#define INSTANTIATE(T, Device) \
+  LACUNA_COMPILE(tensor_state<T, Device>) LACUNA_COMPILE(restore_tensor<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna

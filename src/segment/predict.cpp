@@ -1,0 +1,55 @@
+#include "segment/predict.hpp"
+
+#include <lacuna/ops/cross_entropy.hpp>
+
+#include "core/buffer.hpp"
+
+namespace lacuna::segment {
+
+ClassIds predict(const Instance& exec, const Checkpoint& checkpoint, const Points& points,
+                 const std::string& name) {
+  const Task task = Task::in(checkpoint);
+  const auto network = rebuild<float>(exec, checkpoint);
+  network->fold_batch_norms(exec);
+  count_voxels(exec, points, task.voxel_size, name);
+
+  const NoGradient no_gradient;
+  // A point that is not finite falls in no voxel, and so spoils none.
+  Batch batch{points, {}, 1};
+  for (Point& point : batch.points) {
+    if (!point.is_finite()) point.position[0] = NAN;
+  }
+  const auto best = argmax(exec, score_points(exec, *network, task, batch).tensor());
+  ClassIds ids = detail::download<DefaultDevice>(exec, best.data(), best.size());
+  const std::int32_t none = task.ignored_ids.empty() ? 0 : task.ignored_ids.front();
+  for (std::size_t p = 0; p < ids.size(); ++p)
+    ids[p] = points[p].is_finite() ? task.class_ids[ids[p]] : none;
+  return ids;
+}
+
+double Score::mean_iou() const {
+  double sum = 0;
+  int count = 0;
+  for (const auto& [id, tally] : classes) {
+    sum += tally.iou();
+    count += tally.labelled > 0 ? 1 : 0;
+  }
+  return sum / count;
+}
+
+Score score(const Task& task, const LabelledScan& scan, const ClassIds& predicted) {
+  Score result;
+  for (std::size_t p = 0; p < predicted.size(); ++p) {
+    const std::int32_t label = scan.labels[p];
+    if (!scan.points[p].is_finite() || task.ignores(label)) continue;
+    const int is_right = predicted[p] == label ? 1 : 0;
+    ++result.points;
+    result.correct += is_right;
+    ++result.classes[predicted[p]].predicted;
+    ++result.classes[label].labelled;
+    result.classes[label].both += is_right;
+  }
+  return result;
+}
+
+}  // namespace lacuna::segment

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <lacuna/io/checkpoint.hpp>
+#include <lacuna/ops/points.hpp>
+
+#include "io/scan_files.hpp"
+
+#include <array>
+#include <string>
+#include <vector>
+
+/// Semantic segmentation of lidar scans, as `lacuna train` and `lacuna predict` do it.
+namespace lacuna::segment {
+
+using detail::ClassIds;
+using detail::Point;
+using detail::Points;
+using Instance = Exec<DefaultDevice>;
+
+struct LabelledScan {
+  std::string name;
+  Points points;
+  ClassIds labels;
+};
+
+/// What a network's inputs and outputs mean. It is saved with the weights.
+struct Task {
+  /// Height, intensity, and distance from the sensor's vertical axis. A constant 1 follows them.
+  static constexpr int measures = 3;
+  static constexpr int features = measures + 1;
+  static constexpr std::size_t most_classes = 1024;
+
+  double voxel_size = 0;
+  ClassIds class_ids;    ///< of the output channels, ascending
+  ClassIds ignored_ids;  ///< ascending
+  std::vector<double> centres;
+  std::vector<double> spreads;
+  std::int64_t seed = 0;
+
+  /// Takes the classes, and the centre and spread of each measure, from the finite points.
+  static Task for_scans(const std::vector<LabelledScan>& scans, double voxel_size,
+                        ClassIds ignored_ids, std::int64_t seed);
+  /// Throws FileError if the checkpoint is not of a segmentation.
+  static Task in(const Checkpoint& checkpoint);
+  [[nodiscard]] nn::State state() const;
+
+  [[nodiscard]] bool ignores(std::int32_t id) const;
+};
+
+/// Finite points, sample after sample.
+struct Batch {
+  Points points;
+  std::vector<std::int32_t> samples;  ///< empty for one sample
+  std::int32_t size = 1;
+};
+
+/// The network's scores for each point of the batch: those of its voxel.
+Variable<float> score_points(const Instance& exec, nn::Module<float>& network, const Task& task,
+                             const Batch& batch);
+
+/// Throws InvalidArgument, naming the scan, if its points do not fit a grid.
+std::int32_t count_voxels(const Instance& exec, const Points& points, double voxel_size,
+                          const std::string& name);
+
+}  // namespace lacuna::segment
