@@ -7,7 +7,7 @@ if(NOT TARGET lacuna::lacuna)
   find_package(lacuna 0.1 REQUIRED)
 endif()
 
-foreach(example 01_first_convolution 02_centerpoint_demo)
+foreach(example 01_first_convolution 02_centerpoint_layers 03_training simulate_scan)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE lacuna::lacuna)
   if(COMMAND lacuna_configure_target)

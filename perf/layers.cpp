@@ -102,12 +102,9 @@ void run_layer(benchmark::State& state, const Layer& layer) {
 
 template <class T>
 void add(const std::string& family, const Layer& layer, const std::string& suffix = "") {
-  const char* const scalar = sizeof(T) == 8   ? "f64"
-                             : sizeof(T) == 4 ? (layer.tf32 ? "tf32" : "f32")
-                                              : (std::is_same_v<T, half> ? "f16" : "bf16");
-  add_benchmark(
-      family + "/" + layer.workload + "/" + std::to_string(layer.channels) + "/" + scalar + suffix,
-      [layer](benchmark::State& state) { run_layer<T>(state, layer); });
+  add_benchmark(family + "/" + layer.workload + "/" + std::to_string(layer.channels) + "/" +
+                    scalar_name<T>(layer.tf32) + suffix,
+                [layer](benchmark::State& state) { run_layer<T>(state, layer); });
 }
 
 /// Each kernel forced, and each of its tiles.

@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
   perf::add_map_benchmarks();
   perf::add_network_benchmarks();
   perf::add_table_benchmarks();
+  perf::add_training_benchmarks();
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
   return perf::any_benchmark_failed() ? 1 : 0;

@@ -37,11 +37,18 @@ bool any_benchmark_failed();
 /// Times warm calls of `work`. On a GPU several are queued between two fences.
 void measure(benchmark::State& state, const std::function<void()>& work);
 
+template <class T>
+const char* scalar_name(bool tf32) {
+  if (sizeof(T) == 2) return std::is_same_v<T, half> ? "f16" : "bf16";
+  return sizeof(T) == 8 ? "f64" : (tf32 ? "tf32" : "f32");
+}
+
 void require(bool holds, const std::string& what);
 
 void add_layer_benchmarks();
 void add_map_benchmarks();
 void add_network_benchmarks();
 void add_table_benchmarks();
+void add_training_benchmarks();
 
 }  // namespace lacuna::perf

@@ -4,6 +4,8 @@ add_library(lacuna_test_support STATIC
   support/conv_case.cpp
   support/conv_check.cpp
   support/dense_reference.cpp
+  support/fields.cpp
+  support/gradient_check.cpp
   support/main.cpp)
 lacuna_configure_target(lacuna_test_support)
 target_link_libraries(lacuna_test_support PUBLIC lacuna::lacuna Catch2::Catch2)
@@ -25,9 +27,26 @@ endfunction()
 
 lacuna_add_tests(core memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
-lacuna_add_tests(kernels agreement dispatch)
-lacuna_add_tests(ops convolution instances known_faults sparse_tensor)
-lacuna_add_tests(io tensor_file)
+lacuna_add_tests(kernels agreement dispatch gradient_agreement)
+lacuna_add_tests(ops algebra convolution elementwise instances known_faults norm points pooling
+  sparse_tensor)
+lacuna_add_tests(autodiff finite_difference tape)
+lacuna_add_tests(nn module networks optimizer)
+lacuna_add_tests(io import tensor_file)
+
+if(LACUNA_ENABLE_SAFETENSORS)
+  target_sources(test_io PRIVATE io/safetensors_test.cpp io/smart_tree_test.cpp)
+endif()
+
+if(LACUNA_ENABLE_HDF5)
+  target_sources(test_io PRIVATE io/checkpoint_test.cpp io/checkpoint_damage_test.cpp)
+  target_link_libraries(test_io PRIVATE HDF5::HDF5)
+  add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy
+    ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1.h5 $<TARGET_FILE_DIR:test_io>)
+  lacuna_add_tests(golden golden)
+  target_sources(test_golden PRIVATE golden/graph_case.cpp)
+  target_link_libraries(test_golden PRIVATE HDF5::HDF5)
+endif()
 
 if(LACUNA_ENABLE_ONNX)
   add_library(lacuna_test_models STATIC support/onnx_model.cpp)
@@ -38,19 +57,20 @@ if(LACUNA_ENABLE_ONNX)
 
   lacuna_add_tests(onnx network)
   target_link_libraries(test_onnx PRIVATE lacuna_onnx lacuna_test_models)
+endif()
 
-  lacuna_add_tests(cli infer)
-  target_link_libraries(test_cli PRIVATE lacuna_test_models)
+if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)
+  find_package(PNG REQUIRED)
+  lacuna_add_tests(cli infer second_kitti segmentation)
+  target_link_libraries(test_cli PRIVATE lacuna_test_models PNG::PNG HDF5::HDF5)
   add_dependencies(test_cli lacuna_program)
-  if(LACUNA_ENABLE_HDF5)
-    target_sources(test_cli PRIVATE cli/second_kitti_test.cpp)
-    target_link_libraries(test_cli PRIVATE HDF5::HDF5)
-  endif()
 endif()
 
 if(LACUNA_BUILD_EXAMPLES)
   add_test(NAME "examples: first convolution" COMMAND 01_first_convolution)
   set_tests_properties("examples: first convolution" PROPERTIES PASS_REGULAR_EXPRESSION "3 7 6\n")
-  add_test(NAME "examples: demo" COMMAND 02_centerpoint_demo)
-  set_tests_properties("examples: demo" PROPERTIES PASS_REGULAR_EXPRESSION "output +128 -> 128.*useful GFLOP")
+  add_test(NAME "examples: training" COMMAND 03_training)
+  set_tests_properties("examples: training" PROPERTIES PASS_REGULAR_EXPRESSION "unseen voxels: 0\\.00")
+  add_test(NAME "examples: CenterPoint" COMMAND 02_centerpoint_layers)
+  set_tests_properties("examples: CenterPoint" PROPERTIES PASS_REGULAR_EXPRESSION "output +128 -> 128.*useful GFLOP")
 endif()

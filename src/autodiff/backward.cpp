@@ -33,7 +33,7 @@ Variable<T, Device> zeros(const Exec<Device>& exec, const CoordinateSet<Device>&
 }
 
 template <class Device>
-AnyVariable<Device> zero_gradient(const Exec<Device>& exec, const Node<Device>& node) {
+AnyVariable<Device> zero_gradient(const Exec<Device>& exec, const TapeNode<Device>& node) {
   if (node.scalar == 0) return zeros<double>(exec, node.coords, node.channels);
   if (node.scalar == 1) return zeros<float>(exec, node.coords, node.channels);
   if (node.scalar == 2) return zeros<half>(exec, node.coords, node.channels);
@@ -43,7 +43,7 @@ AnyVariable<Device> zero_gradient(const Exec<Device>& exec, const Node<Device>& 
 /// One walk back from a root to its targets: some given nodes, or all the leaves.
 template <class Device>
 class Pass {
-  using NodePointer = std::shared_ptr<Node<Device>>;
+  using NodePointer = std::shared_ptr<TapeNode<Device>>;
   struct Step {
     NodePointer node;
     bool is_target = false;
@@ -82,7 +82,7 @@ class Pass {
     }
   }
 
-  AnyVariable<Device> gradient_of(const Exec<Device>& exec, const Node<Device>& node) const {
+  AnyVariable<Device> gradient_of(const Exec<Device>& exec, const TapeNode<Device>& node) const {
     const auto& gradient = steps_.at(node.age).gradient;
     return gradient ? *gradient : zero_gradient(exec, node);
   }
@@ -126,7 +126,7 @@ class Pass {
   }
 
   void plan(Step& step) const {
-    const Node<Device>& node = *step.node;
+    const TapeNode<Device>& node = *step.node;
     for (const auto& edge : node.inputs) step.runs = step.runs || leads_to_target(edge.node);
     if (!step.runs) return;
     if (tape_ == Tape::extend && node.derivatives == Derivatives::first) {
@@ -140,7 +140,7 @@ class Pass {
     }
   }
 
-  void apply_rule(const Exec<Device>& exec, const Node<Device>& node,
+  void apply_rule(const Exec<Device>& exec, const TapeNode<Device>& node,
                   const AnyVariable<Device>& upstream) {
     InputGradients<Device> gradients;
     auto& slots = TapeAccess::slots(gradients);
@@ -152,7 +152,7 @@ class Pass {
 
     for (std::size_t i = 0; i < slots.size(); ++i) {
       if (!slots[i].is_wanted || !slots[i].gradient) continue;
-      const Node<Device>& input = *node.inputs[i].node;
+      const TapeNode<Device>& input = *node.inputs[i].node;
       const AnyVariable<Device>& part = *slots[i].gradient;
       const auto fits = [&](const auto& x) {
         return same_coords(x.coords(), input.coords) && x.channels() == input.channels;

@@ -8,18 +8,18 @@ namespace lacuna::detail {
 
 /// A leaf, or one recorded operation. It holds no features but those that its rule captured.
 template <class Device>
-struct Node {
+struct TapeNode {
   struct Edge {
-    std::shared_ptr<Node> node;  ///< null for a constant
+    std::shared_ptr<TapeNode> node;  ///< null for a constant
     std::uint64_t version;
   };
   using AnyRule =
       std::function<void(const Exec<Device>&, const AnyVariable<Device>&, InputGradients<Device>&)>;
 
-  Node(const CoordinateSet<Device>& set, std::int32_t channel_count, std::size_t scalar_index);
-  ~Node();
-  Node(const Node&) = delete;
-  Node& operator=(const Node&) = delete;
+  TapeNode(const CoordinateSet<Device>& set, std::int32_t channel_count, std::size_t scalar_index);
+  ~TapeNode();
+  TapeNode(const TapeNode&) = delete;
+  TapeNode& operator=(const TapeNode&) = delete;
 
   /// Drops the rule and the inputs.
   void release();

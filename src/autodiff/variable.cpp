@@ -14,25 +14,26 @@ thread_local bool thread_records = true;
 std::atomic<std::uint64_t> next_age{0};
 
 template <class T, class Device>
-std::shared_ptr<Node<Device>> new_node(const Variable<T, Device>& x) {
-  return std::make_shared<Node<Device>>(x.coords(), x.channels(), AnyVariable<Device>(x).index());
+std::shared_ptr<TapeNode<Device>> new_node(const Variable<T, Device>& x) {
+  return std::make_shared<TapeNode<Device>>(x.coords(), x.channels(),
+                                            AnyVariable<Device>(x).index());
 }
 
 }  // namespace
 
 template <class Device>
-Node<Device>::Node(const CoordinateSet<Device>& set, std::int32_t channel_count,
-                   std::size_t scalar_index)
+TapeNode<Device>::TapeNode(const CoordinateSet<Device>& set, std::int32_t channel_count,
+                           std::size_t scalar_index)
     : age(next_age++), coords(set), channels(channel_count), scalar(scalar_index) {}
 
 template <class Device>
-Node<Device>::~Node() {
+TapeNode<Device>::~TapeNode() {
   release();
 }
 
 // Freeing a long chain by recursion would overflow the stack, so the outermost call does it all.
 template <class Device>
-void Node<Device>::release() {
+void TapeNode<Device>::release() {
   using Remains = std::pair<std::vector<Edge>, AnyRule>;
   thread_local std::vector<Remains>* outermost = nullptr;
   std::vector<Remains> own;
@@ -125,7 +126,7 @@ Variable<T, Device> record(const Exec<Device>& exec, const std::string& name,
   return y;
 }
 
-#define INSTANTIATE_NODE(Device) template struct detail::Node<Device>;
+#define INSTANTIATE_NODE(Device) template struct detail::TapeNode<Device>;
 #define INSTANTIATE(T, Device)        \
   template class Variable<T, Device>; \
   LACUNA_COMPILE(record<T, Device>)

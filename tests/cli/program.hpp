@@ -15,8 +15,7 @@ struct Outcome {
 
 /// Runs the program that lies beside this test, in `directory`.
 inline Outcome run_program(const Scratch& directory, const std::string& arguments) {
-  const std::string program =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "lacuna";
+  const std::string program = beside_tests("lacuna");
   const Scratch logs;
   const std::string command = "cd '" + directory.path() + "' && '" + program + "' " + arguments +
                               " >'" + logs.path("log") + "' 2>&1";

@@ -79,6 +79,29 @@ TEST_CASE("every launch is labelled and on the caller's instance") {
   CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
 }
 
+TEST_CASE("a training step launches only on the caller's instance") {
+  const Instance exec = new_instance();
+  const auto x = random_tensor<half>(exec, 200, 3, {Domain::bounded(8), 2}, 1);
+  const auto labels = upload<Vector<std::int32_t>>(Values(400, 1), 400);
+  nn::UNet<half> network({3, 2, {8, 8}, {8}, 1});
+  nn::AdamW optimizer(network.parameters());
+  const Events seen = observe([&] {
+    const auto y = network(exec, x);
+    const auto pooled = global_max_pool(exec, average_pool(exec, y * y, down));
+    optimizer.minimize(exec, cross_entropy(exec, y, labels) + 0.5 * total(exec, pooled));
+  });
+  for (const std::string& label : seen.labels) CHECK(label.rfind("lacuna::", 0) == 0);
+  CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
+}
+
+TEST_CASE("tensors on one set are combined with no lookup and no wait") {
+  const Instance exec;
+  const auto x = random_tensor<float>(exec, 200, 3, {Domain::bounded(8)}, 1);
+  const Events seen = observe([&] { concatenate(exec, add(exec, x, x), maximum(exec, x, x)); });
+  CHECK(seen.labels == std::set<std::string>{"lacuna::elementwise", "lacuna::stack_channels"});
+  CHECK(seen.waits == 0);
+}
+
 TEST_CASE("with capacities nothing is read back until the end") {
   const Instance exec;
   const auto source = random_tensor<half>(exec, 500, 8, {Domain::bounded(16)}, 1);

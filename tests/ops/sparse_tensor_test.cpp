@@ -142,7 +142,7 @@ TEMPLATE_TEST_CASE("add and activate agree with float64", "", double, float, hal
                     [&](auto i) { return std::max(x[i], 0.1 * x[i]); }) <= roundoff);
   CHECK(worst_error(activate(exec, a, Activation::sigmoid()),
                     [&](auto i) { return 1 / (1 + std::exp(-x[i])); }) <= roundoff);
-  CHECK_FAILS(InvalidArgument, "different coordinate sets", add(exec, a, b));
+  CHECK_FAILS(InvalidArgument, "different coordinate sets", combine(exec, a, b, Binary::add));
   CHECK_FAILS(InvalidArgument, "7 and 2 channels",
               add(exec, a, a.with_features(Matrix<T>("f", 101, 2))));
 }

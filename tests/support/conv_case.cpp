@@ -42,7 +42,47 @@ void choose_channels(std::mt19937& random, reference::Layer& layer) {
   layer.outputs = layer.groups * width();
 }
 
+Index3 per_axis(const ConvCase& test, int reference::Axis::*field) {
+  const auto& axes = test.layer.axes;
+  return {axes[0].*field, axes[1].*field, axes[2].*field};
+}
+
 }  // namespace
+
+Geometry geometry_of(const ConvCase& test) {
+  using A = reference::Axis;
+  const Index3 kernel = per_axis(test, &A::kernel);
+  const Index3 stride = per_axis(test, &A::stride);
+  const Index3 padding = per_axis(test, &A::padding);
+  const Index3 dilation = per_axis(test, &A::dilation);
+  if (test.output == Output::submanifold) {
+    const Geometry forward = Geometry::submanifold(kernel, dilation);
+    return test.layer.transposed ? forward.inverse() : forward;
+  }
+  if (test.layer.transposed) {
+    return Geometry::transposed(kernel, stride, padding, per_axis(test, &A::output_padding),
+                                dilation);
+  }
+  return Geometry::strided(kernel, stride, padding, dilation,
+                           test.output == Output::floor ? Support::floor : Support::reached);
+}
+
+SetOptions options_of(const ConvCase& test, bool of_output) {
+  SetOptions options;
+  options.batch_size = test.batch_size;
+  for (int a = 0; a < 3; ++a) {
+    const reference::Axis& axis = test.layer.axes[a];
+    int extent = axis.extent;
+    if (of_output && test.output == Output::floor) {
+      extent = (extent + axis.stride - 1) / axis.stride;
+    } else if (of_output && test.output != Output::submanifold) {
+      extent = reference::output_extent(axis, test.layer.transposed);
+    }
+    if (axis.kind == reference::Axis::bounded) options.domain[a] = Axis::bounded(extent);
+    if (axis.kind == reference::Axis::periodic) options.domain[a] = Axis::periodic(extent);
+  }
+  return options;
+}
 
 Cells random_cells(std::mt19937& random, int count, int batch_size, Index3 low, Index3 size) {
   const std::size_t wanted = std::min(count, batch_size * size[0] * size[1] * size[2]);

@@ -25,6 +25,9 @@ struct ConvCase {
   std::uint32_t seed = 1;
 };
 
+Geometry geometry_of(const ConvCase& test);
+SetOptions options_of(const ConvCase& test, bool of_output);
+
 /// A whole number from `low` to `high`, the same with every standard library.
 inline int pick(std::mt19937& random, int low, int high) {
   return low + static_cast<int>(random() % (high - low + 1));
@@ -43,6 +46,10 @@ ConvCase random_case(std::uint32_t seed);
 /// over NaN. Tiles and algorithms of one kernel must give the same bits. `T` may be `Tf32`.
 template <class T>
 void check_every_kernel(const ConvCase& test);
+
+/// The same for the gradients of the input and of the weights.
+template <class T>
+void check_every_gradient_kernel(const ConvCase& test);
 
 /// float, with TF32 allowed.
 struct Tf32 {};

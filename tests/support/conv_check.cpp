@@ -2,7 +2,7 @@
 
 #include "kernels/dispatch.hpp"
 #include "ops/convolve_with_tile.hpp"
-#include "support/catch.hpp"
+#include "support/guarded.hpp"
 
 #include <cmath>
 #include <limits>
@@ -13,46 +13,6 @@ namespace {
 
 using Output = ConvCase::Output;
 using Reached = std::map<Cell, reference::Sums>;
-
-Index3 per_axis(const ConvCase& test, int reference::Axis::*field) {
-  const auto& axes = test.layer.axes;
-  return {axes[0].*field, axes[1].*field, axes[2].*field};
-}
-
-Geometry geometry_of(const ConvCase& test) {
-  using A = reference::Axis;
-  const Index3 kernel = per_axis(test, &A::kernel);
-  const Index3 stride = per_axis(test, &A::stride);
-  const Index3 padding = per_axis(test, &A::padding);
-  const Index3 dilation = per_axis(test, &A::dilation);
-  if (test.output == Output::submanifold) {
-    const Geometry forward = Geometry::submanifold(kernel, dilation);
-    return test.layer.transposed ? forward.inverse() : forward;
-  }
-  if (test.layer.transposed) {
-    return Geometry::transposed(kernel, stride, padding, per_axis(test, &A::output_padding),
-                                dilation);
-  }
-  return Geometry::strided(kernel, stride, padding, dilation,
-                           test.output == Output::floor ? Support::floor : Support::reached);
-}
-
-SetOptions options_of(const ConvCase& test, bool of_output) {
-  SetOptions options;
-  options.batch_size = test.batch_size;
-  for (int a = 0; a < 3; ++a) {
-    const reference::Axis& axis = test.layer.axes[a];
-    int extent = axis.extent;
-    if (of_output && test.output == Output::floor) {
-      extent = (extent + axis.stride - 1) / axis.stride;
-    } else if (of_output && test.output != Output::submanifold) {
-      extent = reference::output_extent(axis, test.layer.transposed);
-    }
-    if (axis.kind == reference::Axis::bounded) options.domain[a] = Axis::bounded(extent);
-    if (axis.kind == reference::Axis::periodic) options.domain[a] = Axis::periodic(extent);
-  }
-  return options;
-}
 
 Cells expected_cells(const ConvCase& test, const Reached& reached) {
   std::set<Cell> cells;
@@ -95,11 +55,6 @@ struct Precision {
   double output;   ///< the unit roundoff of the stored type
 };
 
-struct Expected {
-  Values values;
-  Values tolerances;
-};
-
 /// Rounding errors of a sum of n terms grow like sqrt(n). No activation magnifies them.
 Expected expect(const ConvCase& test, const Cells& cells, const Reached& reached,
                 const Values& bias, const Values& residual, const Precision& precision) {
@@ -122,51 +77,6 @@ Expected expect(const ConvCase& test, const Cells& cells, const Reached& reached
     }
   }
   return expected;
-}
-
-void compare(const Values& got, const Expected& expected, int channels) {
-  REQUIRE(got.size() == expected.values.size());
-  for (std::size_t i = 0; i < got.size(); ++i) {
-    if (std::abs(got[i] - expected.values[i]) <= expected.tolerances[i]) continue;
-    FAIL("row " << i / channels << ", channel " << i % channels << ": got " << got[i]
-                << ", expected " << expected.values[i] << " within " << expected.tolerances[i]);
-  }
-}
-
-/// Values between two guards of NaN, which spoil any result that reads them.
-template <class T>
-class Guarded {
- public:
-  Guarded(const Values& values, bool is_misaligned)
-      : size_(values.size()), guard_(is_misaligned ? 65 : 64) {
-    Values padded(size_ + 2 * guard_, std::numeric_limits<double>::quiet_NaN());
-    std::copy(values.begin(), values.end(), padded.data() + guard_);
-    storage_ = upload<Vector<T>>(padded, padded.size());
-  }
-
-  [[nodiscard]] T* data() const { return storage_.data() + guard_; }
-
-  /// Also checks that the guards are whole.
-  [[nodiscard]] Values read() const {
-    const Values all = download(storage_);
-    const double* const first = all.data() + guard_;
-    const auto is_nan = [](double value) { return std::isnan(value); };
-    REQUIRE(std::all_of(all.data(), first, is_nan));
-    REQUIRE(std::all_of(first + size_, all.data() + all.size(), is_nan));
-    return {first, first + size_};
-  }
-
- private:
-  std::size_t size_;
-  std::size_t guard_;
-  Vector<T> storage_;
-};
-
-template <class T>
-Values draw(std::mt19937& random, std::size_t count) {
-  Values values(count);
-  for (double& value : values) value = static_cast<T>(static_cast<double>(random()) * 0x1p-31 - 1);
-  return values;
 }
 
 /// Without a tile first, for the dispatcher's own choice.

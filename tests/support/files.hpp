@@ -20,6 +20,11 @@ inline std::optional<std::string> public_data(const std::string& name) {
   return std::nullopt;
 }
 
+/// A file in the directory of the running test program.
+inline std::string beside_tests(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
+}
+
 inline std::string read_bytes(const std::string& path) {
   std::ostringstream bytes;
   bytes << std::ifstream(path, std::ios::binary).rdbuf();

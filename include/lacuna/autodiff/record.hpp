@@ -40,7 +40,7 @@ class Operand {
 
  private:
   friend struct detail::TapeAccess;
-  std::shared_ptr<detail::Node<Device>> node_;
+  std::shared_ptr<detail::TapeNode<Device>> node_;
 };
 
 /// Where a rule puts the gradients of its inputs, by their position. One left unset counts as zero.

@@ -10,7 +10,7 @@ namespace lacuna {
 
 namespace detail {
 template <class Device>
-struct Node;
+struct TapeNode;
 struct TapeAccess;
 }  // namespace detail
 
@@ -59,7 +59,7 @@ class Variable {
 
   Exec<Device> exec_;
   SparseTensor<T, Device> value_;
-  std::shared_ptr<detail::Node<Device>> node_;
+  std::shared_ptr<detail::TapeNode<Device>> node_;
 };
 
 /// While one of these lives, its thread records nothing, and all results are constants.

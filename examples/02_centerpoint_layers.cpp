@@ -2,7 +2,7 @@
 #include <lacuna/lacuna.hpp>
 
 #include "support/centerpoint.hpp"
-#include "support/simulated_scan.hpp"
+#include "support/street.hpp"
 
 #include <cstdio>
 
@@ -13,22 +13,30 @@ constexpr bool on_cpu = std::is_same_v<lacuna::DefaultDevice, lacuna::HostDevice
 using Scalar = std::conditional_t<on_cpu, float, lacuna::half>;
 using Network = lacuna::examples::CenterPoint<Scalar>;
 
+/// Ten sweeps on CenterPoint's grid. A voxel has the mean x, y, z, intensity and time lag of its
+/// points.
 lacuna::SparseTensor<Scalar> simulate_scan(const Instance& exec) {
-  const lacuna::examples::SimulatedScan scan;
-  const std::size_t rows = scan.voxels().size();
-  const lacuna::Matrix<std::int32_t, lacuna::HostDevice> cells("cells", rows, 4);
-  const lacuna::Matrix<Scalar, lacuna::HostDevice> points("points", rows, Network::input_channels);
-  std::size_t row = 0;
-  for (const auto& [cell, point] : scan.voxels()) {
-    std::copy(cell.begin(), cell.end(), &cells(row, 1));
-    std::copy(point.begin(), point.end(), &points(row++, 0));
+  lacuna::examples::Street street(1);
+  std::vector<std::array<double, 3>> positions;  // z, y, x
+  std::vector<std::array<double, Network::input_channels>> features;
+  for (int sweep = 0; sweep < 10; ++sweep) {
+    for (const auto& [at, intensity, label] : street.sweep(32, 1080, -0.25 * sweep)) {
+      positions.push_back({at[2], at[1], at[0]});
+      features.push_back({at[0], at[1], at[2], intensity, 0.05 * sweep});
+    }
   }
-  return lacuna::to_device(
-      exec, lacuna::make_sparse_tensor(Kokkos::DefaultHostExecutionSpace(), cells, points,
-                                       {lacuna::Domain::bounded(Network::grid)}));
+  using HostMatrix = lacuna::Matrix<double, lacuna::HostDevice>;
+  const Kokkos::DefaultHostExecutionSpace host;
+  const lacuna::PointCloud<lacuna::HostDevice> cloud(
+      host, HostMatrix(positions[0].data(), positions.size(), 3),
+      {{0.2, 0.075, 0.075}, {-5, -54, -54}, lacuna::Domain::bounded(Network::grid)});
+  const auto points = lacuna::make_row_tensor(
+      host, HostMatrix(features[0].data(), features.size(), Network::input_channels));
+  return lacuna::to_device(exec,
+                           lacuna::convert<Scalar>(host, lacuna::voxelize(host, points, cloud)));
 }
 
-void run_demo(const Instance& exec) {
+void print_layers(const Instance& exec) {
   const auto scan = simulate_scan(exec);
   const Network network(exec);
   // A new set has no cached maps, so each run builds them all, as it would for a new frame.
@@ -68,7 +76,7 @@ void run_demo(const Instance& exec) {
 int main(int argc, char** argv) {
   const Kokkos::ScopeGuard kokkos(argc, argv);
   try {
-    run_demo(Instance());
+    print_layers(Instance());
   } catch (const lacuna::Error& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

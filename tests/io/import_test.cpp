@@ -1,0 +1,86 @@
+#include "support/fields.hpp"
+
+namespace lacuna::test {
+namespace {
+
+nn::Array one_at(const nn::Shape& shape, const nn::Shape& place) {
+  Values values(nn::Array(nn::ElementType::float16, shape).size());
+  std::int64_t index = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) index = index * shape[axis] + place[axis];
+  values.at(index) = 1;
+  return {values, shape};
+}
+
+}  // namespace
+
+TEST_CASE("each library's kernel lands on the right tap and channels") {
+  const Instance exec;
+  // All say: output channel 7 reads input channel 5 of the next cell along the first axis.
+  const std::vector<std::tuple<WeightLayout, std::string, nn::Array>> sources = {
+      {WeightLayout::spconv2, "weight", one_at({32, 3, 3, 3, 16}, {7, 2, 1, 1, 5})},
+      {WeightLayout::spconv1, "weight", one_at({3, 3, 3, 16, 32}, {2, 1, 1, 5, 7})},
+      {WeightLayout::sparsetriton, "weight", one_at({27, 16, 32}, {22, 5, 7})},
+      {WeightLayout::minkowski, "kernel", one_at({27, 16, 32}, {14, 5, 7})}};
+  for (const auto& [layout, name, array] : sources) {
+    nn::SubMConv3D<float> layer(16, 32, 3, nn::no_bias);
+    import_weights(exec, layer, {{name, array}}, layout);
+    const nn::State state = layer.state(exec);
+    CHECK(state.at("weight").values<double>() ==
+          one_at({32, 3, 3, 3, 16}, {7, 2, 1, 1, 5}).values<double>());
+    const auto x = make_tensor(on_x({0, 1}), one_at({2, 16}, {1, 5}).values<double>(), {}, 16);
+    CHECK(values_of(layer(exec, x).tensor()) == one_at({2, 32}, {0, 7}).values<double>());
+    layer.load_state(exec, state);
+    CHECK(layer.state(exec) == state);
+  }
+  nn::SubMConv3D<double> uneven(2, 3, {2, 3, 5}, nn::no_bias);
+  import_weights(exec, uneven, {{"kernel", one_at({30, 2, 3}, {1 + 2 * 0 + 6 * 3, 1, 2})}},
+                 WeightLayout::minkowski);
+  CHECK(uneven.state(exec).at("weight") == one_at({3, 2, 3, 5, 2}, {2, 1, 0, 3, 1}));
+  nn::SubMConv3D<double> flat(2, 4, {1, 3, 3}, nn::no_bias);
+  import_weights(exec, flat, {{"weight", one_at({3, 3, 2, 4}, {2, 0, 1, 3})}},
+                 WeightLayout::spconv1);
+  CHECK(flat.state(exec).at("weight") == one_at({4, 1, 3, 3, 2}, {3, 0, 2, 0, 1}));
+}
+
+TEST_CASE("spconv's reading of a 1x1x1 kernel is followed unless turned off") {
+  const Instance exec;
+  const nn::State source = {{"weight", nn::Array(Values{1, 2, 3, 4, 5, 6}, {2, 1, 1, 1, 3})}};
+  const auto output = [&](nn::Convolution<float>&& layer, bool as_shaped) {
+    import_weights(exec, layer, source, WeightLayout::spconv2, {"", false, as_shaped});
+    return values_of(layer(exec, make_tensor(on_x({0}), {1, 0, 0}, {}, 3)).tensor());
+  };
+  CHECK(output(nn::SubMConv3D<float>(3, 2, 1, nn::no_bias), false) == Values{1, 2});
+  CHECK(output(nn::SubMConv3D<float>(3, 2, 1, nn::no_bias), true) == Values{1, 4});
+  CHECK(output(nn::SparseConv3D<float>(3, 2, 1, 2, 0, nn::no_bias), false) == Values{1, 4});
+  CHECK(output(nn::Linear<float>(3, 2, nn::no_bias), false) == Values{1, 4});
+}
+
+TEST_CASE("MinkowskiEngine's names are understood and misfits change nothing") {
+  const Instance exec;
+  nn::Sequential<double> net(nn::SubMConv3D<double>(1, 2, 1), nn::BatchNorm<double>(2, {0}),
+                             nn::Linear<double>(2, 1));
+  nn::State source = {{"net.0.kernel", {Values{1, 2}, {1, 2}}},
+                      {"net.0.bias", {Values{3, 4}, {1, 2}}},
+                      {"net.1.bn.weight", nn::Array(Values{2, 1})},
+                      {"net.1.bn.bias", nn::Array(Values{0, 1})},
+                      {"net.1.bn.running_mean", nn::Array(Values{1, 2})},
+                      {"net.1.bn.running_var", nn::Array(Values{1, 4})},
+                      {"net.2.linear.weight", {Values{1, 10}, {1, 2}}},
+                      {"net.2.linear.bias", nn::Array(Values{100})},
+                      {"net.3.kernel", nn::Array()},
+                      {"other.kernel", nn::Array()}};
+  const nn::State before = net.state(exec);
+  CHECK_FAILS(InvalidArgument, "'net.3.kernel' is not in the model",
+              import_weights(exec, net, source, WeightLayout::minkowski, {"net."}));
+  CHECK_FAILS(InvalidArgument, "'net.0.weight' is missing",
+              import_weights(exec, net, source, WeightLayout::spconv1, {"net."}));
+  CHECK(net.state(exec) == before);
+  import_weights(exec, net, source, WeightLayout::minkowski, {"net.", true});
+  net.eval();
+  CHECK(item(exec, net(exec, make_tensor<double>(on_x({0}), {1}))) == 136);
+  source["net.0.kernel"] = {Values(4), {2, 2}};
+  CHECK_FAILS(InvalidArgument, "'net.0.kernel' has shape (2, 2)",
+              import_weights(exec, net, source, WeightLayout::minkowski, {"net.", true}));
+}
+
+}  // namespace lacuna::test
