@@ -28,6 +28,9 @@ lacuna_add_sources(ops activations batch convolution convolution_gradients cross
 lacuna_add_sources(autodiff backward convolution_rules elementwise_rules row_rules variable)
 lacuna_add_sources(nn blocks convolutions module networks norms optimizers schedules sequential state
   update)
+# Neither flag changes a value. They let comparisons and square roots be vectorised.
+set_source_files_properties(nn/update.cpp ops/activations.cpp ops/elementwise.cpp
+  PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
 
 add_subdirectory(io)
 add_subdirectory(kernels)

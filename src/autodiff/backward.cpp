@@ -110,7 +110,7 @@ class Pass {
       const NodePointer node = open.extract(std::prev(open.end())).mapped();
       Step& step = steps_[node->age];
       step.node = node;
-      if (!node->is_leaf && !node->rule && !step.is_target) {
+      if (!node->is_leaf && !node->rule && node->age > oldest) {
         fail(name, "the values that ", node->name,
              " saved were freed by an earlier pass; give that one Tape::keep");
       }

@@ -56,6 +56,16 @@ Variable<T, Device> remap_max(const Exec<Device>& exec, const Variable<T, Device
 }
 
 template <class T, class Device>
+Variable<T, Device> with_coords(const Exec<Device>& exec, const Variable<T, Device>& x,
+                                const CoordinateSet<Device>& coords) {
+  return detail::record_unary(
+      exec, "with_coords", x.tensor().with_coords(exec, coords), x,
+      [own = x.coords()](const Exec<Device>& later, const Variable<T, Device>& upstream) {
+        return with_coords(later, upstream, own);
+      });
+}
+
+template <class T, class Device>
 Wide<T, Device> total(const Exec<Device>& exec, const Variable<T, Device>& x, Total kind) {
   return detail::record_unary(exec, "total", total(exec, x.tensor(), kind), x,
                               [coords = x.coords(), channels = x.channels(), kind](
@@ -133,21 +143,22 @@ Wide<T, Device> cross_entropy(const Exec<Device>& exec, const Variable<T, Device
                               logits, rule, Derivatives::first);
 }
 
-#define INSTANTIATE(T, Device)                                                                \
-  template Variable<T, Device> remap(LACUNA_ON(T, Device), const RowMap<Device>&);            \
-  template Variable<T, Device> remap_max(LACUNA_ON(T, Device), const RowMap<Device>&,         \
-                                         std::optional<double>);                              \
-  template Wide<T, Device> total(LACUNA_ON(T, Device), Total);                                \
-  template Variable<T, Device> spread<T, Device>(const Exec<Device>&, const Wide<T, Device>&, \
-                                                 const CoordinateSet<Device>&, std::int32_t,  \
-                                                 Total);                                      \
-  template Wide<T, Device> dot(LACUNA_ON(T, Device), const Variable<T, Device>&, Total);      \
-  template Variable<T, Device> scale_by(LACUNA_ON(T, Device), const Wide<T, Device>&, Total); \
-  template Variable<T, Device> normalize(                                                     \
-      LACUNA_ON(T, Device), const Norm&, const std::optional<Wide<T, Device>>&,               \
-      const std::optional<Wide<T, Device>>&,                                                  \
-      const std::optional<NormStatistics<Accumulator<T>, Device>>&);                          \
-  template Wide<T, Device> cross_entropy(LACUNA_ON(T, Device), const Labels<Device>&,         \
+#define INSTANTIATE(T, Device)                                                                  \
+  template Variable<T, Device> remap(LACUNA_ON(T, Device), const RowMap<Device>&);              \
+  template Variable<T, Device> remap_max(LACUNA_ON(T, Device), const RowMap<Device>&,           \
+                                         std::optional<double>);                                \
+  template Variable<T, Device> with_coords(LACUNA_ON(T, Device), const CoordinateSet<Device>&); \
+  template Wide<T, Device> total(LACUNA_ON(T, Device), Total);                                  \
+  template Variable<T, Device> spread<T, Device>(const Exec<Device>&, const Wide<T, Device>&,   \
+                                                 const CoordinateSet<Device>&, std::int32_t,    \
+                                                 Total);                                        \
+  template Wide<T, Device> dot(LACUNA_ON(T, Device), const Variable<T, Device>&, Total);        \
+  template Variable<T, Device> scale_by(LACUNA_ON(T, Device), const Wide<T, Device>&, Total);   \
+  template Variable<T, Device> normalize(                                                       \
+      LACUNA_ON(T, Device), const Norm&, const std::optional<Wide<T, Device>>&,                 \
+      const std::optional<Wide<T, Device>>&,                                                    \
+      const std::optional<NormStatistics<Accumulator<T>, Device>>&);                            \
+  template Wide<T, Device> cross_entropy(LACUNA_ON(T, Device), const Labels<Device>&,           \
                                          const PerChannel<T, Device>&, std::int32_t);
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 

@@ -74,6 +74,23 @@ Variable<T, Device> Variable<T, Device>::leaf(const Exec<Device>& exec,
 }
 
 template <class T, class Device>
+const Exec<Device>& Variable<T, Device>::instance() const {
+  if (!exec_) {
+    detail::fail("Variable",
+                 "got only parameters, which have no instance for an operator to run on; ",
+                 "call add(), multiply() or scale() with one");
+  }
+  return *exec_;
+}
+
+template <class T, class Device>
+Variable<T, Device> Variable<T, Device>::detached() const {
+  Variable constant = *this;
+  constant.node_ = nullptr;
+  return constant;
+}
+
+template <class T, class Device>
 bool Variable<T, Device>::needs_gradient() const {
   return node_ && !node_->is_frozen;
 }

@@ -5,6 +5,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <charconv>
 #include <cmath>
 #include <csignal>
 #include <cstdio>
@@ -88,6 +89,22 @@ std::vector<std::string> split_list(const std::string& text) {
   return items;
 }
 
+/// CLI11 by itself reads a leading 0 as octal, and clamps a number that overflows.
+CLI::Validator at_least(std::int64_t least) {
+  const auto normalize = [least](std::string& text) -> std::string {
+    std::int64_t value = 0;
+    const char* const end = text.data() + text.size();
+    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    if (error != std::errc() || stop != end || value < least) {
+      return "got '" + text + "', expected a whole number from " + std::to_string(least) +
+             " to 2^63 - 1";
+    }
+    text = std::to_string(value);
+    return "";
+  };
+  return {normalize, ""};
+}
+
 void check_train(const TrainArguments& arguments) {
   if (!(arguments.voxel_size > 0) || !std::isfinite(arguments.voxel_size)) {
     throw CLI::ValidationError("--voxel-size", "expected a finite size above 0");
@@ -103,9 +120,6 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
   CLI::App& train =
       *app.add_subcommand("train", "Train a U-Net to label the points of lidar scans");
   train.footer("Ctrl-C saves and stops. A resumed run gives the same bits as an unbroken one.");
-  const auto at_least = [](std::int64_t least) {
-    return CLI::Range(least, std::int64_t{1'000'000'000'000}).description("");
-  };
   train.add_option("scan", arguments.scans, "KITTI scans: .bin of float32 x, y, z, intensity")
       ->type_name("FILE")
       ->required();
@@ -121,16 +135,17 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
       ->type_name("FILE")
       ->required();
   train.add_option("--steps", arguments.steps, "The step at which to stop")
-      ->check(at_least(1))
+      ->transform(at_least(1))
       ->capture_default_str();
   train
       .add_option("--checkpoint-every", arguments.checkpoint_every,
                   "Steps between saves; 0 saves only at the end")
-      ->check(at_least(0))
+      ->transform(at_least(0))
       ->capture_default_str();
   train.add_flag("--resume", arguments.resume, "Go on from --out");
-  train.add_option("--seed", arguments.seed,
-                   "For the first weights and the augmentation; default 0");
+  train
+      .add_option("--seed", arguments.seed, "For the first weights and the augmentation; default 0")
+      ->transform(at_least(0));
   train
       .add_option_function<std::string>(
           "--ignore",

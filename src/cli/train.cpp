@@ -41,6 +41,20 @@ Task resumed_task(const Checkpoint& earlier, const TrainArguments& arguments) {
   return task;
 }
 
+/// Forgetting --resume must not cost a trained model.
+void keep_old_file(const std::string& path) {
+  std::error_code missing;
+  if (std::filesystem::file_size(path, missing) == 0 || missing) return;
+  detail::InputFile file = detail::open_input("train", path);
+  std::string bytes(file.size, '\0');
+  if (!file.stream.read(bytes.data(), static_cast<std::streamsize>(bytes.size())))
+    fail<FileError>("train", "cannot read ", path);
+  detail::write_atomically("train", path + ".old", {bytes});
+  std::fprintf(stderr,
+               "warning: starting afresh without --resume; the earlier file is kept as %s.old\n",
+               path.c_str());
+}
+
 void run_steps(const segment::Instance& exec, segment::Trainer& trainer,
                const TrainArguments& arguments) {
   Progress progress(trainer.steps(), arguments.steps);
@@ -80,6 +94,7 @@ int train(const TrainArguments& arguments) {
                 trainer.steps());
     return 0;
   }
+  if (!earlier) keep_old_file(arguments.out);
   catch_stop_signals();
   std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
               trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());

@@ -71,7 +71,8 @@ void find_keys(const Exec<Device>& exec, AnyPositions<Device> positions, std::in
 
 template <class Space>
 void describe_voxels(const Space& exec, const Coordinate* keys, Links members, Lattice lattice,
-                     std::int32_t* coordinates, std::int32_t* counts, std::int32_t* slots) {
+                     std::int32_t* coordinates, std::int32_t* counts, std::int32_t* slots,
+                     std::int32_t* filled) {
   for_each_index(
       exec, "lacuna::capped_voxels::describe", members.rows.bound,
       KOKKOS_LAMBDA(std::int64_t voxel) {
@@ -84,8 +85,9 @@ void describe_voxels(const Space& exec, const Coordinate* keys, Links members, L
         }
         counts[voxel] = members.count(voxel);
         for (int i = 0; i < members.most_links; ++i) {
-          slots[voxel * members.most_links + i] =
-              i < counts[voxel] ? members.sources[members.first(voxel) + i] : not_found;
+          const std::int64_t slot = voxel * members.most_links + i;
+          slots[slot] = i < counts[voxel] ? members.sources[members.first(voxel) + i] : not_found;
+          filled[slot] = i < counts[voxel] ? static_cast<std::int32_t>(slot) : not_found;
         }
       });
 }
@@ -108,15 +110,21 @@ CappedVoxels<Device> cap_voxels(const Exec<Device>& exec, const AnyPositions<Dev
       allocate_matrix<std::int32_t, Device>(exec, name, voxels, lattice.axes + 1);
   const auto counts = allocate_vector<std::int32_t, Device>(exec, name, voxels);
   const auto slots = allocate_buffer<std::int32_t, Device>(exec, name, slot_list.capacity());
+  const auto filled = allocate_buffer<std::int32_t, Device>(exec, name, slot_list.capacity());
+  const auto voxel_list = row_list<Device>(exec, voxels);
+  OwnedLinks own_slots = single_links({voxel_list.capacity()}, filled);
+  own_slots.slot_step = own_slots.most_links = grid.max_points_per_voxel;
   Links members = static_cast<const Links&>(groups.members);
   members.most_links = grid.max_points_per_voxel;
   describe_voxels(exec, as_rows(groups.cells.data()), members, lattice, coordinates.data(),
-                  counts.data(), slots.data);
-  return {
-      coordinates, counts, groups.cell_of_row,
-      RowMapState<Device>::make(exec, points, slot_list,
-                                single_links({slot_list.capacity()}, slots)),
-      group_map(exec, groups, points, row_list<Device>(exec, voxels), members.most_links, true)};
+                  counts.data(), slots.data, filled.data);
+  return {coordinates,
+          counts,
+          groups.cell_of_row,
+          RowMapState<Device>::make(exec, points, slot_list,
+                                    single_links({slot_list.capacity()}, slots)),
+          group_map(exec, groups, points, voxel_list, members.most_links, true),
+          RowMapState<Device>::make(exec, slot_list, voxel_list, own_slots)};
 }
 
 #define INSTANTIATE(Device) LACUNA_COMPILE(cap_voxels<Device>)

@@ -58,6 +58,9 @@ bool is_centred(const Geometry& geometry) {
 template <class Device>
 void check_target(const char* operation, const CoordinateSet<Device>& input,
                   const Geometry& geometry, const CoordinateSet<Device>& output) {
+  if (Access::state(input)->is_row_list() && input.capacity() > 1 && geometry.taps() > 1) {
+    fail(operation, "got a list of rows, which have no neighbours; expected a set on a grid");
+  }
   if (output.batch_size() != input.batch_size()) {
     fail(operation, "got a target of batch size ", output.batch_size(), ", expected the input's ",
          input.batch_size());

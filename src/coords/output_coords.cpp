@@ -237,6 +237,9 @@ CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSe
                                     std::optional<std::int32_t> capacity) {
   using namespace detail;
   if (geometry.support() == Support::submanifold) return input;
+  const bool changes_no_cell = geometry.taps() == 1 && geometry.stride() == 1 &&
+                               geometry.padding() == 0 && geometry.output_padding() == 0;
+  if (changes_no_cell && !capacity) return input;
   if (capacity && (*capacity < 0 || *capacity > CoordinateSet<Device>::max_rows)) {
     fail(name, "got capacity ", *capacity, ", expected 0 to ", CoordinateSet<Device>::max_rows);
   }

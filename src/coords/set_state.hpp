@@ -73,6 +73,7 @@ struct SetState {
   [[nodiscard]] std::int32_t capacity() const {
     return static_cast<std::int32_t>(coordinates.extent(0));
   }
+  [[nodiscard]] bool is_row_list() const { return is_list && options.batch_size == 1; }
   [[nodiscard]] const Coordinate* rows() const { return as_rows(coordinates.data()); }
   [[nodiscard]] RowCount row_count() const {
     const std::int32_t known = known_rows;

@@ -1,6 +1,7 @@
 // Sets made from the rows of others, and the maps between sets that share coordinates.
 
 #include <lacuna/coords/join.hpp>
+#include <lacuna/coords/row_list.hpp>
 
 #include "coords/describe.hpp"
 #include "coords/links.hpp"
@@ -75,9 +76,12 @@ RowMap<Device> subset_map(const Exec<Device>& exec, const char* name,
   const auto sources = allocate_buffer<std::int32_t, Device>(exec, name, selection.count);
   const auto targets = allocate_buffer<std::int32_t, Device>(exec, name, selection.rows);
   pack(exec, selection, as_rows(coordinates.data()), sources.data, targets.data);
-  const auto output = selection.count == selection.rows
-                          ? input
-                          : trusted_set<Device>(exec, coordinates, Access::state(input)->options);
+  CoordinateSet<Device> output = input;
+  if (Access::state(input)->is_row_list()) {
+    output = row_list<Device>(exec, selection.count);
+  } else if (selection.count != selection.rows) {
+    output = trusted_set<Device>(exec, coordinates, Access::state(input)->options);
+  }
   return RowMapState<Device>::make(exec, input, output, single_links({selection.count}, sources),
                                    [rows = selection.rows, targets](const Exec<Device>&) {
                                      return single_links({rows}, targets);

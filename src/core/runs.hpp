@@ -86,18 +86,22 @@ struct EachRun {
   int runs;
   Body body;
 
-  KOKKOS_FORCEINLINE_FUNCTION void visit(std::int64_t row, int channel) const {
-    body(
-        RunPlace{row, channel, smaller(+run_length, channels - channel), row * channels + channel});
+  KOKKOS_FORCEINLINE_FUNCTION void visit(std::int64_t row, int channel, int count) const {
+    body(RunPlace{row, channel, count, row * channels + channel});
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t i) const {
     const std::int64_t row = takes_whole_rows ? i : i / runs;
     if (row >= rows.get()) return;
     if (takes_whole_rows) {
-      for (int channel = 0; channel < channels; channel += run_length) visit(row, channel);
+      // Whole runs get code of their own, with no test of their length.
+      int channel = 0;
+      for (; channel + run_length <= channels; channel += run_length)
+        visit(row, channel, run_length);
+      if (channel < channels) visit(row, channel, channels - channel);
     } else {
-      visit(row, static_cast<int>(i - row * runs) * run_length);
+      const int channel = static_cast<int>(i - row * runs) * run_length;
+      visit(row, channel, smaller(+run_length, channels - channel));
     }
   }
 };

@@ -27,6 +27,14 @@ int write_and_sync(int descriptor, std::initializer_list<std::string_view> piece
   return ::fsync(descriptor) == 0 ? 0 : errno;
 }
 
+/// A renaming would replace a symbolic link, and leave the file that it points to stale.
+std::string behind_links(const std::string& path) {
+  std::error_code error;
+  const auto target =
+      std::filesystem::is_symlink(path, error) ? std::filesystem::canonical(path, error) : "";
+  return target.empty() ? path : target.string();
+}
+
 /// The name and descriptor of a new file.
 std::pair<std::string, int> create_beside(const char* operation, const std::string& path) {
   std::error_code missing;
@@ -77,22 +85,23 @@ InputFile open_input(const char* operation, const std::string& path) {
 }
 
 void check_writable(const char* operation, const std::string& path) {
-  const auto [temporary, descriptor] = create_beside(operation, path);
+  const auto [temporary, descriptor] = create_beside(operation, behind_links(path));
   ::close(descriptor);
   ::unlink(temporary.c_str());
 }
 
 void write_atomically(const char* operation, const std::string& path,
                       std::initializer_list<std::string_view> pieces) {
-  const auto [temporary, descriptor] = create_beside(operation, path);
+  const std::string place = behind_links(path);
+  const auto [temporary, descriptor] = create_beside(operation, place);
   int error = write_and_sync(descriptor, pieces);
   if (::close(descriptor) != 0 && error == 0) error = errno;
-  if (error == 0 && ::rename(temporary.c_str(), path.c_str()) != 0) error = errno;
+  if (error == 0 && ::rename(temporary.c_str(), place.c_str()) != 0) error = errno;
   if (error != 0) {
     ::unlink(temporary.c_str());
     fail<FileError>(operation, "cannot write ", path, ": ", explain(error));
   }
-  sync_directory_of(path);
+  sync_directory_of(place);
 }
 
 }  // namespace lacuna::detail

@@ -22,7 +22,9 @@ Shape without_ones(Shape shape) {
 
 /// Libraries differ in the axes of size 1 that they keep, and those change no order.
 void check_shape(const std::string& name, const Array& array, const Shape& expected) {
-  if (without_ones(array.shape()) != without_ones(expected)) {
+  const bool has_rank = array.shape().size() == expected.size();
+  if (has_rank ? array.shape() != expected
+               : without_ones(array.shape()) != without_ones(expected)) {
     fail(operation, "entry '", name, "' has shape ", nn::to_string(array.shape()), ", expected ",
          nn::to_string(expected), " in this layout");
   }
@@ -89,7 +91,17 @@ nn::State translate(nn::State state, const std::map<std::string, Geometry>& conv
       array = as_weights(their_name, theirs, array.shape(), convolutions.at(name), layout, options);
       continue;
     }
-    check_shape(their_name, theirs, array.shape());
+    const Shape own = array.shape();
+    const bool is_kernel =
+        theirs.shape().size() > 2 || their_name.substr(their_name.rfind('.') + 1) == "kernel";
+    if (own.size() == 2 && is_kernel) {  // a 1x1x1 convolution where the model has a Linear
+      const Shape as_kernel = {own[0], 1, 1, 1, own[1]};
+      array = {as_weights(their_name, theirs, as_kernel, Geometry::submanifold(1), layout, options)
+                   .values<double>(),
+               own};
+      continue;
+    }
+    check_shape(their_name, theirs, own);
     array = array.has_integers() ? Array(theirs.values<std::int64_t>(), array.shape())
                                  : Array(theirs.values<double>(), array.shape());
   }

@@ -26,6 +26,7 @@ struct Entry {
   nn::Shape shape;
   std::uint64_t begin;
   std::uint64_t end;
+  bool has_bytes;  ///< one to a value, to be widened
 };
 
 Json read_header(detail::InputFile& file, const std::string& path) {
@@ -59,7 +60,8 @@ Entry describe(const std::string& name, const Json& entry, std::uint64_t data_by
                const std::string& path) {
   static const std::map<std::string, ElementType> types = {
       {"F64", ElementType::float64},   {"F32", ElementType::float32}, {"F16", ElementType::float16},
-      {"BF16", ElementType::bfloat16}, {"I32", ElementType::int32},   {"I64", ElementType::int64}};
+      {"BF16", ElementType::bfloat16}, {"I32", ElementType::int32},   {"I64", ElementType::int64},
+      {"BOOL", ElementType::int32},    {"U8", ElementType::int32}};
   const auto refuse = [&](const auto&... why) {
     fail<FileError>(operation, "entry '", name, "' of ", path, " ", why...);
   };
@@ -70,10 +72,14 @@ Entry describe(const std::string& name, const Json& entry, std::uint64_t data_by
   }
   const auto dtype = entry["dtype"].get<std::string>();
   if (types.count(dtype) == 0)
-    refuse("has type ", dtype, ", expected F64, F32, F16, BF16, I32 or I64");
-  Entry described{name, types.at(dtype), entry["shape"].get<nn::Shape>(), entry["data_offsets"][0],
-                  entry["data_offsets"][1]};
-  auto bytes = static_cast<double>(size_of(described.type));
+    refuse("has type ", dtype, ", expected F64, F32, F16, BF16, I32, I64, BOOL or U8");
+  Entry described{name,
+                  types.at(dtype),
+                  entry["shape"].get<nn::Shape>(),
+                  entry["data_offsets"][0],
+                  entry["data_offsets"][1],
+                  dtype == "BOOL" || dtype == "U8"};
+  auto bytes = static_cast<double>(described.has_bytes ? 1 : size_of(described.type));
   double bound = 1;
   for (const std::int64_t extent : described.shape) {
     bytes *= static_cast<double>(extent);
@@ -113,7 +119,11 @@ nn::State read_safetensors(const std::string& path) {
     }
     nn::Array& array = state[entry.name] = nn::Array(entry.type, entry.shape);
     file.stream.read(static_cast<char*>(array.data()),
-                     static_cast<std::streamsize>(array.byte_count()));
+                     static_cast<std::streamsize>(entry.end - entry.begin));
+    if (entry.has_bytes) {
+      const auto* const bytes = static_cast<const std::uint8_t*>(array.data());
+      array = nn::Array(std::vector<std::int32_t>(bytes, bytes + array.size()), entry.shape);
+    }
     if (!file.stream) fail<FileError>(operation, "cannot read entry '", entry.name, "' of ", path);
     position = entry.end;
   }

@@ -55,9 +55,11 @@ Parameter<Real, Device> new_parameter(const std::string& name, const Shape& shap
   const Exec<Device> exec;
   const auto list = row_list<Device>(exec, static_cast<std::int64_t>(rows));
   const auto tensor = new_tensor<Real>(exec, "Module", list, shape.empty() ? 1 : shape.back());
-  using Value = Variable<Real, Device>;
-  const Parameter<Real, Device> parameter{
-      name, shape, takes_gradient ? Value::leaf(exec, tensor) : Value(exec, tensor), initial, {}};
+  // A buffer is a frozen leaf, so that writes to it are counted too.
+  Parameter<Real, Device> parameter{
+      name, shape, Variable<Real, Device>::leaf(exec, tensor), initial, {}};
+  parameter.value.freeze(!takes_gradient);
+  TapeAccess::instance(parameter.value).reset();
   initialize(exec, parameter, next_default_seed());
   wait_for(exec);
   return parameter;
@@ -175,7 +177,6 @@ void ModuleTree<Real, Device>::set_algorithm(Algorithm algorithm) {
 
 template <class Real, class Device>
 void ModuleTree<Real, Device>::reset_parameters(const Exec<Device>& exec, std::uint64_t seed) {
-  Parts::set_folding(*this, nullptr);
   for (const auto& tensor : Parts::tensors(*this))
     initialize(exec, tensor, seed_for(seed, tensor.name));
   for (const auto& [name, counter] : Parts::all_counters(*this)) {
@@ -211,7 +212,6 @@ void ModuleTree<Real, Device>::check_state(const State& state) const {
 template <class Real, class Device>
 void ModuleTree<Real, Device>::load_state(const Exec<Device>& exec, const State& state) {
   check_state(state);
-  Parts::set_folding(*this, nullptr);
   for (const auto& tensor : Parts::tensors(*this)) {
     overwrite(exec, tensor.value.tensor(), state.at(tensor.name).template values<Real>());
     mark_overwritten(tensor.value);
@@ -244,6 +244,7 @@ std::string ModuleTree<Real, Device>::summary() const {
 template <class Real, class Device>
 ModuleTree<Real, Device>& ModuleTree<Real, Device>::adopt(const std::string& name,
                                                           std::unique_ptr<ModuleTree> child) {
+  if (!child) fail("Module", "got no module for '", name, "', expected one");
   parts_->claim(name);
   return *parts_->children.emplace_back(name, std::move(child)).second;
 }

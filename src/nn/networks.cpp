@@ -61,6 +61,23 @@ class Settings {
     return values.front();
   }
 
+  /// Counts only the largest layers: each width has a square 3x3x3 one for each block.
+  void check_size(const std::vector<std::string>& lists, double most) const {
+    double count = 0;
+    for (const std::string& name : lists) {
+      const Widths widths = list(name);
+      for (std::size_t i = 0; i < widths.size(); ++i) {
+        const double blocks = name == "encoder" && i == 0 ? 1 : number("blocks");
+        count += 27.0 * widths[i] *
+                 (blocks * widths[i] + (i == 0 && name != "decoder" ? number("inputs") : 0));
+      }
+    }
+    if (count > most) {
+      fail("make_network", "entries '", lists.front(), "' and 'blocks' ask for at least ", count,
+           " parameters, expected at most ", most);
+    }
+  }
+
  private:
   const State& state_;
 };
@@ -188,14 +205,17 @@ PillarNetBackbone<T, Device>::PillarNetBackbone() {
 }
 
 template <class T, class Device>
-std::unique_ptr<Module<T, Device>> make_network(const Architecture& architecture) {
+std::unique_ptr<Module<T, Device>> make_network(const Architecture& architecture,
+                                                double most_parameters) {
   const std::string& name = architecture.name;
   const Settings get(architecture.settings);
   if (name == "ResNet") {
+    get.check_size({"widths"}, most_parameters);
     return std::make_unique<ResNet<T, Device>>(ResNetConfig{
         get.number("inputs"), get.number("classes"), get.list("widths"), get.number("blocks")});
   }
   if (name == "UNet") {
+    get.check_size({"encoder", "decoder"}, most_parameters);
     return std::make_unique<UNet<T, Device>>(UNetConfig{get.number("inputs"), get.number("outputs"),
                                                         get.list("encoder"), get.list("decoder"),
                                                         get.number("blocks")});

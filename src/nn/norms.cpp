@@ -1,6 +1,7 @@
 #include <lacuna/autodiff/operations.hpp>
 #include <lacuna/nn/norms.hpp>
 
+#include "autodiff/node.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -47,7 +48,8 @@ template <class T, class Device>
 BatchNorm<T, Device>::BatchNorm(std::int32_t channels, const BatchNormConfig& config)
     : Normalization<T, Device>(channels, Norm::batch(config.epsilon), config.is_affine),
       config_(config),
-      running_{this->add_buffer("running_mean", {channels}, {}).features(),
+      running_mean_(this->add_buffer("running_mean", {channels}, {})),
+      running_{running_mean_.features(),
                this->add_buffer("running_var", {channels}, {1, 0}).features(), true},
       batches_(this->add_counter("num_batches_tracked")) {}
 
@@ -56,11 +58,20 @@ Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
                                                   const Variable<T, Device>& x) {
   this->check_input(x);
   if (!this->is_training()) {
-    return normalize(exec, x, this->norm(), this->weight(), this->bias(), running_);
+    // A backward pass may come after more training.
+    const auto copy = [&](const auto& values) {
+      return is_recording()
+                 ? scale(exec, running_mean_.tensor().with_features(values), 1).features()
+                 : values;
+    };
+    return normalize(
+        exec, x, this->norm(), this->weight(), this->bias(),
+        NormStatistics<Accumulator<T>, Device>{copy(running_.mean), copy(running_.variance), true});
   }
   const Norm norm = config_.is_per_sample ? Norm::instance(config_.epsilon) : this->norm();
   const auto statistics = norm_statistics(exec, x.tensor(), norm);
   update_running_statistics(exec, x.coords(), statistics, config_.momentum, running_);
+  lacuna::detail::mark_overwritten(running_mean_);
   ++batches_;
   return normalize(exec, x, norm, this->weight(), this->bias(), statistics);
 }

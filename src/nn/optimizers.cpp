@@ -60,6 +60,8 @@ Optimizer<Real, Device>::Optimizer(const std::vector<Parameter<Real, Device>>& p
     if (Array(ElementType::float16, parameter.shape).size() != value.features().size()) {
       fail(name, "the shape ", to_string(parameter.shape), " does not fit '", parameter.name, "'");
     }
+    check_setting("a rate factor of", parameter.rate_factor);
+    check_setting("a decay factor of", parameter.decay_factor);
     Slot slot{parameter, {}, 0};
     while (slot.moments.size() < moment_names(rule).size()) {
       slot.moments.push_back(new_tensor<Real>(exec, name, value.coords(), value.channels()));
@@ -78,8 +80,9 @@ void Optimizer<Real, Device>::set_learning_rate(double rate) {
 
 template <class Real, class Device>
 void Optimizer<Real, Device>::backward(const Exec<Device>& exec,
-                                       const Variable<Real, Device>& loss) const {
+                                       const Variable<Real, Device>& loss) {
   lacuna::backward(exec, loss_scale_ == 1 ? loss : scale(exec, loss, loss_scale_));
+  has_scaled_gradients_ = true;
 }
 
 template <class Real, class Device>
@@ -98,10 +101,15 @@ StepReport Optimizer<Real, Device>::step(const Exec<Device>& exec) {
     const auto correction = [&](double decay) {
       return static_cast<Real>(1 / (1 - std::pow(decay, slot.updates + 1)));
     };
-    targets.push_back({slot.parameter.value.features().data(), gradient->features().data(),
-                       moment(0), moment(1),
-                       std::int64_t{gradient->rows(exec)} * gradient->channels(),
-                       correction(rule_.first_decay), correction(rule_.second_decay)});
+    targets.push_back(
+        {slot.parameter.value.features().data(), gradient->features().data(), moment(0), moment(1),
+         std::int64_t{gradient->rows(exec)} * gradient->channels(), correction(rule_.first_decay),
+         correction(rule_.second_decay), static_cast<Real>(slot.parameter.rate_factor),
+         static_cast<Real>(slot.parameter.decay_factor)});
+  }
+  if (config_.loss_scale > 0 && !has_scaled_gradients_ && !targets.empty()) {
+    fail(name,
+         "got gradients without the loss scale, expected them from this optimiser's backward()");
   }
   const auto table = make_update_table<Real, Device>(exec, targets);
   report.gradient_norm = gradient_norm<Real, Device>(exec, table) / loss_scale_;
@@ -121,6 +129,7 @@ StepReport Optimizer<Real, Device>::step(const Exec<Device>& exec) {
     slot.parameter.value.clear_gradient();
   }
   ++steps_;
+  has_scaled_gradients_ = false;
   adapt_loss_scale(report.was_skipped);
   return report;
 }

@@ -2,6 +2,7 @@
 #include <lacuna/nn/sequential.hpp>
 #include <lacuna/ops/algebra.hpp>
 
+#include "autodiff/node.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "ops/weight_gradient.hpp"
@@ -20,6 +21,14 @@ const Base<T, Device>* exactly(const std::vector<Module<T, Device>*>& layers, st
   const bool is_known = ((typeid(layer) == typeid(Base<T, Device>)) || ... ||
                          (typeid(layer) == typeid(Derived<T, Device>)));
   return is_known ? static_cast<const Base<T, Device>*>(&layer) : nullptr;
+}
+
+template <class Real, class Device>
+std::uint64_t count_writes(const std::vector<Parameter<Real, Device>>& tensors) {
+  std::uint64_t writes = 0;
+  for (const auto& tensor : tensors)
+    writes += lacuna::detail::TapeAccess::node(tensor.value)->version;
+  return writes;
 }
 
 }  // namespace
@@ -48,11 +57,12 @@ Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variabl
     // The layers themselves give the same result, and a gradient for the input too.
     const bool is_recorded =
         is_recording() && (x.needs_gradient() || (residual && residual->needs_gradient()));
-    if (found == fused_.end() || is_recorded) {
+    if (found == fused_.end() || is_recorded ||
+        (found->second.norm != nullptr && found->second.norm->is_training())) {
       x = layers_[next++]->forward(exec, x);
       continue;
     }
-    const Fused& fused = found->second;
+    Fused& fused = found->second;
     next = fused.end;
     if (next == layers_.size() && fused.activation.kind == Activation::Kind::none) {
       return run_fused(exec, fused, x, residual, activation);
@@ -65,8 +75,12 @@ Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variabl
 
 template <class T, class Device>
 Variable<T, Device> Sequential<T, Device>::run_fused(
-    const Exec<Device>& exec, const Fused& fused, const Variable<T, Device>& x,
+    const Exec<Device>& exec, Fused& fused, const Variable<T, Device>& x,
     const std::optional<Variable<T, Device>>& residual, const Activation& activation) {
+  if (const std::uint64_t writes = count_writes(fused.sources); writes != fused.writes) {
+    fused.folded = fused.convolution->folded(exec, fused.norm);
+    fused.writes = writes;
+  }
   auto options = lacuna::detail::options_from<T, Device>(fused.convolution->options());
   options.bias = fused.folded.bias;
   options.activation = activation;
@@ -88,9 +102,15 @@ void Sequential<T, Device>::on_folding(const Exec<Device>* exec) {
     const std::size_t after = first + (norm != nullptr ? 2 : 1);
     const auto* const last =
         exactly<Activate, ReLU, LeakyReLU, Sigmoid, Tanh, SiLU, GELU, Softplus>(layers_, after);
-    fused_.emplace(first, Fused{convolution, convolution->folded(*exec, norm),
-                                last != nullptr ? last->activation() : Activation::none(),
-                                after + (last != nullptr ? 1 : 0)});
+    auto sources = convolution->parameters();
+    if (norm != nullptr) {
+      for (const auto& part : {norm->parameters(), norm->buffers()})
+        sources.insert(sources.end(), part.begin(), part.end());
+    }
+    fused_.emplace(
+        first, Fused{convolution, norm, last != nullptr ? last->activation() : Activation::none(),
+                     after + (last != nullptr ? 1 : 0), sources, count_writes(sources),
+                     convolution->folded(*exec, norm)});
   }
 }
 

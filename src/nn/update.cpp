@@ -77,15 +77,17 @@ struct Update {
     first = first_decay * first + first_share * gradient;
     second = second_decay * second + second_share * gradient * gradient;
     const Real size = std::sqrt(second * target.second_correction) + epsilon;
-    value -=
-        rate * (weight_decay * value + (size > 0 ? first * target.first_correction / size : 0));
+    value -= rate * target.rate_factor *
+             (weight_decay * target.decay_factor * value +
+              (size > 0 ? first * target.first_correction / size : 0));
   }
 
-  KOKKOS_INLINE_FUNCTION void sgd(Real gradient, Real& value, Real& velocity) const {
-    gradient += weight_decay * value;
+  KOKKOS_INLINE_FUNCTION void sgd(const UpdateTarget<Real>& target, Real gradient, Real& value,
+                                  Real& velocity) const {
+    gradient += weight_decay * target.decay_factor * value;
     velocity = first_decay * velocity + gradient;
-    value -=
-        rate * (kind == UpdateRule::Kind::nesterov ? gradient + first_decay * velocity : velocity);
+    value -= rate * target.rate_factor *
+             (kind == UpdateRule::Kind::nesterov ? gradient + first_decay * velocity : velocity);
   }
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t /*piece*/, const UpdateTarget<Real>& target,
@@ -101,7 +103,7 @@ struct Update {
         LACUNA_EACH_LANE(i) adamw(target, factor * gradient[i], values[i], first[i], second[i]);
         store_run(target.second_moment + at, count, second);
       } else {
-        LACUNA_EACH_LANE(i) sgd(factor * gradient[i], values[i], first[i]);
+        LACUNA_EACH_LANE(i) sgd(target, factor * gradient[i], values[i], first[i]);
       }
       if (has_first) store_run(target.first_moment + at, count, first);
       store_run(target.values + at, count, values);

@@ -16,6 +16,8 @@ struct UpdateTarget {
   std::int64_t size;
   Real first_correction;  ///< of Adam's bias
   Real second_correction;
+  Real rate_factor;
+  Real decay_factor;
   std::int64_t first_piece = 0;
 };
 

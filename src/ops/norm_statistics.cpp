@@ -97,7 +97,7 @@ struct UpdateRunning {
       variances += variance[s * layout.channels + c] * rows / (rows - 1);
       ++samples;
     }
-    if (samples == 0) return;
+    if (samples == 0 || !std::isfinite(means + variances)) return;
     const double kept = 1 - momentum;
     running_mean[c] = static_cast<Real>(kept * running_mean[c] + momentum * means / samples);
     running_variance[c] =

@@ -3,6 +3,7 @@
 #include <lacuna/ops/cross_entropy.hpp>
 
 #include "core/buffer.hpp"
+#include "core/fail.hpp"
 
 namespace lacuna::segment {
 
@@ -19,7 +20,12 @@ ClassIds predict(const Instance& exec, const Checkpoint& checkpoint, const Point
   for (Point& point : batch.points) {
     if (!point.is_finite()) point.position[0] = NAN;
   }
-  const auto best = argmax(exec, score_points(exec, *network, task, batch).tensor());
+  const auto scores = score_points(exec, *network, task, batch).tensor();
+  if (!std::isfinite(item(exec, total(exec, scores, Total::mean)))) {
+    detail::fail<Error>("predict", "the model in ", checkpoint.source,
+                        " gives scores that are not finite on ", name);
+  }
+  const auto best = argmax(exec, scores);
   ClassIds ids = detail::download<DefaultDevice>(exec, best.data(), best.size());
   const std::int32_t none = task.ignored_ids.empty() ? 0 : task.ignored_ids.front();
   for (std::size_t p = 0; p < ids.size(); ++p)

@@ -208,6 +208,11 @@ TEST_CASE("moving between points and voxels has right derivatives") {
       capped_voxels(exec, positions.features(), {{0.5, 0.5}, {-1, -1}, {1, 1}, 10, 3});
   check_twice({on_points}, OF_INPUTS(remap(exec, x[0], capped.to_slots)));
   check_twice({on_points}, OF_INPUTS(remap(exec, x[0], capped.to_means)));
+  const auto pillars = random_tensor<double>(exec, 10, 1, {Domain::bounded(4)}, 1).coords();
+  check_twice(
+      {on_points},
+      OF_INPUTS(with_coords(
+          exec, remap(exec, remap(exec, x[0], capped.to_slots), capped.from_slots), pillars)));
 }
 
 TEST_CASE("norms and cross-entropy have right derivatives") {

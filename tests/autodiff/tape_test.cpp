@@ -47,6 +47,9 @@ TEST_CASE("gradients for chosen values leave the leaves alone") {
   CHECK(values_of(found[1].tensor()) == Values{0, 0});
   CHECK(values_of(found[2].tensor()) == Values{27});
   CHECK(!x.gradient());
+  CHECK(item(exec, gradient(exec, 2 * middle, middle)) == 2);
+  CHECK_FAILS(InvalidArgument, "freed by an earlier pass",
+              gradients(exec, 2 * middle, std::vector{middle, x}));
 }
 
 TEST_CASE("constants and frozen leaves and NoGradient record nothing") {

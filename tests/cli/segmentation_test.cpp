@@ -107,6 +107,8 @@ TEST_CASE("a run that is resumed and made longer equals an unbroken one") {
   REQUIRE(room.train("--out=parts.h5 --steps=7 --seed=4").status == 0);
   CHECK(read_checkpoint(room.path("parts.h5")).model !=
         read_checkpoint(room.path("whole.h5")).model);
+  CHECK(read_checkpoint(room.path("parts.h5.old")).model ==
+        read_checkpoint(room.path("whole.h5")).model);
 }
 
 TEST_CASE("Ctrl-C saves the step that it interrupts") {
@@ -149,6 +151,7 @@ TEST_CASE("train and predict name what is wrong and write nothing") {
            {"train scan.bin" + rest + "m.h5 --resume", 1, "cannot open m.h5"},
            {"train scan.bin" + rest + "m.h5 --ignore=40", 1, "1 classes"},
            {"train scan.bin" + rest + "m.h5 --steps=0", 2, "--steps"},
+           {"train scan.bin" + rest + "m.h5 --seed=99999999999999999999", 2, "--seed"},
            {"train scan.bin" + rest + "v1.h5 --resume", 1, "have class 259"},
            {"train scan.bin --labels=scan.label --out=m.h5 --voxel-size=-1", 2, "--voxel-size"},
            {"train scan.bin --labels=scan.label --out=m.h5 --voxel-size=1e-12", 1,

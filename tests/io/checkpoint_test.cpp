@@ -63,6 +63,9 @@ TEST_CASE("a checkpoint that does not fit changes neither model nor optimiser") 
               restore(exec, trained.checkpoint(), run.network, sgd));
   CHECK_FAILS(FileError, "build any other network yourself",
               rebuild<half>(exec, trained.checkpoint()));
+  other.architecture = nn::UNet<half>({1, 1, {2, 2}, {2}, 64}).architecture();
+  other.architecture.settings["encoder"] = nn::Array(std::vector{4096, 4096});
+  CHECK_FAILS(FileError, "'encoder' and 'blocks' ask for", rebuild<half>(exec, other));
   CHECK(run.checkpoint().model == before.model);
   CHECK(run.checkpoint().optimizer == before.optimizer);
 }

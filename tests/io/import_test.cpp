@@ -37,6 +37,9 @@ TEST_CASE("each library's kernel lands on the right tap and channels") {
                  WeightLayout::minkowski);
   CHECK(uneven.state(exec).at("weight") == one_at({3, 2, 3, 5, 2}, {2, 1, 0, 3, 1}));
   nn::SubMConv3D<double> flat(2, 4, {1, 3, 3}, nn::no_bias);
+  CHECK_FAILS(InvalidArgument, "has shape (3, 1, 3, 2, 4)",
+              import_weights(exec, flat, {{"weight", {Values(72), {3, 1, 3, 2, 4}}}},
+                             WeightLayout::spconv1));
   import_weights(exec, flat, {{"weight", one_at({3, 3, 2, 4}, {2, 0, 1, 3})}},
                  WeightLayout::spconv1);
   CHECK(flat.state(exec).at("weight") == one_at({4, 1, 3, 3, 2}, {3, 0, 2, 0, 1}));
@@ -52,7 +55,7 @@ TEST_CASE("spconv's reading of a 1x1x1 kernel is followed unless turned off") {
   CHECK(output(nn::SubMConv3D<float>(3, 2, 1, nn::no_bias), false) == Values{1, 2});
   CHECK(output(nn::SubMConv3D<float>(3, 2, 1, nn::no_bias), true) == Values{1, 4});
   CHECK(output(nn::SparseConv3D<float>(3, 2, 1, 2, 0, nn::no_bias), false) == Values{1, 4});
-  CHECK(output(nn::Linear<float>(3, 2, nn::no_bias), false) == Values{1, 4});
+  CHECK(output(nn::Linear<float>(3, 2, nn::no_bias), false) == Values{1, 2});
 }
 
 TEST_CASE("MinkowskiEngine's names are understood and misfits change nothing") {

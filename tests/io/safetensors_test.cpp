@@ -38,6 +38,7 @@ TEST_CASE("bad safetensors are refused by entry") {
   const auto read = [&](const std::string& body) {
     return read_safetensors(directory.write("bad", file_with(R"({"w":)" + body + "}", "12345678")));
   };
+  CHECK(read(entry("U8", "8", "0,8")).at("w").values<int>().back() == '8');
   CHECK_FAILS(FileError, "has type F8_E4M3", read(entry("F8_E4M3", "8", "0,8")));
   CHECK_FAILS(FileError, "do not fit its shape (3)", read(entry("F32", "3", "0,8")));
   CHECK_FAILS(FileError, "do not fit its shape",

@@ -1,6 +1,8 @@
 // Both gradients from every kernel, tile, algorithm and scalar, against the dense float64
 // reference.
 
+#include "kernels/gradient_dispatch.hpp"
+#include "ops/weight_gradient.hpp"
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
 
@@ -39,6 +41,38 @@ FOR_EACH_SCALAR("gradients of wide groups and depthwise layers are right") {
 
 TEST_CASE("gradients over many stages are right") {
   check_every_gradient_kernel<half>(submanifold_case(600, 72, 136, 1));
+}
+
+TEMPLATE_TEST_CASE("wide gradients over long splits are exact on small integers", "", double, float,
+                   half, bfloat16) {
+  const Instance exec;
+  const auto set = random_tensor<float>(exec, 12'000, 1, {Domain::bounded(25)}, 1).coords();
+  std::mt19937 random(1);
+  const auto integers = [&](int channels) {
+    Values values(std::size_t{12'000} * channels);
+    for (double& value : values) value = pick(random, -3, 3);
+    return SparseTensor<TestType>(set, upload<Matrix<TestType>>(values, 12'000, channels));
+  };
+  const auto x = integers(264);
+  const auto upstream = integers(136);
+  const Geometry geometry = Geometry::submanifold(3);
+  // The CPU's kernel shares no code with the others.
+  const Values expected = download(convolve_weight_gradient(Exec<HostDevice>(), to_host(exec, x),
+                                                            to_host(exec, upstream), geometry));
+  const Vector<Accumulator<TestType>> gradient("gradient", expected.size());
+  for (const Kernel kernel : available_kernels<TestType>(exec, true)) {
+    const std::size_t tiles =
+        detail::gradient_tiles_of(kernel, detail::scalar_type_of<TestType>).size();
+    for (std::size_t tile = on_cpu && tiles > 0 ? tiles - 1 : 0; tile < tiles; ++tile) {
+      CAPTURE(to_string(kernel), tile);
+      Kokkos::deep_copy(gradient, NAN);
+      detail::write_weight_gradient(exec, x, upstream, geometry,
+                                    {1, true, Algorithm::precomputed, kernel}, gradient.data(),
+                                    tile);
+      const bool is_exact = download(gradient) == expected;
+      CHECK(is_exact);
+    }
+  }
 }
 
 TEST_CASE("gradients of a set large enough for its rows to be sorted are right") {

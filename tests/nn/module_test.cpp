@@ -40,6 +40,8 @@ TEST_CASE("a module of the user's names its parts as PyTorch does") {
                                 mentions(" 220\n") && mentions("\n    1: Dropout(0.50)\n"));
   backward(Instance(), total(Instance(), net(Instance(), padded_tensor<double>(1, 40, 2))));
   for (const auto& parameter : net.parameters()) CHECK(parameter.value.gradient());
+  net.gate.append("backbone", nn::make_network<double>({"PillarNetBackbone", {}}));
+  CHECK(net.parameters().at(5).name == "gate.backbone.conv1.0.conv1.weight");
   CHECK_FAILS(InvalidArgument, "the name '0'", net.gate.append("0", nn::ReLU<double>()));
   CHECK_FAILS(InvalidArgument, "the name 'a/b'", net.gate.append("a/b", nn::ReLU<double>()));
   CHECK_FAILS(InvalidArgument, "0 channels", nn::Linear<float>(0, 3));
@@ -120,7 +122,8 @@ TEST_CASE("layers run the operations that they are named for") {
         upsample(exec, x, 2, Interpolation::trilinear));
   check(nn::GlobalSumPool<T>(), global_sum_pool(exec, x));
   check(nn::GlobalMaxPool<T>(), global_max_pool(exec, x));
-  check(nn::Sequential<T>(nn::AvgPool3D<T>(down), nn::Unpool3D<T>()),
+  check(nn::Sequential<T>(nn::AvgPool3D<T>(down), nn::SumPool3D<T>(Geometry::strided(1, 1)),
+                          nn::Unpool3D<T>()),
         unpool(exec, average_pool(exec, x, down), down, x.coords()));
 
   const auto check_conv = [&](nn::Convolution<T>&& layer, const Geometry& geometry, int groups) {

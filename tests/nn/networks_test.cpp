@@ -35,7 +35,13 @@ void check_folding(nn::Module<double>& network, const SparseTensor<double>& x) {
   check_field(folded.tensor(), field_of(plain.tensor()), 1000);
   CHECK(!folded.needs_gradient());
   CHECK(network.state(exec) == state);
-  CHECK(network(exec, Variable<double>::leaf(exec, x)).needs_gradient());
+
+  // The folded copy follows a step. An input that needs a gradient takes the plain layers.
+  nn::SGD optimizer(network.parameters(), {1e-3, 0, {}, 1});
+  const auto leaf = Variable<double>::leaf(exec, x);
+  optimizer.minimize(exec, total(exec, network(exec, leaf)));
+  check_field(network(exec, x).tensor(), field_of(network(exec, leaf).tensor()), 1000);
+  CHECK(field_of(network(exec, x).tensor()) != field_of(folded.tensor()));
   network.train();
   CHECK(network(exec, x).needs_gradient());
 }
@@ -174,7 +180,7 @@ TEST_CASE("a ready-made network is made again from its architecture") {
   check(nn::PillarNetBackbone<float>());
   CHECK_FAILS(InvalidArgument, "architecture ''",
               nn::make_network<float>(nn::ReLU<float>().architecture()));
-  CHECK_FAILS(InvalidArgument, "'inputs' is missing", nn::make_network<float>({"UNet", {}}));
+  CHECK_FAILS(InvalidArgument, "'encoder' is missing", nn::make_network<float>({"UNet", {}}));
   CHECK_FAILS(InvalidArgument, "2 decoder widths, expected 1",
               nn::UNet<float>({3, 2, {4, 6}, {6, 4}, 1}));
 }

@@ -130,6 +130,22 @@ TEST_CASE("parameters without a gradient are left alone and a stale record is re
               nn::AdamW<float>({bowl.parameters()[0], bowl.parameters()[0]}));
 }
 
+TEST_CASE("parameters can have rates of their own and must bear the loss scale") {
+  const Instance exec;
+  Bowl<double> bowl;
+  auto parameters = bowl.parameters();
+  parameters[0].rate_factor = 0.5;
+  parameters[1].decay_factor = 0;
+  nn::SGD optimizer(parameters, {0.125, 2, {}, 0, 4});
+  const Values start = bowl.values();
+  optimizer.minimize(exec, bowl.loss());
+  CHECK(distance({bowl.values()[0], bowl.values()[1], bowl.values().back()},
+                 {0.75 * start[0], 0.75 * start[1], 0.5 * start.back()}) < 1e-15);
+  backward(exec, bowl.loss());
+  CHECK_FAILS(InvalidArgument, "without the loss scale", optimizer.step(exec));
+  CHECK_FAILS(InvalidArgument, "no instance", bowl.parts[0] * bowl.parts[0]);
+}
+
 TEST_CASE("schedules warm up and decay") {
   const nn::Schedule cosine = nn::cosine_schedule(104, 4, 0.5);
   CHECK(Values{cosine(0), cosine(3), cosine(4), cosine(54), cosine(104), cosine(999)} ==

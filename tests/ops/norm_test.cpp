@@ -115,8 +115,14 @@ TEST_CASE("running statistics follow PyTorch and skip samples with no variance")
   nn::BatchNorm<double> norm(1, {0, 1});
   norm(exec, make_tensor<double>(on_x({0, 1, 2}), {2, 4, 6}));
   norm(exec, make_tensor<double>({}, {}));
+  norm(exec, make_tensor<double>(on_x({0, 1}), {2, HUGE_VAL}));
   norm.eval();
-  CHECK(values_of(norm(exec, make_tensor<double>(on_x({0}), {10})).tensor()) == Values{3});
+  const auto leaf = Variable<double>::leaf(exec, make_tensor<double>(on_x({0}), {10}));
+  const auto y = norm(exec, leaf);
+  CHECK(item(exec, y) == 3);
+  norm.train();
+  norm(exec, x);
+  CHECK(item(exec, gradient(exec, y, leaf)) == 0.5);
 }
 
 TEST_CASE("norms name what does not fit") {

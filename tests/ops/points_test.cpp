@@ -122,6 +122,12 @@ TEST_CASE("capped voxels keep the first voxels and their first points") {
   CHECK(values_of(remap(exec, features, capped.to_slots)) ==
         Values{1.5, 0.5, 1.25, 0.25, 0.5, 1.5, 0.25, 1.25});
   CHECK(values_of(remap(exec, features, capped.to_means)) == Values{1.375, 0.375, 0.375, 1.375});
+  const auto roomy = capped_voxels(exec, points, {{1, 1}, {0, 0}, {2, 2}, 2, 5});
+  CHECK(values_of(remap_max(exec, remap(exec, scale(exec, features, -1), roomy.to_slots),
+                            roomy.from_slots)) == Values{-1.25, -0.25, -0.25, -1.25});
+  CHECK_FAILS(InvalidArgument, "no neighbours", max_pool(exec, features, Geometry::submanifold(3)));
+  CHECK(same_coords(top_k(exec, features, channel_range(exec, features, 0, 1), 2).coords(),
+                    row_list(exec, 2)));
   CHECK_FAILS(InvalidArgument, "axis 1 has -2 cells",
               capped_voxels(exec, points, {{1, 1}, {0, 2}, {2, 0}, 2, 2}));
 }

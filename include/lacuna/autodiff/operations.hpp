@@ -52,6 +52,10 @@ Variable<T, Device> remap(const Exec<Device>& exec, const Variable<T, Device>& x
                           const RowMap<Device>& map);
 
 template <class T, class Device>
+Variable<T, Device> with_coords(const Exec<Device>& exec, const Variable<T, Device>& x,
+                                const CoordinateSet<Device>& coords);
+
+template <class T, class Device>
 Wide<T, Device> total(const Exec<Device>& exec, const Variable<T, Device>& x,
                       Total kind = Total::sum);
 

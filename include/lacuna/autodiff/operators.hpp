@@ -3,22 +3,22 @@
 #include <lacuna/autodiff/operations.hpp>
 #include <lacuna/ops/algebra.hpp>
 
-/// add(), subtract(), multiply() and scale(), on the instance of the first Variable.
+/// add(), subtract(), multiply() and scale(), on the instance of the first Variable that has one.
 namespace lacuna {
 
 template <class T, class Device>
 Variable<T, Device> operator+(const Variable<T, Device>& a, const Variable<T, Device>& b) {
-  return add(a.instance(), a, b);
+  return add((a.has_instance() ? a : b).instance(), a, b);
 }
 
 template <class T, class Device>
 Variable<T, Device> operator-(const Variable<T, Device>& a, const Variable<T, Device>& b) {
-  return subtract(a.instance(), a, b);
+  return subtract((a.has_instance() ? a : b).instance(), a, b);
 }
 
 template <class T, class Device>
 Variable<T, Device> operator*(const Variable<T, Device>& a, const Variable<T, Device>& b) {
-  return multiply(a.instance(), a, b);
+  return multiply((a.has_instance() ? a : b).instance(), a, b);
 }
 
 template <class T, class Device>

@@ -22,6 +22,10 @@ struct TapeAccess {
     return handle.node_;
   }
   template <class Handle>
+  static auto& instance(Handle& handle) {
+    return handle.exec_;
+  }
+  template <class Handle>
   static auto& slots(Handle& handle) {
     return handle.slots_;
   }

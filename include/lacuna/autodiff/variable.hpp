@@ -18,7 +18,8 @@ struct TapeAccess;
 /// will need, for as long as a result lives. Copies share the values and the record.
 ///
 /// A Variable also remembers the instance that it was made on. Only the operators use that, since
-/// they can take no other: they launch on the instance of their first Variable.
+/// they can take no other: they launch on the instance of their first Variable that has one. A
+/// module's parameters have none, since the module may run on any.
 template <class T, class Device = DefaultDevice>
 class Variable {
  public:
@@ -40,10 +41,12 @@ class Variable {
   [[nodiscard]] const CoordinateSet<Device>& coords() const { return value_.coords(); }
   [[nodiscard]] const Matrix<T, Device>& features() const { return value_.features(); }
   [[nodiscard]] std::int32_t channels() const { return value_.channels(); }
-  [[nodiscard]] const Exec<Device>& instance() const { return exec_; }
+  [[nodiscard]] bool has_instance() const { return exec_.has_value(); }
+  /// Throws InvalidArgument if there is none.
+  [[nodiscard]] const Exec<Device>& instance() const;
 
   /// The same values as a constant.
-  [[nodiscard]] Variable detached() const { return {exec_, value_}; }
+  [[nodiscard]] Variable detached() const;
   /// Whether this is a leaf that is not frozen, or was recorded from one.
   [[nodiscard]] bool needs_gradient() const;
 
@@ -57,7 +60,7 @@ class Variable {
  private:
   friend struct detail::TapeAccess;
 
-  Exec<Device> exec_;
+  std::optional<Exec<Device>> exec_;
   SparseTensor<T, Device> value_;
   std::shared_ptr<detail::TapeNode<Device>> node_;
 };

@@ -23,6 +23,7 @@ struct NeighborTable;
 /// wait (unless an input reaches more than 27 cells): the row count stays on the device, and
 /// outgrowing the capacity makes the next call that waits, on this set or on one derived from it,
 /// throw CapacityExceeded. A submanifold geometry returns `input`, and ignores the capacity.
+/// So does a plain kernel of size 1, if given none.
 /// Each capacity makes a set of its own; to use one, pass it to convolve() as the target.
 template <class Device>
 CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,

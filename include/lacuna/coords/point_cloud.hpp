@@ -94,7 +94,8 @@ struct CappedGrid {
   std::int32_t max_points_per_voxel = 0;
 };
 
-/// Voxels are in the order of their first points, and keep their first points.
+/// Voxels are in the order of their first points, and keep their first points. The maps end on row
+/// lists; with_coords() puts their results on a set made from `coordinates`.
 template <class Device = DefaultDevice>
 struct CappedVoxels {
   /// [voxels, 1 + axes]: a batch index of 0, and then the cell with its axes reversed.
@@ -106,6 +107,8 @@ struct CappedVoxels {
   RowMap<Device> to_slots;
   /// From the same to the mean of each voxel's kept points.
   RowMap<Device> to_means;
+  /// From the slots to their voxels, leaving out the padding: for pooling after a point encoder.
+  RowMap<Device> from_slots;
 };
 
 namespace detail {

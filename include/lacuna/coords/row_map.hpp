@@ -68,7 +68,8 @@ RowMap<Device> reindex_map(const Exec<Device>& exec, const CoordinateSet<Device>
 template <class Device = DefaultDevice>
 using RowMask = detail::RowMajor<Vector<const std::uint8_t, Device>>;
 
-/// Onto the kept rows, in their order: a new set, or `input` if all are kept. Waits for `exec`.
+/// Onto the kept rows, in their order: a new set, or `input` if all are kept. A row_list() gives a
+/// shorter one. Waits for `exec`.
 template <class Device>
 RowMap<Device> prune_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                          const RowMask<Device>& keep);

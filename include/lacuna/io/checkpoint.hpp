@@ -54,8 +54,11 @@ void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
 template <class T, class Device = DefaultDevice>
 std::unique_ptr<nn::Module<T, Device>> rebuild(const Exec<Device>& exec,
                                                const Checkpoint& checkpoint) {
+  // A file must not ask for far more than it holds. Smaller misfits are named by restore().
+  double most = 1e7;
+  for (const auto& entry : checkpoint.model) most += 2 * static_cast<double>(entry.second.size());
   auto model = detail::blaming(checkpoint, "architecture", [&] {
-    return nn::make_network<T, Device>(checkpoint.architecture);
+    return nn::make_network<T, Device>(checkpoint.architecture, most);
   });
   restore(exec, checkpoint, *model);
   return model;

@@ -29,6 +29,9 @@ struct Parameter {
   Variable<Real, Device> value;
   Initial initial;
   std::optional<Geometry> geometry;  ///< if these are the weights of a convolution
+  /// An optimiser that is given this copy multiplies its learning rate and weight decay by these.
+  double rate_factor = 1;
+  double decay_factor = 1;
 };
 
 /// All of a module but its forward pass. Parameters are kept in `Real`, float or double, whatever
@@ -63,7 +66,7 @@ class ModuleTree {
 
   /// Switches to evaluation. Within each Sequential, every convolution then absorbs the batch norm
   /// and activation after it, in a copy of its weights that takes no gradient. The state does not
-  /// change, and train(), load_state() and reset_parameters() undo this.
+  /// change. The copy follows loading and optimiser steps, and train() drops it.
   void fold_batch_norms(const Exec<Device>& exec);
 
   /// A copy of the parameters, buffers and counters. Waits for `exec`.
@@ -92,6 +95,11 @@ class ModuleTree {
   template <class Child>
   Child& add(const std::string& name, Child child) {
     return static_cast<Child&>(adopt(name, std::make_unique<Child>(std::move(child))));
+  }
+  /// The same for one such as rebuild() gives.
+  template <class Child>
+  Child& add(const std::string& name, std::unique_ptr<Child> child) {
+    return static_cast<Child&>(adopt(name, std::move(child)));
   }
   Variable<Real, Device> add_parameter(const std::string& name, const Shape& shape, Initial initial,
                                        const std::optional<Geometry>& geometry = std::nullopt);

@@ -84,8 +84,10 @@ class PillarNetBackbone : public Sequential<T, Device> {
   [[nodiscard]] Architecture architecture() const override { return {"PillarNetBackbone", {}}; }
 };
 
-/// A new network of that kind. Throws InvalidArgument for an unknown name or a bad setting.
+/// A new network of that kind. Throws InvalidArgument for an unknown name or a bad setting, or
+/// before allocating a network that clearly has more than `most_parameters`.
 template <class T, class Device = DefaultDevice>
-std::unique_ptr<Module<T, Device>> make_network(const Architecture& architecture);
+std::unique_ptr<Module<T, Device>> make_network(const Architecture& architecture,
+                                                double most_parameters = 0x1p60);
 
 }  // namespace lacuna::nn

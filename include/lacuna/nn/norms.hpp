@@ -54,6 +54,7 @@ class BatchNorm : public Normalization<T, Device> {
 
  private:
   BatchNormConfig config_;
+  Variable<Accumulator<T>, Device> running_mean_;
   NormStatistics<Accumulator<T>, Device> running_;
   std::int64_t& batches_;
 };

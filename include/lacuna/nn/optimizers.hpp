@@ -41,8 +41,9 @@ struct StepReport {
 template <class Real, class Device = DefaultDevice>
 class Optimizer {
  public:
-  /// Adds the gradients of `loss`, times the loss scale, to the parameters'.
-  void backward(const Exec<Device>& exec, const Variable<Real, Device>& loss) const;
+  /// Adds the gradients of `loss`, times the loss scale, to the parameters'. With a loss scale,
+  /// gradients must come this way.
+  void backward(const Exec<Device>& exec, const Variable<Real, Device>& loss);
   /// Updates the parameters that have a gradient, and clears those gradients. Waits for `exec`.
   StepReport step(const Exec<Device>& exec);
   /// Both.
@@ -54,7 +55,7 @@ class Optimizer {
   /// The calls of step() so far, skipped ones too.
   [[nodiscard]] std::int64_t steps() const { return steps_; }
   [[nodiscard]] double loss_scale() const { return loss_scale_; }
-  /// Replaces the config's, which the schedule multiplies.
+  /// Replaces the config's, which the schedule multiplies. Like that one, it is not saved.
   void set_learning_rate(double rate);
 
   /// As for a Module. The config is not part of the state.
@@ -80,6 +81,7 @@ class Optimizer {
   std::int64_t steps_ = 0;
   std::int64_t clean_steps_ = 0;
   double loss_scale_;
+  bool has_scaled_gradients_ = false;
 };
 
 /// PyTorch's formulas: weight decay is added to the gradient.

@@ -59,7 +59,7 @@ template <class T, class Device = DefaultDevice>
 struct Unpool3D : Module<T, Device> {
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
     const auto made = derivation(x.coords());
-    if (!made) {
+    if (!made || made->geometry.is_transposed() || made->geometry.stride() == 1) {
       throw InvalidArgument(
           "lacuna::Unpool3D: got a set that no strided layer made, or whose source is gone");
     }

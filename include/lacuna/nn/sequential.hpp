@@ -15,6 +15,7 @@ class Sequential : public Module<T, Device> {
  public:
   Sequential() = default;
 
+  /// A single Sequential is moved from, as ever; to nest one alone, append() it.
   template <class... Layers,
             class = std::enable_if_t<(std::is_base_of_v<Module<T, Device>, Layers> && ...)>>
   explicit Sequential(Layers... layers) {
@@ -22,13 +23,13 @@ class Sequential : public Module<T, Device> {
   }
 
   template <class Layer>
-  Layer& append(const std::string& name, Layer layer) {
-    Layer& added = this->add(name, std::move(layer));
+  auto& append(const std::string& name, Layer layer) {
+    auto& added = this->add(name, std::move(layer));
     layers_.push_back(&added);
     return added;
   }
   template <class Layer>
-  Layer& append(Layer layer) {
+  auto& append(Layer layer) {
     return append(std::to_string(layers_.size()), std::move(layer));
   }
 
@@ -50,12 +51,15 @@ class Sequential : public Module<T, Device> {
   /// A convolution that stands in for the layers up to `end`.
   struct Fused {
     const Convolution<T, Device>* convolution;
-    FoldedWeights<T, Device> folded;
+    const BatchNorm<T, Device>* norm;
     Activation activation;
     std::size_t end;
+    std::vector<Parameter<Accumulator<T>, Device>> sources;
+    std::uint64_t writes;  ///< to the sources, when they were folded
+    FoldedWeights<T, Device> folded;
   };
 
-  static Variable<T, Device> run_fused(const Exec<Device>& exec, const Fused& fused,
+  static Variable<T, Device> run_fused(const Exec<Device>& exec, Fused& fused,
                                        const Variable<T, Device>& x,
                                        const std::optional<Variable<T, Device>>& residual,
                                        const Activation& activation);

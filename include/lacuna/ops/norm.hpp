@@ -74,7 +74,8 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
 
 /// Moves running statistics of one row toward those of a batch or instance norm on `coords`, by the
 /// share `momentum`. As in PyTorch the running variance is the unbiased one, and samples count
-/// equally. Samples of fewer than two rows have no variance, and are left out.
+/// equally. Samples of fewer than two rows have no variance, and are left out. A channel whose
+/// statistics are not finite, as after an overflow in half, stays as it was.
 template <class Real, class Device>
 void update_running_statistics(const Exec<Device>& exec, const CoordinateSet<Device>& coords,
                                const NormStatistics<Real, Device>& statistics, double momentum,

@@ -15,6 +15,13 @@ Tensor<T, Device> reindex(const Exec<Device>& exec, const Tensor<T, Device>& x,
   return remap(exec, x, reindex_map(exec, x.coords(), target));
 }
 
+/// See SparseTensor::with_coords().
+template <class T, class Device>
+SparseTensor<T, Device> with_coords(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                    const CoordinateSet<Device>& coords) {
+  return x.with_coords(exec, coords);
+}
+
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> prune(const Exec<Device>& exec, const Tensor<T, Device>& x,
                         const RowMask<Device>& keep) {
