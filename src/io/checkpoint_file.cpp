@@ -143,8 +143,9 @@ class Reader {
     entry = "the attribute 'version'";
     const std::int64_t version = hdf5::read_number(file, "version");
     if (version < 1 || version > format_version) {
-      fail<FileError>(operation, path, " has format version ", version, ", expected 1 to ",
-                      format_version, version < 1 ? "" : "; it needs a newer Lacuna");
+      fail<FileError>(operation, path, " has format version ", version,
+                      ", but this release reads version ", format_version,
+                      version < 1 ? "" : "; it needs a newer Lacuna");
     }
   }
 

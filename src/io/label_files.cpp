@@ -55,9 +55,9 @@ auto encoder_for(const std::string& path) {
 }  // namespace
 
 Colour colour_of(std::int32_t class_id) {
-  // Steps of the golden angle keep the hues of nearby ids apart.
-  const double hue = 6 * std::fmod(0.55 + 0.6180339887 * class_id, 1.0);
-  const double saturation = class_id % 3 == 2 ? 0.5 : 0.8;
+  // This step keeps the hues of small ids apart, and those of SemanticKITTI's common classes.
+  const double hue = 6 * std::fmod(0.55 + 0.3889 * class_id, 1.0);
+  const double saturation = 0.85 - 0.1 * (class_id % 5);
   const double brightness = class_id % 2 == 0 ? 255 : 215;
   const auto channel = [&](double offset) {
     const double k = std::fmod(offset + hue, 6);

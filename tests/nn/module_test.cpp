@@ -148,8 +148,8 @@ TEST_CASE("an inverse layer finds its way back without a key") {
   const Instance exec;
   nn::Sequential<float> net(nn::SparseConv3D<float>(1, 1, 2, 2, 0, nn::no_bias),
                             nn::SparseInverseConv3D<float>(1, 1, 2, nn::no_bias));
-  for (const auto& parameter : net.parameters())
-    Kokkos::deep_copy(parameter.value.features(), 1.0F);
+  const nn::Array ones(Values(8, 1), {1, 2, 2, 2, 1});
+  net.load_state(exec, {{"0.weight", ones}, {"1.weight", ones}});
   const auto x = make_tensor(on_x({0, 1, 5}), {1, 2, 4}, {Domain::bounded(8)});
   const auto y = net(exec, x);
   CHECK(same_coords(y.coords(), x.coords()));
