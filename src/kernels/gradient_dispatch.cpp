@@ -9,7 +9,6 @@
 #include "kernels/simd/simd.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace lacuna::detail {
 namespace {
@@ -50,8 +49,7 @@ std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& pl
   const int side = std::max(tile.outputs, tile.inputs);
   const auto for_teams = [&](std::int64_t wanted) { return rows * teams / wanted; };
   const std::int64_t worthwhile = std::clamp<std::int64_t>(for_teams(512), 256, 32 * side);
-  const char* const factor = std::getenv("SPLIT");  // TEMPORARY
-  return std::max(worthwhile, for_teams(4096)) * (factor != nullptr ? std::atof(factor) : 1);
+  return std::max(worthwhile, for_teams(4096));
 }
 
 void cut_into_splits(GradientProblem& problem, std::int64_t rows) {

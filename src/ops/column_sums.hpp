@@ -94,7 +94,8 @@ Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const
                           int channels, const Terms& terms) {
   constexpr std::int64_t fan = 64;
   // A GPU needs many short chunks to keep busy. The parts must stay smaller than the rows.
-  const std::int64_t least = runs_on_host<Exec<Device>> || segments.capacity > (1 << 18) ? 64 : 16;
+  const std::int64_t least =
+      runs_on_host<Exec<Device>> ? 64 : (segments.capacity > (1 << 18) ? 32 : 16);
   const std::int64_t chunk_rows = larger<std::int64_t>(least, std::int64_t{4} * segments.count);
   const std::int64_t width = std::int64_t{segments.count} * channels;
   std::int64_t chunks = larger<std::int64_t>(ceil_divide(segments.capacity, chunk_rows), 1);

@@ -35,17 +35,50 @@ struct Standardized {
   const Sum* gain;
   const Sum* weight;
 
-  [[nodiscard]] LACUNA_INLINE Run<Sum> at(RunPlace place) const {
-    auto values = load_run<Sum>(input + place.offset, place.count);
-    const auto centre = layout.load(mean, place);
-    const auto factor = layout.load(gain, place);
-    LACUNA_EACH_LANE(i) values[i] = (values[i] - centre[i]) * factor[i];
+  /// For one run of channels and one line of the statistics.
+  struct Factors {
+    Run<Sum> mean;
+    Run<Sum> gain;
+  };
+  [[nodiscard]] LACUNA_INLINE Factors factors(std::int64_t line, int channel, int count) const {
+    return {layout.load(mean, line, channel, count), layout.load(gain, line, channel, count)};
+  }
+  [[nodiscard]] LACUNA_INLINE Run<Sum> weights(int channel, int count) const {
+    return weight != nullptr ? load_run<Sum>(weight + channel, count) : run_of<Sum>(1);
+  }
+  [[nodiscard]] LACUNA_INLINE Run<Sum> deviations(const Run<Sum>& centre, RunPlace at) const {
+    auto values = load_run<Sum>(input + at.offset, at.count);
+    LACUNA_EACH_LANE(i) values[i] -= centre[i];
     return values;
   }
-  [[nodiscard]] LACUNA_INLINE Run<Sum> weights(RunPlace place) const {
-    return weight != nullptr ? load_run<Sum>(weight + place.channel, place.count) : run_of<Sum>(1);
+};
+
+/// A thread takes a run of channels down a few rows, and keeps what they share in registers:
+/// `pass.start(line, channel, count)` makes that, and `pass.apply(shared, RunPlace)` uses it.
+template <class Pass>
+struct Strip {
+  static constexpr int rows = 8;
+  Pass pass;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace strip) const {
+    const NormLayout& layout = pass.z.layout;
+    const auto end = smaller<std::int64_t>((strip.row + 1) * rows, layout.segments.rows.get());
+    for (std::int64_t row = strip.row * rows; row < end;) {
+      const std::int64_t line = layout.line_of(row);
+      const auto shared = pass.start(line, strip.channel, strip.count);
+      do {
+        pass.apply(shared,
+                   {row, strip.channel, strip.count, row * layout.channels + strip.channel});
+      } while (++row < end && layout.line_of(row) == line);
+    }
   }
 };
+
+template <class Space, class Pass>
+void run_pass(const Space& exec, const char* label, const Pass& pass) {
+  const RowCount strips{ceil_divide(pass.z.layout.segments.rows.bound, Strip<Pass>::rows)};
+  for_each_run(exec, label, strips, pass.z.layout.channels, Strip<Pass>{pass});
+}
 
 template <class T>
 struct Apply {
@@ -54,11 +87,21 @@ struct Apply {
   const Sum* bias;
   T* output;
 
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
-    auto values = z.at(at);
-    const auto weight = z.weights(at);
-    const auto shift = bias != nullptr ? load_run<Sum>(bias + at.channel, at.count) : Run<Sum>{};
-    LACUNA_EACH_LANE(i) values[i] = values[i] * weight[i] + shift[i];
+  struct Shared {
+    Run<Sum> mean;
+    Run<Sum> factor;
+    Run<Sum> shift;
+  };
+  [[nodiscard]] LACUNA_INLINE Shared start(std::int64_t line, int channel, int count) const {
+    const auto own = z.factors(line, channel, count);
+    Shared shared{own.mean, z.weights(channel, count),
+                  bias != nullptr ? load_run<Sum>(bias + channel, count) : Run<Sum>{}};
+    LACUNA_EACH_LANE(i) shared.factor[i] *= own.gain[i];
+    return shared;
+  }
+  LACUNA_INLINE void apply(const Shared& shared, RunPlace at) const {
+    auto values = z.deviations(shared.mean, at);
+    LACUNA_EACH_LANE(i) values[i] = values[i] * shared.factor[i] + shared.shift[i];
     store_run(output + at.offset, at.count, values);
   }
 };
@@ -74,16 +117,21 @@ struct Moments {
   }
 };
 
-template <class T>
-struct MomentTerms : WithoutContext {
+template <class T, bool is_per_row>
+struct MomentTerms {
   using Sum = Accumulator<T>;
+  using Factors = typename Standardized<T>::Factors;
   Standardized<T> z;
   const T* upstream;
 
-  LACUNA_INLINE void add(int /*context*/, RunPlace at, Run<Moments<Sum>>& sums) const {
+  [[nodiscard]] LACUNA_INLINE Factors start(std::int64_t segment, int channel, int count) const {
+    return is_per_row ? Factors{} : z.factors(segment, channel, count);
+  }
+  LACUNA_INLINE void add(const Factors& shared, RunPlace at, Run<Moments<Sum>>& sums) const {
+    const Factors own = is_per_row ? z.factors(at.row, at.channel, at.count) : shared;
     const auto g = load_run<Sum>(upstream + at.offset, at.count);
-    const auto values = z.at(at);
-    LACUNA_EACH_LANE(i) sums[i] += {g[i], g[i] * values[i]};
+    const auto values = z.deviations(own.mean, at);
+    LACUNA_EACH_LANE(i) sums[i] += {g[i], g[i] * (values[i] * own.gain[i])};
   }
 };
 
@@ -91,7 +139,7 @@ struct MomentTerms : WithoutContext {
 template <class T>
 struct Averages {
   using Sum = Accumulator<T>;
-  MomentTerms<T> terms;
+  MomentTerms<T, true> terms;
   const Moments<Sum>* columns;
   Sum* plain;
   Sum* times_z;
@@ -104,8 +152,8 @@ struct Averages {
       const RunPlace at{row, channel, smaller(+run_length, layout.channels - channel),
                         row * layout.channels + channel};
       Run<Moments<Sum>> run = run_of(Moments<Sum>{});
-      terms.add(0, at, run);
-      const auto weight = terms.z.weights(at);
+      terms.add({}, at, run);
+      const auto weight = terms.z.weights(at.channel, at.count);
       LACUNA_EACH_LANE(i) total += {run[i].plain * weight[i], run[i].times_z * weight[i]};
     }
     plain[row] = layout.is_centred ? total.plain / static_cast<Sum>(layout.channels) : 0;
@@ -150,24 +198,37 @@ struct ParameterGradients {
 template <class T>
 struct InputGradient {
   using Sum = Accumulator<T>;
-  MomentTerms<T> terms;
+  Standardized<T> z;
+  const T* upstream;
   const Sum* plain;  ///< null if the statistics are fixed
   const Sum* times_z;
   T* gradient;
 
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
-    const NormLayout& layout = terms.z.layout;
-    auto g = load_run<Sum>(terms.upstream + at.offset, at.count);
-    const auto weight = terms.z.weights(at);
-    LACUNA_EACH_LANE(i) g[i] *= weight[i];
+  /// The gradient is upstream * factor - shift - (x - mean) * tilt.
+  struct Shared {
+    Run<Sum> mean;
+    Run<Sum> factor;
+    Run<Sum> shift;
+    Run<Sum> tilt;
+  };
+  [[nodiscard]] LACUNA_INLINE Shared start(std::int64_t line, int channel, int count) const {
+    const auto own = z.factors(line, channel, count);
+    Shared shared{own.mean, z.weights(channel, count), {}, {}};
     if (plain != nullptr) {
-      const auto z = terms.z.at(at);
-      const auto shift = layout.load(plain, at);
-      const auto tilt = layout.load(times_z, at);
-      LACUNA_EACH_LANE(i) g[i] -= shift[i] + z[i] * tilt[i];
+      shared.shift = z.layout.load(plain, line, channel, count);
+      shared.tilt = z.layout.load(times_z, line, channel, count);
     }
-    const auto gain = layout.load(terms.z.gain, at);
-    LACUNA_EACH_LANE(i) g[i] *= gain[i];
+    LACUNA_EACH_LANE(i) {
+      shared.factor[i] *= own.gain[i];
+      shared.shift[i] *= own.gain[i];
+      shared.tilt[i] = shared.tilt[i] * own.gain[i] * own.gain[i];
+    }
+    return shared;
+  }
+  LACUNA_INLINE void apply(const Shared& shared, RunPlace at) const {
+    auto g = load_run<Sum>(upstream + at.offset, at.count);
+    const auto x = plain != nullptr ? z.deviations(shared.mean, at) : Run<Sum>{};
+    LACUNA_EACH_LANE(i) g[i] = g[i] * shared.factor[i] - shared.shift[i] - x[i] * shared.tilt[i];
     store_run(gradient + at.offset, at.count, g);
   }
 };
@@ -218,8 +279,8 @@ SparseTensor<T, Device> normalize(const Exec<Device>& exec, const SparseTensor<T
   Buffer<Accumulator<T>> gains;
   const auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
   const auto y = new_tensor<T>(exec, name, x.coords(), x.channels());
-  for_each_run(exec, "lacuna::normalize", z.layout.segments.rows, x.channels(),
-               Apply<T>{z, per_channel(name, "bias", bias, x.channels()), y.features().data()});
+  run_pass(exec, "lacuna::normalize",
+           Apply<T>{z, per_channel(name, "bias", bias, x.channels()), y.features().data()});
   return y;
 }
 
@@ -236,18 +297,20 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
   static_cast<void>(x.rows(exec));  // the parameters' gradients cannot carry a deferred fault
   const int channels = x.channels();
   Buffer<Sum> gains;
-  MomentTerms<T> terms{{},
-                       standardize<T, Device>(exec, name, x, norm, statistics, weight, gains),
-                       upstream.features().data()};
-  NormLayout& layout = terms.z.layout;
+  auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
+  NormLayout& layout = z.layout;
+  const T* const g = upstream.features().data();
   const Owner sizes = count_samples(exec, x.coords(), layout);
   const auto one_row = row_list<Device>(exec, 1);
   const NormGradients<T, Device> gradients{new_tensor<T>(exec, name, x.coords(), channels),
                                            new_tensor<Sum>(exec, name, one_row, channels),
                                            new_tensor<Sum>(exec, name, one_row, channels)};
 
+  const auto sum = [&](const auto& terms) {
+    return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms);
+  };
   const auto columns =
-      column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms);
+      layout.is_per_row ? sum(MomentTerms<T, true>{z, g}) : sum(MomentTerms<T, false>{z, g});
   for_each_index(exec, "lacuna::norm_gradients::parameters", channels,
                  ParameterGradients<Sum>{columns.data, layout.segments.count, channels,
                                          gradients.weight.features().data(),
@@ -258,11 +321,10 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
     plain = allocate_buffer<Sum, Device>(exec, name, gains.size);
     times_z = allocate_buffer<Sum, Device>(exec, name, gains.size);
     for_each_index(exec, "lacuna::norm_gradients::averages", gains.size / layout.group_channels,
-                   Averages<T>{terms, columns.data, plain.data, times_z.data});
+                   Averages<T>{{z, g}, columns.data, plain.data, times_z.data});
   }
-  for_each_run(
-      exec, "lacuna::norm_gradients::input", layout.segments.rows, channels,
-      InputGradient<T>{terms, plain.data, times_z.data, gradients.input.features().data()});
+  run_pass(exec, "lacuna::norm_gradients::input",
+           InputGradient<T>{z, g, plain.data, times_z.data, gradients.input.features().data()});
   return gradients;
 }
 

@@ -27,11 +27,17 @@ struct NormLayout {
     return sample_sizes != nullptr ? sample_sizes[segment] : segments.rows.get();
   }
 
-  /// The statistics for one run of values.
+  /// Which line of the statistics a row uses.
+  [[nodiscard]] LACUNA_INLINE std::int64_t line_of(std::int64_t row) const {
+    return is_per_row ? row : segments.of(row);
+  }
+
+  /// The statistics for one run of channels.
   template <class Sum>
-  LACUNA_INLINE Run<Sum> load(const Sum* statistics, RunPlace at) const {
-    if (is_per_row) return run_of(statistics[at.row]);
-    return load_run<Sum>(statistics + segments.of(at.row) * channels + at.channel, at.count);
+  LACUNA_INLINE Run<Sum> load(const Sum* statistics, std::int64_t line, int channel,
+                              int count) const {
+    if (is_per_row) return run_of(statistics[line]);
+    return load_run<Sum>(statistics + line * channels + channel, count);
   }
 };
 

@@ -116,12 +116,11 @@ __device__ __forceinline__ void store_gradient(const GradientProblem& problem,
 template <class Product, int resident_blocks>
 __global__ void __launch_bounds__(Product::threads, resident_blocks)
     gradient_kernel(const __grid_constant__ GradientProblem problem) {
-  // A product that is still running keeps its stage from being refilled.
-  constexpr int lookahead = Product::stages - 1 - Product::overlapped_steps;
+  constexpr int lookahead = Product::stages - 1;
   extern __shared__ __align__(1024) char shared[];
   const std::uint32_t stages = ptx::shared_address(shared);
   const GradientPlace place(problem, {Product::outputs, Product::inputs}, blockIdx.x);
-  // With no path round the loop, the compiler lets products overlap.
+  // A tile with no pairs takes one step of zeros.
   const int steps = __shfl_sync(~0U, larger(ceil_divide(place.pair_count, Product::depth), 1), 0);
 
   PairLoader<Product> loader(problem, place);

@@ -16,7 +16,6 @@ struct WarpGradient {
   static constexpr int inputs = side;
   static constexpr int depth = stage_bytes_deep / sizeof(T);
   static constexpr int stages = stage_count;
-  static constexpr int overlapped_steps = 0;
   static constexpr int shared_limit = 99 * 1024;
 
   static constexpr int layer_warps = warps_down * warps_across;

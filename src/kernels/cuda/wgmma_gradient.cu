@@ -7,7 +7,7 @@
 namespace lacuna::detail {
 namespace {
 
-template <class T, int warpgroups, int blocks, int columns, int pairs, int stage_count, int overlap>
+template <class T, int warpgroups, int blocks, int columns, int pairs, int stage_count>
 struct WarpgroupGradient {
   using Scalar = T;
   static constexpr int threads = 128 * warpgroups;
@@ -15,7 +15,6 @@ struct WarpgroupGradient {
   static constexpr int inputs = columns;
   static constexpr int depth = pairs;
   static constexpr int stages = stage_count;
-  static constexpr int overlapped_steps = overlap;
   static constexpr int shared_limit = 227 * 1024;
   static constexpr int row_blocks = blocks;
   static constexpr int warp_inputs = columns;
@@ -58,11 +57,10 @@ struct WarpgroupGradient {
     }
     ptx::commit_products();
     load_ahead();
-    ptx::wait_for_products<overlap>();
+    ptx::wait_for_products<0>();
   }
 
   static __device__ __forceinline__ bool finish(Sums& sums, char* /*shared*/) {
-    ptx::wait_for_products<0>();
 #pragma unroll
     for (int i = 0; i < blocks * columns / 2; ++i)
       ptx::pin(sums[i / (columns / 2)][i % (columns / 2)]);
@@ -72,20 +70,14 @@ struct WarpgroupGradient {
 
 template <class T>
 const std::vector<GradientKernel>& kernels_for() {
-  // Warpgroups, 64-channel blocks of each, input channels, pairs, stages, overlapped steps; then
-  // the blocks that share a processor. Of tiles that cost the same, the first is chosen.
+  // Warpgroups, 64-channel blocks of each, input channels, pairs, stages; then the blocks that
+  // share a processor.
   // clang-format off
-  return gradient_list<Gradient<WarpgroupGradient<T, 1, 1, 64, 64, 3, 0>, 4>,
-                       Gradient<WarpgroupGradient<T, 1, 1, 128, 32, 4, 0>, 4>,
-                       Gradient<WarpgroupGradient<T, 1, 2, 64, 32, 4, 0>, 4>,
-                       Gradient<WarpgroupGradient<T, 2, 1, 128, 64, 3, 0>, 2>,
-                       Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4, 1>, 1>,
-                       Gradient<WarpgroupGradient<T, 1, 1, 64, 32, 4, 0>, 6>,
-                       Gradient<WarpgroupGradient<T, 1, 1, 64, 64, 2, 0>, 6>,
-                       Gradient<WarpgroupGradient<T, 1, 2, 128, 32, 4, 0>, 3>,
-                       Gradient<WarpgroupGradient<T, 2, 1, 256, 32, 8, 1>, 1>,
-                       Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4, 0>, 1>,
-                       Gradient<WarpgroupGradient<T, 3, 1, 192, 48, 5, 1>, 1>>();
+  return gradient_list<Gradient<WarpgroupGradient<T, 1, 1, 64, 64, 3>, 4>,
+                       Gradient<WarpgroupGradient<T, 1, 1, 128, 32, 4>, 4>,
+                       Gradient<WarpgroupGradient<T, 1, 2, 64, 32, 4>, 4>,
+                       Gradient<WarpgroupGradient<T, 2, 1, 128, 64, 3>, 2>,
+                       Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4>, 1>>();
   // clang-format on
 }
 
