@@ -3,7 +3,7 @@
 int main(int argc, char** argv) {
   namespace perf = lacuna::perf;
   // Forced kernels and tiles are for tuning, and run only when a filter asks for them.
-  std::string usual = "--benchmark_filter=-^(forced|tiles)/";
+  std::string usual = "--benchmark_filter=-^(forced|tiles|gradient_tiles)/";
   std::vector<char*> arguments(argv, argv + argc);
   arguments.insert(arguments.begin() + 1, usual.data());
   int count = argc + 1;

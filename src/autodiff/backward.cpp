@@ -48,7 +48,7 @@ class Pass {
     NodePointer node;
     bool is_target = false;
     bool runs = false;  ///< one of its inputs leads to a target
-    std::optional<AnyVariable<Device>> gradient = std::nullopt;
+    std::optional<AnyVariable<Device>> gradient;
   };
 
  public:
@@ -61,7 +61,8 @@ class Pass {
         fail("gradients", "input ", i, " is a constant, expected a leaf or a value made from one");
       }
       oldest = std::min(oldest, node->age);
-      steps_[node->age] = {node, true};
+      steps_[node->age].node = node;
+      steps_[node->age].is_target = true;
     }
     if (root) find_steps(root, oldest);
     for (auto& [age, step] : steps_) {

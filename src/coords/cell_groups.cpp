@@ -80,7 +80,9 @@ RowMap<Device> group_map(const Exec<Device>& exec, const CellGroups<Device>& gro
       });
 }
 
-#define INSTANTIATE(Device) LACUNA_COMPILE(group_by_cell<Device>) LACUNA_COMPILE(group_map<Device>)
+#define INSTANTIATE(Device)             \
+  LACUNA_COMPILE(group_by_cell<Device>) \
+  LACUNA_COMPILE(group_map<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

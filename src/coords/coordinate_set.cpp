@@ -156,12 +156,14 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
   static_cast<void>(source.rows(exec));
 }
 
-#define INSTANTIATE_DETAIL(Device)                                                 \
-  LACUNA_COMPILE(row_count<Device>)                                                \
-  LACUNA_COMPILE(cells_of<Device>)                                                 \
-  LACUNA_COMPILE(sample_sizes<Device>) LACUNA_COMPILE(hash_index<Device>)          \
-      LACUNA_COMPILE(trusted_set<Device>) LACUNA_COMPILE(set_with_repeats<Device>) \
-          LACUNA_COMPILE(hand_over_checks<Device>)
+#define INSTANTIATE_DETAIL(Device)         \
+  LACUNA_COMPILE(row_count<Device>)        \
+  LACUNA_COMPILE(cells_of<Device>)         \
+  LACUNA_COMPILE(sample_sizes<Device>)     \
+  LACUNA_COMPILE(hash_index<Device>)       \
+  LACUNA_COMPILE(trusted_set<Device>)      \
+  LACUNA_COMPILE(set_with_repeats<Device>) \
+  LACUNA_COMPILE(hand_over_checks<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail

@@ -76,7 +76,9 @@ RowMap<Device> sample_map(const Exec<Device>& exec, const CoordinateSet<Device>&
                                    links, read_batch_column);
 }
 
-#define INSTANTIATE(Device) LACUNA_COMPILE(window_map<Device>) LACUNA_COMPILE(sample_map<Device>)
+#define INSTANTIATE(Device)          \
+  LACUNA_COMPILE(window_map<Device>) \
+  LACUNA_COMPILE(sample_map<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

@@ -59,7 +59,9 @@ CoordinateSet<Device> sample_list(const Exec<Device>& exec, std::int32_t batch_s
   return detail::shared_list<Device>(exec, batch_size, true);
 }
 
-#define INSTANTIATE(Device) LACUNA_COMPILE(row_list<Device>) LACUNA_COMPILE(sample_list<Device>)
+#define INSTANTIATE(Device)        \
+  LACUNA_COMPILE(row_list<Device>) \
+  LACUNA_COMPILE(sample_list<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

@@ -95,8 +95,9 @@ SparseTensor<T, Device> restore_tensor(const Exec<Device>& exec, const Checkpoin
   });
 }
 
-#define INSTANTIATE(T, Device) \
-  LACUNA_COMPILE(tensor_state<T, Device>) LACUNA_COMPILE(restore_tensor<T, Device>)
+#define INSTANTIATE(T, Device)            \
+  LACUNA_COMPILE(tensor_state<T, Device>) \
+  LACUNA_COMPILE(restore_tensor<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

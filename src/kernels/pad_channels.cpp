@@ -80,7 +80,9 @@ Owner pad_rows(const Exec<Device>& exec, ScalarType scalar, RowCount rows, int g
   return copy;
 }
 
-#define INSTANTIATE(Device) LACUNA_COMPILE(pad_channels<Device>) LACUNA_COMPILE(pad_rows<Device>)
+#define INSTANTIATE(Device)            \
+  LACUNA_COMPILE(pad_channels<Device>) \
+  LACUNA_COMPILE(pad_rows<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

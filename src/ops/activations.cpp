@@ -123,8 +123,9 @@ SparseTensor<T, Device> activation_gradient(const Exec<Device>& exec,
   return map_values(exec, y, order == 1 ? slopes : BendGradient<Sum>{}, x, upstream);
 }
 
-#define INSTANTIATE(T, Device) \
-  LACUNA_COMPILE(activate<T, Device>) LACUNA_COMPILE(activation_gradient<T, Device>)
+#define INSTANTIATE(T, Device)        \
+  LACUNA_COMPILE(activate<T, Device>) \
+  LACUNA_COMPILE(activation_gradient<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

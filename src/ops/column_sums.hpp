@@ -73,7 +73,17 @@ struct MergeChunks {
     const Value* const column = parts + first * width + i % width;
     const auto count = static_cast<int>(smaller(fan, chunks - first));
     Value result{};
-    for (int chunk = 0; chunk < count; ++chunk) result += column[chunk * width];
+    // Few threads have work here, so each asks for several values before it waits for any.
+    constexpr int burst = 32;
+    for (int start = 0; start < count; start += burst) {
+      Value values[burst];
+      LACUNA_UNROLL
+      for (int j = 0; j < burst; ++j) values[j] = column[smaller(start + j, count - 1) * width];
+      LACUNA_UNROLL
+      for (int j = 0; j < burst; ++j) {
+        if (start + j < count) result += values[j];
+      }
+    }
     merged[i] = result;
   }
 };
@@ -94,8 +104,7 @@ Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const
                           int channels, const Terms& terms) {
   constexpr std::int64_t fan = 64;
   // A GPU needs many short chunks to keep busy. The parts must stay smaller than the rows.
-  const std::int64_t least =
-      runs_on_host<Exec<Device>> ? 64 : (segments.capacity > (1 << 18) ? 32 : 16);
+  const std::int64_t least = runs_on_host<Exec<Device>> || segments.capacity > (1 << 18) ? 64 : 16;
   const std::int64_t chunk_rows = larger<std::int64_t>(least, std::int64_t{4} * segments.count);
   const std::int64_t width = std::int64_t{segments.count} * channels;
   std::int64_t chunks = larger<std::int64_t>(ceil_divide(segments.capacity, chunk_rows), 1);

@@ -328,8 +328,9 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
   return gradients;
 }
 
-#define INSTANTIATE(T, Device) \
-  LACUNA_COMPILE(normalize<T, Device>) LACUNA_COMPILE(norm_gradients<T, Device>)
+#define INSTANTIATE(T, Device)         \
+  LACUNA_COMPILE(normalize<T, Device>) \
+  LACUNA_COMPILE(norm_gradients<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna
