@@ -23,6 +23,8 @@ template <class Action>
 Events observe(const Action& action) {
   events = {};
   const auto launch = [](const char* label, std::uint32_t instance, std::uint64_t* /*id*/) {
+    // Kokkos 3.4 reports an empty launch of its own whenever it frees a View of a class type.
+    if (std::string(label).rfind("Kokkos::View::destruction", 0) == 0) return;
     events.labels.insert(label);
     events.instances.insert(instance);
   };
@@ -75,7 +77,7 @@ TEST_CASE("every launch is labelled and on the caller's instance") {
   });
   CHECK(download(sums) == Values{3, 7, 6});
   CHECK(seen.labels.size() > 10);
-  for (const std::string& label : seen.labels) CHECK(label.rfind("lacuna::", 0) == 0);
+  for (const std::string& label : seen.labels) CHECK(label.substr(0, 8) == "lacuna::");
   CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
 }
 
@@ -90,7 +92,7 @@ TEST_CASE("a training step launches only on the caller's instance") {
     const auto pooled = global_max_pool(exec, average_pool(exec, y * y, down));
     optimizer.minimize(exec, cross_entropy(exec, y, labels) + 0.5 * total(exec, pooled));
   });
-  for (const std::string& label : seen.labels) CHECK(label.rfind("lacuna::", 0) == 0);
+  for (const std::string& label : seen.labels) CHECK(label.substr(0, 8) == "lacuna::");
   CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
 }
 
