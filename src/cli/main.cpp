@@ -2,6 +2,7 @@
 
 #include "cli/infer.hpp"
 #include "cli/segmentation.hpp"
+#include "io/hdf5_quiet.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -192,6 +193,7 @@ int run(int argc, char** argv) {
   add_infer(app, infer_arguments);
 #endif
 #if defined(LACUNA_ENABLE_HDF5)
+  lacuna::detail::hdf5::stay_quiet();
   TrainArguments train_arguments;
   PredictArguments predict_arguments;
   add_train(app, train_arguments, status);

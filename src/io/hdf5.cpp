@@ -1,5 +1,7 @@
 #include "io/hdf5.hpp"
 
+#include "io/hdf5_quiet.hpp"
+
 #include <algorithm>
 
 namespace lacuna::detail::hdf5 {
@@ -82,6 +84,8 @@ Session::Session() : lock_(library_mutex()) {
 }
 
 Session::~Session() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
+
+void stay_quiet() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
 
 void throw_last_error() {
   std::string cause;

@@ -11,6 +11,10 @@
 #include <csignal>
 #include <functional>
 
+// HDF5 1.10 leaks a buffer of its own whenever a header's checksum fails.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __lsan_default_suppressions() { return "leak:libhdf5"; }
+
 namespace lacuna::test {
 namespace {
 
