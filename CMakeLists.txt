@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(lacuna VERSION 0.1.0 DESCRIPTION "Sparse voxel convolution on Kokkos" LANGUAGES CXX)
 
 include(CMakeDependentOption)
+option(LACUNA_ENABLE_MPI "Share a grid between MPI ranks" ON)
 option(LACUNA_ENABLE_ONNX "Read ONNX models" ON)
 option(LACUNA_ENABLE_HDF5 "Read and write checkpoints" ON)
 option(LACUNA_ENABLE_SAFETENSORS "Read safetensors files" ON)
@@ -28,6 +29,12 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+
+# What the installed package sets too, for a parent project.
+foreach(part MPI HDF5 ONNX)
+  set(lacuna_HAS_${part} ${LACUNA_ENABLE_${part}} CACHE INTERNAL "")
+endforeach()
+set(lacuna_FORTRAN_MODULE ${PROJECT_SOURCE_DIR}/include/lacuna/capi/lacuna.f90 CACHE INTERNAL "")
 
 add_subdirectory(src)
 if(LACUNA_INSTALL)

@@ -19,6 +19,16 @@ if(NOT TARGET Kokkos::kokkoskernels)
   find_package(KokkosKernels REQUIRED HINTS ${Kokkos_ROOT} $ENV{Kokkos_ROOT})
 endif()
 
+if(LACUNA_ENABLE_MPI)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(MPI_CXX_SKIP_MPICXX ON)
+  endif()
+  find_package(MPI 3.0 COMPONENTS CXX)
+  if(NOT MPI_CXX_FOUND)
+    message(FATAL_ERROR "Found no MPI. Install one, or pass -DLACUNA_ENABLE_MPI=OFF.")
+  endif()
+endif()
+
 if(LACUNA_ENABLE_ONNX)
   find_package(Protobuf REQUIRED)
   find_package(ONNX REQUIRED)
@@ -26,7 +36,18 @@ endif()
 
 if(LACUNA_ENABLE_HDF5)
   enable_language(C)  # FindHDF5 needs it
+  set(HDF5_PREFER_PARALLEL ${LACUNA_ENABLE_MPI})
   find_package(HDF5 1.10.2 REQUIRED COMPONENTS C)
+  if(LACUNA_ENABLE_MPI AND NOT HDF5_IS_PARALLEL)
+    message(FATAL_ERROR "With MPI, checkpoints need parallel HDF5, and ${HDF5_INCLUDE_DIRS} has a "
+      "serial one. Set HDF5_ROOT, or turn off LACUNA_ENABLE_MPI or LACUNA_ENABLE_HDF5.")
+  endif()
+  # A parallel HDF5's header includes mpi.h, whether we use MPI or not.
+  set(LACUNA_HDF5_LIBRARIES HDF5::HDF5)
+  if(HDF5_IS_PARALLEL)
+    find_package(MPI REQUIRED COMPONENTS CXX)
+    list(APPEND LACUNA_HDF5_LIBRARIES MPI::MPI_CXX)
+  endif()
 endif()
 
 if(LACUNA_ENABLE_SAFETENSORS)

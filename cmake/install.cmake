@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lacuna)
 configure_package_config_file(cmake/lacunaConfig.cmake.in lacunaConfig.cmake
-  INSTALL_DESTINATION ${package_dir})
+  INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
 # Every release keeps the interface of those before it.
 write_basic_package_version_file(lacunaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 

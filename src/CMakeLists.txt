@@ -19,15 +19,37 @@ function(lacuna_add_sources topic)
   target_sources(lacuna PRIVATE ${ARGN})
 endfunction()
 
-lacuna_add_sources(core any_matrix buffer fill pool)
+# lacuna_add_host_sources(<name> <source>... [LIBRARIES <library>...]) adds files that do not include
+# Kokkos. They and those libraries' headers go to the host compiler only.
+function(lacuna_add_host_sources name)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "" LIBRARIES)
+  add_library(lacuna_${name} OBJECT ${given_UNPARSED_ARGUMENTS})
+  lacuna_configure_target(lacuna_${name})
+  lacuna_compile_for_host_only(lacuna_${name})
+  set_target_properties(lacuna_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(lacuna_${name} PRIVATE ${given_LIBRARIES})
+  target_sources(lacuna PRIVATE $<TARGET_OBJECTS:lacuna_${name}>)
+endfunction()
+
+lacuna_add_sources(core any_matrix buffer copy_rows fill pinned pool start_kokkos)
+lacuna_add_sources(distributed communicator route sum_over_ranks)
+lacuna_add_host_sources(collectives distributed/agreement.cpp distributed/collectives.cpp)
+if(LACUNA_ENABLE_MPI)
+  lacuna_add_host_sources(mpi distributed/mpi.cpp LIBRARIES MPI::MPI_CXX)
+  target_link_libraries(lacuna PUBLIC MPI::MPI_CXX PRIVATE ${CMAKE_DL_LIBS})
+endif()
 lacuna_add_sources(coords any_coordinates bricks capped_voxels cell_groups coordinate_set
   coordinate_table geometry interpolation kernel_map links neighbor_table output_coords pair_lists
   point_cloud pooling_maps row_list row_order set_status set_transfer subsets)
+lacuna_add_sources(coords/sharding halo ownership shared_settings)
+lacuna_add_host_sources(sharding
+  coords/sharding/cell_masks.cpp coords/sharding/curve.cpp coords/sharding/directory.cpp)
 lacuna_add_sources(ops activations batch convolution convolution_gradients cross_entropy dense
-  elementwise merge_repeats norm norm_statistics random remap sparse_tensor sums top_k)
+  distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
+  sparse_tensor sums top_k)
 lacuna_add_sources(autodiff backward convolution_rules elementwise_rules row_rules variable)
-lacuna_add_sources(nn blocks convolutions module networks norms optimizers schedules sequential state
-  update)
+lacuna_add_sources(nn blocks convolutions data_parallel module networks norms optimizers schedules
+  sequential state update)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.
 set_source_files_properties(nn/update.cpp ops/activations.cpp ops/elementwise.cpp
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
@@ -41,6 +63,7 @@ endif()
 if(LACUNA_ENABLE_ONNX)
   add_subdirectory(onnx)
 endif()
+lacuna_add_sources(capi interface model)
 if(LACUNA_BUILD_PROGRAM)
   if(LACUNA_ENABLE_HDF5)
     add_subdirectory(segment)

@@ -40,12 +40,12 @@ endif()
 
 if(LACUNA_ENABLE_HDF5)
   target_sources(test_io PRIVATE io/checkpoint_test.cpp io/checkpoint_damage_test.cpp)
-  target_link_libraries(test_io PRIVATE HDF5::HDF5)
+  target_link_libraries(test_io PRIVATE ${LACUNA_HDF5_LIBRARIES})
   add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy
     ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1.h5 $<TARGET_FILE_DIR:test_io>)
   lacuna_add_tests(golden golden)
   target_sources(test_golden PRIVATE golden/graph_case.cpp)
-  target_link_libraries(test_golden PRIVATE HDF5::HDF5)
+  target_link_libraries(test_golden PRIVATE ${LACUNA_HDF5_LIBRARIES})
 endif()
 
 if(LACUNA_ENABLE_ONNX)
@@ -56,13 +56,13 @@ if(LACUNA_ENABLE_ONNX)
   target_link_libraries(lacuna_test_models PRIVATE onnx_proto)
 
   lacuna_add_tests(onnx network)
-  target_link_libraries(test_onnx PRIVATE lacuna_onnx lacuna_test_models)
+  target_link_libraries(test_onnx PRIVATE lacuna_test_models)
 endif()
 
 if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)
   find_package(PNG REQUIRED)
   lacuna_add_tests(cli infer second_kitti segmentation)
-  target_link_libraries(test_cli PRIVATE lacuna_test_models PNG::PNG HDF5::HDF5)
+  target_link_libraries(test_cli PRIVATE lacuna_test_models PNG::PNG ${LACUNA_HDF5_LIBRARIES})
   add_dependencies(test_cli lacuna_program)
 endif()
 

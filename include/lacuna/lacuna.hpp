@@ -15,6 +15,7 @@
 #include <lacuna/coords/join.hpp>
 #include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/coords/lookup.hpp>
+#include <lacuna/coords/partition.hpp>
 #include <lacuna/coords/point_cloud.hpp>
 #include <lacuna/coords/row_list.hpp>
 #include <lacuna/coords/row_map.hpp>
@@ -22,15 +23,19 @@
 #include <lacuna/core/error.hpp>
 #include <lacuna/core/memory.hpp>
 #include <lacuna/core/scalar.hpp>
+#include <lacuna/distributed/communicator.hpp>
+#include <lacuna/distributed/mpi.hpp>
 #include <lacuna/io/checkpoint.hpp>
 #include <lacuna/io/checkpoint_file.hpp>
 #include <lacuna/io/import.hpp>
 #include <lacuna/io/safetensors.hpp>
+#include <lacuna/io/vtk.hpp>
 #include <lacuna/kernels/activation.hpp>
 #include <lacuna/kernels/kernel.hpp>
 #include <lacuna/nn/activations.hpp>
 #include <lacuna/nn/blocks.hpp>
 #include <lacuna/nn/convolutions.hpp>
+#include <lacuna/nn/data_parallel.hpp>
 #include <lacuna/nn/module.hpp>
 #include <lacuna/nn/networks.hpp>
 #include <lacuna/nn/norms.hpp>
@@ -45,6 +50,7 @@
 #include <lacuna/ops/convolution_gradients.hpp>
 #include <lacuna/ops/cross_entropy.hpp>
 #include <lacuna/ops/dense.hpp>
+#include <lacuna/ops/distribution.hpp>
 #include <lacuna/ops/elementwise.hpp>
 #include <lacuna/ops/losses.hpp>
 #include <lacuna/ops/norm.hpp>

@@ -11,15 +11,15 @@ explain_requirements() {
 lacuna: only on Debian 12 are missing dependencies installed for you. Elsewhere, install:
   - a C++17 compiler with OpenMP, CMake 3.21 or later, and Ninja
   - Kokkos 3.4 or later and KokkosKernels in one prefix, and export Kokkos_ROOT=<that prefix>
-  - the development files of ONNX, protobuf, CLI11, HDF5, nlohmann-json, libpng, Catch2 (2 or 3)
-    and Google Benchmark
+  - the development files of MPI, parallel HDF5, ONNX, protobuf, CLI11, nlohmann-json, libpng,
+    Catch2 (2 or 3) and Google Benchmark
 On Ubuntu, all but Kokkos:
 TEXT
   die "apt-get install ${build_packages[*]}"
 }
 
-build_packages=(g++ cmake ninja-build libonnx-dev libprotobuf-dev libcli11-dev libhdf5-dev catch2
-  libbenchmark-dev nlohmann-json3-dev libpng-dev)
+build_packages=(g++ cmake ninja-build libonnx-dev libprotobuf-dev libcli11-dev catch2 libbenchmark-dev
+  nlohmann-json3-dev libpng-dev libopenmpi-dev openmpi-bin libhdf5-openmpi-dev gfortran)
 
 install_dependencies() {
   if is_debian_12; then

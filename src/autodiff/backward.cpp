@@ -1,6 +1,7 @@
 #include <lacuna/autodiff/backward.hpp>
 #include <lacuna/autodiff/operations.hpp>
 
+#include "autodiff/bucket_sums.hpp"
 #include "autodiff/node.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
@@ -81,6 +82,16 @@ class Pass {
       if (step.runs && tape_ == Tape::release) step.node->release();
       if (!step.is_target) step.gradient.reset();
     }
+    sum_parts(exec);
+  }
+
+  /// Those of a distributed value that the pass will meet, if there is one.
+  [[nodiscard]] Communicator ranks() const {
+    for (const auto& [age, step] : steps_) {
+      if (step.node->coords.communicator().is_distributed())
+        return step.node->coords.communicator();
+    }
+    return {};
   }
 
   AnyVariable<Device> gradient_of(const Exec<Device>& exec, const TapeNode<Device>& node) const {
@@ -148,6 +159,9 @@ class Pass {
     slots.resize(node.inputs.size());
     for (std::size_t i = 0; i < slots.size(); ++i) {
       slots[i].is_wanted = leads_to_target(node.inputs[i].node);
+      // No rule reads a leaf's gradient, so that can wait.
+      slots[i].takes_part =
+          slots[i].is_wanted && node.inputs[i].node->is_leaf && tape_ != Tape::extend;
     }
     node.rule(exec, upstream, gradients);
 
@@ -163,13 +177,40 @@ class Pass {
              " a gradient unlike it, expected its scalar type, its set and ", input.channels,
              " channels");
       }
-      auto& sum = steps_.at(input.age).gradient;
-      sum = sum ? sum_of<Device>(exec, *sum, part) : part;
+      if (slots[i].parts_of.is_distributed()) {
+        keep_part(exec, input.age, part, slots[i].parts_of);
+      } else {
+        add_to(exec, input.age, part);
+      }
     }
+  }
+
+  void add_to(const Exec<Device>& exec, std::uint64_t age, const AnyVariable<Device>& term) {
+    auto& sum = steps_.at(age).gradient;
+    sum = sum ? sum_of<Device>(exec, *sum, term) : term;
+  }
+
+  void keep_part(const Exec<Device>& exec, std::uint64_t age, const AnyVariable<Device>& part,
+                 const Communicator& ranks) {
+    if (ranks != part_ranks_) sum_parts(exec);
+    part_ranks_ = ranks;
+    part_ages_.push_back(age);
+    parts_.push_back(part);
+  }
+
+  void sum_parts(const Exec<Device>& exec) {
+    sum_in_buckets<Device>(exec, part_ranks_, name, parts_);
+    for (std::size_t i = 0; i < parts_.size(); ++i) add_to(exec, part_ages_[i], parts_[i]);
+    parts_.clear();
+    part_ages_.clear();
   }
 
   Tape tape_;
   std::map<std::uint64_t, Step> steps_;  ///< by age
+  // Gradients of leaves that are still to be summed over the ranks.
+  std::vector<AnyVariable<Device>> parts_;
+  std::vector<std::uint64_t> part_ages_;
+  Communicator part_ranks_;
 };
 
 template <class T, class Device>
@@ -179,8 +220,11 @@ Variable<T, Device> seed_for(const Exec<Device>& exec, const Variable<T, Device>
     check_same_shape(name, y, *upstream);
     return *upstream;
   }
-  if (y.features().size() != 1) {
-    fail(name, "got ", y.features().size(),
+  const bool is_distributed = y.coords().communicator().is_distributed();
+  const std::int64_t values =
+      (is_distributed ? y.coords().global_rows(exec) : y.coords().capacity()) * y.channels();
+  if (values != 1) {
+    fail(name, "got ", values,
          " values and no upstream gradient, expected a single number such as a loss");
   }
   return scale(exec, zeros<T>(exec, y.coords(), 1), 0, 1);
@@ -196,9 +240,8 @@ std::vector<AnyVariable<Device>> propagate(const Exec<Device>& exec, const Varia
     fail(name, "got a constant, expected a value made from a leaf outside NoGradient");
   }
   if (tape == Tape::extend && !is_recording()) fail(name, "got Tape::extend within NoGradient");
-  const AnyVariable<Device> seed = seed_for(exec, y, upstream);
   Pass<Device> pass(TapeAccess::node(y), wanted, tape);
-  pass.run(exec, TapeAccess::node(y), seed);
+  pass.ranks().together([&] { pass.run(exec, TapeAccess::node(y), seed_for(exec, y, upstream)); });
 
   std::vector<AnyVariable<Device>> results;
   if (wanted == nullptr) {

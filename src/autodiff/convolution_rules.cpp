@@ -4,8 +4,10 @@
 #include <lacuna/autodiff/convolution.hpp>
 #include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/coords/row_list.hpp>
+#include <lacuna/ops/selection.hpp>
 
 #include "autodiff/rules.hpp"
+#include "distributed/sum_over_ranks.hpp"
 #include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
 
@@ -60,6 +62,16 @@ struct Layer {
         {y, weights}, rule, Derivatives::higher);
   }
 
+  [[nodiscard]] SparseTensor<Accumulator<T>, Device> own_weight_gradient(const Exec<Device>& exec,
+                                                                         const Value& x,
+                                                                         const Value& y) const {
+    const auto lines = row_list<Device>(exec, std::int64_t{y.channels()} * geometry.taps());
+    const auto sums = new_tensor<Accumulator<T>>(exec, name, lines, x.channels() / settings.groups);
+    write_weight_gradient(exec, x.tensor(), y.tensor(), geometry, settings, sums.features().data(),
+                          {});
+    return sums;
+  }
+
   [[nodiscard]] Master weight_gradient(const Exec<Device>& exec, const Value& x,
                                        const Value& y) const {
     const auto rule = [layer = *this, x, y] LACUNA_RULE(Master) {
@@ -67,13 +79,21 @@ struct Layer {
         gradients.set(0, layer.input_gradient(later, y, upstream, x.coords()));
       if (gradients.wants(1)) gradients.set(1, layer.output(later, x, upstream, y.coords()));
     };
-    const auto lines = row_list<Device>(exec, std::int64_t{y.channels()} * geometry.taps());
-    const auto sums = new_tensor<Accumulator<T>>(exec, name, lines, x.channels() / settings.groups);
-    write_weight_gradient(exec, x.tensor(), y.tensor(), geometry, settings, sums.features().data(),
-                          {});
+    const auto sums = own_weight_gradient(exec, x, y);
+    sum_over_ranks<Device>(exec, x.coords().communicator(), name, sums.features().data(),
+                           sums.features().size());
     return record(exec, "convolve_weight_gradient", sums, {x, y}, rule, Derivatives::higher);
   }
 };
+
+/// Whether the pass will sum this input's gradient over `ranks` itself, in a bucket with others.
+template <class Device>
+bool leave_sum_to_pass(InputGradients<Device>& gradients, std::size_t input,
+                       const Communicator& ranks) {
+  auto& slot = TapeAccess::slots(gradients)[input];
+  if (slot.takes_part) slot.parts_of = ranks;
+  return slot.takes_part;
+}
 
 template <class Real, class Device>
 void check_parameter(const Exec<Device>& exec, const char* what, const Variable<Real, Device>& x,
@@ -84,16 +104,13 @@ void check_parameter(const Exec<Device>& exec, const char* what, const Variable<
   }
 }
 
-}  // namespace
-}  // namespace detail
-
 template <class T, class Device>
-Variable<T, Device> convolve(const Exec<Device>& exec, const Variable<T, Device>& x,
-                             const Wide<T, Device>& weights, const Geometry& geometry,
-                             const CoordinateSet<Device>& target,
-                             const RecordedConvOptions<T, Device>& options) {
-  using namespace detail;
+Variable<T, Device> record_convolution(const Exec<Device>& exec, const Variable<T, Device>& x,
+                                       const Wide<T, Device>& weights, const Geometry& geometry,
+                                       const CoordinateSet<Device>& target,
+                                       const RecordedConvOptions<T, Device>& options) {
   using Value = Variable<T, Device>;
+  using Master = Wide<T, Device>;
   const int taps = geometry.taps();
   check_parameter(exec, "weights", weights, weights.coords().capacity() % taps == 0,
                   std::to_string(taps) + " for each output channel,");
@@ -118,13 +135,38 @@ Variable<T, Device> convolve(const Exec<Device>& exec, const Variable<T, Device>
     const Value sum =
         activated ? times_derivative(later, upstream, *activated, activation, 1) : upstream;
     if (gradients.wants(0)) gradients.set(0, layer.input_gradient(later, sum, weights, x.coords()));
-    if (gradients.wants(1)) gradients.set(1, layer.weight_gradient(later, x, sum));
-    if (gradients.wants(2)) gradients.set(2, total(later, sum, Total::channel_sums));
+    const Communicator& ranks = x.coords().communicator();
+    if (gradients.wants(1)) {
+      gradients.set(1, leave_sum_to_pass(gradients, 1, ranks)
+                           ? Master(later, layer.own_weight_gradient(later, x, sum))
+                           : layer.weight_gradient(later, x, sum));
+    }
+    if (gradients.wants(2)) {
+      gradients.set(2, leave_sum_to_pass(gradients, 2, ranks)
+                           ? Master(later, own_channel_sums(later, sum.tensor()))
+                           : total(later, sum, Total::channel_sums));
+    }
     gradients.set(3, sum);
   };
   const Value result = record(exec, name, y, {x, weights, options.bias, options.residual}, rule,
                               Derivatives::higher);
   return fuses ? result : activate(exec, result, options.activation);
+}
+
+}  // namespace
+}  // namespace detail
+
+template <class T, class Device>
+Variable<T, Device> convolve(const Exec<Device>& exec, const Variable<T, Device>& x,
+                             const Wide<T, Device>& weights, const Geometry& geometry,
+                             const CoordinateSet<Device>& target,
+                             const RecordedConvOptions<T, Device>& options) {
+  return detail::together(x.coords(), target, [&] {
+    const double background = options.background;
+    return detail::record_convolution(
+        exec, background != 0 ? surround(exec, x, geometry, target, background) : x, weights,
+        geometry, target, options);
+  });
 }
 
 template <class T, class Device>

@@ -3,6 +3,7 @@
 #include <lacuna/coords/row_list.hpp>
 
 #include "autodiff/rules.hpp"
+#include "coords/set_access.hpp"
 #include "core/fail.hpp"
 
 namespace lacuna {
@@ -32,9 +33,9 @@ Vector<const Real, Device> only_row(const Exec<Device>& exec,
 
 template <class T, class Device>
 Variable<T, Device> remap(const Exec<Device>& exec, const Variable<T, Device>& x,
-                          const RowMap<Device>& map) {
+                          const RowMap<Device>& map, double background) {
   return detail::record_unary(
-      exec, "remap", remap(exec, x.tensor(), map), x,
+      exec, "remap", remap(exec, x.tensor(), map, background), x,
       [map](const Exec<Device>& later, const Variable<T, Device>& upstream) {
         return remap(later, upstream, map.transposed());
       });
@@ -116,17 +117,19 @@ Variable<T, Device> normalize(
     const std::optional<Wide<T, Device>>& weight, const std::optional<Wide<T, Device>>& bias,
     const detail::NonDeduced<std::optional<NormStatistics<Accumulator<T>, Device>>>& statistics) {
   using Value = Variable<T, Device>;
-  const auto used = statistics ? *statistics : norm_statistics(exec, x.tensor(), norm);
-  const auto factors = detail::only_row(exec, weight);
-  const auto rule = [input = x.tensor(), norm, used, factors] LACUNA_RULE(Value) {
-    const auto all = norm_gradients(later, upstream.tensor(), input, norm, used, factors);
-    gradients.set(0, Value(later, all.input));
-    gradients.set(1, Wide<T, Device>(later, all.weight));
-    gradients.set(2, Wide<T, Device>(later, all.bias));
-  };
-  return record(exec, "normalize",
-                normalize(exec, x.tensor(), norm, used, factors, detail::only_row(exec, bias)),
-                {x, weight, bias}, rule);
+  return detail::together(x.coords(), [&] {
+    const auto used = statistics ? *statistics : norm_statistics(exec, x.tensor(), norm);
+    const auto factors = detail::only_row(exec, weight);
+    const auto rule = [input = x.tensor(), norm, used, factors] LACUNA_RULE(Value) {
+      const auto all = norm_gradients(later, upstream.tensor(), input, norm, used, factors);
+      gradients.set(0, Value(later, all.input));
+      gradients.set(1, Wide<T, Device>(later, all.weight));
+      gradients.set(2, Wide<T, Device>(later, all.bias));
+    };
+    return record(exec, "normalize",
+                  normalize(exec, x.tensor(), norm, used, factors, detail::only_row(exec, bias)),
+                  {x, weight, bias}, rule);
+  });
 }
 
 template <class T, class Device>
@@ -144,7 +147,7 @@ Wide<T, Device> cross_entropy(const Exec<Device>& exec, const Variable<T, Device
 }
 
 #define INSTANTIATE(T, Device)                                                                  \
-  template Variable<T, Device> remap(LACUNA_ON(T, Device), const RowMap<Device>&);              \
+  template Variable<T, Device> remap(LACUNA_ON(T, Device), const RowMap<Device>&, double);      \
   template Variable<T, Device> remap_max(LACUNA_ON(T, Device), const RowMap<Device>&,           \
                                          std::optional<double>);                                \
   template Variable<T, Device> with_coords(LACUNA_ON(T, Device), const CoordinateSet<Device>&); \

@@ -6,6 +6,7 @@
 #include "onnx/network.hpp"
 
 #include <lacuna/core/error.hpp>
+#include <lacuna/ops/distribution.hpp>
 
 #include <algorithm>
 #include <array>
@@ -24,14 +25,16 @@ const char* name_of(Precision precision) {
   return names.at(static_cast<std::size_t>(precision));
 }
 
-void print_arguments(const InferArguments& arguments) {
+void print_arguments(const InferArguments& arguments, const Communicator& ranks) {
   const std::string rule(69, '=');
   const auto& grid = arguments.grid_size;
   std::printf("%s\nLoad inference task from arguments: %s\n", rule.c_str(), arguments.onnx.c_str());
   std::printf("  feature: %s\n  indice: %s\n", arguments.feature.c_str(), arguments.indice.c_str());
   std::printf("  grid_size: %d,%d,%d\n", grid[0], grid[1], grid[2]);
   std::printf("  precision: %s\n", name_of(arguments.precision));
-  std::printf("  backend: %s\n%s\n", Kokkos::DefaultExecutionSpace::name(), rule.c_str());
+  std::printf("  backend: %s\n", Kokkos::DefaultExecutionSpace::name());
+  if (ranks.is_distributed()) std::printf("  ranks: %d\n", ranks.size());
+  std::puts(rule.c_str());
 }
 
 /// A value's name comes from the model, and must not lead out of the current directory.
@@ -59,15 +62,16 @@ TensorFile as_file(const View& view) {
 }
 
 template <class T>
-void infer_in(const InferArguments& arguments, detail::Graph graph) {
+void infer_in(const InferArguments& arguments, const Communicator& ranks, detail::Graph graph) {
   const Kokkos::DefaultExecutionSpace exec;
-  const auto voxels = detail::read_voxels<T>(exec, arguments.feature, arguments.indice);
+  const auto voxels = detail::read_voxels<T>(exec, arguments.feature, arguments.indice, ranks);
   ConvOptions<T> settings;
   settings.allow_tf32 = arguments.precision == Precision::tf32;
   const Network<T> network(exec, std::move(graph), settings);
 
   const auto& grid = arguments.grid_size;
-  const SetOptions options{Domain::bounded({grid[0], grid[1], grid[2]})};
+  SetOptions options{Domain::bounded({grid[0], grid[1], grid[2]})};
+  options.communicator = ranks;
   // A new set each time, so that every run builds all its maps.
   const auto read_input = [&] {
     try {
@@ -77,13 +81,14 @@ void infer_in(const InferArguments& arguments, detail::Graph graph) {
     }
   };
   const auto run = [&] {
-    auto outputs = network.run(exec, read_input());
+    const SparseTensor<T> input = read_input();
+    auto outputs = network.run(exec, ranks.is_distributed() ? balance(exec, input) : input);
     exec.fence();
     return outputs;
   };
 
   const char* const task = arguments.onnx.c_str();
-  print_arguments(arguments);
+  print_arguments(arguments, ranks);
   std::printf("Run inference task: %s\n", task);
   if (arguments.profiling) {
     for (int i = 0; i < std::max(1, arguments.runs / 10); ++i) run();
@@ -93,8 +98,18 @@ void infer_in(const InferArguments& arguments, detail::Graph graph) {
                 1e3 * timer.seconds() / arguments.runs);
     return;
   }
-  const auto outputs = run();
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
+  auto outputs = run();
+  if (ranks.is_distributed()) {
+    // The ranks hold the file's rows in order, so these sets have the order that one rank would
+    // save.
+    const auto in_order = network.output_coords(exec, read_input().coords());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      if (auto* const sparse = std::get_if<SparseTensor<T>>(&outputs[i])) {
+        *sparse = gather_to_all(exec, reindex(exec, *sparse, in_order[i]));
+      }
+    }
+  }
+  for (std::size_t i = 0; i < outputs.size() && ranks.rank() == 0; ++i) {
     const std::string path = output_path(i, network.graph().outputs[i].name);
     const auto* const dense = std::get_if<Dense<T>>(&outputs[i]);
     write_tensor_file(path, dense != nullptr
@@ -107,19 +122,19 @@ void infer_in(const InferArguments& arguments, detail::Graph graph) {
 
 }  // namespace
 
-void infer(const InferArguments& arguments) {
+void infer(const InferArguments& arguments, const Communicator& ranks) {
   detail::Graph graph = detail::read_onnx(arguments.onnx, arguments.pointwise);
-  const auto kokkos = start_kokkos();
+  const KokkosRuntime kokkos(ranks);
   switch (arguments.precision) {
     case Precision::f16:
-      return infer_in<half>(arguments, std::move(graph));
+      return infer_in<half>(arguments, ranks, std::move(graph));
     case Precision::bf16:
-      return infer_in<bfloat16>(arguments, std::move(graph));
+      return infer_in<bfloat16>(arguments, ranks, std::move(graph));
     case Precision::tf32:
     case Precision::f32:
-      return infer_in<float>(arguments, std::move(graph));
+      return infer_in<float>(arguments, ranks, std::move(graph));
     case Precision::f64:
-      return infer_in<double>(arguments, std::move(graph));
+      return infer_in<double>(arguments, ranks, std::move(graph));
   }
 }
 

@@ -3,6 +3,7 @@
 #include "onnx/reader.hpp"
 
 #include <cstdint>
+#include <lacuna/distributed/communicator.hpp>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,6 @@ struct InferArguments {
 };
 
 /// Starts Kokkos, runs the model, and saves its outputs or prints its latency.
-void infer(const InferArguments& arguments);
+void infer(const InferArguments& arguments, const Communicator& ranks);
 
 }  // namespace lacuna::cli

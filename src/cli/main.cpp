@@ -1,6 +1,7 @@
 #include <lacuna/config.hpp>
 
 #include "cli/infer.hpp"
+#include "cli/runtime.hpp"
 #include "cli/segmentation.hpp"
 #include "io/hdf5_quiet.hpp"
 
@@ -10,11 +11,13 @@
 #include <cmath>
 #include <csignal>
 #include <cstdio>
+#include <iostream>
 #include <limits>
 #include <map>
 
 namespace {
 
+using lacuna::Communicator;
 using lacuna::cli::InferArguments;
 using lacuna::cli::Precision;
 using lacuna::cli::PredictArguments;
@@ -30,7 +33,7 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Choice& choi
   return command.add_option_function<std::string>(flag, store, help)->check(CLI::IsMember(words));
 }
 
-void add_infer(CLI::App& app, InferArguments& arguments) {
+void add_infer(CLI::App& app, InferArguments& arguments, const Communicator& ranks) {
   CLI::App& infer = *app.add_subcommand("infer", "Run a sparse ONNX model on one frame of voxels");
   infer.footer("Output i is saved as output<i>_<name>.tensor in the current directory.");
   infer.option_defaults()->take_last();
@@ -78,7 +81,7 @@ void add_infer(CLI::App& app, InferArguments& arguments) {
   infer.add_option("--runs", arguments.runs, "Timed runs for --profiling")
       ->check(positive)
       ->capture_default_str();
-  infer.callback([&arguments] { lacuna::cli::infer(arguments); });
+  infer.callback([&] { lacuna::cli::infer(arguments, ranks); });
 }
 #endif
 
@@ -117,7 +120,7 @@ void check_train(const TrainArguments& arguments) {
   }
 }
 
-void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
+void add_train(CLI::App& app, TrainArguments& arguments, const Communicator& ranks, int& status) {
   CLI::App& train =
       *app.add_subcommand("train", "Train a U-Net to label the points of lidar scans");
   train.footer("Ctrl-C saves and stops. A resumed run gives the same bits as an unbroken one.");
@@ -161,13 +164,13 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
           },
           "Class ids that are neither learnt nor scored")
       ->type_name("ID[,ID...]");
-  train.callback([&arguments, &status] {
+  train.callback([&] {
     check_train(arguments);
-    status = lacuna::cli::train(arguments);
+    status = lacuna::cli::train(arguments, ranks);
   });
 }
 
-void add_predict(CLI::App& app, PredictArguments& arguments) {
+void add_predict(CLI::App& app, PredictArguments& arguments, const Communicator& ranks) {
   CLI::App& predict = *app.add_subcommand("predict", "Label each point of a scan");
   predict.add_option("model", arguments.model, "A checkpoint from lacuna train")
       ->type_name("FILE")
@@ -179,30 +182,31 @@ void add_predict(CLI::App& app, PredictArguments& arguments) {
       ->type_name("FILE")
       ->required();
   predict.add_option("--labels", arguments.labels, "A .label to score against")->type_name("FILE");
-  predict.callback([&arguments] { lacuna::cli::predict(arguments); });
+  predict.callback([&] { lacuna::cli::predict(arguments, ranks); });
 }
 #endif
 
-int run(int argc, char** argv) {
+int run(int argc, char** argv, const Communicator& ranks) {
   CLI::App app("Sparse voxel convolution on CPUs and GPUs", "lacuna");
   app.set_version_flag("--version", "lacuna " LACUNA_VERSION);
+  app.footer("Under mpirun, the ranks share the grid, and rank 0 prints and writes.");
   app.require_subcommand(1);
   int status = 0;
 #if defined(LACUNA_ENABLE_ONNX)
   InferArguments infer_arguments;
-  add_infer(app, infer_arguments);
+  add_infer(app, infer_arguments, ranks);
 #endif
 #if defined(LACUNA_ENABLE_HDF5)
   lacuna::detail::hdf5::stay_quiet();
   TrainArguments train_arguments;
   PredictArguments predict_arguments;
-  add_train(app, train_arguments, status);
-  add_predict(app, predict_arguments);
+  add_train(app, train_arguments, ranks, status);
+  add_predict(app, predict_arguments, ranks);
 #endif
   try {
-    app.parse(argc, argv);
+    ranks.together([&] { app.parse(argc, argv); });
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    return app.exit(error, std::cout, ranks.rank() == 0 ? std::cerr : std::cout) == 0 ? 0 : 2;
   }
   return status;
 }
@@ -211,12 +215,16 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error like a full disk
+  std::optional<lacuna::cli::MpiRuntime> mpi;
+  const auto report = [&mpi](const char* cause) {
+    if (!mpi || mpi->ranks().rank() == 0) std::fprintf(stderr, "error: %s\n", cause);
+  };
   try {
-    return run(argc, argv);
+    return run(argc, argv, mpi.emplace().ranks());
   } catch (const std::bad_alloc&) {
-    std::fputs("error: out of memory\n", stderr);
+    report("out of memory");
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
+    report(error.what());
   }
   return 1;
 }

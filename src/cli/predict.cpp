@@ -28,15 +28,17 @@ void print_score(const segment::Score& score) {
 
 }  // namespace
 
-void predict(const PredictArguments& arguments) {
+void predict(const PredictArguments& arguments, const Communicator& ranks) {
   refuse_to_overwrite(arguments.out, {arguments.model, arguments.scan, arguments.labels});
-  detail::check_label_path(arguments.out);
+  if (ranks.rank() == 0) detail::check_label_path(arguments.out);
   const Checkpoint checkpoint = read_checkpoint(arguments.model);
   const segment::Task task = segment::Task::in(checkpoint);
-  const segment::LabelledScan scan = load_scan(arguments.scan, arguments.labels);
+  const segment::LabelledScan scan = load_scan(arguments.scan, arguments.labels, ranks);
 
-  const auto kokkos = start_kokkos();
-  const auto predicted = segment::predict(segment::Instance(), checkpoint, scan.points, scan.name);
+  const KokkosRuntime kokkos(ranks);
+  const auto predicted =
+      segment::predict(segment::Instance(), ranks, checkpoint, scan.points, scan.name);
+  if (ranks.rank() != 0) return;
   detail::write_labels(arguments.out, scan.points, predicted);
   if (!arguments.labels.empty()) print_score(segment::score(task, scan, predicted));
   std::printf("Saved %s for %zu points\n", arguments.out.c_str(), predicted.size());

@@ -1,20 +1,31 @@
 #pragma once
 
-#include <Kokkos_Core.hpp>
-
-#include <cstdlib>
-#include <memory>
+#include <lacuna/distributed/communicator.hpp>
 
 namespace lacuna::cli {
 
-/// Kokkos runs while the result lives.
-inline std::unique_ptr<Kokkos::ScopeGuard> start_kokkos() {
-  // Kokkos's advice on thread binding would land among the lines that callers parse.
-  setenv("KOKKOS_DISABLE_WARNINGS", "1", 0);
-  // Kokkos would otherwise take flags such as --help for itself.
-  int count = 0;
-  char* none[] = {nullptr};
-  return std::make_unique<Kokkos::ScopeGuard>(count, +none);
-}
+/// Kokkos runs while one of these lives, on this rank's share of its node.
+class KokkosRuntime {
+ public:
+  explicit KokkosRuntime(const Communicator& ranks);
+  ~KokkosRuntime();
+  KokkosRuntime(const KokkosRuntime&) = delete;
+  KokkosRuntime& operator=(const KokkosRuntime&) = delete;
+};
+
+/// The same for MPI, but only if a launcher started this process, since MPI alone takes long to
+/// start. Only rank 0 keeps its standard output.
+class MpiRuntime {
+ public:
+  MpiRuntime();
+  ~MpiRuntime();
+  MpiRuntime(const MpiRuntime&) = delete;
+  MpiRuntime& operator=(const MpiRuntime&) = delete;
+
+  [[nodiscard]] const Communicator& ranks() const { return ranks_; }
+
+ private:
+  Communicator ranks_;
+};
 
 }  // namespace lacuna::cli

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <lacuna/distributed/communicator.hpp>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,7 +22,7 @@ struct TrainArguments {
 };
 
 /// Returns the exit status: 0, or 128 plus the signal that stopped it early.
-int train(const TrainArguments& arguments);
+int train(const TrainArguments& arguments, const Communicator& ranks);
 
 struct PredictArguments {
   std::string model;
@@ -29,6 +31,6 @@ struct PredictArguments {
   std::string labels;
 };
 
-void predict(const PredictArguments& arguments);
+void predict(const PredictArguments& arguments, const Communicator& ranks);
 
 }  // namespace lacuna::cli

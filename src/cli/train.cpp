@@ -3,6 +3,7 @@
 #include "cli/scan_input.hpp"
 #include "cli/segmentation.hpp"
 #include "core/fail.hpp"
+#include "distributed/collectives.hpp"
 #include "io/files.hpp"
 #include "segment/trainer.hpp"
 
@@ -55,56 +56,62 @@ void keep_old_file(const std::string& path) {
                path.c_str());
 }
 
-void run_steps(const segment::Instance& exec, segment::Trainer& trainer,
-               const TrainArguments& arguments) {
+/// Returns the signal that stopped it, or 0.
+int run_steps(const segment::Instance& exec, const Communicator& ranks, segment::Trainer& trainer,
+              const TrainArguments& arguments) {
+  std::int64_t signal = 0;
   Progress progress(trainer.steps(), arguments.steps);
   for (bool is_last = false; !is_last;) {
     const double loss = trainer.step(exec);
     progress.update(trainer.steps(), loss);
-    is_last = trainer.steps() == arguments.steps || stop_signal != 0;
+    signal = detail::all_reduce(ranks, "train", stop_signal, detail::Combine::max);
+    is_last = trainer.steps() == arguments.steps || signal != 0;
     const std::int64_t every = arguments.checkpoint_every;
     if (is_last || (every > 0 && trainer.steps() % every == 0)) {
-      write_checkpoint(arguments.out, trainer.checkpoint(exec));
+      write_checkpoint(arguments.out, trainer.checkpoint(exec), ranks);
     }
   }
+  return static_cast<int>(signal);
 }
 
 }  // namespace
 
-int train(const TrainArguments& arguments) {
+int train(const TrainArguments& arguments, const Communicator& ranks) {
   refuse_to_overwrite(arguments.out, arguments.scans);
   refuse_to_overwrite(arguments.out, arguments.labels);
-  detail::check_writable("train", arguments.out);
+  if (ranks.rank() == 0) detail::check_writable("train", arguments.out);
   std::optional<Checkpoint> earlier;
   if (arguments.resume) earlier = read_checkpoint(arguments.out);
   std::vector<segment::LabelledScan> scans;
   std::size_t points = 0;
   for (std::size_t i = 0; i < arguments.scans.size(); ++i) {
-    points += scans.emplace_back(load_scan(arguments.scans[i], arguments.labels[i])).points.size();
+    points +=
+        scans.emplace_back(load_scan(arguments.scans[i], arguments.labels[i], ranks)).points.size();
   }
   const Task task = earlier ? resumed_task(*earlier, arguments)
                             : Task::for_scans(scans, arguments.voxel_size, arguments.ignore,
                                               arguments.seed.value_or(0));
-  const auto kokkos = start_kokkos();
+  const KokkosRuntime kokkos(ranks);
   const segment::Instance exec;
-  segment::Trainer trainer(exec, task, std::move(scans), earlier);
+  segment::Trainer trainer(exec, ranks, task, std::move(scans), earlier);
   const char* const out = arguments.out.c_str();
   if (trainer.steps() >= arguments.steps) {
     std::printf("%s is at step %" PRId64 " already; raise --steps to go on\n", out,
                 trainer.steps());
     return 0;
   }
-  if (!earlier) keep_old_file(arguments.out);
+  if (!earlier && ranks.rank() == 0) keep_old_file(arguments.out);
   catch_stop_signals();
   std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
               trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());
+  if (ranks.is_distributed()) std::printf("Sharing each batch between %d ranks\n", ranks.size());
   if (earlier) std::printf("Resuming from step %" PRId64 "\n", trainer.steps());
-  run_steps(exec, trainer, arguments);
+  const int signal = run_steps(exec, ranks, trainer, arguments);
 
   const bool is_finished = trainer.steps() == arguments.steps;
   std::printf("Saved %s at step %" PRId64 "%s\n", out, trainer.steps(),
               is_finished ? "" : "; add --resume to go on");
-  return is_finished ? 0 : 128 + stop_signal;
+  return is_finished ? 0 : 128 + signal;
 }
 
 }  // namespace lacuna::cli

@@ -3,6 +3,7 @@
 #include <lacuna/core/device.hpp>
 
 #include "coords/neighbors.hpp"
+#include "coords/sharding/cell_masks.hpp"
 
 #include <cstdint>
 
@@ -28,14 +29,6 @@ struct Bricks {
     for (const AxisRelation& axis : relation.axes)
       is_cube = is_cube && axis.taps == 3 && axis.dilation == 1;
     return is_cube && relation.is_plain;
-  }
-
-  static LACUNA_INLINE Coordinate brick_of(Coordinate cell) {
-    return {cell.batch, {cell.position[0] >> 2, cell.position[1] >> 2, cell.position[2] >> 2}};
-  }
-
-  static LACUNA_INLINE std::uint64_t bit_of(int a0, int a1, int a2) {
-    return std::uint64_t{1} << ((a0 & 3) * 16 + (a1 & 3) * 4 + (a2 & 3));
   }
 
   [[nodiscard]] LACUNA_INLINE std::int32_t& member(const Brick& brick, std::uint64_t bit) const {
@@ -130,5 +123,11 @@ struct OwnedBricks {
 template <class Device>
 OwnedBricks<Device> build_bricks(const Exec<Device>& exec, const Neighbors& hashed,
                                  RowCount input_rows);
+
+/// The bricks of some cells, in host memory and in no fixed order. Cells may repeat, and those with
+/// a negative batch index are left out. Waits for `exec`.
+template <class Device>
+std::vector<BrickCells> list_bricks(const Exec<Device>& exec, const Coordinate* cells,
+                                    std::int32_t rows);
 
 }  // namespace lacuna::detail

@@ -1,6 +1,7 @@
 #include "coords/cell_groups.hpp"
 
 #include "coords/hash_build.hpp"
+#include "coords/sharding/ownership.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 
@@ -68,20 +69,32 @@ CellGroups<Device> group_by_cell(const Exec<Device>& exec, const char* purpose,
 }
 
 template <class Device>
+CellGroups<Device> group_across_ranks(const Exec<Device>& exec, const Communicator& ranks,
+                                      const char* purpose, const Coordinate* keys,
+                                      std::int32_t rows) {
+  if (!ranks.is_distributed()) return group_by_cell<Device>(exec, purpose, keys, rows);
+  const MeetingRows met = meet_by_cell<Device>(exec, ranks, purpose, keys, rows);
+  auto groups = group_by_cell<Device>(exec, purpose, met.cells.data, met.route->all_rows());
+  groups.route = met.route;
+  return groups;
+}
+
+template <class Device>
 RowMap<Device> group_map(const Exec<Device>& exec, const CellGroups<Device>& groups,
                          const CoordinateSet<Device>& rows, const CoordinateSet<Device>& cells,
                          std::int32_t most_rows, bool averages) {
   OwnedLinks links = groups.members;
   links.most_links = most_rows;
   if (averages) divide_by_links<Device>(exec, links);
-  return RowMapState<Device>::make(
-      exec, rows, cells, links, [links, count = groups.rows](const Exec<Device>& later) {
-        return link_to_cells<Device>(later, static_cast<const Links&>(links), count);
-      });
+  const auto reverse = [links, count = groups.rows](const Exec<Device>& later) {
+    return link_to_cells<Device>(later, static_cast<const Links&>(links), count);
+  };
+  return RowMapState<Device>::make(exec, rows, cells, links, reverse, groups.route);
 }
 
-#define INSTANTIATE(Device)             \
-  LACUNA_COMPILE(group_by_cell<Device>) \
+#define INSTANTIATE(Device)                  \
+  LACUNA_COMPILE(group_by_cell<Device>)      \
+  LACUNA_COMPILE(group_across_ranks<Device>) \
   LACUNA_COMPILE(group_map<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 

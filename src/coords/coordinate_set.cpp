@@ -1,9 +1,11 @@
 #include <lacuna/coords/coordinate_set.hpp>
 
 #include "coords/set_state.hpp"
+#include "coords/sharding/ownership.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/sum_over_ranks.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -46,7 +48,8 @@ void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* st
   fill<Device>(exec, {with_ones(owned.slots)});
 
   const HashIndex index = owned.index;
-  const SetOptions options = state.options;
+  const Domain domain = state.options.domain;
+  const std::int32_t batch_size = state.options.batch_size;
   for_each_index(
       exec, "lacuna::CoordinateSet::hash", count.bound, KOKKOS_LAMBDA(std::int64_t i) {
         if (i >= count.get()) return;
@@ -54,10 +57,10 @@ void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* st
         const std::int32_t repeat = insert_row(index, row);
         if (status == nullptr) return;
         const Coordinate cell = index.keys[row];
-        if (cell.batch < 0 || cell.batch >= options.batch_size) {
+        if (cell.batch < 0 || cell.batch >= batch_size) {
           status->report(SetStatus::bad_batch, row);
         }
-        if (!options.domain.contains(cell.position)) status->report(SetStatus::outside_domain, row);
+        if (!domain.contains(cell.position)) status->report(SetStatus::outside_domain, row);
         if (repeat != not_found && !allows_repeats) status->report(SetStatus::repeated, repeat);
       });
   state.hash = owned;
@@ -93,24 +96,25 @@ const Coordinate* cells_of(const Exec<Device>& exec, const CoordinateSet<Device>
 }
 
 template <class Device>
-Buffer<std::int32_t> sample_sizes(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+Buffer<std::int64_t> sample_sizes(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
   // Rows of one sample are usually adjacent, so each run of them costs one atomic.
   constexpr std::int64_t piece = 64;
   const std::int64_t count = set.rows(exec);
   const Coordinate* const rows = cells_of(exec, set);
-  const auto storage = allocate_buffer<std::int32_t, Device>(exec, name, set.batch_size());
-  std::int32_t* const totals = storage.data;
-  fill<Device>(exec, {{totals, 4 * storage.size, 0}});
+  const auto storage = allocate_buffer<std::int64_t, Device>(exec, name, set.batch_size());
+  std::int64_t* const totals = storage.data;
+  fill<Device>(exec, {{totals, 8 * storage.size, 0}});
   for_each_index(
       exec, "lacuna::CoordinateSet::batch_counts", ceil_divide(count, piece),
       KOKKOS_LAMBDA(std::int64_t i) {
         const std::int64_t end = smaller((i + 1) * piece, count);
         for (std::int64_t first = i * piece, row = first + 1; row <= end; ++row) {
           if (row < end && rows[row].batch == rows[first].batch) continue;
-          Kokkos::atomic_add(totals + rows[first].batch, static_cast<std::int32_t>(row - first));
+          Kokkos::atomic_add(totals + rows[first].batch, row - first);
           first = row;
         }
       });
+  sum_over_ranks<Device>(exec, set.communicator(), name, totals, storage.size);
   return storage;
 }
 
@@ -127,7 +131,11 @@ template <class Device>
 CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
                                   const CoordinateView<Device>& coordinates,
                                   const SetOptions& options) {
-  return Access::handle(start_set<Device>(exec, coordinates, nullptr, options));
+  const auto state = start_set<Device>(exec, coordinates, nullptr, options);
+  if (options.communicator.is_distributed()) {
+    state->ranks = count_rows(options.communicator, state->capacity(), state->capacity());
+  }
+  return Access::handle(state);
 }
 
 template <class Device>
@@ -136,6 +144,7 @@ CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
                                        const SetOptions& options) {
   check_options(name, options);
   const auto state = start_set<Device>(exec, coordinates, nullptr, options);
+  if (options.communicator.is_distributed()) state->options.communicator = {};
   build_hash(exec, *state, as_status(state->status), true);
   resolve(exec, PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
   return Access::handle(state);
@@ -173,21 +182,28 @@ typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
     const Exec<Device>& exec, const CoordinateView<Device>& coordinates,
     const std::optional<DeviceCount<Device>>& active_rows, const SetOptions& options) {
   using namespace detail;
-  check_options(name, options);
-  if (active_rows && active_rows->data() == nullptr) {
-    fail(name, "got an unallocated View of active rows, expected one that holds a count");
-  }
-  const Region region("lacuna::CoordinateSet");
-  State state =
-      start_set<Device>(exec, coordinates, active_rows ? active_rows->data() : nullptr, options);
-  build_hash(exec, *state, as_status(state->status));
-  state->pending = std::make_shared<PendingCheck<Device>>(
-      PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
-  if (!options.defer_checks) {
-    static_cast<void>(CoordinateSet(state).rows(exec));
+  return options.communicator.together([&] {
+    check_options(name, options);
+    if (active_rows && active_rows->data() == nullptr) {
+      fail(name, "got an unallocated View of active rows, expected one that holds a count");
+    }
+    const Region region("lacuna::CoordinateSet");
+    State state =
+        start_set<Device>(exec, coordinates, active_rows ? active_rows->data() : nullptr, options);
+    build_hash(exec, *state, as_status(state->status));
+    state->pending = std::make_shared<PendingCheck<Device>>(
+        PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
+    const Communicator& ranks = options.communicator;
+    if (options.defer_checks && !ranks.is_distributed()) return state;
+    const std::int32_t rows = CoordinateSet(state).rows(exec);
     state->hash_origin.finish();
-  }
-  return state;
+    if (ranks.is_distributed()) {
+      agree_on(name, options);
+      state->ranks = count_rows(ranks, rows, state->capacity());
+      check_one_owner(exec, name, CoordinateSet(state));
+    }
+    return state;
+  });
 }
 
 template <class Device>
@@ -233,10 +249,26 @@ Index3 CoordinateSet<Device>::stride() const {
 }
 
 template <class Device>
+const Communicator& CoordinateSet<Device>::communicator() const {
+  return state_->options.communicator;
+}
+
+template <class Device>
+std::int64_t CoordinateSet<Device>::global_rows(const Exec<Device>& exec) const {
+  return communicator().is_distributed() ? state_->ranks.total : rows(exec);
+}
+
+template <class Device>
+std::int64_t CoordinateSet<Device>::first_row() const {
+  return state_->ranks.first;
+}
+
+template <class Device>
 std::vector<std::int64_t> CoordinateSet<Device>::batch_counts(const Exec<Device>& exec) const {
-  const auto sizes = detail::sample_sizes(exec, *this);
-  const auto counts = detail::download<Device>(exec, sizes.data, sizes.size);
-  return {counts.begin(), counts.end()};
+  return detail::together(*this, [&] {
+    const auto sizes = detail::sample_sizes(exec, *this);
+    return detail::download<Device>(exec, sizes.data, sizes.size);
+  });
 }
 
 template <class Device>
@@ -249,6 +281,7 @@ void CoordinateSet<Device>::clear_cache() const {
   const detail::Lock lock(state_->mutex);
   state_->derived.clear();
   state_->maps.clear();
+  state_->halos.clear();
   state_->samples.clear();
 }
 

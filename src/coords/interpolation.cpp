@@ -1,7 +1,9 @@
 #include "coords/interpolation.hpp"
 
+#include "coords/bricks.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
+#include "coords/sharding/halo.hpp"
 #include "core/instantiate.hpp"
 
 namespace lacuna {
@@ -67,6 +69,20 @@ struct Interpolator {
   }
 };
 
+/// `grid` with the rows of other ranks at the probes' cells, and next to them if those are read
+/// too.
+template <class Device>
+Extended<Device> around_probes(const Exec<Device>& exec, const char* name,
+                               const CoordinateSet<Device>& grid, const Probes& probes,
+                               std::int32_t count, bool is_nearest) {
+  if (!grid.communicator().is_distributed()) return {grid, nullptr};
+  const CellMasks own =
+      CellMasks(list_bricks<Device>(exec, probes.cells, count)).coarsened(probes.factor);
+  const TapRelation read =
+      make_relation(Geometry::submanifold(is_nearest ? 1 : 3), grid.domain(), grid.domain());
+  return extend(exec, grid, *plan_halo(exec, name, grid, own.inputs(read)));
+}
+
 }  // namespace
 
 template <class Device>
@@ -85,10 +101,11 @@ RowMap<Device> interpolation_map(const Exec<Device>& exec, const CoordinateSet<D
       is_nearest ? nullptr : links.keep(allocate_buffer<double, Device>(exec, name, total));
   links.sources = sources;
   links.weights = weights;
+  const auto source = around_probes(exec, name, grid, probes, links.rows.bound, is_nearest);
   for_each_index(exec, "lacuna::interpolate::find", links.rows.bound,
-                 Interpolator{probes, hash_index(exec, grid), grid.domain(), links.rows,
+                 Interpolator{probes, hash_index(exec, source.set), grid.domain(), links.rows,
                               interpolation, sources, weights});
-  return RowMapState<Device>::make(exec, grid, output, links);
+  return RowMapState<Device>::make(exec, grid, output, links, {}, source.route);
 }
 
 #define INSTANTIATE_DETAIL(Device) LACUNA_COMPILE(interpolation_map<Device>)
@@ -101,9 +118,11 @@ RowMap<Device> upsampling_map(const Exec<Device>& exec, const CoordinateSet<Devi
                               Index3 factor, const CoordinateSet<Device>& fine,
                               Interpolation interpolation) {
   using namespace detail;
-  check_target("upsample", coarse, Geometry::transposed(1, factor), fine);
-  return interpolation_map(exec, coarse, {cells_of(exec, fine), nullptr, factor}, fine,
-                           interpolation);
+  return together(coarse, fine, [&] {
+    check_target("upsample", coarse, Geometry::transposed(1, factor), fine);
+    return interpolation_map(exec, coarse, {cells_of(exec, fine), nullptr, factor}, fine,
+                             interpolation);
+  });
 }
 
 #define INSTANTIATE(Device) LACUNA_COMPILE(upsampling_map<Device>)

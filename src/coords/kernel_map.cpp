@@ -4,15 +4,17 @@
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
+#include "coords/sharding/halo.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
-
-#include <algorithm>
+#include "distributed/collectives.hpp"
 
 namespace lacuna {
 namespace detail {
 namespace {
+
+constexpr const char* name = "KernelMap";
 
 // On a GPU, smaller sets lose more to the extra launches than they gain.
 constexpr std::int32_t least_rows_to_sort = 32768;
@@ -42,6 +44,15 @@ void list_by_row(const Space& exec, Neighbors stored, std::int32_t* list) {
       });
 }
 
+/// The map's table with the ghosts in it too. `own` has the rows of this rank alone.
+template <class Device, class Table>
+Table whole_table(const Exec<Device>& exec, const KernelMap<Device>& map, const Table& own) {
+  static_cast<void>(map.input().rows(exec));
+  own->origin.make_visible_to(exec);
+  const auto extended = extend_for(exec, name, map.input(), map.geometry(), map.output());
+  return extended.route ? cached_table(exec, extended.set, map.geometry(), map.output()) : own;
+}
+
 }  // namespace
 
 bool is_centred(const Geometry& geometry) {
@@ -58,7 +69,10 @@ bool is_centred(const Geometry& geometry) {
 template <class Device>
 void check_target(const char* operation, const CoordinateSet<Device>& input,
                   const Geometry& geometry, const CoordinateSet<Device>& output) {
-  if (Access::state(input)->is_row_list() && input.capacity() > 1 && geometry.taps() > 1) {
+  check_same_ranks(operation, input, output);
+  const SetState<Device>& state = *Access::state(input);
+  if (state.is_row_list() && (input.capacity() > 1 || state.ranks.total > 1) &&
+      geometry.taps() > 1) {
     fail(operation, "got a list of rows, which have no neighbours; expected a set on a grid");
   }
   if (output.batch_size() != input.batch_size()) {
@@ -105,14 +119,9 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
                                                           const CoordinateSet<Device>& output) {
   SetState<Device>& state = state_on(exec, input);
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
-  auto& maps = state.maps;
-  const auto has_lost_its_target = [](const auto& map) { return map.output.expired(); };
-  maps.erase(std::remove_if(maps.begin(), maps.end(), has_lost_its_target), maps.end());
-  for (const auto& map : maps) {
-    if (map.geometry == geometry && map.output.lock() == Access::state(output)) {
-      map.table->origin.make_visible_to(exec);
-      return map.table;
-    }
+  if (auto table = find_cached(state.maps, geometry, Access::state(output))) {
+    table->origin.make_visible_to(exec);
+    return table;
   }
   const Neighbors hashed = hashed_neighbors(exec, input, geometry, output, true);
   constexpr bool on_host = runs_on_host<Exec<Device>>;
@@ -126,7 +135,7 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
   // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
   method.sorts_rows = !on_host && hashed.taps > 1 && hashed.rows.bound >= least_rows_to_sort;
   auto table = build_table<Device>(exec, hashed, input_rows, method);
-  maps.push_back({geometry, Access::state(output), table});
+  state.maps.push_back({geometry, Access::state(output), table});
   return table;
 }
 
@@ -141,28 +150,44 @@ template <class Device>
 KernelMap<Device>::KernelMap(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                              const Geometry& geometry, const CoordinateSet<Device>& target)
     : input_(input), output_(target), geometry_(geometry) {
-  detail::check_target("KernelMap", input, geometry, target);
-  table_ = detail::cached_table(exec, input, geometry, target);
+  using namespace detail;
+  together(input, target, [&] {
+    check_target(name, input, geometry, target);
+    table_ = cached_table(exec, input, geometry, target);
+    if (!needs_halo(input, geometry, target)) return;
+    const auto halo = cached_halo(exec, name, input, geometry, target);
+    const Route& route = *halo->route;
+    halo_ = {route.ghost_rows, route.sent_rows.size, 0, static_cast<int>(route.receives.size())};
+    if (const auto* const rim = rim_of(exec, *halo, input, geometry, target)) {
+      cached_table(exec, rim->inputs, geometry, rim->outputs);
+      halo_.rim_rows = rim->output_rows.size;
+    }
+  });
 }
 
 template <class Device>
 std::int64_t KernelMap<Device>::pairs(const Exec<Device>& exec) const {
-  static_cast<void>(input_.rows(exec));
-  table_->origin.make_visible_to(exec);
-  return detail::count_pairs(exec, table_->neighbors({output_.rows(exec)}, geometry_.taps()));
+  using namespace detail;
+  return together(input_, [&] {
+    const auto table = whole_table(exec, *this, table_);
+    const std::int64_t own =
+        count_pairs(exec, table->neighbors({output_.rows(exec)}, geometry_.taps()));
+    return all_reduce(input_.communicator(), name, own, Combine::sum);
+  });
 }
 
 template <class Device>
 Matrix<std::int32_t, Device> KernelMap<Device>::neighbors(const Exec<Device>& exec) const {
   using namespace detail;
-  static_cast<void>(input_.rows(exec));
-  const RowCount rows{output_.rows(exec)};
-  const auto list = allocate_matrix<std::int32_t, Device>(exec, "KernelMap::neighbors",
-                                                          output_.capacity(), geometry_.taps());
-  table_->origin.make_visible_to(exec);
-  fill<Device>(exec, {with_ones(list)});
-  list_by_row(exec, table_->neighbors(rows, geometry_.taps()), list.data());
-  return list;
+  return together(input_, [&] {
+    const auto table = whole_table(exec, *this, table_);
+    const RowCount rows{output_.rows(exec)};
+    const auto list = allocate_matrix<std::int32_t, Device>(exec, "KernelMap::neighbors",
+                                                            output_.capacity(), geometry_.taps());
+    fill<Device>(exec, {with_ones(list)});
+    list_by_row(exec, table->neighbors(rows, geometry_.taps()), list.data());
+    return list;
+  });
 }
 
 #define INSTANTIATE(Device)                                                                      \

@@ -88,7 +88,7 @@ OwnedLinks reverse_links(const Exec<Device>& exec, const Links& links, RowCount 
 template <class Device>
 void divide_by_links(const Exec<Device>& exec, OwnedLinks& links) {
   auto* const counts =
-      links.keep(allocate_buffer<std::int32_t, Device>(exec, name, links.rows.bound));
+      links.keep(allocate_buffer<std::int64_t, Device>(exec, name, links.rows.bound));
   const Links plain = static_cast<const Links&>(links);
   for_each_index(
       exec, "lacuna::RowMap::divisors", plain.rows.bound, KOKKOS_LAMBDA(std::int64_t slot) {
@@ -107,8 +107,9 @@ template <class Device>
 RowMap<Device> RowMapState<Device>::make(const Exec<Device>& exec,
                                          const CoordinateSet<Device>& input,
                                          const CoordinateSet<Device>& output, OwnedLinks forward,
-                                         Reverse reverse) {
+                                         Reverse reverse, std::shared_ptr<const Route> route) {
   const auto state = std::make_shared<RowMapState>();
+  state->route = std::move(route);
   state->forward = std::move(forward);
   state->reverse = std::move(reverse);
   state->forward_origin.record(exec);
@@ -123,9 +124,10 @@ Links RowMapState<Device>::links(const Exec<Device>& exec, const RowMap<Device>&
 
   const std::lock_guard<std::mutex> lock(state.mutex);
   if (!state.backward) {
+    const RowCount rows =
+        state.route ? RowCount{state.route->all_rows()} : row_count(exec, map.output());
     state.backward =
-        state.reverse ? state.reverse(exec)
-                      : reverse_links<Device>(exec, state.forward, row_count(exec, map.output()));
+        state.reverse ? state.reverse(exec) : reverse_links<Device>(exec, state.forward, rows);
     state.backward->source_divisors = state.forward.row_divisors;
     state.backward->divisor = state.forward.divisor;
     state.backward_origin.record(exec);

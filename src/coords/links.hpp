@@ -6,6 +6,7 @@
 #include "core/arithmetic.hpp"
 #include "core/buffer.hpp"
 #include "core/execution.hpp"
+#include "distributed/route.hpp"
 
 #include <functional>
 #include <mutex>
@@ -31,8 +32,8 @@ struct Links {
   std::int64_t slot_step = 1;
   std::int64_t link_step = 1;
 
-  const std::int32_t* row_divisors = nullptr;
-  const std::int32_t* source_divisors = nullptr;
+  const std::int64_t* row_divisors = nullptr;
+  const std::int64_t* source_divisors = nullptr;
   std::int32_t divisor = 1;
 
   [[nodiscard]] LACUNA_INLINE std::int64_t output_row(std::int64_t slot) const {
@@ -76,14 +77,26 @@ template <class Device>
 struct RowMapState {
   using Reverse = std::function<OwnedLinks(const Exec<Device>&)>;
 
-  /// `reverse` leaves out the divisors. Without it, reverse_links() serves.
+  /// `reverse` leaves out the divisors. Without it, reverse_links() serves. With a `route`, the
+  /// links lead to its own rows and its ghosts, and the reverse has a row for each of those.
   static RowMap<Device> make(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                              const CoordinateSet<Device>& output, OwnedLinks forward,
-                             Reverse reverse = {});
+                             Reverse reverse = {}, std::shared_ptr<const Route> route = {});
 
   /// Safe to read on `exec` while the map lives.
   static Links links(const Exec<Device>& exec, const RowMap<Device>& map);
 
+  static bool is_transposed(const RowMap<Device>& map) { return map.is_transposed_; }
+
+  /// Ghosts are fetched before a map's links run, and returned after those of its transpose.
+  static const Route* route_before(const RowMap<Device>& map) {
+    return map.is_transposed_ ? nullptr : map.state_->route.get();
+  }
+  static const Route* route_after(const RowMap<Device>& map) {
+    return map.is_transposed_ ? map.state_->route.get() : nullptr;
+  }
+
+  std::shared_ptr<const Route> route;
   OwnedLinks forward;
   Reverse reverse;
   std::mutex mutex;

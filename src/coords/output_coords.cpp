@@ -3,7 +3,9 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 
+#include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
+#include "coords/sharding/ownership.hpp"
 #include "coords/tap_relation.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
@@ -208,13 +210,9 @@ SetOptions output_options(const SetOptions& input, const Geometry& geometry) {
 
 template <class Device>
 std::shared_ptr<SetState<Device>> derive(const Exec<Device>& exec,
-                                         std::shared_ptr<SetState<Device>> set,
-                                         const Geometry& geometry,
+                                         std::shared_ptr<SetState<Device>> set, const Reach& reach,
+                                         const SetOptions& options,
                                          std::optional<std::int32_t> capacity) {
-  const Region region("lacuna::output_coords");
-  const SetOptions options = output_options(set->options, geometry);
-  const Reach reach{make_relation(geometry, set->options.domain, options.domain), options.domain,
-                    geometry.support() == Support::floor};
   if (reach.most_per_row() <= most_proposals_at_once) {
     return derive_at_once(exec, *set, reach, options, capacity);
   }
@@ -228,6 +226,40 @@ std::shared_ptr<SetState<Device>> derive(const Exec<Device>& exec,
   return set;
 }
 
+/// The set that `wanted` describes, from the cache of `source` or else derived and put there.
+template <class Device>
+CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<Device>& source,
+                                 typename SetState<Device>::Derived wanted,
+                                 const SetOptions& options) {
+  SetState<Device>& state = state_on(exec, source);
+  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
+  const Geometry& geometry = wanted.geometry;
+  for (const auto& cached : state.derived) {
+    const SetOptions& own = cached.set->options;
+    if (cached.geometry == geometry && cached.capacity == wanted.capacity &&
+        cached.is_window == wanted.is_window && own.domain == options.domain &&
+        own.stride == options.stride) {
+      cached.set->origin.make_visible_to(exec);
+      return Access::handle(cached.set);
+    }
+  }
+  const Region region("lacuna::output_coords");
+  const Reach reach{make_relation(geometry, source.domain(), options.domain), options.domain,
+                    geometry.support() == Support::floor && !wanted.is_window};
+  wanted.set = derive(exec, Access::state(source), reach, options, wanted.capacity);
+  if (const Communicator& ranks = source.communicator(); ranks.is_distributed()) {
+    agree_on(ranks, name, geometry);
+    wanted.set = Access::state(
+        claim_cells<Device>(exec, name, wanted.set->rows(), wanted.set->capacity(), options));
+  }
+  if (!wanted.is_window) {
+    wanted.set->made_by = geometry;
+    wanted.set->source = Access::state(source);
+  }
+  state.derived.push_back(wanted);
+  return Access::handle(wanted.set);
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -239,23 +271,26 @@ CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSe
   if (geometry.support() == Support::submanifold) return input;
   const bool changes_no_cell = geometry.taps() == 1 && geometry.stride() == 1 &&
                                geometry.padding() == 0 && geometry.output_padding() == 0;
+  if (input.communicator().is_distributed()) capacity.reset();
   if (changes_no_cell && !capacity) return input;
   if (capacity && (*capacity < 0 || *capacity > CoordinateSet<Device>::max_rows)) {
     fail(name, "got capacity ", *capacity, ", expected 0 to ", CoordinateSet<Device>::max_rows);
   }
-  SetState<Device>& state = state_on(exec, input);
-  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
-  for (const auto& cached : state.derived) {
-    if (cached.geometry == geometry && cached.capacity == capacity) {
-      cached.set->origin.make_visible_to(exec);
-      return Access::handle(cached.set);
-    }
-  }
-  const auto output = derive(exec, Access::state(input), geometry, capacity);
-  output->made_by = geometry;
-  output->source = Access::state(input);
-  state.derived.push_back({geometry, capacity, output});
-  return Access::handle(output);
+  return together(input, [&] {
+    return cached_set(exec, input, {geometry, capacity, false, nullptr},
+                      output_options(Access::state(input)->options, geometry));
+  });
+}
+
+template <class Device>
+CoordinateSet<Device> window_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                    const Geometry& geometry, const CoordinateSet<Device>& target) {
+  using namespace detail;
+  return together(input, target, [&] {
+    check_target("window_coords", input, geometry, target);
+    return cached_set(exec, target, {geometry.inverse(), std::nullopt, true, nullptr},
+                      Access::state(input)->options);
+  });
 }
 
 template <class Device>
@@ -268,6 +303,7 @@ std::optional<Derivation<Device>> derivation(const CoordinateSet<Device>& set) {
 
 #define INSTANTIATE(Device)                                                                       \
   LACUNA_COMPILE(derivation<Device>)                                                              \
+  LACUNA_COMPILE(window_coords<Device>)                                                           \
   template CoordinateSet<Device> output_coords(const Exec<Device>&, const CoordinateSet<Device>&, \
                                                const Geometry&, std::optional<std::int32_t>);
 LACUNA_EACH_DEVICE(INSTANTIATE)

@@ -7,6 +7,7 @@
 #include "coords/set_state.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/collectives.hpp"
 
 #include <cmath>
 
@@ -74,14 +75,21 @@ struct Locator {
   }
 };
 
+SetOptions options_of(const VoxelGrid& grid) {
+  return {grid.domain, grid.batch_size, 1, false, grid.communicator};
+}
+
 void check_grid(const VoxelGrid& grid) {
-  check_options(name, {grid.domain, grid.batch_size});
+  check_options(name, options_of(grid));
+  agree_on(name, options_of(grid));
   for (int axis = 0; axis < 3; ++axis) {
     const double size = grid.voxel_size[axis];
     if (!(size > 0) || !std::isfinite(size) || !std::isfinite(grid.origin[axis])) {
       fail(name, "got voxel size ", size, " and origin ", grid.origin[axis], " on axis ", axis,
            ", expected finite numbers and a size above 0");
     }
+    agree(grid.communicator, name, "the voxel size or origin",
+          {bit_cast<std::int64_t>(size), bit_cast<std::int64_t>(grid.origin[axis] + 0.0)});
   }
 }
 
@@ -93,41 +101,44 @@ typename PointCloud<Device>::State PointCloud<Device>::create(
     const Exec<Device>& exec, const detail::AnyPositions<Device>& positions, const VoxelGrid& grid,
     const Vector<const std::int32_t, Device>& batches) {
   using namespace detail;
-  check_grid(grid);
-  const std::int32_t points = count_points(name, positions, 3);
-  if (batches.size() != 0 && batches.size() != static_cast<std::size_t>(points)) {
-    fail(name, "got ", batches.size(), " batch indices, expected one for each of ", points,
-         " points");
-  }
-  const auto cells = allocate_buffer<Coordinate, Device>(exec, name, points);
-  const auto fractions = allocate_buffer<double, Device>(exec, name, std::int64_t{3} * points);
-  const auto faults = allocate_buffer<PointFaults, Device>(exec, name, 1);
-  fill<Device>(exec, {{faults.data, sizeof(PointFaults), 0xff}});
-  const auto& size = grid.voxel_size;
-  for_each_index(exec, "lacuna::PointCloud::locate", points,
-                 Locator<Device>{positions,
-                                 batches.size() != 0 ? batches.data() : nullptr,
-                                 {size[0], size[1], size[2]},
-                                 {grid.origin[0], grid.origin[1], grid.origin[2]},
-                                 grid.domain,
-                                 grid.batch_size,
-                                 cells.data,
-                                 fractions.data,
-                                 faults.data});
-  const PointFaults found = read_back(exec, faults.data);
-  if (found.bad_batch != ~0U) {
-    fail(name, "point ", found.bad_batch, " has batch index ",
-         read_back(exec, batches.data() + found.bad_batch), ", expected one in [0, ",
-         grid.batch_size, ")");
-  }
-  if (found.too_far != ~0U) {
-    fail(name, "the cell of point ", found.too_far,
-         " overflows int32; move the origin nearer, or use larger voxels");
-  }
-  const auto groups = group_by_cell<Device>(exec, name, cells.data, points);
-  return std::make_shared<CloudState<Device>>(
-      CloudState<Device>{cells, fractions, groups, row_list<Device>(exec, points),
-                         trusted_set<Device>(exec, groups.cells, {grid.domain, grid.batch_size})});
+  return grid.communicator.together([&]() -> State {
+    check_grid(grid);
+    const std::int32_t points = count_points(name, positions, 3);
+    if (batches.size() != 0 && batches.size() != static_cast<std::size_t>(points)) {
+      fail(name, "got ", batches.size(), " batch indices, expected one for each of ", points,
+           " points");
+    }
+    const auto cells = allocate_buffer<Coordinate, Device>(exec, name, points);
+    const auto fractions = allocate_buffer<double, Device>(exec, name, std::int64_t{3} * points);
+    const auto faults = allocate_buffer<PointFaults, Device>(exec, name, 1);
+    fill<Device>(exec, {{faults.data, sizeof(PointFaults), 0xff}});
+    const auto& size = grid.voxel_size;
+    for_each_index(exec, "lacuna::PointCloud::locate", points,
+                   Locator<Device>{positions,
+                                   batches.size() != 0 ? batches.data() : nullptr,
+                                   {size[0], size[1], size[2]},
+                                   {grid.origin[0], grid.origin[1], grid.origin[2]},
+                                   grid.domain,
+                                   grid.batch_size,
+                                   cells.data,
+                                   fractions.data,
+                                   faults.data});
+    const PointFaults found = read_back(exec, faults.data);
+    if (found.bad_batch != ~0U) {
+      fail(name, "point ", found.bad_batch, " has batch index ",
+           read_back(exec, batches.data() + found.bad_batch), ", expected one in [0, ",
+           grid.batch_size, ")");
+    }
+    if (found.too_far != ~0U) {
+      fail(name, "the cell of point ", found.too_far,
+           " overflows int32; move the origin nearer, or use larger voxels");
+    }
+    const auto groups =
+        group_across_ranks<Device>(exec, grid.communicator, name, cells.data, points);
+    return std::make_shared<CloudState<Device>>(CloudState<Device>{
+        cells, fractions, groups, row_list<Device>(exec, points, grid.communicator),
+        trusted_set<Device>(exec, groups.cells, options_of(grid))});
+  });
 }
 
 template <class Device>
@@ -142,31 +153,36 @@ CoordinateSet<Device> PointCloud<Device>::voxels() const {
 
 template <class Device>
 Vector<const std::int32_t, Device> PointCloud<Device>::voxel_of_point() const {
-  return state_->groups.cell_of_row;
+  return Kokkos::subview(state_->groups.cell_of_row, std::make_pair(0, state_->points.capacity()));
 }
 
 template <class Device>
 RowMap<Device> PointCloud<Device>::to_voxels(const Exec<Device>& exec, Reduction reduction) const {
-  detail::state_on(exec, state_->voxels);  // was written last, so all else is then visible too
-  return detail::group_map(exec, state_->groups, state_->points, state_->voxels,
-                           reduction == Reduction::first ? 1 : detail::no_limit,
-                           reduction == Reduction::mean);
+  return detail::together(state_->voxels, [&] {
+    detail::state_on(exec, state_->voxels);  // was written last, so all else is then visible too
+    return detail::group_map(exec, state_->groups, state_->points, state_->voxels,
+                             reduction == Reduction::first ? 1 : detail::no_limit,
+                             reduction == Reduction::mean);
+  });
 }
 
 template <class Device>
 RowMap<Device> PointCloud<Device>::to_points(const Exec<Device>& exec,
                                              const CoordinateSet<Device>& from,
                                              Interpolation interpolation) const {
-  if (from.batch_size() != state_->voxels.batch_size()) {
-    detail::fail("devoxelize", "got a batch size of ", from.batch_size(), ", expected the points' ",
-                 state_->voxels.batch_size());
-  }
-  if (interpolation == Interpolation::nearest && same_coords(from, state_->voxels)) {
-    return to_voxels(exec, Reduction::sum).transposed();
-  }
-  return detail::interpolation_map(exec, from,
-                                   {state_->cells.data, state_->fractions.data, from.stride()},
-                                   state_->points, interpolation);
+  return detail::together(from, state_->voxels, [&] {
+    detail::check_same_ranks("devoxelize", from, state_->voxels);
+    if (from.batch_size() != state_->voxels.batch_size()) {
+      detail::fail("devoxelize", "got a batch size of ", from.batch_size(),
+                   ", expected the points' ", state_->voxels.batch_size());
+    }
+    if (interpolation == Interpolation::nearest && same_coords(from, state_->voxels)) {
+      return to_voxels(exec, Reduction::sum).transposed();
+    }
+    return detail::interpolation_map(exec, from,
+                                     {state_->cells.data, state_->fractions.data, from.stride()},
+                                     state_->points, interpolation);
+  });
 }
 
 #define INSTANTIATE(Device) template class PointCloud<Device>;

@@ -3,6 +3,7 @@
 #include "coords/links.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_access.hpp"
+#include "coords/sharding/halo.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -43,13 +44,18 @@ RowMap<Device> window_map(const Exec<Device>& exec, const CoordinateSet<Device>&
                           const Geometry& geometry, const CoordinateSet<Device>& target,
                           Divisor divisor) {
   using namespace detail;
-  check_target("window_map", input, geometry, target);
-  OwnedLinks links = table_links(exec, input, geometry, target);
-  if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
-  if (divisor == Divisor::window) links.divisor = geometry.taps();
-  const bool is_mirrored = same_coords(input, target) && is_centred(geometry);
-  return RowMapState<Device>::make(exec, input, target, links, [=](const Exec<Device>& later) {
-    return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), input);
+  return together(input, target, [&] {
+    check_target("window_map", input, geometry, target);
+    const auto extended = extend_for(exec, "window_map", input, geometry, target);
+    const CoordinateSet<Device> source = extended.set;
+    OwnedLinks links = table_links(exec, source, geometry, target);
+    if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
+    if (divisor == Divisor::window) links.divisor = geometry.taps();
+    const bool is_mirrored = same_coords(source, target) && is_centred(geometry);
+    const auto reverse = [=](const Exec<Device>& later) {
+      return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), source);
+    };
+    return RowMapState<Device>::make(exec, input, target, links, reverse, extended.route);
   });
 }
 
@@ -57,23 +63,25 @@ template <class Device>
 RowMap<Device> sample_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                           Divisor divisor) {
   using namespace detail;
-  if (divisor == Divisor::window) {
-    fail("sample_map", "got Divisor::window, expected none or active: a sample has no window");
-  }
-  static_cast<void>(input.rows(exec));  // batch indices become addresses, so they must be checked
-  OwnedLinks links;
-  links.rows = {input.batch_size()};
-  links.sums_samples = true;
-  if (divisor == Divisor::active) links.row_divisors = links.keep(sample_sizes(exec, input));
-  const auto read_batch_column = [input](const Exec<Device>& later) {
-    OwnedLinks batches;
-    batches.rows = row_count(later, input);
-    batches.sources = input.coordinates().data();
-    batches.slot_step = 4;
-    return batches;
-  };
-  return RowMapState<Device>::make(exec, input, sample_list<Device>(exec, input.batch_size()),
-                                   links, read_batch_column);
+  return together(input, [&] {
+    if (divisor == Divisor::window) {
+      fail("sample_map", "got Divisor::window, expected none or active: a sample has no window");
+    }
+    static_cast<void>(input.rows(exec));  // batch indices become addresses, so they must be checked
+    OwnedLinks links;
+    links.rows = {input.batch_size()};
+    links.sums_samples = true;
+    if (divisor == Divisor::active) links.row_divisors = links.keep(sample_sizes(exec, input));
+    const auto read_batch_column = [input](const Exec<Device>& later) {
+      OwnedLinks batches;
+      batches.rows = row_count(later, input);
+      batches.sources = input.coordinates().data();
+      batches.slot_step = 4;
+      return batches;
+    };
+    return RowMapState<Device>::make(exec, input, sample_list<Device>(exec, input.batch_size()),
+                                     links, read_batch_column);
+  });
 }
 
 #define INSTANTIATE(Device)          \

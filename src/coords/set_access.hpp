@@ -4,6 +4,7 @@
 
 #include "coords/row_count.hpp"
 #include "core/buffer.hpp"
+#include "core/fail.hpp"
 
 /// What operations need of a set, without the weight of set_state.hpp. What these give
 /// is safe to read on `exec`.
@@ -15,14 +16,36 @@ RowCount row_count(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 template <class Device>
 const Coordinate* cells_of(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
-/// The active rows of each sample. Waits for `exec` if `set.rows(exec)` would.
+/// The active rows of each sample, on all ranks together. Waits for `exec` if `set.rows(exec)`
+/// would.
 template <class Device>
-Buffer<std::int32_t> sample_sizes(const Exec<Device>& exec, const CoordinateSet<Device>& set);
+Buffer<std::int64_t> sample_sizes(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
 /// Before features move from `source` to `target`: waits for any deferred fault of `source` that
 /// `target` would not report itself, and throws it.
 template <class Device>
 void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& source,
                       const CoordinateSet<Device>& target);
+
+/// Communicator::together() for the ranks of a set. Every operation runs within it.
+template <class Device, class Body>
+auto together(const CoordinateSet<Device>& set, const Body& body) {
+  return set.communicator().together(body);
+}
+
+/// The same for two sets, of which perhaps only one is distributed.
+template <class Device, class Body>
+auto together(const CoordinateSet<Device>& a, const CoordinateSet<Device>& b, const Body& body) {
+  return together(a.communicator().is_distributed() ? a : b, body);
+}
+
+template <class Device>
+void check_same_ranks(const char* operation, const CoordinateSet<Device>& a,
+                      const CoordinateSet<Device>& b) {
+  if (a.communicator() != b.communicator()) {
+    fail(operation, "got sets with different communicators, of ", a.communicator().size(), " and ",
+         b.communicator().size(), " ranks; expected copies of one");
+  }
+}
 
 }  // namespace lacuna::detail

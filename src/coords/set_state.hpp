@@ -8,6 +8,7 @@
 #include "coords/set_status.hpp"
 #include "core/execution.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <memory>
@@ -20,6 +21,20 @@ namespace lacuna::detail {
 
 template <class Device>
 struct NeighborTable;
+template <class Device>
+struct Halo;
+class Directory;
+
+/// How the active rows of a distributed set lie.
+struct RowsOfRanks {
+  std::int64_t first = 0;
+  std::int64_t total = 0;
+  std::uint64_t digest = 0;  ///< of every rank's count
+  bool has_spare_rows = false;
+};
+
+/// Collective.
+RowsOfRanks count_rows(const Communicator& ranks, std::int32_t rows, std::int32_t capacity);
 
 /// What the copies of a CoordinateSet share. A set owns the sets derived from it and refers to any
 /// other only weakly, so there are no cycles.
@@ -30,12 +45,15 @@ struct SetState {
   struct Derived {
     Geometry geometry;
     std::optional<std::int32_t> capacity;
+    bool is_window;  ///< window_coords() made it
     std::shared_ptr<SetState> set;
   };
-  struct Map {
+  /// Something about the way from this set to another.
+  template <class Value>
+  struct Cached {
     Geometry geometry;
     std::weak_ptr<const SetState> output;
-    std::shared_ptr<const NeighborTable<Device>> table;
+    std::shared_ptr<Value> value;
   };
 
   struct Sample {
@@ -51,6 +69,7 @@ struct SetState {
   bool is_list = false;             ///< its coordinates only number its rows
   std::optional<Geometry> made_by;  ///< if output_coords() derived it from `source`
   std::weak_ptr<SetState> source;
+  RowsOfRanks ranks;  ///< if it is distributed
 
   std::atomic<std::int32_t> known_rows{unknown};
 
@@ -60,7 +79,9 @@ struct SetState {
   std::optional<OwnedIndex<Device>> hash;
   Origin hash_origin;
   std::vector<Derived> derived;
-  std::vector<Map> maps;
+  std::vector<Cached<const NeighborTable<Device>>> maps;
+  std::vector<Cached<Halo<Device>>> halos;
+  std::shared_ptr<const Directory> directory;
   std::map<std::int32_t, Sample> samples;
   std::tuple<std::weak_ptr<SetState<HostDevice>>, std::weak_ptr<SetState<DefaultDevice>>> mirrors;
 
@@ -80,6 +101,18 @@ struct SetState {
     return known == unknown ? RowCount{capacity(), status.data()} : RowCount{known, nullptr};
   }
 };
+
+/// Null if it is not there. Drops the entries whose output is gone.
+template <class Entry, class State>
+decltype(Entry::value) find_cached(std::vector<Entry>& entries, const Geometry& geometry,
+                                   const std::shared_ptr<State>& output) {
+  const auto is_stale = [](const Entry& entry) { return entry.output.expired(); };
+  entries.erase(std::remove_if(entries.begin(), entries.end(), is_stale), entries.end());
+  for (const Entry& entry : entries) {
+    if (entry.geometry == geometry && entry.output.lock() == output) return entry.value;
+  }
+  return nullptr;
+}
 
 struct Access {
   template <class Device>
@@ -104,14 +137,14 @@ SetState<Device>& state_on(const Exec<Device>& exec, const CoordinateSet<Device>
 template <class Device>
 HashIndex hash_index(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
-/// A set of rows that are valid and distinct by construction. Does not wait.
+/// A set of rows that are valid and distinct by construction. Does not wait, but is collective.
 template <class Device>
 CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
                                   const CoordinateView<Device>& coordinates,
                                   const SetOptions& options);
 
-/// A set checked for everything but repeats, whose hash table finds the first of equal rows. It may
-/// be handed out only if there turn out to be none. Waits for `exec`.
+/// A set on this rank alone, checked for everything but repeats, whose hash table finds the first
+/// of equal rows. It may be handed out only if there turn out to be none. Waits for `exec`.
 template <class Device>
 CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
                                        const CoordinateView<Device>& coordinates,
@@ -119,5 +152,9 @@ CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
 
 /// Throws InvalidArgument for an extent, batch size or stride below 1.
 void check_options(const char* operation, const SetOptions& options);
+
+/// Collective. Throws InvalidArgument unless all ranks have the same.
+void agree_on(const char* operation, const SetOptions& options);
+void agree_on(const Communicator& ranks, const char* operation, const Geometry& geometry);
 
 }  // namespace lacuna::detail

@@ -6,8 +6,10 @@
 #include "coords/describe.hpp"
 #include "coords/links.hpp"
 #include "coords/set_state.hpp"
+#include "coords/sharding/halo.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/collectives.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -78,8 +80,8 @@ RowMap<Device> subset_map(const Exec<Device>& exec, const char* name,
   pack(exec, selection, as_rows(coordinates.data()), sources.data, targets.data);
   CoordinateSet<Device> output = input;
   if (Access::state(input)->is_row_list()) {
-    output = row_list<Device>(exec, selection.count);
-  } else if (selection.count != selection.rows) {
+    output = row_list<Device>(exec, selection.count, input.communicator());
+  } else if (on_any_rank(input.communicator(), name, selection.count != selection.rows)) {
     output = trusted_set<Device>(exec, coordinates, Access::state(input)->options);
   }
   return RowMapState<Device>::make(exec, input, output, single_links({selection.count}, sources),
@@ -103,9 +105,17 @@ OwnedLinks find_rows(const Exec<Device>& exec, const CoordinateSet<Device>& sour
   return single_links(rows, storage);
 }
 
+/// `source` with the rows of other ranks that lie at this rank's cells of `target`.
+template <class Device>
+Extended<Device> beside(const Exec<Device>& exec, const char* name,
+                        const CoordinateSet<Device>& source, const CoordinateSet<Device>& target) {
+  return extend_for(exec, name, source, Geometry::submanifold(1), target);
+}
+
 template <class Device>
 void check_comparable(const char* name, const CoordinateSet<Device>& a,
                       const CoordinateSet<Device>& b) {
+  check_same_ranks(name, a, b);
   if (!same_coords(a, b) && (Access::state(a)->is_list || Access::state(b)->is_list)) {
     fail(name, "got ", a.capacity(), " and ", b.capacity(),
          " rows, some with no place on a grid; expected two grids, or the same list of rows");
@@ -135,31 +145,40 @@ template <class Device>
 RowMap<Device> reindex_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                            const CoordinateSet<Device>& target) {
   using namespace detail;
-  check_comparable("reindex", input, target);
-  return RowMapState<Device>::make(
-      exec, input, target, find_rows(exec, input, target),
-      [input, target](const Exec<Device>& later) { return find_rows(later, target, input); });
+  return together(input, target, [&] {
+    check_comparable("reindex", input, target);
+    const auto extended = beside(exec, "reindex", input, target);
+    const auto reverse = [source = extended.set, target](const Exec<Device>& later) {
+      return find_rows(later, target, source);
+    };
+    return RowMapState<Device>::make(exec, input, target, find_rows(exec, extended.set, target),
+                                     reverse, extended.route);
+  });
 }
 
 template <class Device>
 RowMap<Device> prune_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                          const RowMask<Device>& keep) {
-  if (keep.extent(0) != static_cast<std::size_t>(input.capacity())) {
-    detail::fail("prune", "got a mask of ", keep.extent(0), " rows, expected ", input.capacity());
-  }
-  detail::RowFilter filter;
-  filter.mask = keep.data();
-  return detail::subset_map(exec, "prune", input, filter);
+  return detail::together(input, [&] {
+    if (keep.extent(0) != static_cast<std::size_t>(input.capacity())) {
+      detail::fail("prune", "got a mask of ", keep.extent(0), " rows, expected ", input.capacity());
+    }
+    detail::RowFilter filter;
+    filter.mask = keep.data();
+    return detail::subset_map(exec, "prune", input, filter);
+  });
 }
 
 template <class Device>
 RowMap<Device> crop_map(const Exec<Device>& exec, const CoordinateSet<Device>& input, Index3 low,
                         Index3 high) {
-  if (low[0] > high[0] || low[1] > high[1] || low[2] > high[2]) {
-    detail::fail("crop", "got a box from ", detail::describe(low), " to ", detail::describe(high),
-                 ", expected no end below its start");
-  }
-  return detail::subset_map(exec, "crop", input, {nullptr, nullptr, true, low, high, {}, false});
+  return detail::together(input, [&] {
+    if (low[0] > high[0] || low[1] > high[1] || low[2] > high[2]) {
+      detail::fail("crop", "got a box from ", detail::describe(low), " to ", detail::describe(high),
+                   ", expected no end below its start");
+    }
+    return detail::subset_map(exec, "crop", input, {nullptr, nullptr, true, low, high, {}, false});
+  });
 }
 
 template <class Device>
@@ -167,30 +186,35 @@ CoordinateSet<Device> join_coords(const Exec<Device>& exec, const CoordinateSet<
                                   const CoordinateSet<Device>& right, Join join) {
   using namespace detail;
   constexpr const char* name = "join";
-  check_comparable(name, left, right);
-  SetOptions options = Access::state(left)->options;
-  options.domain = covering_domain(left.domain(), right.domain());
-  if (join == Join::left || same_coords(left, right)) return left;
-  if (join == Join::right) return right;
+  return together(left, right, [&] {
+    check_comparable(name, left, right);
+    SetOptions options = Access::state(left)->options;
+    options.domain = covering_domain(left.domain(), right.domain());
+    if (join == Join::left || same_coords(left, right)) return left;
+    if (join == Join::right) return right;
 
-  static_cast<void>(right.rows(exec));
-  RowFilter filter;
-  filter.wants_absent = join == Join::outer;
-  filter.other = hash_index(exec, join == Join::outer ? left : right);
-  if (join == Join::inner) return subset_map(exec, name, left, filter).output();
+    static_cast<void>(right.rows(exec));
+    RowFilter filter;
+    filter.wants_absent = join == Join::outer;
+    const auto other =
+        join == Join::outer ? beside(exec, name, left, right) : beside(exec, name, right, left);
+    filter.other = hash_index(exec, other.set);
+    if (join == Join::inner) return subset_map(exec, name, left, filter).output();
 
-  const Selection all{cells_of(exec, left), left.rows(exec), {}, 0};
-  const Selection extra = select(exec, name, right, filter);
-  if (extra.count == 0 && options.domain == left.domain()) return left;
-  const std::int64_t rows = std::int64_t{all.rows} + extra.count;
-  if (rows > CoordinateSet<Device>::max_rows) {
-    fail(name, "the result has ", rows, " rows, expected at most ",
-         CoordinateSet<Device>::max_rows);
-  }
-  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
-  pack(exec, all, as_rows(coordinates.data()), nullptr, nullptr);
-  pack(exec, extra, as_rows(coordinates.data()) + all.rows, nullptr, nullptr);
-  return trusted_set<Device>(exec, coordinates, options);
+    const Selection all{cells_of(exec, left), left.rows(exec), {}, 0};
+    const Selection extra = select(exec, name, right, filter);
+    if (!on_any_rank(left.communicator(), name, extra.count > 0) && options.domain == left.domain())
+      return left;
+    const std::int64_t rows = std::int64_t{all.rows} + extra.count;
+    if (rows > CoordinateSet<Device>::max_rows) {
+      fail(name, "the result has ", rows, " rows, expected at most ",
+           CoordinateSet<Device>::max_rows);
+    }
+    const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
+    pack(exec, all, as_rows(coordinates.data()), nullptr, nullptr);
+    pack(exec, extra, as_rows(coordinates.data()) + all.rows, nullptr, nullptr);
+    return trusted_set<Device>(exec, coordinates, options);
+  });
 }
 
 #define INSTANTIATE(Device)           \

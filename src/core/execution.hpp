@@ -32,6 +32,17 @@ inline std::uintptr_t queue_key(const Kokkos::DefaultExecutionSpace& exec) {
 }
 #endif
 
+#if KOKKOS_VERSION >= 40000
+using PinnedSpace = Kokkos::SharedHostPinnedSpace;
+#elif defined(KOKKOS_ENABLE_CUDA)
+using PinnedSpace = Kokkos::CudaHostPinnedSpace;
+#elif defined(KOKKOS_ENABLE_HIP)
+using PinnedSpace = Kokkos::Experimental::HIPHostPinnedSpace;
+#else
+using PinnedSpace = Kokkos::HostSpace;
+#endif
+using PinnedDevice = Kokkos::Device<Kokkos::DefaultExecutionSpace, PinnedSpace>;
+
 template <class Space>
 void wait_for(const Space& exec) {
 #if KOKKOS_VERSION >= 30500

@@ -1,6 +1,7 @@
 #include "core/pool.hpp"
 
 #include "core/arithmetic.hpp"
+#include "core/execution.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -187,5 +188,6 @@ void set_memory_limit(std::size_t bytes) {
   template void release_cached_memory<Device>(); \
   template void set_memory_limit<Device>(std::size_t);
 LACUNA_EACH_DEVICE(INSTANTIATE)
+LACUNA_ON_GPU(template detail::Pool& detail::pool<detail::PinnedDevice>();)
 
 }  // namespace lacuna

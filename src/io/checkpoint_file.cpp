@@ -1,11 +1,11 @@
-// A checkpoint is built in memory, and then written like any other file. HDF5 itself thus never
-// meets a full disk, from which it cannot always recover.
-
 #include <lacuna/io/checkpoint_file.hpp>
 
 #include "core/fail.hpp"
 #include "io/files.hpp"
-#include "io/hdf5.hpp"
+#include "io/hdf5_file.hpp"
+#include "io/read_network.hpp"
+#include "io/tensor_entries.hpp"
+#include "nn/state_checks.hpp"
 
 namespace lacuna {
 namespace {
@@ -26,62 +26,29 @@ void for_each_group(Contents& checkpoint, const Visit& visit) {
   visit("extras", checkpoint.extras);
 }
 
-/// Has HDF5's in-memory driver keep the file in a buffer that outlives it.
-void keep_image_in(hid_t access, std::vector<char>& image) {
-  const auto resize = [](void* /*old*/, std::size_t size, H5FD_file_image_op_t /*why*/,
-                         void* buffer) -> void* {
-    auto& bytes = *static_cast<std::vector<char>*>(buffer);
-    try {
-      bytes.resize(size);
-    } catch (const std::bad_alloc&) {
-      return nullptr;
-    }
-    return bytes.data();
-  };
-  H5FD_file_image_callbacks_t callbacks{};
-  callbacks.image_realloc = resize;
-  callbacks.image_free = [](void*, H5FD_file_image_op_t, void*) { return herr_t{0}; };
-  callbacks.udata_copy = [](void* buffer) { return buffer; };
-  callbacks.udata_free = [](void*) { return herr_t{0}; };
-  callbacks.udata = &image;
-  check(H5Pset_fapl_core(access, 1, false));
-  check(H5Pset_file_image_callbacks(access, &callbacks));
-}
+bool has_rows(const std::string& entry) { return entry == "coordinates" || entry == "features"; }
 
 class Writer {
  public:
-  std::string entry = "/";
-
-  void write(const Checkpoint& checkpoint, std::vector<char>& image) {
-    const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-    // The first format whose every kind of metadata has a checksum.
-    check(H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110));
-    keep_image_in(access, image);
-    const Handle creation(H5Pcreate(H5P_FILE_CREATE));
-    check(H5Pset_obj_track_times(creation, false));
-    // The driver looks for a file of this name, which cannot exist.
-    const Handle file(H5Fcreate("/dev/null/lacuna", H5F_ACC_TRUNC, creation, access));
-    hdf5::write_attribute(file, "format", format_name);
-    hdf5::write_attribute(file, "version", format_version);
-    hdf5::write_attribute(file, "network", checkpoint.architecture.name);
-    for_each_group(checkpoint, [&](const char* name, const nn::State& state) {
-      write_group(file, "/", name, state);
-    });
-    const Handle tensors = new_group(file, "tensors");
-    for (const auto& [name, state] : checkpoint.tensors)
-      write_group(tensors, "/tensors/", name, state);
-    check(H5Fflush(file, H5F_SCOPE_GLOBAL));
+  void write(const Checkpoint& checkpoint, hid_t file) {
+    try {
+      hdf5::write_attribute(file, "format", format_name);
+      hdf5::write_attribute(file, "version", format_version);
+      hdf5::write_attribute(file, "network", checkpoint.architecture.name);
+      for_each_group(checkpoint, [&](const char* name, const nn::State& state) {
+        write_group(file, "/", name, state, false);
+      });
+      const Handle tensors = hdf5::new_group(file, "tensors");
+      for (const auto& [name, state] : checkpoint.tensors)
+        write_group(tensors, "/tensors/", name, state, state.count(global_rows_entry) != 0);
+    } catch (const hdf5::Failure& failure) {
+      throw hdf5::Failure("at " + entry_ + ", " + failure.what());
+    }
   }
 
  private:
-  static Handle new_group(hid_t parent, const std::string& name) {
-    const Handle properties(H5Pcreate(H5P_GROUP_CREATE));
-    check(H5Pset_obj_track_times(properties, false));
-    return Handle(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, properties, H5P_DEFAULT));
-  }
-
   void start_entry(const std::string& folder, const std::string& name) {
-    entry = folder + name;
+    entry_ = folder + name;
     if (name.empty() || name == "." ||
         name.find_first_of(std::string("/\0", 2)) != std::string::npos) {
       throw hdf5::Failure("its name is empty or \".\", or has a '/'");
@@ -89,43 +56,66 @@ class Writer {
   }
 
   void write_group(hid_t parent, const std::string& folder, const std::string& name,
-                   const nn::State& state) {
+                   const nn::State& state, bool is_shared) {
     start_entry(folder, name);
-    const std::string own_folder = entry + "/";
-    const Handle group = new_group(parent, name);
+    const std::string own_folder = entry_ + "/";
+    const Handle group = hdf5::new_group(parent, name);
     for (const auto& [member, array] : state) {
+      if (is_shared && (has_rows(member) || member == global_rows_entry)) continue;
       start_entry(own_folder, member);
       hdf5::write_array(group, member, array);
     }
   }
+
+  std::string entry_ = "/";
 };
+
+/// The rows of the tensors of which each rank has a share.
+std::vector<hdf5::SharedArray> shared_arrays(const char* operation, const Checkpoint& checkpoint,
+                                             const Communicator& ranks) {
+  std::vector<hdf5::SharedArray> shared;
+  for (const auto& [name, state] : checkpoint.tensors) {
+    if (state.count(global_rows_entry) == 0) continue;
+    const auto expected = state.at(global_rows_entry).values<std::int64_t>();
+    for (const char* const entry : {"coordinates", "features"}) {
+      const nn::Array& rows = entry_of(operation, state, entry);
+      if (rows.shape().size() != 2)
+        fail(operation, "'", entry, "' of tensor '", name, "' is no matrix");
+      const std::int64_t found = all_reduce(ranks, operation, rows.shape().front(), Combine::sum);
+      if (expected != std::vector{found}) {
+        fail(operation, "tensor '", name, "' is distributed, and these ", ranks.size(),
+             " ranks have ", found, " of its rows; pass the communicator that has them all");
+      }
+      shared.push_back({"/tensors/" + name + "/" + entry, &rows});
+    }
+  }
+  return shared;
+}
 
 class Reader {
  public:
   std::string entry = "the header";
 
-  Checkpoint read(const std::string& path) {
+  Checkpoint read(const std::string& path, const Communicator& ranks, bool wants_tensors) {
     file_bytes_ = open_input(operation, path).size;
     if (H5Fis_hdf5(path.c_str()) <= 0) fail<FileError>(operation, path, " is not an HDF5 file");
-    const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
-    // Checkpoints are replaced, never changed, and many cluster file systems have no locks.
-    check(H5Pset_file_locking(access, false, true));
-#endif
-    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+    const Handle file = hdf5::open_to_read(path);
     check_format(file, path);
 
     Checkpoint checkpoint;
     checkpoint.source = path;
+    checkpoint.communicator = ranks;
     entry = "the attribute 'network'";
     checkpoint.architecture.name = hdf5::read_text(file, "network");
     for_each_group(checkpoint, [&](const char* name, nn::State& state) {
-      state = read_group(file, "/", name);
+      state = read_group(file, "/", name, {});
     });
+    if (!wants_tensors) return checkpoint;
     entry = "/tensors";
     const Handle tensors = hdf5::open_member(file, "tensors");
     for (const std::string& name : hdf5::members(tensors)) {
-      checkpoint.tensors[name] = read_group(tensors, "/tensors/", name);
+      checkpoint.tensors[name] = read_group(
+          tensors, "/tensors/", name, is_on_every_rank(tensors, name) ? Communicator() : ranks);
     }
     return checkpoint;
   }
@@ -149,14 +139,33 @@ class Reader {
     }
   }
 
-  nn::State read_group(hid_t parent, const std::string& folder, const std::string& name) {
+  bool is_on_every_rank(hid_t tensors, const std::string& name) {
+    entry = "/tensors/" + name;
+    const Handle group = hdf5::open_member(tensors, name);
+    if (check(H5Lexists(group, "is_list", H5P_DEFAULT)) == 0) return true;  // it is no tensor
+    const auto kind = hdf5::StoredArray(group, "is_list", file_bytes_).read().values<double>();
+    return kind == std::vector{static_cast<double>(ListKind::on_every_rank)};
+  }
+
+  /// `ranks` share the entries that have rows.
+  nn::State read_group(hid_t parent, const std::string& folder, const std::string& name,
+                       const Communicator& ranks) {
     entry = folder + name;
     const std::string own_folder = entry + "/";
     const Handle group = hdf5::open_member(parent, name);
     nn::State state;
     for (const std::string& member : hdf5::members(group)) {
       entry = own_folder + member;
-      state[member] = hdf5::read_array(group, member, file_bytes_);
+      const hdf5::StoredArray stored(group, member, file_bytes_);
+      if (ranks.is_distributed() && has_rows(member) && !stored.shape().empty()) {
+        const std::int64_t rows = stored.shape().front();
+        const Share share = even_share(rows, ranks);
+        hdf5::check_rows(ranks, stored.dataset(), state[member] = stored.read_rows(share),
+                         share.first);
+        state[global_rows_entry] = single(rows);
+      } else {
+        hdf5::check_rows({}, stored.dataset(), state[member] = stored.read(), 0);
+      }
     }
     return state;
   }
@@ -164,31 +173,34 @@ class Reader {
   std::uint64_t file_bytes_ = 0;
 };
 
-}  // namespace
-
-void write_checkpoint(const std::string& path, const Checkpoint& checkpoint) {
-  constexpr const char* operation = "write_checkpoint";
-  std::vector<char> image;
-  Writer writer;
-  try {
-    const hdf5::Session session;
-    writer.write(checkpoint, image);
-  } catch (const hdf5::Failure& failure) {
-    fail<FileError>(operation, "cannot write ", writer.entry, " of ", path, ": ", failure.what());
-  }
-  write_atomically(operation, path, {{image.data(), image.size()}});
-}
-
-Checkpoint read_checkpoint(const std::string& path) {
+Checkpoint read_file(const std::string& path, const Communicator& ranks, bool wants_tensors) {
   Reader reader;
   try {
     const hdf5::Session session;
-    return reader.read(path);
+    return reader.read(path, ranks, wants_tensors);
   } catch (const hdf5::Failure& failure) {
     fail<FileError>(Reader::operation, path, " is damaged at ", reader.entry, ": ", failure.what());
   } catch (const InvalidArgument& error) {
     fail<FileError>(Reader::operation, path, " is damaged at ", reader.entry, ": ", error.what());
   }
 }
+
+}  // namespace
+
+void write_checkpoint(const std::string& path, const Checkpoint& checkpoint,
+                      const Communicator& ranks) {
+  constexpr const char* operation = "write_checkpoint";
+  ranks.together([&] {
+    hdf5::write_file(
+        operation, path, ranks, [&](hid_t file) { Writer().write(checkpoint, file); },
+        shared_arrays(operation, checkpoint, ranks));
+  });
+}
+
+Checkpoint read_checkpoint(const std::string& path, const Communicator& ranks) {
+  return ranks.together([&] { return read_file(path, ranks, true); });
+}
+
+Checkpoint detail::read_network(const std::string& path) { return read_file(path, {}, false); }
 
 }  // namespace lacuna

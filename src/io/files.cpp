@@ -9,23 +9,13 @@
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
+#include <tuple>
+#include <utility>
 
 namespace lacuna::detail {
 namespace {
 
 std::string explain(int error) { return std::generic_category().message(error); }
-
-/// Returns 0 or an errno.
-int write_and_sync(int descriptor, std::initializer_list<std::string_view> pieces) {
-  for (std::string_view piece : pieces) {
-    while (!piece.empty()) {
-      const ssize_t written = ::write(descriptor, piece.data(), piece.size());
-      if (written < 0 && errno != EINTR) return errno;
-      if (written > 0) piece.remove_prefix(written);
-    }
-  }
-  return ::fsync(descriptor) == 0 ? 0 : errno;
-}
 
 /// A renaming would replace a symbolic link, and leave the file that it points to stale.
 std::string behind_links(const std::string& path) {
@@ -84,24 +74,57 @@ InputFile open_input(const char* operation, const std::string& path) {
   return file;
 }
 
+PendingFile::PendingFile(const char* operation, const std::string& path)
+    : operation_(operation), path_(path), place_(behind_links(path)) {
+  std::tie(temporary_, descriptor_) = create_beside(operation, place_);
+}
+
+PendingFile::~PendingFile() {
+  if (descriptor_ >= 0) ::close(descriptor_);
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void PendingFile::check(int error) const {
+  if (error != 0) fail<FileError>(operation_, "cannot write ", path_, ": ", explain(error));
+}
+
+void PendingFile::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) check(errno);
+    if (written > 0) bytes.remove_prefix(written);
+  }
+}
+
+void PendingFile::check_room([[maybe_unused]] std::int64_t bytes) {
+#if defined(__linux__)
+  // posix_fallocate() would write every block where the file system has no such call.
+  const off_t size = ::lseek(descriptor_, 0, SEEK_END);
+  const int error = ::fallocate(descriptor_, 0, size, bytes) == 0 ? 0 : errno;
+  if (error == ENOSPC || error == EDQUOT || error == EFBIG) check(error);
+  check(::ftruncate(descriptor_, size) == 0 ? 0 : errno);
+#endif
+}
+
+void PendingFile::sync() { check(::fsync(descriptor_) == 0 ? 0 : errno); }
+
+void PendingFile::commit() {
+  sync();
+  check(::close(std::exchange(descriptor_, -1)) == 0 ? 0 : errno);
+  check(::rename(temporary_.c_str(), place_.c_str()) == 0 ? 0 : errno);
+  temporary_.clear();
+  sync_directory_of(place_);
+}
+
 void check_writable(const char* operation, const std::string& path) {
-  const auto [temporary, descriptor] = create_beside(operation, behind_links(path));
-  ::close(descriptor);
-  ::unlink(temporary.c_str());
+  const PendingFile probe(operation, path);
 }
 
 void write_atomically(const char* operation, const std::string& path,
                       std::initializer_list<std::string_view> pieces) {
-  const std::string place = behind_links(path);
-  const auto [temporary, descriptor] = create_beside(operation, place);
-  int error = write_and_sync(descriptor, pieces);
-  if (::close(descriptor) != 0 && error == 0) error = errno;
-  if (error == 0 && ::rename(temporary.c_str(), place.c_str()) != 0) error = errno;
-  if (error != 0) {
-    ::unlink(temporary.c_str());
-    fail<FileError>(operation, "cannot write ", path, ": ", explain(error));
-  }
-  sync_directory_of(place);
+  PendingFile file(operation, path);
+  for (const std::string_view piece : pieces) file.append(piece);
+  file.commit();
 }
 
 }  // namespace lacuna::detail

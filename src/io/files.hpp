@@ -20,8 +20,34 @@ InputFile open_input(const char* operation, const std::string& path);
 /// For failing before long work: throws unless write_atomically() could start.
 void check_writable(const char* operation, const std::string& path);
 
-/// Writes the pieces to a temporary file beside `path`, syncs it, and renames it into place. A kill
-/// can leave that temporary file behind, but never a partial `path`.
+/// A new file beside `path`, which takes its place only at commit(), and is otherwise removed.
+class PendingFile {
+ public:
+  PendingFile(const char* operation, const std::string& path);
+  ~PendingFile();
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+
+  [[nodiscard]] const std::string& temporary_path() const { return temporary_; }
+  void append(std::string_view bytes);
+  /// Throws unless the file could grow by this much, where the file system can tell.
+  void check_room(std::int64_t bytes);
+  void sync();
+  /// Syncs and renames.
+  void commit();
+
+ private:
+  void check(int error) const;
+
+  const char* operation_;
+  std::string path_;
+  std::string place_;
+  std::string temporary_;
+  int descriptor_ = -1;
+};
+
+/// Writes the pieces through a PendingFile. A kill can leave the temporary file behind, but never a
+/// partial `path`.
 void write_atomically(const char* operation, const std::string& path,
                       std::initializer_list<std::string_view> pieces);
 

@@ -28,14 +28,6 @@ hid_t new_16_bit_type(std::size_t mantissa_bits) {
   return type;
 }
 
-Handle type_of(ElementType type) {
-  if (type == ElementType::float16) return Handle(new_16_bit_type(10));
-  if (type == ElementType::bfloat16) return Handle(new_16_bit_type(7));
-  if (type == ElementType::float64) return Handle(H5Tcopy(H5T_NATIVE_DOUBLE));
-  if (type == ElementType::float32) return Handle(H5Tcopy(H5T_NATIVE_FLOAT));
-  return Handle(H5Tcopy(type == ElementType::int32 ? H5T_NATIVE_INT32 : H5T_NATIVE_INT64));
-}
-
 /// Numbers of any other kind are widened.
 ElementType element_type_for(hid_t stored) {
   for (const auto type :
@@ -61,9 +53,19 @@ std::vector<hsize_t> chunk_for(std::vector<hsize_t> extents, hsize_t value_bytes
 }
 
 void write_single(hid_t object, const char* name, hid_t type, const void* value) {
-  const Handle space(H5Screate(H5S_SCALAR));
-  const Handle attribute(H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
-  check(H5Awrite(attribute, type, value));
+  write_attribute(object, name, type, Handle(H5Screate(H5S_SCALAR)), value);
+}
+
+std::vector<hsize_t> extents_of(hid_t space) {
+  std::vector<hsize_t> extents(check(H5Sget_simple_extent_ndims(space)));
+  check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
+  return extents;
+}
+
+hid_t space_for_rows(hid_t space, std::int64_t rows) {
+  std::vector<hsize_t> extents = extents_of(space);
+  extents.front() = rows;
+  return H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr);
 }
 
 Handle open_single(hid_t object, const char* name) {
@@ -98,12 +100,31 @@ void throw_last_error() {
   throw Failure(cause.empty() ? "HDF5 reported an error" : cause);
 }
 
+Handle type_of(ElementType type) {
+  if (type == ElementType::float16) return Handle(new_16_bit_type(10));
+  if (type == ElementType::bfloat16) return Handle(new_16_bit_type(7));
+  if (type == ElementType::float64) return Handle(H5Tcopy(H5T_NATIVE_DOUBLE));
+  if (type == ElementType::float32) return Handle(H5Tcopy(H5T_NATIVE_FLOAT));
+  return Handle(H5Tcopy(type == ElementType::int32 ? H5T_NATIVE_INT32 : H5T_NATIVE_INT64));
+}
+
+Handle new_group(hid_t parent, const std::string& name) {
+  const Handle properties(H5Pcreate(H5P_GROUP_CREATE));
+  check(H5Pset_obj_track_times(properties, false));
+  return Handle(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, properties, H5P_DEFAULT));
+}
+
+Handle new_dataset_properties() {
+  const hid_t properties = check(H5Pcreate(H5P_DATASET_CREATE));
+  H5Pset_obj_track_times(properties, false);
+  return Handle(properties);
+}
+
 void write_array(hid_t group, const std::string& name, const nn::Array& array) {
   const std::vector<hsize_t> extents(array.shape().begin(), array.shape().end());
   const int rank = static_cast<int>(extents.size());
   const Handle space(H5Screate_simple(rank, extents.data(), nullptr));
-  const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
-  check(H5Pset_obj_track_times(properties, false));
+  const Handle properties = new_dataset_properties();
   if (rank == 0) {
     // A single number cannot be chunked. In the dataset's header, that header's checksum covers it.
     check(H5Pset_layout(properties, H5D_COMPACT));
@@ -117,20 +138,19 @@ void write_array(hid_t group, const std::string& name, const nn::Array& array) {
   if (array.size() > 0) check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.data()));
 }
 
-nn::Array read_array(hid_t group, const std::string& name, std::uint64_t file_bytes) {
-  const Handle dataset = open_member(group, name);
-  if (H5Iget_type(dataset) != H5I_DATASET) throw Failure("it is not a dataset");
-  const Handle properties(H5Dget_create_plist(dataset));
+StoredArray::StoredArray(hid_t group, const std::string& name, std::uint64_t file_bytes)
+    : dataset_(open_member(group, name)) {
+  if (H5Iget_type(dataset_) != H5I_DATASET) throw Failure("it is not a dataset");
+  const Handle properties(H5Dget_create_plist(dataset_));
   if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0) {
     throw Failure("its values lie in another file");
   }
-  const Handle space(H5Dget_space(dataset));
-  std::vector<hsize_t> extents(check(H5Sget_simple_extent_ndims(space)));
-  check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
-  const Handle stored(H5Dget_type(dataset));
-  const ElementType type = element_type_for(stored);
+  const Handle space(H5Dget_space(dataset_));
+  const std::vector<hsize_t> extents = extents_of(space);
+  const Handle stored(H5Dget_type(dataset_));
+  type_ = element_type_for(stored);
+  shape_.assign(extents.begin(), extents.end());
 
-  const nn::Shape shape(extents.begin(), extents.end());
   auto bytes = static_cast<double>(H5Tget_size(stored));
   for (const hsize_t extent : extents) bytes *= static_cast<double>(extent);
   const bool is_compressed = H5Pget_nfilters(properties) > 1 ||
@@ -138,15 +158,48 @@ nn::Array read_array(hid_t group, const std::string& name, std::uint64_t file_by
                               H5Pget_filter2(properties, 0, nullptr, nullptr, nullptr, 0, nullptr,
                                              nullptr) != H5Z_FILTER_FLETCHER32);
   const auto held =
-      static_cast<double>(std::min<std::uint64_t>(H5Dget_storage_size(dataset), file_bytes));
+      static_cast<double>(std::min<std::uint64_t>(H5Dget_storage_size(dataset_), file_bytes));
   if (H5Sget_simple_extent_type(space) == H5S_NULL ||
       bytes > held * (is_compressed ? most_compression : 1)) {
-    throw Failure("the file does not hold all the values of its shape " + nn::to_string(shape));
+    throw Failure("the file does not hold all the values of its shape " + nn::to_string(shape_));
   }
-  nn::Array array(type, shape);
+}
+
+nn::Array StoredArray::read() const {
+  nn::Array array(type_, shape_);
   if (array.size() > 0)
-    check(H5Dread(dataset, type_of(type), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.data()));
+    check(H5Dread(dataset_, type_of(type_), H5S_ALL, H5S_ALL, H5P_DEFAULT, array.data()));
   return array;
+}
+
+nn::Array StoredArray::read_rows(Share rows) const {
+  nn::Shape shape = shape_;
+  shape.front() = rows.count;
+  nn::Array array(type_, shape);
+  if (array.size() == 0) return array;
+  const RowSelection selection(dataset_, rows);
+  check(H5Dread(dataset_, type_of(type_), selection.in_memory, selection.in_file, H5P_DEFAULT,
+                array.data()));
+  return array;
+}
+
+RowSelection::RowSelection(hid_t dataset, Share rows)
+    : in_file(H5Dget_space(dataset)), in_memory(space_for_rows(in_file, rows.count)) {
+  const std::vector<hsize_t> counts = extents_of(in_memory);
+  std::vector<hsize_t> starts(counts.size());
+  starts.front() = rows.first;
+  if (rows.count == 0) {
+    check(H5Sselect_none(in_file));
+    check(H5Sselect_none(in_memory));
+  } else {
+    check(H5Sselect_hyperslab(in_file, H5S_SELECT_SET, starts.data(), nullptr, counts.data(),
+                              nullptr));
+  }
+}
+
+void write_attribute(hid_t object, const char* name, hid_t type, hid_t space, const void* values) {
+  const Handle attribute(H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
+  check(H5Awrite(attribute, type, values));
 }
 
 void write_attribute(hid_t object, const char* name, const std::string& text) {
@@ -182,6 +235,18 @@ std::int64_t read_number(hid_t object, const char* name) {
   std::int64_t number = 0;
   check(H5Aread(open_single(object, name), H5T_NATIVE_INT64, &number));
   return number;
+}
+
+Handle open_to_read(const std::string& path) {
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  turn_off_locking(access);
+  return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access));
+}
+
+void turn_off_locking([[maybe_unused]] hid_t access) {
+#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
+  check(H5Pset_file_locking(access, false, true));
+#endif
 }
 
 std::vector<std::string> members(hid_t group) {

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <vector>
+#include "distributed/collectives.hpp"
 
 /// A thin layer over HDF5's C interface.
 namespace lacuna::detail::hdf5 {
@@ -53,16 +54,48 @@ class Handle {
   hid_t id_;
 };
 
+Handle type_of(nn::ElementType type);
+
+/// Neither has times in it, so equal contents give equal files.
+Handle new_group(hid_t parent, const std::string& name);
+Handle new_dataset_properties();
+
 /// With a checksum.
 void write_array(hid_t group, const std::string& name, const nn::Array& array);
-/// Refuses, before allocating, data that the file of `file_bytes` cannot hold or that lies
-/// elsewhere.
-nn::Array read_array(hid_t group, const std::string& name, std::uint64_t file_bytes);
+
+/// A dataset of plain numbers that the file of `file_bytes` can hold, and that lies nowhere else.
+class StoredArray {
+ public:
+  StoredArray(hid_t group, const std::string& name, std::uint64_t file_bytes);
+
+  [[nodiscard]] hid_t dataset() const { return dataset_; }
+  [[nodiscard]] const nn::Shape& shape() const { return shape_; }
+  [[nodiscard]] nn::Array read() const;
+  /// Along the first axis, which there must be.
+  [[nodiscard]] nn::Array read_rows(Share rows) const;
+
+ private:
+  Handle dataset_;
+  nn::ElementType type_;
+  nn::Shape shape_;
+};
+
+/// Some rows of a dataset, and a buffer that holds just those.
+struct RowSelection {
+  RowSelection(hid_t dataset, Share rows);
+  Handle in_file;
+  Handle in_memory;
+};
 
 void write_attribute(hid_t object, const char* name, const std::string& text);
 void write_attribute(hid_t object, const char* name, std::int64_t number);
+void write_attribute(hid_t object, const char* name, hid_t type, hid_t space, const void* values);
 std::string read_text(hid_t object, const char* name);
 std::int64_t read_number(hid_t object, const char* name);
+
+Handle open_to_read(const std::string& path);
+/// Our files are replaced, never changed, and many cluster file systems have no locks.
+void turn_off_locking(hid_t access);
 
 std::vector<std::string> members(hid_t group);
 /// Refuses a link that leads elsewhere.

@@ -3,6 +3,7 @@
 
 #include "coords/set_state.hpp"
 #include "core/instantiate.hpp"
+#include "io/tensor_entries.hpp"
 #include "nn/arrays.hpp"
 #include "nn/state_checks.hpp"
 
@@ -32,9 +33,12 @@ SetOptions options_in(const nn::State& state) {
 }
 
 template <class Device>
-CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, std::int64_t rows) {
-  const SetOptions options = options_in(state);
+CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, std::int64_t rows,
+                             const Communicator& ranks) {
+  SetOptions options = options_in(state);
+  options.communicator = ranks;
   if (state.at("is_list").values<std::int64_t>().front() != 0) {
+    if (ranks.is_distributed()) return row_list<Device>(exec, rows, ranks);
     return options.batch_size == rows ? sample_list<Device>(exec, options.batch_size)
                                       : row_list<Device>(exec, rows);
   }
@@ -45,20 +49,28 @@ CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, s
 }
 
 template <class T, class Device>
-SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& state) {
+SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& state,
+                                  const Communicator& readers) {
   const nn::Array& features = entry_of(operation, state, "features");
   if (features.shape().size() != 2) fail(operation, "entry 'features' is no matrix");
   const std::int64_t rows = features.shape()[0];
-  check_form(operation, state,
-             {{"features", {features.shape(), false}},
-              {"coordinates", {{rows, 4}, true}},
-              {"boundary", {{3}, true}},
-              {"extent", {{3}, true}},
-              {"stride", {{3}, true}},
-              {"batch_size", {{}, true}},
-              {"is_list", {{}, true}}});
-  const auto x =
-      new_tensor<T>(exec, operation, set_in<Device>(exec, state, rows), features.shape()[1]);
+  StateForm form = {{"features", {features.shape(), false}},
+                    {"coordinates", {{rows, 4}, true}},
+                    {"boundary", {{3}, true}},
+                    {"extent", {{3}, true}},
+                    {"stride", {{3}, true}},
+                    {"batch_size", {{}, true}},
+                    {"is_list", {{}, true}}};
+  const bool is_shared = state.count(global_rows_entry) != 0;
+  if (is_shared) form[global_rows_entry] = {{}, true};
+  check_form(operation, state, form);
+  const auto set = set_in<Device>(exec, state, rows, is_shared ? readers : Communicator());
+  if (is_shared && state.at(global_rows_entry) != single(set.global_rows(exec))) {
+    fail(operation,
+         "got a share of a distributed tensor, expected the checkpoint's communicator to have all "
+         "its rows");
+  }
+  const auto x = new_tensor<T>(exec, operation, set, features.shape()[1]);
   overwrite(exec, x, features.values<T>());
   return x;
 }
@@ -69,29 +81,39 @@ SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& sta
 template <class T, class Device>
 nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   using namespace detail;
-  const CoordinateSet<Device>& set = x.coords();
-  const std::int64_t rows = x.rows(exec);
-  nn::Array coordinates(nn::ElementType::int32, {rows, 4});
-  download_bytes<Device>(exec, cells_of(exec, set), coordinates.data(), coordinates.byte_count());
-  Index3 boundary;
-  for (int axis = 0; axis < 3; ++axis)
-    boundary[axis] = static_cast<int>(set.domain()[axis].boundary);
-  return {{"features", to_array(exec, x, {rows, x.channels()})},
-          {"coordinates", coordinates},
-          {"boundary", as_array(boundary)},
-          {"extent", as_array(set.domain().extents())},
-          {"stride", as_array(set.stride())},
-          {"batch_size", single(set.batch_size())},
-          {"is_list", single<std::int32_t>(Access::state(set)->is_list ? 1 : 0)}};
+  return together(x, [&] {
+    const CoordinateSet<Device>& set = x.coords();
+    const std::int64_t rows = x.rows(exec);
+    nn::Array coordinates(nn::ElementType::int32, {rows, 4});
+    download_bytes<Device>(exec, cells_of(exec, set), coordinates.data(), coordinates.byte_count());
+    Index3 boundary;
+    for (int axis = 0; axis < 3; ++axis)
+      boundary[axis] = static_cast<int>(set.domain()[axis].boundary);
+    const bool is_distributed = set.communicator().is_distributed();
+    const ListKind list = is_distributed ? ListKind::distributed : ListKind::on_every_rank;
+    nn::State state = {
+        {"features", to_array(exec, x, {rows, x.channels()})},
+        {"coordinates", coordinates},
+        {"boundary", as_array(boundary)},
+        {"extent", as_array(set.domain().extents())},
+        {"stride", as_array(set.stride())},
+        {"batch_size", single(set.batch_size())},
+        {"is_list",
+         single(static_cast<std::int32_t>(Access::state(set)->is_list ? list : ListKind::grid))}};
+    if (is_distributed) state[global_rows_entry] = single(set.global_rows(exec));
+    return state;
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> restore_tensor(const Exec<Device>& exec, const Checkpoint& checkpoint,
                                        const std::string& name) {
   using namespace detail;
-  return blaming(checkpoint, "tensors/" + name, [&] {
-    if (checkpoint.tensors.count(name) == 0) fail(operation, "there is no such tensor");
-    return tensor_in<T, Device>(exec, checkpoint.tensors.at(name));
+  return checkpoint.communicator.together([&] {
+    return blaming(checkpoint, "tensors/" + name, [&] {
+      if (checkpoint.tensors.count(name) == 0) fail(operation, "there is no such tensor");
+      return tensor_in<T, Device>(exec, checkpoint.tensors.at(name), checkpoint.communicator);
+    });
   });
 }
 

@@ -3,26 +3,27 @@
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "core/transfer.hpp"
+#include "distributed/collectives.hpp"
 #include "io/tensor_file.hpp"
 
 namespace lacuna::detail {
 namespace {
 
 template <class T, class Stored>
-Matrix<T> upload(const Exec<DefaultDevice>& exec, const TensorFile& file) {
-  const auto staged = allocate_matrix<T, HostDevice>(Exec<HostDevice>(), "read_voxels",
-                                                     file.shape[0], file.shape[1]);
+Matrix<T> upload(const Exec<DefaultDevice>& exec, const TensorFile& file, Share rows) {
+  const auto staged =
+      allocate_matrix<T, HostDevice>(Exec<HostDevice>(), "read_voxels", rows.count, file.shape[1]);
   for (std::size_t i = 0; i < staged.size(); ++i) {
-    staged.data()[i] = static_cast<T>(file.values<Stored>()[i]);
+    staged.data()[i] = static_cast<T>(file.values<Stored>()[rows.first * file.shape[1] + i]);
   }
-  return transfer_rows<DefaultDevice>(exec, staged, file.shape[0]);
+  return transfer_rows<DefaultDevice>(exec, staged, rows.count);
 }
 
 }  // namespace
 
 template <class T>
 Voxels<T> read_voxels(const Exec<DefaultDevice>& exec, const std::string& feature_path,
-                      const std::string& index_path) {
+                      const std::string& index_path, const Communicator& ranks) {
   constexpr const char* name = "read_voxels";
   const TensorFile features = read_tensor_file(feature_path);
   const TensorFile indices = read_tensor_file(index_path);
@@ -39,12 +40,14 @@ Voxels<T> read_voxels(const Exec<DefaultDevice>& exec, const std::string& featur
     fail<FileError>(name, feature_path, " has ", features.shape[0], " rows and ", index_path,
                     " has ", indices.shape[0], ", expected equal counts");
   }
-  return {upload<std::int32_t, std::int32_t>(exec, indices),
-          is_half ? upload<T, half>(exec, features) : upload<T, float>(exec, features)};
+  const Share rows = even_share(indices.shape[0], ranks);
+  return {upload<std::int32_t, std::int32_t>(exec, indices, rows),
+          is_half ? upload<T, half>(exec, features, rows) : upload<T, float>(exec, features, rows)};
 }
 
-#define INSTANTIATE(T, Device) \
-  template Voxels<T> read_voxels<T>(const Exec<Device>&, const std::string&, const std::string&);
+#define INSTANTIATE(T, Device)                                                                   \
+  template Voxels<T> read_voxels<T>(const Exec<Device>&, const std::string&, const std::string&, \
+                                    const Communicator&);
 LACUNA_EACH_SCALAR(INSTANTIATE, DefaultDevice)
 
 }  // namespace lacuna::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/core/device.hpp>
+#include <lacuna/distributed/communicator.hpp>
 
 #include <cstdint>
 #include <string>
@@ -14,9 +15,10 @@ struct Voxels {
   Matrix<T> features;
 };
 
-/// Reads a pair of tensor files: float16 or float32 [N, C], and int32 [N, 4].
+/// Reads a pair of tensor files: float16 or float32 [N, C], and int32 [N, 4]. Each rank keeps an
+/// even share of the rows.
 template <class T>
 Voxels<T> read_voxels(const Exec<DefaultDevice>& exec, const std::string& feature_path,
-                      const std::string& index_path);
+                      const std::string& index_path, const Communicator& ranks = {});
 
 }  // namespace lacuna::detail

@@ -121,7 +121,7 @@ KernelChoice run_kernel(const Exec<Device>& exec, ConvProblem problem, const Ker
     // Nothing to launch.
   } else if (is_simd(plan.kernel)) {
     if constexpr (std::is_same_v<Device, HostDevice>) {
-      tile = run_simd(exec, problem, plan.kernel, plan.is_depthwise);
+      tile = run_simd(exec, problem, plan);
     }
   } else if (plan.is_depthwise) {
     tile = run_portable_depthwise<Device>(exec, problem);

@@ -5,6 +5,7 @@
 #include "kernels/conv_problem.hpp"
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct KernelPlan {
   /// An index into tiles_of(). Tests and benchmarks set it; otherwise, or if that tile cannot
   /// run the algorithm, it follows from the shape.
   std::optional<std::size_t> tile;
+  /// If set, a SIMD kernel calls it now and then, on the calling thread. It must not throw.
+  std::function<void()> between_blocks = {};
 };
 
 inline bool is_simd(Kernel kernel) {

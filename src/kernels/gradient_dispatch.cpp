@@ -152,7 +152,7 @@ KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem probl
   if (!is_simd(plan.kernel)) {
     run_on_pairs<Device>(exec, problem, plan, tile, stored_pairs);
   } else if constexpr (std::is_same_v<Device, HostDevice>) {
-    tile = run_simd_gradient(exec, problem, plan.kernel, plan.is_depthwise);
+    tile = run_simd_gradient(exec, problem, plan);
   }
   if (problem.splits > 1) {
     (is_double ? add_all_splits<double, Device> : add_all_splits<float, Device>)(exec, problem,

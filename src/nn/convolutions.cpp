@@ -71,6 +71,7 @@ Convolution<T, Device>::Convolution(std::int32_t inputs, std::int32_t outputs,
                                     const Geometry& geometry, const ConvConfig& config, Kind kind)
     : outputs_(outputs),
       groups_(config.groups),
+      background_(config.background),
       geometry_(geometry),
       kind_(kind),
       weight_(this->add_parameter(
@@ -104,6 +105,7 @@ RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
   options.allow_tf32 = this->mode().allow_tf32;
   options.algorithm = this->mode().algorithm;
   options.bias = bias_;
+  options.background = background_;
   return options;
 }
 

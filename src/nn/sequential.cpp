@@ -82,6 +82,7 @@ Variable<T, Device> Sequential<T, Device>::run_fused(
     fused.writes = writes;
   }
   auto options = lacuna::detail::options_from<T, Device>(fused.convolution->options());
+  options.background = fused.convolution->background_;
   options.bias = fused.folded.bias;
   options.activation = activation;
   if (residual) options.residual = residual->tensor();

@@ -1,5 +1,6 @@
 #include "onnx/network.hpp"
 
+#include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/ops/elementwise.hpp>
 
 #include "coords/describe.hpp"
@@ -108,6 +109,21 @@ std::vector<typename Network<T>::Value> Network<T>::run(const Exec<DefaultDevice
   }
   std::vector<Value> outputs;
   for (const Graph::Output& output : graph_.outputs) outputs.push_back(values[output.value]);
+  return outputs;
+}
+
+template <class T>
+std::vector<CoordinateSet<>> Network<T>::output_coords(const Exec<DefaultDevice>& exec,
+                                                       const CoordinateSet<>& input) const {
+  std::vector<CoordinateSet<>> sets(graph_.value_count, input);
+  for (const Node& node : graph_.nodes) {
+    const auto& conv = node.convolution;
+    CoordinateSet<>& set = sets[node.output] =
+        sets[conv && conv->target ? *conv->target : node.inputs[0]];
+    if (conv && !conv->target) set = lacuna::output_coords(exec, set, conv->geometry);
+  }
+  std::vector<CoordinateSet<>> outputs;
+  for (const Graph::Output& output : graph_.outputs) outputs.push_back(sets[output.value]);
   return outputs;
 }
 

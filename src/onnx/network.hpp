@@ -23,6 +23,10 @@ class Network {
   [[nodiscard]] std::vector<Value> run(const Exec<DefaultDevice>& exec,
                                        const SparseTensor<T>& input) const;
 
+  /// The set on which each output lies, or lay before it became dense.
+  [[nodiscard]] std::vector<CoordinateSet<>> output_coords(const Exec<DefaultDevice>& exec,
+                                                           const CoordinateSet<>& input) const;
+
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
  private:

@@ -2,8 +2,10 @@
 
 #include "coords/describe.hpp"
 #include "coords/set_state.hpp"
+#include "core/copy_rows.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "ops/support.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -15,16 +17,6 @@ void shift_batches(const Space& exec, const Coordinate* source, std::int32_t row
   for_each_index(
       exec, "lacuna::collate::coordinates", rows, KOKKOS_LAMBDA(std::int64_t row) {
         destination[row] = {source[row].batch + shift, source[row].position};
-      });
-}
-
-/// Copies rows 0, 1, ... or, given a list, the listed rows.
-template <class T, class Space>
-void gather_rows(const Space& exec, const T* source, const std::int32_t* list, std::int64_t rows,
-                 std::int64_t channels, T* destination) {
-  for_each_index(
-      exec, "lacuna::gather_rows", rows * channels, KOKKOS_LAMBDA(std::int64_t i) {
-        destination[i] = source[list == nullptr ? i : list[i / channels] * channels + i % channels];
       });
 }
 
@@ -64,6 +56,7 @@ Selection<Device> select_sample(const Exec<Device>& exec, const CoordinateSet<De
 template <class T, class Device>
 void check_alike(const SparseTensor<T, Device>& first, const SparseTensor<T, Device>& other,
                  std::size_t index) {
+  check_same_ranks("collate", first.coords(), other.coords());
   const auto summary = [](const SparseTensor<T, Device>& x) {
     return std::to_string(x.channels()) + " channels, domain " + describe(x.coords().domain()) +
            " and stride " + describe(x.coords().stride());
@@ -82,58 +75,62 @@ SparseTensor<T, Device> collate(const Exec<Device>& exec,
                                 const std::vector<SparseTensor<T, Device>>& samples) {
   using namespace detail;
   if (samples.empty()) fail("collate", "got no samples, expected at least one");
-  std::int64_t rows = 0;
-  std::int64_t batch_size = 0;
-  for (std::size_t i = 0; i < samples.size(); ++i) {
-    check_alike(samples.front(), samples[i], i);
-    rows += samples[i].rows(exec);
-    batch_size += samples[i].coords().batch_size();
-  }
-  if (rows > CoordinateSet<Device>::max_rows || !fits_int32(batch_size)) {
-    fail("collate", "got ", rows, " rows and a batch size of ", batch_size, ", expected at most ",
-         CoordinateSet<Device>::max_rows, " rows and a size that fits int32");
-  }
+  return together(samples.front(), [&]() -> SparseTensor<T, Device> {
+    std::int64_t rows = 0;
+    std::int64_t batch_size = 0;
+    for (std::size_t i = 0; i < samples.size(); ++i) {
+      check_alike(samples.front(), samples[i], i);
+      rows += samples[i].rows(exec);
+      batch_size += samples[i].coords().batch_size();
+    }
+    if (rows > CoordinateSet<Device>::max_rows || !fits_int32(batch_size)) {
+      fail("collate", "got ", rows, " rows and a batch size of ", batch_size, ", expected at most ",
+           CoordinateSet<Device>::max_rows, " rows and a size that fits int32");
+    }
 
-  const std::int64_t channels = samples.front().channels();
-  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, "collate", rows, 4);
-  const auto features = allocate_matrix<T, Device>(exec, "collate", rows, channels);
-  SetOptions options = Access::state(samples.front().coords())->options;
-  options.batch_size = 0;
-  std::int64_t first = 0;
-  for (const auto& x : samples) {
-    const std::int32_t count = x.rows(exec);
-    shift_batches(exec, state_on(exec, x.coords()).rows(), count, options.batch_size,
-                  as_rows(coordinates.data()) + first);
-    gather_rows(exec, x.features().data(), nullptr, count, channels,
-                features.data() + first * channels);
-    options.batch_size += x.coords().batch_size();
-    first += count;
-  }
-  return {trusted_set<Device>(exec, coordinates, options), features};
+    const std::int64_t channels = samples.front().channels();
+    const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, "collate", rows, 4);
+    const auto features = allocate_matrix<T, Device>(exec, "collate", rows, channels);
+    SetOptions options = Access::state(samples.front().coords())->options;
+    options.batch_size = 0;
+    std::int64_t first = 0;
+    for (const auto& x : samples) {
+      const std::int32_t count = x.rows(exec);
+      shift_batches(exec, state_on(exec, x.coords()).rows(), count, options.batch_size,
+                    as_rows(coordinates.data()) + first);
+      copy_rows<Device>(exec, {x.features().data()}, {features.data() + first * channels}, count,
+                        channels * sizeof(T));
+      options.batch_size += x.coords().batch_size();
+      first += count;
+    }
+    return {trusted_set<Device>(exec, coordinates, options), features};
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> sample(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                std::int32_t batch) {
   using namespace detail;
-  if (batch < 0 || batch >= x.coords().batch_size()) {
-    fail("sample", "got batch index ", batch, ", expected one in [0, ", x.coords().batch_size(),
-         ")");
-  }
-  const Selection<Device> selection = select_sample(exec, x.coords(), batch);
-  const CoordinateSet<Device> coords = Access::handle(selection.set);
-  const std::int32_t count = coords.rows(exec);
-  if (count > 0) {
-    const std::int32_t first = read_back(exec, selection.rows.data());
-    if (read_back(exec, selection.rows.data() + count - 1) == first + count - 1) {
-      return {coords,
-              Kokkos::subview(x.features(), std::make_pair(first, first + count), Kokkos::ALL)};
+  return together(x, [&]() -> SparseTensor<T, Device> {
+    if (batch < 0 || batch >= x.coords().batch_size()) {
+      fail("sample", "got batch index ", batch, ", expected one in [0, ", x.coords().batch_size(),
+           ")");
     }
-  }
-  const auto features = allocate_matrix<T, Device>(exec, "sample", count, x.channels());
-  gather_rows(exec, x.features().data(), selection.rows.data(), count, x.channels(),
-              features.data());
-  return {coords, features};
+    const Selection<Device> selection = select_sample(exec, x.coords(), batch);
+    const CoordinateSet<Device> coords = Access::handle(selection.set);
+    const std::int32_t count = coords.rows(exec);
+    if (count > 0) {
+      const std::int32_t first = read_back(exec, selection.rows.data());
+      if (read_back(exec, selection.rows.data() + count - 1) == first + count - 1) {
+        return {coords,
+                Kokkos::subview(x.features(), std::make_pair(first, first + count), Kokkos::ALL)};
+      }
+    }
+    const auto features = allocate_matrix<T, Device>(exec, "sample", count, x.channels());
+    copy_rows<Device>(exec, {x.features().data(), selection.rows.data()}, {features.data()}, count,
+                      x.channels() * sizeof(T));
+    return {coords, features};
+  });
 }
 
 #define INSTANTIATE(T, Device)                                                                 \

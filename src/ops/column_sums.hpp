@@ -5,6 +5,7 @@
 
 #include "coords/set_access.hpp"
 #include "core/runs.hpp"
+#include "distributed/sum_over_ranks.hpp"
 
 namespace lacuna::detail {
 
@@ -13,8 +14,13 @@ struct Segments {
   RowCount rows;
   std::int32_t capacity = 0;
   std::int32_t count = 1;
-  const Coordinate* cells = nullptr;  ///< null if there is one segment
+  const Coordinate* cells = nullptr;    ///< null if there is one segment
+  const Communicator* ranks = nullptr;  ///< null unless the rows are distributed
+  std::int64_t global_rows = 0;         ///< if they are
 
+  [[nodiscard]] LACUNA_INLINE std::int64_t all_rows() const {
+    return ranks != nullptr ? global_rows : rows.get();
+  }
   [[nodiscard]] LACUNA_INLINE std::int64_t of(std::int64_t row) const {
     return cells != nullptr ? cells[row].batch : 0;
   }
@@ -23,8 +29,15 @@ struct Segments {
 /// By sample, this waits for the set's checks, since batch indices then become addresses.
 template <class Device>
 Segments segments_of(const Exec<Device>& exec, const CoordinateSet<Device>& set, bool by_sample) {
-  if (!by_sample || set.batch_size() == 1) return {row_count(exec, set), set.capacity()};
-  return {{set.rows(exec)}, set.capacity(), set.batch_size(), cells_of(exec, set)};
+  Segments segments{row_count(exec, set), set.capacity()};
+  if (by_sample && set.batch_size() > 1) {
+    segments = {{set.rows(exec)}, set.capacity(), set.batch_size(), cells_of(exec, set)};
+  }
+  if (set.communicator().is_distributed()) {
+    segments.ranks = &set.communicator();
+    segments.global_rows = set.global_rows(exec);
+  }
+  return segments;
 }
 
 template <class Value, class Terms>
@@ -96,12 +109,12 @@ struct WithoutContext {
   }
 };
 
-/// Gives [segment][channel]. `Value{}` is the identity of `+=`. For each stretch of rows of one
-/// segment, `terms.start(segment, channel, count)` makes a context, and then
+/// Gives [segment][channel] for this rank's rows. `Value{}` is the identity of `+=`. For each
+/// stretch of rows of one segment, `terms.start(segment, channel, count)` makes a context, and then
 /// `terms.add(context, RunPlace, Run<Value>&)` takes each row.
 template <class Value, class Device, class Terms>
-Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const Segments& segments,
-                          int channels, const Terms& terms) {
+Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation,
+                                 const Segments& segments, int channels, const Terms& terms) {
   constexpr std::int64_t fan = 64;
   // A GPU needs many short chunks to keep busy. The parts must stay smaller than the rows.
   const std::int64_t least = runs_on_host<Exec<Device>> || segments.capacity > (1 << 18) ? 64 : 16;
@@ -123,6 +136,19 @@ Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const
     parts = merged;
   }
   return parts;
+}
+
+/// The same for the rows of all ranks. `Value` consists of `Terms::Sum`s, which `+=` adds.
+template <class Value, class Device, class Terms>
+Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const Segments& segments,
+                          int channels, const Terms& terms) {
+  using Sum = typename Terms::Sum;
+  const auto sums = reduce_own_columns<Value, Device>(exec, operation, segments, channels, terms);
+  if (segments.ranks != nullptr) {
+    sum_over_ranks<Device>(exec, *segments.ranks, operation, reinterpret_cast<Sum*>(sums.data),
+                           sums.size * std::int64_t{sizeof(Value)} / std::int64_t{sizeof(Sum)});
+  }
+  return sums;
 }
 
 /// The sums of `a`, or of `a * b` if `b` is not null.

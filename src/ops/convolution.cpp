@@ -1,14 +1,17 @@
 #include <lacuna/ops/convolution.hpp>
+#include <lacuna/ops/selection.hpp>
 
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
-#include "kernels/dispatch.hpp"
+
 #include "ops/activate_into.hpp"
 #include "ops/convolve_with_tile.hpp"
 #include "ops/limits.hpp"
+#include "ops/run_convolution.hpp"
+#include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
 
 namespace lacuna {
@@ -82,39 +85,37 @@ void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>&
                         const RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
                         const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options,
                         std::optional<std::size_t> tile) {
-  check_parameters(x, weights, geometry, options);
-  check_output(x, weights, y, options);
-  check_target(name, x.coords(), geometry, y.coords());
-  hand_over_checks(exec, x.coords(), y.coords());
-  const Region region("lacuna::convolve");
+  together(x.coords(), y.coords(), [&] {
+    check_parameters(x, weights, geometry, options);
+    check_output(x, weights, y, options);
+    check_target(name, x.coords(), geometry, y.coords());
+    hand_over_checks(exec, x.coords(), y.coords());
+    const Region region("lacuna::convolve");
+    const auto input =
+        options.background != 0 ? surround(exec, x, geometry, y.coords(), options.background) : x;
 
-  ConvProblem problem;
-  problem.scalar = scalar_type_of<T>;
-  problem.groups = options.groups;
-  problem.in_channels = x.channels() / options.groups;
-  problem.out_channels = y.channels() / options.groups;
-  problem.input = x.features().data();
-  problem.weights = weights.data();
-  problem.bias = options.bias.size() != 0 ? options.bias.data() : nullptr;
-  problem.residual = options.residual ? options.residual->features().data() : nullptr;
-  problem.output = y.features().data();
-  const bool fuses = is_fusable(options.activation);
-  if (fuses) problem.activation = options.activation;
-  problem.input_rows = state_on(exec, x.coords()).row_count();
+    ConvProblem problem;
+    problem.scalar = scalar_type_of<T>;
+    problem.groups = options.groups;
+    problem.in_channels = x.channels() / options.groups;
+    problem.out_channels = y.channels() / options.groups;
+    problem.input = input.features().data();
+    problem.weights = weights.data();
+    problem.bias = options.bias.size() != 0 ? options.bias.data() : nullptr;
+    problem.residual = options.residual ? options.residual->features().data() : nullptr;
+    problem.output = y.features().data();
+    const bool fuses = is_fusable(options.activation);
+    if (fuses) problem.activation = options.activation;
 
-  KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
-                                        problem.out_channels, options.kernel, options.allow_tf32);
-  plan.tile = tile;
+    KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
+                                          problem.out_channels, options.kernel, options.allow_tf32);
+    plan.tile = tile;
 
-  if (resolve(options.algorithm) == Algorithm::on_the_fly) {
-    problem.neighbors = hashed_neighbors(exec, x.coords(), geometry, y.coords());
-  } else {
-    problem.neighbors = cached_table(exec, x.coords(), geometry, y.coords())
-                            ->neighbors(state_on(exec, y.coords()).row_count(), geometry.taps());
-  }
-  const KernelChoice choice = run_kernel<Device>(exec, problem, plan);
-  if (!fuses) activate_into(exec, y, options.activation, y);
-  if (options.report != nullptr) *options.report = choice;
+    const KernelChoice choice = run_convolution<Device>(
+        exec, {input.coords(), geometry, y.coords(), options.algorithm}, problem, plan);
+    if (!fuses) activate_into(exec, y, options.activation, y);
+    if (options.report != nullptr) *options.report = choice;
+  });
 }
 
 }  // namespace detail
@@ -132,20 +133,24 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
                                  const detail::RowMajor<Weights<const T, Device>>& weights,
                                  const Geometry& geometry, const CoordinateSet<Device>& target,
                                  const ConvOptions<T, Device>& options) {
-  detail::check_parameters(x, weights, geometry, options);
-  const SparseTensor<T, Device> y(
-      target, detail::allocate_matrix<T, Device>(exec, detail::name, target.capacity(),
-                                                 weights.extent_int(0)));
-  convolve_into(exec, x, weights, geometry, y, options);
-  return y;
+  return detail::together(x.coords(), target, [&] {
+    detail::check_parameters(x, weights, geometry, options);
+    const SparseTensor<T, Device> y(
+        target, detail::allocate_matrix<T, Device>(exec, detail::name, target.capacity(),
+                                                   weights.extent_int(0)));
+    convolve_into(exec, x, weights, geometry, y, options);
+    return y;
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                  const detail::RowMajor<Weights<const T, Device>>& weights,
                                  const Geometry& geometry, const ConvOptions<T, Device>& options) {
-  detail::check_parameters(x, weights, geometry, options);
-  return convolve(exec, x, weights, geometry, output_coords(exec, x.coords(), geometry), options);
+  return detail::together(x, [&] {
+    detail::check_parameters(x, weights, geometry, options);
+    return convolve(exec, x, weights, geometry, output_coords(exec, x.coords(), geometry), options);
+  });
 }
 
 #define LEADING_PARAMETERS(T, Device)                  \

@@ -4,8 +4,11 @@
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "core/instantiate.hpp"
-#include "kernels/gradient_dispatch.hpp"
+
+#include "distributed/sum_over_ranks.hpp"
 #include "ops/limits.hpp"
+#include "ops/run_convolution.hpp"
+#include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
 
 namespace lacuna {
@@ -67,23 +70,12 @@ void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Devic
   problem.input = x.features().data();
   problem.upstream = upstream.features().data();
   problem.sums = gradient;
-  // Weights cannot carry a deferred fault.
-  problem.input_rows = {x.rows(exec)};
-  const RowCount rows{upstream.rows(exec)};
-  problem.capacity = upstream.capacity();
 
   KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
                                         problem.out_channels, settings.kernel, settings.allow_tf32);
   plan.tile = tile;
-  std::shared_ptr<const NeighborTable<Device>> table;
-  if (resolve(settings.algorithm) == Algorithm::on_the_fly) {
-    problem.neighbors = hashed_neighbors(exec, x.coords(), geometry, upstream.coords());
-  } else {
-    table = cached_table(exec, x.coords(), geometry, upstream.coords());
-    problem.neighbors = table->neighbors(rows, geometry.taps());
-  }
-  const KernelChoice choice = run_gradient_kernel<Device>(
-      exec, problem, plan, [&] { return table->pairs(exec, problem.neighbors); });
+  const KernelChoice choice = run_weight_gradient<Device>(
+      exec, {x.coords(), geometry, upstream.coords(), settings.algorithm}, problem, plan);
   if (settings.report != nullptr) *settings.report = choice;
 }
 
@@ -96,27 +88,31 @@ SparseTensor<T, Device> convolve_input_gradient(
     const CoordinateSet<Device>& input, const ConvSettings& settings) {
   using namespace detail;
   constexpr const char* name = "convolve_input_gradient";
-  const Index3 k = geometry.kernel();
-  const Index3 given(weights.extent_int(1), weights.extent_int(2), weights.extent_int(3));
-  if (given != k || weights.extent_int(0) != upstream.channels() || !weights.span_is_contiguous()) {
-    fail(name, "got weights for ", weights.extent(0), " output channels and kernel size ",
-         describe(given), ", expected contiguous ones for ", upstream.channels(), " and ",
-         describe(k));
-  }
-  const std::int64_t inputs = weights.extent_int(4) * std::int64_t{settings.groups};
-  check_groups(name, settings.groups, inputs, upstream.channels());
-  check_channels(name, inputs);
-  check_target(name, input, geometry, upstream.coords());
+  return together(upstream.coords(), input, [&] {
+    const Index3 k = geometry.kernel();
+    const Index3 given(weights.extent_int(1), weights.extent_int(2), weights.extent_int(3));
+    if (given != k || weights.extent_int(0) != upstream.channels() ||
+        !weights.span_is_contiguous()) {
+      fail(name, "got weights for ", weights.extent(0), " output channels and kernel size ",
+           describe(given), ", expected contiguous ones for ", upstream.channels(), " and ",
+           describe(k));
+    }
+    const std::int64_t inputs = weights.extent_int(4) * std::int64_t{settings.groups};
+    check_groups(name, settings.groups, inputs, upstream.channels());
+    check_channels(name, inputs);
+    check_target(name, input, geometry, upstream.coords());
 
-  // A centred kernel is its own inverse with the taps reversed, so its forward map serves.
-  const bool is_mirrored = same_coords(input, upstream.coords()) && is_centred(geometry);
-  const FilterShape shape{settings.groups, upstream.channels() / settings.groups, geometry.taps(),
-                          weights.extent_int(4)};
-  const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());
-  transpose_filters(exec, weights.data(), shape, is_mirrored, storage.data);
-  const Weights<const T, Device> transposed(storage.data, inputs, k[0], k[1], k[2], shape.outputs);
-  return convolve(exec, upstream, transposed, is_mirrored ? geometry : geometry.inverse(), input,
-                  options_from<T, Device>(settings));
+    // A centred kernel is its own inverse with the taps reversed, so its forward map serves.
+    const bool is_mirrored = same_coords(input, upstream.coords()) && is_centred(geometry);
+    const FilterShape shape{settings.groups, upstream.channels() / settings.groups, geometry.taps(),
+                            weights.extent_int(4)};
+    const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());
+    transpose_filters(exec, weights.data(), shape, is_mirrored, storage.data);
+    const Weights<const T, Device> transposed(storage.data, inputs, k[0], k[1], k[2],
+                                              shape.outputs);
+    return convolve(exec, upstream, transposed, is_mirrored ? geometry : geometry.inverse(), input,
+                    options_from<T, Device>(settings));
+  });
 }
 
 template <class T, class Device>
@@ -126,12 +122,16 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
                                                          const Geometry& geometry,
                                                          const ConvSettings& settings) {
   constexpr const char* name = "convolve_weight_gradient";
-  detail::check_groups(name, settings.groups, x.channels(), upstream.channels());
-  const Index3 k = geometry.kernel();
-  const auto gradient = detail::allocate<Weights<Accumulator<T>, Device>>(
-      exec, name, upstream.channels(), k[0], k[1], k[2], x.channels() / settings.groups);
-  detail::write_weight_gradient(exec, x, upstream, geometry, settings, gradient.data(), {});
-  return gradient;
+  return detail::together(x.coords(), upstream.coords(), [&] {
+    detail::check_groups(name, settings.groups, x.channels(), upstream.channels());
+    const Index3 k = geometry.kernel();
+    const auto gradient = detail::allocate<Weights<Accumulator<T>, Device>>(
+        exec, name, upstream.channels(), k[0], k[1], k[2], x.channels() / settings.groups);
+    detail::write_weight_gradient(exec, x, upstream, geometry, settings, gradient.data(), {});
+    detail::sum_over_ranks<Device>(exec, x.coords().communicator(), name, gradient.data(),
+                                   gradient.size());
+    return gradient;
+  });
 }
 
 #define INSTANTIATE(T, Device)                       \

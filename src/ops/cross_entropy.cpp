@@ -107,16 +107,18 @@ Rows<T> checked_rows(const SparseTensor<T, Device>& logits, const Labels<Device>
 
 /// The total weight, and the total of the weighted losses.
 template <class T, class Device>
-Buffer<Accumulator<T>> sum_terms(const Exec<Device>& exec, const Rows<T>& rows, std::int32_t count,
-                                 bool wants_loss) {
+Buffer<Accumulator<T>> sum_terms(const Exec<Device>& exec, const Rows<T>& rows,
+                                 const CoordinateSet<Device>& coords, bool wants_loss) {
   using Sum = Accumulator<T>;
+  const std::int32_t count = coords.rows(exec);
+  Segments segments = segments_of(exec, coords, false);
+  segments.capacity = count;
   const auto terms = allocate_buffer<Sum, Device>(exec, name, std::int64_t{2} * count);
   const auto fault = allocate_buffer<std::uint32_t, Device>(exec, name, 1);
   fill<Device>(exec, {{fault.data, sizeof(std::uint32_t), 0xff}});
   for_each_index(exec, "lacuna::cross_entropy::rows", count,
                  RowTerms<T>{rows, wants_loss, terms.data, fault.data});
-  const auto totals =
-      sum_columns<Sum, Device>(exec, name, {{count}, count}, 2, terms.data, nullptr);
+  const auto totals = sum_columns<Sum, Device>(exec, name, segments, 2, terms.data, nullptr);
   if (const std::uint32_t row = download<Device>(exec, fault.data, 1).front(); row != ~0U) {
     fail(name, "row ", row, " has label ", download<Device>(exec, rows.labels + row, 1).front(),
          ", expected one in [0, ", rows.classes, ") or the ignored ", rows.ignored);
@@ -141,11 +143,13 @@ SparseTensor<Accumulator<T>, Device> cross_entropy(const Exec<Device>& exec,
                                                    const PerChannel<T, Device>& class_weights,
                                                    std::int32_t ignored) {
   using namespace detail;
-  const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
-  const auto totals = sum_terms<T, Device>(exec, rows, logits.rows(exec), true);
-  const auto loss = new_tensor<Accumulator<T>>(exec, name, row_list<Device>(exec, 1), 1);
-  divide_totals(exec, totals.data, loss.features().data());
-  return loss;
+  return together(logits, [&] {
+    const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
+    const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), true);
+    const auto loss = new_tensor<Accumulator<T>>(exec, name, row_list<Device>(exec, 1), 1);
+    divide_totals(exec, totals.data, loss.features().data());
+    return loss;
+  });
 }
 
 template <class T, class Device>
@@ -156,16 +160,18 @@ SparseTensor<T, Device> cross_entropy_gradient(const Exec<Device>& exec,
                                                const PerChannel<T, Device>& class_weights,
                                                std::int32_t ignored) {
   using namespace detail;
-  if (upstream.rows(exec) != 1 || upstream.channels() != 1) {
-    fail(name, "got an upstream gradient of ", upstream.features().size(), " values, expected 1");
-  }
-  const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
-  const auto totals = sum_terms<T, Device>(exec, rows, logits.rows(exec), false);
-  const auto gradient = new_tensor<T>(exec, name, logits.coords(), logits.channels());
-  for_each_index(
-      exec, "lacuna::cross_entropy::gradient", logits.rows(exec),
-      RowGradient<T>{rows, upstream.features().data(), totals.data, gradient.features().data()});
-  return gradient;
+  return together(logits, [&] {
+    if (upstream.rows(exec) != 1 || upstream.channels() != 1) {
+      fail(name, "got an upstream gradient of ", upstream.features().size(), " values, expected 1");
+    }
+    const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
+    const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), false);
+    const auto gradient = new_tensor<T>(exec, name, logits.coords(), logits.channels());
+    for_each_index(
+        exec, "lacuna::cross_entropy::gradient", logits.rows(exec),
+        RowGradient<T>{rows, upstream.features().data(), totals.data, gradient.features().data()});
+    return gradient;
+  });
 }
 
 template <class T, class Device>

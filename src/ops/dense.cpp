@@ -1,4 +1,5 @@
 #include <lacuna/ops/dense.hpp>
+#include <lacuna/ops/distribution.hpp>
 
 #include "coords/describe.hpp"
 #include "coords/set_state.hpp"
@@ -40,6 +41,15 @@ struct DenseGrid {
                                      : (at.batch * sample_cells() + cell) * channels + channel;
   }
 };
+
+template <class T, class Space>
+void read_cells(const Space& exec, DenseGrid grid, const T* values, const Coordinate* cells,
+                std::int64_t rows, T* features) {
+  for_each_index(
+      exec, "lacuna::read_dense", rows * grid.channels, KOKKOS_LAMBDA(std::int64_t i) {
+        features[i] = values[grid.offset(cells[i / grid.channels], i % grid.channels)];
+      });
+}
 
 }  // namespace
 
@@ -99,6 +109,9 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
       fail(name, "axis ", axis, " is unbounded, expected a bounded or periodic one");
     }
   }
+  if (x.coords().communicator().is_distributed()) {
+    return together(x, [&] { return to_dense(exec, gather_to_all(exec, x), channels); });
+  }
   const std::int64_t rows = x.rows(exec);
   const DenseGrid grid{domain.extents(), x.channels(), channels};
   const Index3 e = grid.extents;
@@ -125,29 +138,26 @@ SparseTensor<T, Device> read_dense(const Exec<Device>& exec,
                                    const CoordinateSet<Device>& coords, Channels channels) {
   using namespace detail;
   constexpr const char* name = "read_dense";
-  const int first = channels == Channels::first ? 2 : 1;
-  const Domain domain = coords.domain();
-  bool fits = dense.extent_int(0) == coords.batch_size() && dense.span_is_contiguous();
-  for (int axis = 0; axis < 3; ++axis) {
-    fits = fits && domain[axis].boundary != Boundary::unbounded &&
-           dense.extent_int(first + axis) == domain[axis].extent;
-  }
-  if (!fits) {
-    fail(name, "got ", dense.extent(0), " grids of (", dense.extent(first), ", ",
-         dense.extent(first + 1), ", ", dense.extent(first + 2), "), expected ",
-         coords.batch_size(), " contiguous ones of ", describe(domain));
-  }
-  const auto x =
-      new_tensor<T>(exec, name, coords, dense.extent(channels == Channels::first ? 1 : 4));
-  const DenseGrid grid{domain.extents(), x.channels(), channels};
-  const Coordinate* const cells = cells_of(exec, coords);
-  const T* const values = dense.data();
-  T* const features = x.features().data();
-  for_each_index(
-      exec, "lacuna::read_dense", coords.rows(exec) * grid.channels, KOKKOS_LAMBDA(std::int64_t i) {
-        features[i] = values[grid.offset(cells[i / grid.channels], i % grid.channels)];
-      });
-  return x;
+  return together(coords, [&] {
+    const int first = channels == Channels::first ? 2 : 1;
+    const Domain domain = coords.domain();
+    bool fits = dense.extent_int(0) == coords.batch_size() && dense.span_is_contiguous();
+    for (int axis = 0; axis < 3; ++axis) {
+      fits = fits && domain[axis].boundary != Boundary::unbounded &&
+             dense.extent_int(first + axis) == domain[axis].extent;
+    }
+    if (!fits) {
+      fail(name, "got ", dense.extent(0), " grids of (", dense.extent(first), ", ",
+           dense.extent(first + 1), ", ", dense.extent(first + 2), "), expected ",
+           coords.batch_size(), " contiguous ones of ", describe(domain));
+    }
+    const auto x =
+        new_tensor<T>(exec, name, coords, dense.extent(channels == Channels::first ? 1 : 4));
+    const DenseGrid grid{domain.extents(), x.channels(), channels};
+    read_cells(exec, grid, dense.data(), cells_of(exec, coords), coords.rows(exec),
+               x.features().data());
+    return x;
+  });
 }
 
 #define INSTANTIATE(T, Device)                                                            \

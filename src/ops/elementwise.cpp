@@ -103,7 +103,9 @@ struct CopyChannels {
 template <class To, class From, class Device>
 SparseTensor<To, Device> convert(const Exec<Device>& exec, const SparseTensor<From, Device>& x) {
   using namespace detail;
-  return map_values(exec, new_tensor<To>(exec, "convert", x.coords(), x.channels()), Same(), x);
+  return together(x, [&] {
+    return map_values(exec, new_tensor<To>(exec, "convert", x.coords(), x.channels()), Same(), x);
+  });
 }
 
 template <class T, class Device>
@@ -111,8 +113,10 @@ SparseTensor<T, Device> scale(const Exec<Device>& exec, const SparseTensor<T, De
                               double factor, double offset) {
   using namespace detail;
   using Sum = Accumulator<T>;
-  return map_values(exec, tensor_like(exec, "scale", x),
-                    Affine<Sum>{static_cast<Sum>(factor), static_cast<Sum>(offset)}, x);
+  return together(x, [&] {
+    return map_values(exec, tensor_like(exec, "scale", x),
+                      Affine<Sum>{static_cast<Sum>(factor), static_cast<Sum>(offset)}, x);
+  });
 }
 
 template <class T, class Device>
@@ -120,14 +124,16 @@ SparseTensor<T, Device> combine(const Exec<Device>& exec, const SparseTensor<T, 
                                 const SparseTensor<T, Device>& b, Binary operation) {
   using namespace detail;
   using Sum = Accumulator<T>;
-  constexpr const char* names[] = {"add", "subtract", "multiply", "minimum", "maximum"};
-  const char* const name = names[static_cast<int>(operation)];
-  check_same_shape(name, a, b);
-  const auto y = tensor_like(exec, name, a);
-  const Sum sign = operation == Binary::subtract || operation == Binary::minimum ? -1 : 1;
-  if (operation == Binary::multiply) return map_values(exec, y, Product(), a, b);
-  if (operation < Binary::multiply) return map_values(exec, y, SignedSum<Sum>{sign}, a, b);
-  return map_values(exec, y, Extreme<Sum>{sign}, a, b);
+  return together(a, [&] {
+    constexpr const char* names[] = {"add", "subtract", "multiply", "minimum", "maximum"};
+    const char* const name = names[static_cast<int>(operation)];
+    check_same_shape(name, a, b);
+    const auto y = tensor_like(exec, name, a);
+    const Sum sign = operation == Binary::subtract || operation == Binary::minimum ? -1 : 1;
+    if (operation == Binary::multiply) return map_values(exec, y, Product(), a, b);
+    if (operation < Binary::multiply) return map_values(exec, y, SignedSum<Sum>{sign}, a, b);
+    return map_values(exec, y, Extreme<Sum>{sign}, a, b);
+  });
 }
 
 template <class T, class Device>
@@ -137,36 +143,42 @@ SparseTensor<T, Device> where_greater(const Exec<Device>& exec,
                                       const SparseTensor<T, Device>& b) {
   using namespace detail;
   constexpr const char* name = "where_greater";
-  check_same_shape(name, upstream, a);
-  check_same_shape(name, a, b);
-  return map_values(exec, tensor_like(exec, name, a), WhereGreater(), upstream, a, b);
+  return together(a, [&] {
+    check_same_shape(name, upstream, a);
+    check_same_shape(name, a, b);
+    return map_values(exec, tensor_like(exec, name, a), WhereGreater(), upstream, a, b);
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> dropout(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                 double probability, std::uint64_t seed) {
   using namespace detail;
-  if (!(probability >= 0 && probability <= 1)) {
-    fail("dropout", "got probability ", probability, ", expected 0 to 1");
-  }
-  const auto y = tensor_like(exec, "dropout", x);
-  const auto gain = static_cast<Accumulator<T>>(probability < 1 ? 1 / (1 - probability) : 0);
-  for_each_run(
-      exec, "lacuna::dropout", row_count(exec, x.coords()), x.channels(),
-      Drop<T>{cells_of(exec, x.coords()), seed, static_cast<std::uint64_t>(probability * 0x1p32),
-              gain, x.features().data(), y.features().data()});
-  return y;
+  return together(x, [&] {
+    if (!(probability >= 0 && probability <= 1)) {
+      fail("dropout", "got probability ", probability, ", expected 0 to 1");
+    }
+    const auto y = tensor_like(exec, "dropout", x);
+    const auto gain = static_cast<Accumulator<T>>(probability < 1 ? 1 / (1 - probability) : 0);
+    for_each_run(
+        exec, "lacuna::dropout", row_count(exec, x.coords()), x.channels(),
+        Drop<T>{cells_of(exec, x.coords()), seed, static_cast<std::uint64_t>(probability * 0x1p32),
+                gain, x.features().data(), y.features().data()});
+    return y;
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> channel_range(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                       std::int32_t first, std::int32_t count) {
   using namespace detail;
-  const auto y = new_tensor<T>(exec, "channel_range", x.coords(), count);
-  for_each_run(
-      exec, "lacuna::channel_range", row_count(exec, x.coords()), count,
-      CopyChannels<T>{x.features().data(), x.channels(), first, y.features().data(), count});
-  return y;
+  return together(x, [&] {
+    const auto y = new_tensor<T>(exec, "channel_range", x.coords(), count);
+    for_each_run(
+        exec, "lacuna::channel_range", row_count(exec, x.coords()), count,
+        CopyChannels<T>{x.features().data(), x.channels(), first, y.features().data(), count});
+    return y;
+  });
 }
 
 template <class T, class Device>
@@ -175,19 +187,21 @@ SparseTensor<T, Device> stack_channels(const Exec<Device>& exec,
   using namespace detail;
   constexpr const char* name = "stack_channels";
   if (parts.empty()) fail(name, "got no tensors, expected at least one");
-  std::int64_t channels = 0;
-  for (const auto& part : parts) {
-    check_same_set(name, parts.front(), part);
-    channels += part.channels();
-  }
-  const auto y = new_tensor<T>(exec, name, parts.front().coords(), channels);
-  T* output = y.features().data();
-  for (const auto& part : parts) {
-    for_each_run(exec, "lacuna::stack_channels", row_count(exec, y.coords()), part.channels(),
-                 CopyChannels<T>{part.features().data(), part.channels(), 0, output, channels});
-    output += part.channels();
-  }
-  return y;
+  return together(parts.front(), [&] {
+    std::int64_t channels = 0;
+    for (const auto& part : parts) {
+      check_same_set(name, parts.front(), part);
+      channels += part.channels();
+    }
+    const auto y = new_tensor<T>(exec, name, parts.front().coords(), channels);
+    T* output = y.features().data();
+    for (const auto& part : parts) {
+      for_each_run(exec, "lacuna::stack_channels", row_count(exec, y.coords()), part.channels(),
+                   CopyChannels<T>{part.features().data(), part.channels(), 0, output, channels});
+      output += part.channels();
+    }
+    return y;
+  });
 }
 
 #define INSTANTIATE(T, Device)                 \

@@ -15,9 +15,10 @@ SparseTensor<T, Device> merge_repeats(const Exec<Device>& exec,
                                       Repeats repeats) {
   const SparseTensor<T, Device> given(set_with_repeats<Device>(exec, coordinates, options),
                                       features);
-  const auto groups = group_by_cell<Device>(exec, "make_sparse_tensor", as_rows(coordinates.data()),
-                                            given.capacity());
-  if (groups.cells.extent(0) == coordinates.extent(0)) return given;
+  agree_on("make_sparse_tensor", options);
+  const auto groups = group_across_ranks<Device>(exec, options.communicator, "make_sparse_tensor",
+                                                 as_rows(coordinates.data()), given.capacity());
+  if (!groups.route && groups.cells.extent(0) == coordinates.extent(0)) return given;
 
   const auto map =
       group_map(exec, groups, given.coords(), trusted_set<Device>(exec, groups.cells, options),

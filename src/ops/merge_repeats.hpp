@@ -4,7 +4,8 @@
 
 namespace lacuna::detail {
 
-/// A tensor with one row for each distinct coordinate. Shares the Views if none is repeated.
+/// A tensor with one row for each distinct coordinate. On one rank, it shares the Views if none is
+/// repeated.
 template <class T, class Device>
 SparseTensor<T, Device> merge_repeats(const Exec<Device>& exec,
                                       const CoordinateView<Device>& coordinates,

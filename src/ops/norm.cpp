@@ -170,8 +170,9 @@ struct Averages {
       const Sum weight = terms.z.weight != nullptr ? terms.z.weight[i % layout.channels] : 1;
       total += {columns[i].plain * weight, columns[i].times_z * weight};
     }
-    const Sum count = static_cast<Sum>(larger(layout.rows_in(first / layout.channels), 1)) *
-                      static_cast<Sum>(layout.group_channels);
+    const Sum count =
+        static_cast<Sum>(larger<std::int64_t>(layout.rows_in(first / layout.channels), 1)) *
+        static_cast<Sum>(layout.group_channels);
     for (std::int64_t i = first; i < end; ++i) {
       plain[i] = total.plain / count;
       times_z[i] = total.times_z / count;
@@ -276,12 +277,14 @@ SparseTensor<T, Device> normalize(const Exec<Device>& exec, const SparseTensor<T
                                   const PerChannel<T, Device>& bias) {
   using namespace detail;
   constexpr const char* name = "normalize";
-  Buffer<Accumulator<T>> gains;
-  const auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
-  const auto y = new_tensor<T>(exec, name, x.coords(), x.channels());
-  run_pass(exec, "lacuna::normalize",
-           Apply<T>{z, per_channel(name, "bias", bias, x.channels()), y.features().data()});
-  return y;
+  return together(x, [&] {
+    Buffer<Accumulator<T>> gains;
+    const auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
+    const auto y = new_tensor<T>(exec, name, x.coords(), x.channels());
+    run_pass(exec, "lacuna::normalize",
+             Apply<T>{z, per_channel(name, "bias", bias, x.channels()), y.features().data()});
+    return y;
+  });
 }
 
 template <class T, class Device>
@@ -293,39 +296,41 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
   using namespace detail;
   using Sum = Accumulator<T>;
   constexpr const char* name = "norm_gradients";
-  check_same_shape(name, upstream, x);
-  static_cast<void>(x.rows(exec));  // the parameters' gradients cannot carry a deferred fault
-  const int channels = x.channels();
-  Buffer<Sum> gains;
-  auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
-  NormLayout& layout = z.layout;
-  const T* const g = upstream.features().data();
-  const Owner sizes = count_samples(exec, x.coords(), layout);
-  const auto one_row = row_list<Device>(exec, 1);
-  const NormGradients<T, Device> gradients{new_tensor<T>(exec, name, x.coords(), channels),
-                                           new_tensor<Sum>(exec, name, one_row, channels),
-                                           new_tensor<Sum>(exec, name, one_row, channels)};
+  return together(x, [&] {
+    check_same_shape(name, upstream, x);
+    static_cast<void>(x.rows(exec));  // the parameters' gradients cannot carry a deferred fault
+    const int channels = x.channels();
+    Buffer<Sum> gains;
+    auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
+    NormLayout& layout = z.layout;
+    const T* const g = upstream.features().data();
+    const Owner sizes = count_samples(exec, x.coords(), layout);
+    const auto one_row = row_list<Device>(exec, 1);
+    const NormGradients<T, Device> gradients{new_tensor<T>(exec, name, x.coords(), channels),
+                                             new_tensor<Sum>(exec, name, one_row, channels),
+                                             new_tensor<Sum>(exec, name, one_row, channels)};
 
-  const auto sum = [&](const auto& terms) {
-    return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms);
-  };
-  const auto columns =
-      layout.is_per_row ? sum(MomentTerms<T, true>{z, g}) : sum(MomentTerms<T, false>{z, g});
-  for_each_index(exec, "lacuna::norm_gradients::parameters", channels,
-                 ParameterGradients<Sum>{columns.data, layout.segments.count, channels,
-                                         gradients.weight.features().data(),
-                                         gradients.bias.features().data()});
-  Buffer<Sum> plain;
-  Buffer<Sum> times_z;
-  if (!statistics.are_fixed) {
-    plain = allocate_buffer<Sum, Device>(exec, name, gains.size);
-    times_z = allocate_buffer<Sum, Device>(exec, name, gains.size);
-    for_each_index(exec, "lacuna::norm_gradients::averages", gains.size / layout.group_channels,
-                   Averages<T>{{z, g}, columns.data, plain.data, times_z.data});
-  }
-  run_pass(exec, "lacuna::norm_gradients::input",
-           InputGradient<T>{z, g, plain.data, times_z.data, gradients.input.features().data()});
-  return gradients;
+    const auto sum = [&](const auto& terms) {
+      return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms);
+    };
+    const auto columns =
+        layout.is_per_row ? sum(MomentTerms<T, true>{z, g}) : sum(MomentTerms<T, false>{z, g});
+    for_each_index(exec, "lacuna::norm_gradients::parameters", channels,
+                   ParameterGradients<Sum>{columns.data, layout.segments.count, channels,
+                                           gradients.weight.features().data(),
+                                           gradients.bias.features().data()});
+    Buffer<Sum> plain;
+    Buffer<Sum> times_z;
+    if (!statistics.are_fixed) {
+      plain = allocate_buffer<Sum, Device>(exec, name, gains.size);
+      times_z = allocate_buffer<Sum, Device>(exec, name, gains.size);
+      for_each_index(exec, "lacuna::norm_gradients::averages", gains.size / layout.group_channels,
+                     Averages<T>{{z, g}, columns.data, plain.data, times_z.data});
+    }
+    run_pass(exec, "lacuna::norm_gradients::input",
+             InputGradient<T>{z, g, plain.data, times_z.data, gradients.input.features().data()});
+    return gradients;
+  });
 }
 
 #define INSTANTIATE(T, Device)         \

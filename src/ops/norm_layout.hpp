@@ -16,15 +16,15 @@ struct NormLayout {
   int group_channels = 1;
   bool is_per_row = false;
   bool is_centred = true;
-  const std::int32_t* sample_sizes = nullptr;  ///< null if there is one segment
+  const std::int64_t* sample_sizes = nullptr;  ///< null if there is one segment
 
   [[nodiscard]] std::int64_t lines() const {
     return is_per_row ? segments.capacity : segments.count;
   }
   [[nodiscard]] int columns() const { return is_per_row ? 1 : channels; }
 
-  [[nodiscard]] LACUNA_INLINE std::int32_t rows_in(std::int64_t segment) const {
-    return sample_sizes != nullptr ? sample_sizes[segment] : segments.rows.get();
+  [[nodiscard]] LACUNA_INLINE std::int64_t rows_in(std::int64_t segment) const {
+    return sample_sizes != nullptr ? sample_sizes[segment] : segments.all_rows();
   }
 
   /// Which line of the statistics a row uses.

@@ -38,7 +38,7 @@ struct GroupMeans {
     const std::int64_t first = group * layout.group_channels;
     double total = 0;
     for (int c = 0; c < layout.group_channels; ++c) total += sums[first + c];
-    const double rows = larger(layout.rows_in(first / layout.channels), 1);
+    const double rows = larger<std::int64_t>(layout.rows_in(first / layout.channels), 1);
     for (int c = 0; c < layout.group_channels; ++c) {
       means[first + c] = static_cast<Sum>(total / (rows * layout.group_channels));
     }
@@ -114,26 +114,29 @@ NormStatistics<Accumulator<T>, Device> norm_statistics(const Exec<Device>& exec,
                                                        const Norm& norm) {
   using namespace detail;
   using Sum = Accumulator<T>;
-  NormLayout layout = layout_of(exec, name, x.coords(), x.channels(), norm);
-  const auto mean = allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
-  const auto variance = allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
-  const T* const input = x.features().data();
-  if (layout.is_per_row) {
-    for_each_index(exec, "lacuna::norm::row_statistics", layout.segments.rows.bound,
-                   RowStatistics<T>{layout, input, mean.data(), variance.data()});
-    return {mean, variance, false};
-  }
-  const Owner sizes = count_samples(exec, x.coords(), layout);
-  const auto average = [&](const Buffer<Sum>& sums, Sum* means) {
-    for_each_index(exec, "lacuna::norm::means", sums.size / layout.group_channels,
-                   GroupMeans<Sum>{layout, sums.data, means});
-  };
-  average(sum_columns<T, Device>(exec, name, layout.segments, x.channels(), input, nullptr),
-          mean.data());
-  average(column_sums<Sum, Device>(exec, name, layout.segments, x.channels(),
-                                   SquaredDeviations<T>{input, mean.data(), x.channels()}),
-          variance.data());
-  return {mean, variance, false};
+  return together(x, [&] {
+    NormLayout layout = layout_of(exec, name, x.coords(), x.channels(), norm);
+    const auto mean = allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
+    const auto variance =
+        allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
+    const T* const input = x.features().data();
+    if (layout.is_per_row) {
+      for_each_index(exec, "lacuna::norm::row_statistics", layout.segments.rows.bound,
+                     RowStatistics<T>{layout, input, mean.data(), variance.data()});
+      return NormStatistics<Sum, Device>{mean, variance, false};
+    }
+    const Owner sizes = count_samples(exec, x.coords(), layout);
+    const auto average = [&](const Buffer<Sum>& sums, Sum* means) {
+      for_each_index(exec, "lacuna::norm::means", sums.size / layout.group_channels,
+                     GroupMeans<Sum>{layout, sums.data, means});
+    };
+    average(sum_columns<T, Device>(exec, name, layout.segments, x.channels(), input, nullptr),
+            mean.data());
+    average(column_sums<Sum, Device>(exec, name, layout.segments, x.channels(),
+                                     SquaredDeviations<T>{input, mean.data(), x.channels()}),
+            variance.data());
+    return NormStatistics<Sum, Device>{mean, variance, false};
+  });
 }
 
 template <class Real, class Device>
@@ -141,23 +144,25 @@ void update_running_statistics(const Exec<Device>& exec, const CoordinateSet<Dev
                                const NormStatistics<Real, Device>& statistics, double momentum,
                                const NormStatistics<Real, Device>& running) {
   using namespace detail;
-  constexpr const char* operation = "update_running_statistics";
-  if (!(momentum >= 0 && momentum <= 1))
-    fail(operation, "got momentum ", momentum, ", expected 0 to 1");
-  const std::size_t channels = statistics.mean.extent(1);
-  const bool is_batch = statistics.mean.extent(0) == 1;
-  NormLayout layout = layout_of(exec, operation, coords, static_cast<int>(channels),
-                                is_batch ? Norm::batch() : Norm::instance());
-  if (statistics.mean.size() != layout.lines() * channels ||
-      statistics.variance.size() != statistics.mean.size() || running.mean.size() != channels ||
-      running.variance.size() != channels) {
-    fail(operation, "expected the statistics of a batch or instance norm on this set, and ",
-         channels, " running values of each kind");
-  }
-  const Owner sizes = count_samples(exec, coords, layout);
-  for_each_index(exec, "lacuna::norm::running", channels,
-                 UpdateRunning<Real>{layout, statistics.mean.data(), statistics.variance.data(),
-                                     momentum, running.mean.data(), running.variance.data()});
+  together(coords, [&] {
+    constexpr const char* operation = "update_running_statistics";
+    if (!(momentum >= 0 && momentum <= 1))
+      fail(operation, "got momentum ", momentum, ", expected 0 to 1");
+    const std::size_t channels = statistics.mean.extent(1);
+    const bool is_batch = statistics.mean.extent(0) == 1;
+    NormLayout layout = layout_of(exec, operation, coords, static_cast<int>(channels),
+                                  is_batch ? Norm::batch() : Norm::instance());
+    if (statistics.mean.size() != layout.lines() * channels ||
+        statistics.variance.size() != statistics.mean.size() || running.mean.size() != channels ||
+        running.variance.size() != channels) {
+      fail(operation, "expected the statistics of a batch or instance norm on this set, and ",
+           channels, " running values of each kind");
+    }
+    const Owner sizes = count_samples(exec, coords, layout);
+    for_each_index(exec, "lacuna::norm::running", channels,
+                   UpdateRunning<Real>{layout, statistics.mean.data(), statistics.variance.data(),
+                                       momentum, running.mean.data(), running.variance.data()});
+  });
 }
 
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(norm_statistics<T, Device>)

@@ -4,6 +4,7 @@
 #include "core/draw.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/collectives.hpp"
 #include "ops/limits.hpp"
 
 namespace lacuna {
@@ -45,18 +46,23 @@ CoordinateSet<Device> random_set(const Exec<Device>& exec, std::int32_t per_samp
                                  const SetOptions& options, std::uint64_t seed) {
   check_options(name, options);
   const std::int64_t cells = count_cells(options.domain);
-  const std::int64_t most =
-      smaller<std::int64_t>(cells, CoordinateSet<Device>::max_rows / options.batch_size);
+  const std::int64_t most = smaller(cells, std::int64_t{CoordinateSet<Device>::max_rows} *
+                                               options.communicator.size() / options.batch_size);
   if (per_sample < 0 || per_sample > most) {
     fail(name, "got ", per_sample, " rows per sample, expected 0 to ", most);
   }
-  const std::int64_t rows = std::int64_t{per_sample} * options.batch_size;
-  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
+  agree_on(name, options);
+  agree(options.communicator, name, "the rows or the seed",
+        {per_sample, static_cast<std::int64_t>(seed)});
+  const Share share =
+      even_share(std::int64_t{per_sample} * options.batch_size, options.communicator);
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, share.count, 4);
   const Index3 extents = options.domain.extents();
   for_each_index(
-      exec, "lacuna::random_tensor", rows, KOKKOS_LAMBDA(std::int64_t row) {
-        coordinates(row, 0) = static_cast<std::int32_t>(row / per_sample);
-        std::uint64_t cell = shuffle(draw(~seed, row / per_sample), cells, row % per_sample);
+      exec, "lacuna::random_tensor", share.count, KOKKOS_LAMBDA(std::int64_t row) {
+        const std::int64_t sample = (share.first + row) / per_sample;
+        coordinates(row, 0) = static_cast<std::int32_t>(sample);
+        std::uint64_t cell = shuffle(draw(~seed, sample), cells, (share.first + row) % per_sample);
         for (int axis = 2; axis >= 0; --axis) {
           coordinates(row, 1 + axis) = static_cast<std::int32_t>(cell % extents[axis]);
           cell /= extents[axis];
@@ -65,14 +71,22 @@ CoordinateSet<Device> random_set(const Exec<Device>& exec, std::int32_t per_samp
   return trusted_set<Device>(exec, coordinates, options);
 }
 
+/// The values from `first` on of a seed's sequence.
+template <class T, class Space>
+void draw_values(const Space& exec, T* values, std::int64_t first, std::int64_t count, double bound,
+                 std::uint64_t seed) {
+  for_each_index(
+      exec, "lacuna::fill_random", count, KOKKOS_LAMBDA(std::int64_t i) {
+        values[i] = static_cast<T>(draw_signed(seed, first + i) * bound);
+      });
+}
+
 }  // namespace
 
 template <class T, class Device>
 void fill_uniform(const Exec<Device>& exec, T* values, std::int64_t count, double bound,
                   std::uint64_t seed) {
-  for_each_index(
-      exec, "lacuna::fill_random", count,
-      KOKKOS_LAMBDA(std::int64_t i) { values[i] = static_cast<T>(draw_signed(seed, i) * bound); });
+  draw_values(exec, values, 0, count, bound, seed);
 }
 
 }  // namespace detail
@@ -82,11 +96,13 @@ SparseTensor<T, Device> random_tensor(const Exec<Device>& exec, std::int32_t row
                                       std::int32_t channels, const SetOptions& options,
                                       std::uint64_t seed) {
   using namespace detail;
-  check_channels(name, channels);
-  const auto coords = random_set<Device>(exec, rows_per_sample, options, seed);
-  const auto features = allocate_matrix<T, Device>(exec, name, coords.capacity(), channels);
-  fill_uniform<T, Device>(exec, features.data(), features.size(), 1, seed);
-  return {coords, features};
+  return options.communicator.together([&] {
+    check_channels(name, channels);
+    const auto coords = random_set<Device>(exec, rows_per_sample, options, seed);
+    const auto features = allocate_matrix<T, Device>(exec, name, coords.capacity(), channels);
+    draw_values(exec, features.data(), coords.first_row() * channels, features.size(), 1, seed);
+    return SparseTensor<T, Device>(coords, features);
+  });
 }
 
 #define INSTANTIATE(T, Device)                                                                 \

@@ -3,6 +3,7 @@
 #include "coords/links.hpp"
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
+#include "ops/best_of_ranks.hpp"
 #include "ops/column_sums.hpp"
 #include "ops/support.hpp"
 
@@ -29,46 +30,36 @@ struct SumLinks {
   std::int64_t channels;
   const T* input;
   const Sum* sample_sums;  ///< stands in for the links, if not null
+  Sum background;
   T* output;
 
   KOKKOS_FORCEINLINE_FUNCTION Run<Sum> gather(RunPlace at) const {
     Run<Sum> sums = {};
+    bool is_linked = false;
     std::int64_t link = links.first(at.row);
     for (int left = links.count(at.row); left > 0; --left, link += links.link_step) {
       const std::int32_t source = links.sources[link];
       if (source == not_found) continue;
+      is_linked = true;
       Sum weight = links.weights != nullptr ? static_cast<Sum>(links.weights[link]) : 1;
       if (links.source_divisors != nullptr)
         weight /= static_cast<Sum>(links.source_divisors[source]);
       const auto values = load_run<Sum>(input + source * channels + at.channel, at.count);
       LACUNA_EACH_LANE(i) sums[i] += weight * values[i];
     }
-    return sums;
+    return is_linked ? sums : run_of(background);
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
     Run<Sum> sums =
         sample_sums != nullptr ? load_run<Sum>(sample_sums + at.offset, at.count) : gather(at);
     const std::int64_t row = links.output_row(at.row);
-    const int divisor = links.row_divisors != nullptr ? links.row_divisors[row] : links.divisor;
+    const std::int64_t divisor =
+        links.row_divisors != nullptr ? links.row_divisors[row] : links.divisor;
     if (divisor > 1) {
       LACUNA_EACH_LANE(i) sums[i] /= static_cast<Sum>(divisor);
     }
     store_run(output + row * channels + at.channel, at.count, sums);
-  }
-};
-
-template <class Sum>
-struct Best {
-  Sum value = 0;
-  std::int32_t row = not_found;
-
-  /// Of equal values the earlier stays.
-  LACUNA_INLINE void operator+=(const Best& later) {
-    const bool is_first_nan = later.value != later.value && value == value;  // NOLINT
-    if (later.row != not_found && (row == not_found || later.value > value || is_first_nan)) {
-      *this = later;
-    }
   }
 };
 
@@ -112,7 +103,7 @@ struct MaxLinks {
     LACUNA_EACH_LANE(i) {
       const bool loses = has_initial && (best[i].row == not_found || best[i].value < initial);
       values[i] = loses ? initial : best[i].value;
-      rows[i] = loses ? not_found : best[i].row;
+      rows[i] = loses || best[i].row == on_another_rank ? not_found : best[i].row;
     }
     const std::int64_t offset = links.output_row(at.row) * channels + at.channel;
     store_run(output + offset, at.count, values);
@@ -149,25 +140,59 @@ struct ReturnToWinners {
   }
 };
 
+/// The rows that a map's links lead to.
+template <class T, class Device>
+Buffer<T> linked_rows(const Exec<Device>& exec, const char* name, const SparseTensor<T, Device>& x,
+                      const RowMap<Device>& map) {
+  const Route* const route = RowMapState<Device>::route_before(map);
+  if (route == nullptr) return {x.features().data(), 0, nullptr};
+  const auto all =
+      with_ghosts<Device>(exec, name, *route, x.features().data(), x.channels() * sizeof(T));
+  return {reinterpret_cast<T*>(all.data), 0, all.owner};
+}
+
+/// A tensor on `map.output()`, from the sums that `write(T*)` gives for each slot of the map's
+/// links.
+template <class T, class Device, class Write>
+SparseTensor<T, Device> sum_onto(const Exec<Device>& exec, const char* name,
+                                 const RowMap<Device>& map, int channels, const Write& write) {
+  const Route* const route = RowMapState<Device>::route_after(map);
+  const std::int32_t capacity = map.output().capacity();
+  const auto rows = allocate_matrix<T, Device>(
+      exec, name, route != nullptr ? larger(route->all_rows(), capacity) : capacity, channels);
+  write(rows.data());
+  if (route != nullptr) return_ghosts<T, Device>(exec, name, *route, rows.data(), channels);
+  return {map.output(), Kokkos::subview(rows, std::make_pair(0, capacity), Kokkos::ALL)};
+}
+
 }  // namespace
 }  // namespace detail
 
 template <class T, class Device>
 SparseTensor<T, Device> remap(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                              const RowMap<Device>& map) {
+                              const RowMap<Device>& map, double background) {
   using namespace detail;
   constexpr const char* name = "remap";
-  const Links links = checked_links(exec, name, x, map);
-  const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
-  Buffer<Accumulator<T>> sums;
-  if (links.sums_samples) {
-    sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true), x.channels(),
-                                  x.features().data(), nullptr);
-  }
-  for_each_run(
-      exec, "lacuna::remap", links.rows, x.channels(),
-      SumLinks<T>{links, x.channels(), x.features().data(), sums.data, y.features().data()});
-  return y;
+  return together(map.input(), map.output(), [&] {
+    const Links links = checked_links(exec, name, x, map);
+    const bool is_scaled = links.sums_samples || links.divisor != 1;
+    if (background != 0 && (is_scaled || RowMapState<Device>::is_transposed(map))) {
+      fail(name,
+           "got a background, expected none with a transposed map, a sample_map() or "
+           "Divisor::window");
+    }
+    const auto input = linked_rows(exec, name, x, map);
+    Buffer<Accumulator<T>> sums;
+    if (links.sums_samples) {
+      sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true), x.channels(),
+                                    x.features().data(), nullptr);
+    }
+    return sum_onto<T>(exec, name, map, x.channels(), [&](T* output) {
+      for_each_run(exec, "lacuna::remap", links.rows, x.channels(),
+                   SumLinks<T>{links, x.channels(), input.data, sums.data,
+                               static_cast<Accumulator<T>>(background), output});
+    });
+  });
 }
 
 template <class T, class Device>
@@ -177,22 +202,33 @@ SparseTensor<T, Device> remap_max(const Exec<Device>& exec, const SparseTensor<T
   using namespace detail;
   using Sum = Accumulator<T>;
   constexpr const char* name = "remap_max";
-  const Links links = checked_links(exec, name, x, map);
-  const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
-  if (winners != nullptr) {
-    *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
-  }
-  const Candidates<T> candidates{{}, x.features().data()};
-  Buffer<Best<Sum>> best;
-  if (links.sums_samples) {
-    best = column_sums<Best<Sum>, Device>(exec, name, segments_of(exec, x.coords(), true),
-                                          x.channels(), candidates);
-  }
-  for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
-               MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
-                           static_cast<Sum>(initial.value_or(0)), y.features().data(),
-                           winners != nullptr ? winners->data() : nullptr});
-  return y;
+  return together(map.input(), map.output(), [&] {
+    const Links links = checked_links(exec, name, x, map);
+    if (RowMapState<Device>::route_after(map) != nullptr) {
+      fail(name,
+           "got a transposed map between distributed sets, expected one made in this direction");
+    }
+    const auto input = linked_rows(exec, name, x, map);
+    const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
+    if (winners != nullptr) {
+      *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
+    }
+    const Candidates<T> candidates{{}, input.data};
+    Buffer<Best<Sum>> best;
+    if (links.sums_samples) {
+      best = reduce_own_columns<Best<Sum>, Device>(exec, name, segments_of(exec, x.coords(), true),
+                                                   x.channels(), candidates);
+      if (const Communicator& ranks = x.coords().communicator(); ranks.is_distributed()) {
+        best = upload<Device>(
+            exec, name, best_of_ranks(ranks, name, download<Device>(exec, best.data, best.size)));
+      }
+    }
+    for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
+                 MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
+                             static_cast<Sum>(initial.value_or(0)), y.features().data(),
+                             winners != nullptr ? winners->data() : nullptr});
+    return y;
+  });
 }
 
 template <class T, class Device>
@@ -202,18 +238,22 @@ SparseTensor<T, Device> remap_max_gradient(const Exec<Device>& exec,
                                            const detail::NonDeduced<Winners<Device>>& winners) {
   using namespace detail;
   constexpr const char* name = "remap_max_gradient";
-  const Links links = checked_links(exec, name, upstream, map.transposed());
-  if (winners.extent_int(0) != upstream.capacity() ||
-      winners.extent_int(1) != upstream.channels()) {
-    fail(name, "got winners of shape (", winners.extent(0), ", ", winners.extent(1),
-         "), expected (", upstream.capacity(), ", ", upstream.channels(), ")");
-  }
-  if (links.sums_samples) fail(name, "got a transposed sample_map(), expected any other map");
-  const auto gradient = new_tensor<T>(exec, name, map.input(), upstream.channels());
-  for_each_run(exec, "lacuna::remap_max_gradient", links.rows, upstream.channels(),
-               ReturnToWinners<T>{links, upstream.channels(), upstream.features().data(),
-                                  winners.data(), gradient.features().data()});
-  return gradient;
+  return together(map.input(), map.output(), [&] {
+    const Links links = checked_links(exec, name, upstream, map.transposed());
+    if (winners.extent_int(0) != upstream.capacity() ||
+        winners.extent_int(1) != upstream.channels()) {
+      fail(name, "got winners of shape (", winners.extent(0), ", ", winners.extent(1),
+           "), expected (", upstream.capacity(), ", ", upstream.channels(), ")");
+    }
+    if (links.sums_samples) fail(name, "got a transposed sample_map(), expected any other map");
+    if (RowMapState<Device>::route_after(map) != nullptr)
+      fail(name, "got a transposed map, expected remap_max()'s");
+    return sum_onto<T>(exec, name, map.transposed(), upstream.channels(), [&](T* gradient) {
+      for_each_run(exec, "lacuna::remap_max_gradient", links.rows, upstream.channels(),
+                   ReturnToWinners<T>{links, upstream.channels(), upstream.features().data(),
+                                      winners.data(), gradient});
+    });
+  });
 }
 
 #define INSTANTIATE(T, Device)         \

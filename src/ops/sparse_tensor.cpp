@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "core/transfer.hpp"
+#include "distributed/collectives.hpp"
 #include "ops/limits.hpp"
 #include "ops/merge_repeats.hpp"
 #include "ops/support.hpp"
@@ -27,11 +28,25 @@ SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
                                     const CoordinateView<Device>& coordinates,
                                     const Matrix<T, Device>& features, const SetOptions& options,
                                     Repeats repeats) {
-  check_features(features.extent(0), features.extent(1), coordinates.extent(0));
-  if (repeats != Repeats::error) {
-    return merge_repeats<T, Device>(exec, coordinates, features, options, repeats);
+  return options.communicator.together([&]() -> SparseTensor<T, Device> {
+    check_features(features.extent(0), features.extent(1), coordinates.extent(0));
+    agree(options.communicator, "SparseTensor", "the channels, scalar type or rule for repeats",
+          {features.extent_int(1), sizeof(T), static_cast<int>(repeats)});
+    if (repeats != Repeats::error) {
+      return merge_repeats<T, Device>(exec, coordinates, features, options, repeats);
+    }
+    return {CoordinateSet<Device>(exec, coordinates, options), features};
+  });
+}
+
+void check_arrays(const void* coordinates, const void* features, std::int64_t rows,
+                  std::int64_t channels) {
+  constexpr const char* name = "make_sparse_tensor";
+  if (rows < 0) fail(name, "got ", rows, " rows, expected at least 0");
+  check_channels(name, channels);
+  if (rows > 0 && (coordinates == nullptr || features == nullptr)) {
+    fail(name, "got a null pointer, expected arrays of ", rows, " rows");
   }
-  return {CoordinateSet<Device>(exec, coordinates, options), features};
 }
 
 template <class T, class Device>
@@ -50,38 +65,52 @@ template <class T, class Device>
 SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
                                       const detail::RowMajor<Matrix<T, Device>>& features)
     : coords_(coords), features_(static_cast<const Matrix<T, Device>&>(features)) {
-  detail::check_features(features.extent(0), features.extent(1), coords.capacity());
-  if (features.extent(0) > 1 && features.stride(0) != features.extent(1)) {
-    detail::fail("SparseTensor", "got features whose rows are ", features.stride(0),
-                 " apart, expected ", features.extent(1), "; make_sparse_tensor copies such Views");
-  }
+  using namespace detail;
+  // Within an operation, the next exchange compares the widths.
+  const bool compares_widths = !is_within_together(coords.communicator());
+  together(coords, [&] {
+    check_features(features.extent(0), features.extent(1), coords.capacity());
+    if (features.extent(0) > 1 && features.stride(0) != features.extent(1)) {
+      fail("SparseTensor", "got features whose rows are ", features.stride(0), " apart, expected ",
+           features.extent(1), "; make_sparse_tensor copies such Views");
+    }
+    if (compares_widths)
+      agree(coords.communicator(), "SparseTensor", "the channels or scalar type",
+            {channels(), sizeof(T)});
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> SparseTensor<T, Device>::with_coords(
     const Exec<Device>& exec, const CoordinateSet<Device>& coords) const {
-  if (coords.rows(exec) != rows(exec)) {
-    detail::fail("with_coords", "got a set of ", coords.rows(exec), " active rows, expected ",
-                 rows(exec));
-  }
-  return {coords, features_};
+  return detail::together(coords_, coords, [&] {
+    if (coords.rows(exec) != rows(exec)) {
+      detail::fail("with_coords", "got a set of ", coords.rows(exec), " active rows, expected ",
+                   rows(exec));
+    }
+    return SparseTensor(coords, features_);
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
-  const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());
-  if constexpr (std::is_same_v<Device, HostDevice>) {
-    if (same_coords(coords, x.coords())) return x;
-  }
-  return {coords, detail::transfer_rows<HostDevice>(exec, x.features(), coords.capacity())};
+  return detail::together(x, [&]() -> SparseTensor<T, HostDevice> {
+    const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());
+    if constexpr (std::is_same_v<Device, HostDevice>) {
+      if (same_coords(coords, x.coords())) return x;
+    }
+    return {coords, detail::transfer_rows<HostDevice>(exec, x.features(), coords.capacity())};
+  });
 }
 
 template <class T>
 SparseTensor<T, DefaultDevice> to_device(const Exec<DefaultDevice>& exec,
                                          const SparseTensor<T, HostDevice>& x) {
 #if LACUNA_HAS_GPU
-  const CoordinateSet<DefaultDevice> coords = to_device(exec, x.coords());
-  return {coords, detail::transfer_rows<DefaultDevice>(exec, x.features(), coords.capacity())};
+  return detail::together(x, [&]() -> SparseTensor<T, DefaultDevice> {
+    const CoordinateSet<DefaultDevice> coords = to_device(exec, x.coords());
+    return {coords, detail::transfer_rows<DefaultDevice>(exec, x.features(), coords.capacity())};
+  });
 #else
   return to_host(exec, x);
 #endif

@@ -1,9 +1,11 @@
 #include <lacuna/coords/row_list.hpp>
+#include <lacuna/ops/distribution.hpp>
 #include <lacuna/ops/sums.hpp>
 
 #include "core/instantiate.hpp"
 #include "ops/column_sums.hpp"
 #include "ops/support.hpp"
+#include "ops/weight_gradient.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -23,7 +25,7 @@ struct Products : WithoutContext {
 };
 
 struct Totalling {
-  RowCount rows;
+  Segments segments;
   int channels;
   Total kind;
 
@@ -31,7 +33,8 @@ struct Totalling {
   [[nodiscard]] LACUNA_INLINE int results() const { return is_per_channel() ? channels : 1; }
   [[nodiscard]] LACUNA_INLINE double divisor() const {
     if (kind == Total::sum || kind == Total::channel_sums) return 1;
-    return static_cast<double>(larger(rows.get(), 1)) * (is_per_channel() ? 1 : channels);
+    return static_cast<double>(larger<std::int64_t>(segments.all_rows(), 1)) *
+           (is_per_channel() ? 1 : channels);
   }
 };
 
@@ -69,11 +72,13 @@ struct Spread {
 template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> total_of(const Exec<Device>& exec, const char* name,
                                               const SparseTensor<T, Device>& a, const T* b,
-                                              Total kind) {
+                                              Total kind, bool is_own_part = false) {
   using Sum = Accumulator<T>;
-  const Totalling totalling{{a.rows(exec)}, a.channels(), kind};
-  const auto columns = sum_columns<T, Device>(exec, name, segments_of(exec, a.coords(), false),
-                                              a.channels(), a.features().data(), b);
+  static_cast<void>(a.rows(exec));  // a total cannot carry a deferred fault
+  Totalling totalling{segments_of(exec, a.coords(), false), a.channels(), kind};
+  if (is_own_part) totalling.segments.ranks = nullptr;
+  const auto columns =
+      sum_columns<T, Device>(exec, name, totalling.segments, a.channels(), a.features().data(), b);
   const auto y = new_tensor<Sum>(exec, name, row_list<Device>(exec, 1), totalling.results());
   for_each_index(exec, "lacuna::total", totalling.results(),
                  FinishTotal<Sum>{totalling, columns.data, y.features().data()});
@@ -85,13 +90,13 @@ SparseTensor<T, Device> spread_over(const Exec<Device>& exec, const char* name,
                                     const SparseTensor<Accumulator<T>, Device>& factors,
                                     const CoordinateSet<Device>& coords, int channels,
                                     const T* input, Total kind) {
-  const Totalling totalling{row_count(exec, coords), channels, kind};
+  const Totalling totalling{segments_of(exec, coords, false), channels, kind};
   if (factors.rows(exec) != 1 || factors.channels() != totalling.results()) {
     fail(name, "got ", factors.rows(exec), " rows of ", factors.channels(),
          " values to spread, expected 1 row of ", totalling.results());
   }
   const auto y = new_tensor<T>(exec, name, coords, channels);
-  for_each_run(exec, "lacuna::spread", totalling.rows, channels,
+  for_each_run(exec, "lacuna::spread", totalling.segments.rows, channels,
                Spread<T>{totalling, factors.features().data(), input, y.features().data()});
   return y;
 }
@@ -105,7 +110,15 @@ Buffer<Accumulator<T>> sum_columns(const Exec<Device>& exec, const char* operati
                                              Products<T>{{}, a, b});
 }
 
-#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(sum_columns<T, Device>)
+template <class T, class Device>
+SparseTensor<Accumulator<T>, Device> own_channel_sums(const Exec<Device>& exec,
+                                                      const SparseTensor<T, Device>& x) {
+  return total_of<T, Device>(exec, "total", x, nullptr, Total::channel_sums, true);
+}
+
+#define INSTANTIATE_DETAIL(T, Device)    \
+  LACUNA_COMPILE(sum_columns<T, Device>) \
+  LACUNA_COMPILE(own_channel_sums<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail
@@ -113,14 +126,17 @@ LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> total(const Exec<Device>& exec,
                                            const SparseTensor<T, Device>& x, Total kind) {
-  return detail::total_of<T, Device>(exec, "total", x, nullptr, kind);
+  return detail::together(
+      x, [&] { return detail::total_of<T, Device>(exec, "total", x, nullptr, kind); });
 }
 
 template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> dot(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
                                          const SparseTensor<T, Device>& b, Total kind) {
-  detail::check_same_shape("dot", a, b);
-  return detail::total_of<T, Device>(exec, "dot", a, b.features().data(), kind);
+  return detail::together(a, [&] {
+    detail::check_same_shape("dot", a, b);
+    return detail::total_of<T, Device>(exec, "dot", a, b.features().data(), kind);
+  });
 }
 
 template <class T, class Device>
@@ -128,23 +144,29 @@ SparseTensor<T, Device> spread(const Exec<Device>& exec,
                                const SparseTensor<Accumulator<T>, Device>& values,
                                const CoordinateSet<Device>& coords, std::int32_t channels,
                                Total kind) {
-  return detail::spread_over<T, Device>(exec, "spread", values, coords, channels, nullptr, kind);
+  return detail::together(coords, [&] {
+    return detail::spread_over<T, Device>(exec, "spread", values, coords, channels, nullptr, kind);
+  });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> scale_by(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                  const SparseTensor<Accumulator<T>, Device>& factors, Total kind) {
-  return detail::spread_over<T, Device>(exec, "scale_by", factors, x.coords(), x.channels(),
-                                        x.features().data(), kind);
+  return detail::together(x, [&] {
+    return detail::spread_over<T, Device>(exec, "scale_by", factors, x.coords(), x.channels(),
+                                          x.features().data(), kind);
+  });
 }
 
 template <class T, class Device>
 double item(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
-  if (x.rows(exec) != 1 || x.channels() != 1) {
-    detail::fail("item", "got ", x.rows(exec), " rows of ", x.channels(),
+  const std::int64_t rows = x.coords().global_rows(exec);
+  if (rows != 1 || x.channels() != 1) {
+    detail::fail("item", "got ", rows, " rows of ", x.channels(),
                  " channels, expected a single number");
   }
-  return detail::download<Device>(exec, x.features().data(), 1).front();
+  const auto whole = gather_to_all(exec, x);
+  return detail::download<Device>(exec, whole.features().data(), 1).front();
 }
 
 #define INSTANTIATE(T, Device)        \

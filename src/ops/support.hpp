@@ -12,6 +12,11 @@ template <class T, class Device>
 SparseTensor<T, Device> new_tensor(const Exec<Device>& exec, const char* operation,
                                    const CoordinateSet<Device>& coords, std::int64_t channels);
 
+template <class T, class Device, class Body>
+auto together(const SparseTensor<T, Device>& x, const Body& body) {
+  return together(x.coords(), body);
+}
+
 template <class A, class B>
 void check_same_set(const char* operation, const A& a, const B& b) {
   if (!same_coords(a.coords(), b.coords())) {

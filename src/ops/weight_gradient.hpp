@@ -7,13 +7,18 @@
 
 namespace lacuna::detail {
 
-/// convolve_weight_gradient() into memory of the caller's. Tests and benchmarks may force a tile,
-/// as an index into gradient_tiles_of().
+/// This rank's part of convolve_weight_gradient(), into memory of the caller's. Tests and
+/// benchmarks may force a tile, as an index into gradient_tiles_of().
 template <class T, class Device>
 void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                            const SparseTensor<T, Device>& upstream, const Geometry& geometry,
                            const ConvSettings& settings, Accumulator<T>* gradient,
                            std::optional<std::size_t> tile);
+
+/// This rank's part of total() with `Total::channel_sums`, which is the gradient of a bias.
+template <class T, class Device>
+SparseTensor<Accumulator<T>, Device> own_channel_sums(const Exec<Device>& exec,
+                                                      const SparseTensor<T, Device>& x);
 
 /// Throws InvalidArgument unless the groups divide both channel counts.
 void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,

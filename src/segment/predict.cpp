@@ -7,12 +7,12 @@
 
 namespace lacuna::segment {
 
-ClassIds predict(const Instance& exec, const Checkpoint& checkpoint, const Points& points,
-                 const std::string& name) {
+ClassIds predict(const Instance& exec, const Communicator& ranks, const Checkpoint& checkpoint,
+                 const Points& points, const std::string& name) {
   const Task task = Task::in(checkpoint);
   const auto network = rebuild<float>(exec, checkpoint);
   network->fold_batch_norms(exec);
-  count_voxels(exec, points, task.voxel_size, name);
+  count_voxels(exec, ranks, points, task.voxel_size, name);
 
   const NoGradient no_gradient;
   // A point that is not finite falls in no voxel, and so spoils none.
@@ -20,13 +20,17 @@ ClassIds predict(const Instance& exec, const Checkpoint& checkpoint, const Point
   for (Point& point : batch.points) {
     if (!point.is_finite()) point.position[0] = NAN;
   }
-  const auto scores = score_points(exec, *network, task, batch).tensor();
+  const auto scores = score_points(exec, ranks, *network, task, batch).tensor();
   if (!std::isfinite(item(exec, total(exec, scores, Total::mean)))) {
     detail::fail<Error>("predict", "the model in ", checkpoint.source,
                         " gives scores that are not finite on ", name);
   }
   const auto best = argmax(exec, scores);
-  ClassIds ids = detail::download<DefaultDevice>(exec, best.data(), best.size());
+  const ClassIds own = detail::download<DefaultDevice>(exec, best.data(), best.size());
+  const auto all =
+      detail::all_gather(ranks, "predict", own.data(), own.size() * sizeof(std::int32_t));
+  ClassIds ids(points.size());
+  std::copy(all.begin(), all.end(), reinterpret_cast<char*>(ids.data()));
   const std::int32_t none = task.ignored_ids.empty() ? 0 : task.ignored_ids.front();
   for (std::size_t p = 0; p < ids.size(); ++p)
     ids[p] = points[p].is_finite() ? task.class_ids[ids[p]] : none;

@@ -8,8 +8,8 @@
 namespace lacuna::segment {
 
 /// The class id of each point, in order. One that is not finite gets the lowest ignored id, or 0.
-ClassIds predict(const Instance& exec, const Checkpoint& checkpoint, const Points& points,
-                 const std::string& name);
+ClassIds predict(const Instance& exec, const Communicator& ranks, const Checkpoint& checkpoint,
+                 const Points& points, const std::string& name);
 
 struct Score {
   struct Tally {

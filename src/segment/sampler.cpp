@@ -23,10 +23,11 @@ std::int32_t channel_of(const Task& task, std::int32_t id, const std::string& sc
 
 }  // namespace
 
-Sampler::Sampler(const Instance& exec, const Task& task, std::vector<LabelledScan> scans)
+Sampler::Sampler(const Instance& exec, const Communicator& ranks, const Task& task,
+                 std::vector<LabelledScan> scans)
     : voxel_size_(task.voxel_size), seed_(task.seed) {
   for (LabelledScan& scan : scans) {
-    const double voxels = count_voxels(exec, scan.points, voxel_size_, scan.name);
+    const double voxels = count_voxels(exec, ranks, scan.points, voxel_size_, scan.name);
     std::vector<std::pair<double, std::size_t>> angles;
     for (std::size_t p = 0; p < scan.points.size(); ++p) {
       const Point& point = scan.points[p];

@@ -15,7 +15,8 @@ struct LabelledBatch {
 class Sampler {
  public:
   /// Throws InvalidArgument for a label that the task does not know.
-  Sampler(const Instance& exec, const Task& task, std::vector<LabelledScan> scans);
+  Sampler(const Instance& exec, const Communicator& ranks, const Task& task,
+          std::vector<LabelledScan> scans);
 
   [[nodiscard]] LabelledBatch batch(std::int64_t step) const;
 

@@ -1,6 +1,7 @@
 #include "segment/task.hpp"
 
 #include <lacuna/autodiff/operations.hpp>
+#include <lacuna/ops/distribution.hpp>
 
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
@@ -19,7 +20,8 @@ std::array<double, Task::measures> measure(const Point& point) {
   return {z, point.intensity, std::sqrt(x * x + y * y)};
 }
 
-PointCloud<> cloud_of(const Instance& exec, const Batch& batch, double voxel_size) {
+PointCloud<> cloud_of(const Instance& exec, const Communicator& ranks, const Batch& batch,
+                      double voxel_size) {
   std::vector<double> positions;
   positions.reserve(3 * batch.points.size());
   for (const Point& point : batch.points) {
@@ -28,7 +30,7 @@ PointCloud<> cloud_of(const Instance& exec, const Batch& batch, double voxel_siz
   const auto held = upload<DefaultDevice>(exec, "segment", positions);
   const auto samples = upload<DefaultDevice>(exec, "segment", batch.samples);
   return {exec, Matrix<const double>(held.data, batch.points.size(), 3),
-          VoxelGrid{{voxel_size, voxel_size, voxel_size}, {}, {}, batch.size},
+          VoxelGrid{{voxel_size, voxel_size, voxel_size}, {}, {}, batch.size, ranks},
           Vector<const std::int32_t>(samples.data, samples.size)};
 }
 
@@ -117,8 +119,9 @@ bool Task::ignores(std::int32_t id) const {
   return std::find(ignored_ids.begin(), ignored_ids.end(), id) != ignored_ids.end();
 }
 
-Variable<float> score_points(const Instance& exec, nn::Module<float>& network, const Task& task,
-                             const Batch& batch) {
+Variable<float> score_points(const Instance& exec, const Communicator& ranks,
+                             nn::Module<float>& network, const Task& task, const Batch& whole) {
+  const Batch batch{own_share(whole.points, ranks), own_share(whole.samples, ranks), whole.size};
   std::vector<float> values;
   values.reserve(Task::features * batch.points.size());
   for (const Point& point : batch.points) {
@@ -128,11 +131,13 @@ Variable<float> score_points(const Instance& exec, nn::Module<float>& network, c
     }
     values.push_back(1);
   }
-  const PointCloud<> cloud = cloud_of(exec, batch, task.voxel_size);
+  const PointCloud<> cloud = cloud_of(exec, ranks, batch, task.voxel_size);
   const auto held = upload<DefaultDevice>(exec, "segment", values);
   const SparseTensor<float> features(cloud.points(),
                                      Matrix<float>(held.data, batch.points.size(), Task::features));
-  const Variable<float> scores = network(exec, voxelize(exec, features, cloud));
+  const SparseTensor<float> voxels = voxelize(exec, features, cloud);
+  const Variable<float> scores =
+      network(exec, ranks.is_distributed() ? balance(exec, voxels) : voxels);
   if (scores.channels() != static_cast<std::int32_t>(task.class_ids.size())) {
     fail("segment", "the network has ", scores.channels(), " outputs, but entry 'class_ids' has ",
          task.class_ids.size());
@@ -140,10 +145,12 @@ Variable<float> score_points(const Instance& exec, nn::Module<float>& network, c
   return devoxelize(exec, scores, cloud);
 }
 
-std::int32_t count_voxels(const Instance& exec, const Points& points, double voxel_size,
-                          const std::string& name) {
+std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,
+                          double voxel_size, const std::string& name) {
   try {
-    return cloud_of(exec, {points, {}, 1}, voxel_size).voxels().capacity();
+    return cloud_of(exec, ranks, {own_share(points, ranks), {}, 1}, voxel_size)
+        .voxels()
+        .global_rows(exec);
   } catch (const InvalidArgument& error) {
     throw InvalidArgument(name + ": " + error.what());
   }

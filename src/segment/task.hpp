@@ -3,6 +3,7 @@
 #include <lacuna/io/checkpoint.hpp>
 #include <lacuna/ops/points.hpp>
 
+#include "distributed/collectives.hpp"
 #include "io/scan_files.hpp"
 
 #include <array>
@@ -54,12 +55,19 @@ struct Batch {
   std::int32_t size = 1;
 };
 
-/// The network's scores for each point of the batch: those of its voxel.
-Variable<float> score_points(const Instance& exec, nn::Module<float>& network, const Task& task,
-                             const Batch& batch);
+/// The network's scores for each point of this rank's even_share() of a batch: those of its voxel.
+Variable<float> score_points(const Instance& exec, const Communicator& ranks,
+                             nn::Module<float>& network, const Task& task, const Batch& whole);
 
 /// Throws InvalidArgument, naming the scan, if its points do not fit a grid.
-std::int32_t count_voxels(const Instance& exec, const Points& points, double voxel_size,
-                          const std::string& name);
+std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,
+                          double voxel_size, const std::string& name);
+
+/// The same share of anything that has a value for each point, or none at all.
+template <class Value>
+std::vector<Value> own_share(const std::vector<Value>& values, const Communicator& ranks) {
+  const detail::Share share = detail::even_share(values.size(), ranks);
+  return {values.begin() + share.first, values.begin() + share.first + share.count};
+}
 
 }  // namespace lacuna::segment

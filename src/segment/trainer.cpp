@@ -30,10 +30,11 @@ nn::OptimizerConfig optimizer_config() {
 
 }  // namespace
 
-Trainer::Trainer(const Instance& exec, const Task& task, std::vector<LabelledScan> scans,
-                 const std::optional<Checkpoint>& earlier)
-    : task_(task),
-      sampler_(exec, task, std::move(scans)),
+Trainer::Trainer(const Instance& exec, const Communicator& ranks, const Task& task,
+                 std::vector<LabelledScan> scans, const std::optional<Checkpoint>& earlier)
+    : ranks_(ranks),
+      task_(task),
+      sampler_(exec, ranks, task, std::move(scans)),
       network_(earlier ? rebuild<float>(exec, *earlier) : new_network(exec, task)),
       optimizer_(network_->parameters(), optimizer_config()) {
   if (earlier) restore(exec, *earlier, *network_, optimizer_);
@@ -41,8 +42,9 @@ Trainer::Trainer(const Instance& exec, const Task& task, std::vector<LabelledSca
 
 double Trainer::step(const Instance& exec) {
   const LabelledBatch drawn = sampler_.batch(steps());
-  const auto labels = detail::upload<DefaultDevice>(exec, "train", drawn.channels);
-  const auto loss = cross_entropy(exec, score_points(exec, *network_, task_, drawn.batch),
+  const auto labels =
+      detail::upload<DefaultDevice>(exec, "train", own_share(drawn.channels, ranks_));
+  const auto loss = cross_entropy(exec, score_points(exec, ranks_, *network_, task_, drawn.batch),
                                   Vector<const std::int32_t>(labels.data, labels.size));
   const double value = item(exec, loss);
   if (!std::isfinite(value))

@@ -11,8 +11,8 @@ namespace lacuna::segment {
 class Trainer {
  public:
   /// Starts a new U-Net, unless given a checkpoint of this task to go on from.
-  Trainer(const Instance& exec, const Task& task, std::vector<LabelledScan> scans,
-          const std::optional<Checkpoint>& earlier);
+  Trainer(const Instance& exec, const Communicator& ranks, const Task& task,
+          std::vector<LabelledScan> scans, const std::optional<Checkpoint>& earlier);
 
   /// Returns the loss. Throws Error, with the weights unchanged, if it is not finite.
   double step(const Instance& exec);
@@ -22,6 +22,7 @@ class Trainer {
   [[nodiscard]] Checkpoint checkpoint(const Instance& exec) const;
 
  private:
+  Communicator ranks_;
   Task task_;
   Sampler sampler_;
   std::unique_ptr<nn::Module<float>> network_;

@@ -15,6 +15,7 @@ struct RecordedConvOptions : ConvSettings {
   std::optional<Wide<T, Device>> bias;  ///< one row
   std::optional<Variable<T, Device>> residual;
   Activation activation;
+  double background = 0;
 };
 
 /// `weights` holds Weights as a matrix, [output channels * taps, input channels / groups], on

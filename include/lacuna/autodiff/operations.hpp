@@ -49,7 +49,7 @@ Variable<T, Device> stack_channels(const Exec<Device>& exec,
 
 template <class T, class Device>
 Variable<T, Device> remap(const Exec<Device>& exec, const Variable<T, Device>& x,
-                          const RowMap<Device>& map);
+                          const RowMap<Device>& map, double background = 0);
 
 template <class T, class Device>
 Variable<T, Device> with_coords(const Exec<Device>& exec, const Variable<T, Device>& x,

@@ -64,6 +64,9 @@ class InputGradients {
   struct Slot {
     bool is_wanted = false;
     std::optional<detail::AnyVariable<Device>> gradient;
+    /// The gradient may be given as this rank's part, for the pass to sum over `parts_of`.
+    bool takes_part = false;
+    Communicator parts_of;
   };
   std::vector<Slot> slots_;
 };

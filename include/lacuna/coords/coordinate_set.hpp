@@ -5,6 +5,7 @@
 #include <lacuna/coords/domain.hpp>
 #include <lacuna/coords/lookup.hpp>
 #include <lacuna/core/device.hpp>
+#include <lacuna/distributed/communicator.hpp>
 
 #include <cstdint>
 #include <memory>
@@ -30,6 +31,9 @@ struct SetOptions {
   /// that waits, such as rows(), on this set or on one derived from it. Until then the derived
   /// sets keep this one's coordinates alive. int64 coordinates and merging of repeats always wait.
   bool defer_checks = false;
+  /// The ranks that share the grid. Each gives the cells that it owns, of any shape, and the same
+  /// options. With several ranks the checks are never deferred.
+  Communicator communicator = {};
 };
 
 /// The active cells of a grid, as distinct int32 rows (batch, a0, a1, a2) in the caller's order.
@@ -37,6 +41,10 @@ struct SetOptions {
 /// A set is immutable, and its copies share it. It owns its hash table and caches its kernel maps
 /// and the sets derived from it, which are freed with its last copy. Several instances may use one
 /// set at once, and several threads too where Kokkos allows that; its OpenMP backend does not.
+///
+/// A set whose communicator has several ranks is *distributed*. Each rank has only its own rows,
+/// and operations act as they would on one process that held the rows of all ranks, one after
+/// another.
 template <class Device = DefaultDevice>
 class CoordinateSet {
   static_assert(detail::is_device<Device>, "lacuna: Device is DefaultDevice or HostDevice");
@@ -78,12 +86,17 @@ class CoordinateSet {
   [[nodiscard]] Domain domain() const;
   [[nodiscard]] std::int32_t batch_size() const;
   [[nodiscard]] Index3 stride() const;
+  [[nodiscard]] const Communicator& communicator() const;
+  /// The active rows of all ranks. Waits for `exec` if rows() would.
+  [[nodiscard]] std::int64_t global_rows(const Exec<Device>& exec) const;
+  /// The active rows of the ranks before this one.
+  [[nodiscard]] std::int64_t first_row() const;
 
-  /// The active rows of each sample. Waits for `exec`.
+  /// The active rows of each sample, on all ranks together. Collective, and waits for `exec`.
   [[nodiscard]] std::vector<std::int64_t> batch_counts(const Exec<Device>& exec) const;
 
-  /// Finds the row of a coordinate inside a kernel launched on `exec`. It does not wrap periodic
-  /// axes.
+  /// Finds the row of a coordinate inside a kernel launched on `exec`. It sees this rank's rows
+  /// only, and does not wrap periodic axes.
   [[nodiscard]] CoordinateLookup lookup(const Exec<Device>& exec) const;
 
   /// Lets go of the cached maps and derived sets, and through them of all that those cache. For a

@@ -14,6 +14,7 @@ enum class Join {
 
 /// The sets must agree in batch size, stride, kinds of boundary and periods. An outer join takes
 /// the larger of two bounded extents. Where the result is the left set, it has that set's identity.
+/// A cell stays on the rank that has it in the left set, or else in the right.
 /// Waits for `exec`, for an inner or outer join of different sets.
 template <class Device>
 CoordinateSet<Device> join_coords(const Exec<Device>& exec, const CoordinateSet<Device>& left,

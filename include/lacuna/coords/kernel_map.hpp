@@ -25,10 +25,19 @@ struct NeighborTable;
 /// throw CapacityExceeded. A submanifold geometry returns `input`, and ignores the capacity.
 /// So does a plain kernel of size 1, if given none.
 /// Each capacity makes a set of its own; to use one, pass it to convolve() as the target.
+///
+/// On a distributed set, a new cell goes to the lowest rank that reaches it. This then always
+/// waits, and ignores the capacity.
 template <class Device>
 CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                                     const Geometry& geometry,
                                     std::optional<std::int32_t> capacity = std::nullopt);
+
+/// Every cell of `input`'s domain that a row of `target` reads, whether `input` has it or not. It
+/// is cached in `target`. Waits for `exec`.
+template <class Device>
+CoordinateSet<Device> window_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                    const Geometry& geometry, const CoordinateSet<Device>& target);
 
 template <class Device = DefaultDevice>
 struct Derivation {
@@ -40,6 +49,14 @@ struct Derivation {
 /// not keep its source alive.
 template <class Device>
 std::optional<Derivation<Device>> derivation(const CoordinateSet<Device>& set);
+
+/// What one rank exchanges for one kernel map. All are zero unless the sets are distributed.
+struct HaloSize {
+  std::int64_t received_rows = 0;  ///< its *ghosts*
+  std::int64_t sent_rows = 0;
+  std::int64_t rim_rows = 0;  ///< the output rows that read a ghost
+  int peers = 0;              ///< the ranks that it receives from
+};
 
 /// For each output row and kernel tap, the input row that it reads. Convolution builds and caches
 /// these by itself; make one to build it ahead of time, or to inspect it.
@@ -56,18 +73,21 @@ class KernelMap {
   [[nodiscard]] const CoordinateSet<Device>& output() const { return output_; }
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
 
-  /// The number of (input row, output row, tap) triples. Waits for `exec`.
+  /// The number of (input row, output row, tap) triples on all ranks. Waits for `exec`.
   [[nodiscard]] std::int64_t pairs(const Exec<Device>& exec) const;
 
   /// A new [output().capacity(), taps] matrix of input rows, or `not_found`. Waits for `exec` if
-  /// rows() would on either set.
+  /// rows() would on either set. Rows of other ranks are numbered from `input().rows()` on.
   [[nodiscard]] Matrix<std::int32_t, Device> neighbors(const Exec<Device>& exec) const;
+
+  [[nodiscard]] const HaloSize& halo() const { return halo_; }
 
  private:
   CoordinateSet<Device> input_;
   CoordinateSet<Device> output_;
   Geometry geometry_;
   std::shared_ptr<const detail::NeighborTable<Device>> table_;
+  HaloSize halo_;
 };
 
 }  // namespace lacuna

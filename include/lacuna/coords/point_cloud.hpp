@@ -43,6 +43,8 @@ struct VoxelGrid {
   std::array<double, 3> origin = {0, 0, 0};
   Domain domain = {};
   std::int32_t batch_size = 1;
+  /// Each rank gives any of the points. A voxel goes to the lowest rank that has a point in it.
+  Communicator communicator = {};
 };
 
 /// How a voxel's features follow from those of its points.
@@ -65,7 +67,7 @@ class PointCloud {
   [[nodiscard]] CoordinateSet<Device> points() const;
   /// In the order of their first points.
   [[nodiscard]] CoordinateSet<Device> voxels() const;
-  /// Each point's row in voxels(), or `not_found`.
+  /// Each point's row in voxels(), or `not_found`, as when another rank has that voxel.
   [[nodiscard]] Vector<const std::int32_t, Device> voxel_of_point() const;
 
   /// From points() to voxels(). For `Reduction::max`, pass it to remap_max().

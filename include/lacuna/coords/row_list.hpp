@@ -12,6 +12,12 @@ namespace lacuna {
 template <class Device = DefaultDevice>
 CoordinateSet<Device> row_list(const Exec<Device>& exec, std::int64_t rows);
 
+/// A distributed list, of which this rank has `rows`: for points. The plain list is for values that
+/// are the same on all ranks.
+template <class Device = DefaultDevice>
+CoordinateSet<Device> row_list(const Exec<Device>& exec, std::int64_t rows,
+                               const Communicator& ranks);
+
 /// The rows (b, 0, 0, 0), one for each sample of a batch: for the result of global pooling.
 template <class Device = DefaultDevice>
 CoordinateSet<Device> sample_list(const Exec<Device>& exec, std::int32_t batch_size);

@@ -59,7 +59,7 @@ RowMap<Device> sample_map(const Exec<Device>& exec, const CoordinateSet<Device>&
                           Divisor divisor);
 
 /// Each row of `target` takes the row of `input` that has its coordinate, or zeros. The sets must
-/// agree in batch size and stride.
+/// agree in batch size and stride. Rows move between ranks as need be.
 template <class Device>
 RowMap<Device> reindex_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                            const CoordinateSet<Device>& target);

@@ -64,11 +64,13 @@ std::unique_ptr<nn::Module<T, Device>> rebuild(const Exec<Device>& exec,
   return model;
 }
 
-/// The active rows of a tensor and all about its set, for `Checkpoint::tensors`.
+/// The active rows of a tensor and all about its set, for `Checkpoint::tensors`. Of a
+/// distributed tensor it has this rank's rows.
 template <class T, class Device>
 nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& x);
 
-/// On a new set, with its features rounded to `T`.
+/// On a new set, with its features rounded to `T`. If this rank has only a share of the rows,
+/// the set is distributed over `checkpoint.communicator`.
 template <class T, class Device = DefaultDevice>
 SparseTensor<T, Device> restore_tensor(const Exec<Device>& exec, const Checkpoint& checkpoint,
                                        const std::string& name);

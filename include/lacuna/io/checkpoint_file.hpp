@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lacuna/distributed/communicator.hpp>
 #include <lacuna/nn/state.hpp>
 
 #include <map>
@@ -17,14 +18,22 @@ struct Checkpoint {
   std::map<std::string, nn::State> tensors;  ///< see tensor_state()
   nn::State extras;                          ///< the caller's own arrays
   std::string source;                        ///< the path that it was read from, for messages
+  Communicator communicator = {};  ///< the ranks that read it, and have a share each of its tensors
 };
 
 /// The file appears only once it is whole and on disk. After a failure, which throws FileError, or
 /// a kill, any earlier file of that name is as it was.
-void write_checkpoint(const std::string& path, const Checkpoint& checkpoint);
+///
+/// Several ranks write one file, to rank 0's path, in a directory that all share. It has every
+/// rank's rows of the tensors that were distributed, and rank 0's copy of all else.
+void write_checkpoint(const std::string& path, const Checkpoint& checkpoint,
+                      const Communicator& ranks = {});
 
 /// Reads all of it and verifies every checksum. Throws FileError, naming the entry where there is
 /// one, for a file that is damaged, of a newer format, or no checkpoint.
-Checkpoint read_checkpoint(const std::string& path);
+///
+/// Several ranks each read an even share of the rows of every tensor on a grid or a distributed
+/// list, however many wrote the file, and all of the rest.
+Checkpoint read_checkpoint(const std::string& path, const Communicator& ranks = {});
 
 }  // namespace lacuna

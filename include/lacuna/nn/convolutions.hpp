@@ -14,6 +14,7 @@ struct ConvConfig {
   Index3 dilation = 1;
   Index3 output_padding = 0;           ///< for SparseConvTransposed3D
   Support support = Support::reached;  ///< for SparseConv3D
+  double background = 0;               ///< see ConvOptions
 };
 
 constexpr ConvConfig no_bias{false};
@@ -32,7 +33,7 @@ class Convolution : public Module<T, Device> {
  public:
   using Master = Variable<Accumulator<T>, Device>;
 
-  /// Reads only `has_bias` and `groups` of the config.
+  /// Reads only `has_bias`, `groups` and `background` of the config.
   Convolution(std::int32_t inputs, std::int32_t outputs, const Geometry& geometry,
               const ConvConfig& config = {})
       : Convolution(inputs, outputs, geometry, config, Kind::general) {}
@@ -69,6 +70,7 @@ class Convolution : public Module<T, Device> {
 
   std::int32_t outputs_;
   std::int32_t groups_;
+  double background_;
   Geometry geometry_;
   Kind kind_;
   Master weight_;

@@ -129,9 +129,12 @@ class Module : public ModuleTree<Accumulator<T>, Device> {
 
   virtual Value forward(const Instance& exec, const Value& x) = 0;
 
-  Value operator()(const Instance& exec, const Value& x) { return forward(exec, x); }
+  /// forward(), within Communicator::together() for the ranks of `x`.
+  Value operator()(const Instance& exec, const Value& x) {
+    return x.coords().communicator().together([&] { return forward(exec, x); });
+  }
   Value operator()(const Instance& exec, const SparseTensor<T, Device>& x) {
-    return forward(exec, Value(exec, x));
+    return (*this)(exec, Value(exec, x));
   }
 };
 

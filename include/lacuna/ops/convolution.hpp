@@ -32,6 +32,8 @@ struct ConvOptions {
   Kernel kernel = Kernel::automatic;
   /// Receives what was chosen, if not null.
   KernelChoice* report = nullptr;
+  /// The value of the input's absent cells, in every channel. Any but zero costs a surround().
+  double background = 0;
 };
 
 /// Convolves onto `output_coords(exec, x.coords(), geometry)`. The result is ready in order on

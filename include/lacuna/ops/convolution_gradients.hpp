@@ -26,7 +26,8 @@ SparseTensor<T, Device> convolve_input_gradient(
     const detail::RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
     const CoordinateSet<Device>& input, const ConvSettings& settings = {});
 
-/// The gradient of the weights, not rounded to `T`. The reported tile is output by input channels.
+/// The gradient of the weights, summed over all ranks and not rounded to `T`. The reported tile is
+/// output by input channels.
 /// `mma_sync` stands in for `wgmma` under TF32, and for layers of up to 32 channels.
 template <class T, class Device>
 Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exec,

@@ -13,7 +13,8 @@ template <class T, class Device = DefaultDevice>
 using Dense = Kokkos::View<T*****, Kokkos::LayoutRight, Device>;
 
 /// The whole grid, with zeros in inactive cells. No axis may be unbounded. A View cannot carry a
-/// deferred fault, so this waits for `exec` if `x.rows(exec)` would.
+/// deferred fault, so this waits for `exec` if `x.rows(exec)` would. Every rank gets the whole
+/// grid, which no other operation but gather_to_all() gives it.
 template <class T, class Device>
 Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                           Channels channels = Channels::first);

@@ -9,7 +9,7 @@ namespace lacuna {
 
 /// `rows_per_sample` distinct cells for each sample, scattered over a domain with no unbounded
 /// axis and under 2^62 cells, with features uniform in [-1, 1]. A seed gives the same tensor on
-/// every backend.
+/// every backend, and on any number of ranks, which take even shares of its rows.
 template <class T, class Device = DefaultDevice>
 SparseTensor<T, Device> random_tensor(const Exec<Device>& exec, std::int32_t rows_per_sample,
                                       std::int32_t channels, const SetOptions& options,

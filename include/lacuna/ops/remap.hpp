@@ -9,17 +9,20 @@
 namespace lacuna {
 
 /// Each row of `map.output()` becomes the weighted sum of its rows of `x`, which lies on
-/// `map.input()`. Sums run in a fixed order.
+/// `map.input()`. Sums run in a fixed order. A row that has no such rows gets `background`, which
+/// must be zero for a transposed map, a sample_map() and `Divisor::window`.
 template <class T, class Device>
 SparseTensor<T, Device> remap(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                              const RowMap<Device>& map);
+                              const RowMap<Device>& map, double background = 0);
 
-/// For each output row and channel, the input row that had the maximum, or `not_found`.
+/// For each output row and channel, the input row that had the maximum, or `not_found`. Those of
+/// other ranks have numbers that only remap_max_gradient() understands.
 template <class Device = DefaultDevice>
 using Winners = Matrix<std::int32_t, Device>;
 
 /// The maximum instead, ignoring the map's weights. `initial` takes part in it, if given; otherwise
-/// the maximum of no rows is zero. NaN wins, and of equal values the first does.
+/// the maximum of no rows is zero. NaN wins, and of equal values the first does. A
+/// transposed map that moves rows between ranks is refused.
 template <class T, class Device>
 SparseTensor<T, Device> remap_max(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                   const RowMap<Device>& map,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/ops/remap.hpp>
 
 #include <cstdint>
@@ -7,12 +8,22 @@
 /// Choosing rows. `Tensor` is SparseTensor or Variable. All but reindex() wait for `exec`.
 namespace lacuna {
 
-/// `x` on the rows of `target`, with zeros where it has none.
+/// `x` on the rows of `target`, with `background` where it has none. On distributed sets this moves
+/// each row to the rank that has its cell in `target`.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> reindex(const Exec<Device>& exec, const Tensor<T, Device>& x,
-                          const CoordinateSet<Device>& target) {
+                          const CoordinateSet<Device>& target, double background = 0) {
   if (same_coords(x.coords(), target)) return x;
-  return remap(exec, x, reindex_map(exec, x.coords(), target));
+  return remap(exec, x, reindex_map(exec, x.coords(), target), background);
+}
+
+/// `x` on every cell that `target` reads under `geometry`, with `background` in those that it
+/// lacks. Beyond a bounded domain there are no cells, and windows still read nothing.
+template <template <class, class> class Tensor, class T, class Device>
+Tensor<T, Device> surround(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                           const Geometry& geometry, const CoordinateSet<Device>& target,
+                           double background) {
+  return reindex(exec, x, window_coords(exec, x.coords(), geometry, target), background);
 }
 
 /// See SparseTensor::with_coords().

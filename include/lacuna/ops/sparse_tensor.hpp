@@ -58,7 +58,7 @@ bool same_coords(const SparseTensor<T, Device>& a, const SparseTensor<U, Device>
 }
 
 /// What to do with rows that have the same coordinate. Merged rows take the place of the first,
-/// and are summed in row order.
+/// and are summed in row order. That holds across ranks too.
 enum class Repeats { error, first, sum, mean, max };
 
 namespace detail {
@@ -67,6 +67,9 @@ SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
                                     const CoordinateView<Device>& coordinates,
                                     const Matrix<T, Device>& features, const SetOptions& options,
                                     Repeats repeats);
+
+void check_arrays(const void* coordinates, const void* features, std::int64_t rows,
+                  std::int64_t channels);
 }  // namespace detail
 
 /// A tensor from [N, 4] coordinates and [N, C] features. See CoordinateSet for the checks; merging
@@ -79,9 +82,25 @@ SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> m
     const SetOptions& options = {}, Repeats repeats = Repeats::error) {
   using T = typename Features::non_const_value_type;
   using Device = detail::DeviceOf<Space>;
-  return detail::make_tensor<T, Device>(exec, detail::as_coordinates<Device>(exec, coordinates),
-                                        detail::as_row_major<T, Device>(exec, features), options,
-                                        repeats);
+  return options.communicator.together([&] {
+    return detail::make_tensor<T, Device>(exec, detail::as_coordinates<Device>(exec, coordinates),
+                                          detail::as_row_major<T, Device>(exec, features), options,
+                                          repeats);
+  });
+}
+
+/// The same from row-major arrays in the device's memory, [rows, 4] and [rows, channels]. The
+/// tensor and its set may share them, and do not keep them alive.
+template <class Space, class Integer, class T>
+SparseTensor<std::remove_const_t<T>, detail::DeviceOf<Space>> make_sparse_tensor(
+    const Space& exec, const Integer* coordinates, T* features, std::int64_t rows,
+    std::int64_t channels, const SetOptions& options = {}, Repeats repeats = Repeats::error) {
+  using Device = detail::DeviceOf<Space>;
+  return options.communicator.together([&] {
+    detail::check_arrays(coordinates, features, rows, channels);
+    return make_sparse_tensor(exec, Matrix<const Integer, Device>(coordinates, rows, 4),
+                              Matrix<T, Device>(features, rows, channels), options, repeats);
+  });
 }
 
 /// The same on an existing set, whose identity and maps are kept.

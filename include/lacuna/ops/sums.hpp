@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-/// Sums over all active rows of all samples, and their adjoints. A result has one row, on
+/// Sums over all active rows of all samples and ranks, and their adjoints. A result has one row, on
 /// row_list(), and is not rounded to `T`. Sums run in a fixed order, and a mean of no rows is zero.
 /// A sum waits for `exec` if `x.rows(exec)` would.
 namespace lacuna {

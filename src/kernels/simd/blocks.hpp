@@ -7,7 +7,9 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <numeric>
+#include <thread>
 
 /// What the forward and the gradient kernel share: both walk through blocks of output rows.
 namespace lacuna::detail {
@@ -35,6 +37,19 @@ SimdRoutines<T> routines_of([[maybe_unused]] Kernel kernel) {
 #endif
   return generic_routines<T>();
 }
+
+/// KernelPlan::between_blocks, for workers to call. MPI may be used by one thread only.
+class BetweenBlocks {
+ public:
+  explicit BetweenBlocks(const std::function<void()>& action) : action_(action) {}
+  void operator()() const {
+    if (action_ && std::this_thread::get_id() == caller_) action_();
+  }
+
+ private:
+  const std::function<void()>& action_;
+  std::thread::id caller_ = std::this_thread::get_id();
+};
 
 /// Starts on a cache line.
 template <class Sum>

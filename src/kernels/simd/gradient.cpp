@@ -77,7 +77,7 @@ class BlockGradient {
         sums_pitch_(round_up(inputs_.step, line_values)),
         tap_size_((is_depthwise ? 1 : outputs_.step + spare_outer_lines) * sums_pitch_) {}
 
-  GradientTile run(const Exec<HostDevice>& exec) const {
+  GradientTile run(const Exec<HostDevice>& exec, const BetweenBlocks& between_blocks) const {
     const int threads = exec.concurrency();
     const std::int64_t slabs =
         std::int64_t{problem_.splits} * groups_ * inputs_.count * outputs_.count;
@@ -103,6 +103,7 @@ class BlockGradient {
         item.group = static_cast<int>(i % groups_);
         item.split = static_cast<int>(i / groups_);
         run_item(item, {own, own + block_size, own + block_size + panel_size});
+        between_blocks();
       }
     });
     return {outputs_.step, inputs_.step};
@@ -190,10 +191,11 @@ class BlockGradient {
 }  // namespace
 
 GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const GradientProblem& problem,
-                               Kernel kernel, bool is_depthwise) {
+                               const KernelPlan& plan) {
   return with_scalar(problem.scalar, [&](auto scalar) {
     using T = decltype(scalar);
-    return BlockGradient<T>(problem, routines_of<T>(kernel), is_depthwise).run(exec);
+    return BlockGradient<T>(problem, routines_of<T>(plan.kernel), plan.is_depthwise)
+        .run(exec, BetweenBlocks(plan.between_blocks));
   });
 }
 

@@ -49,7 +49,7 @@ class BlockConvolution {
     plan_panels();
   }
 
-  Tile run(const Host& exec) {
+  Tile run(const Host& exec, const BetweenBlocks& between_blocks) {
     const std::int32_t rows = problem_.neighbors.rows.get();
     const int threads = exec.concurrency();
     const auto slabs = static_cast<std::int64_t>(slabs_.size());
@@ -81,6 +81,7 @@ class BlockConvolution {
         const auto first_slot = static_cast<std::int32_t>(item / slabs * block_rows);
         run_block(first_slot, std::min(block_rows, rows - first_slot), slabs_[item % slabs], sums,
                   sums + sums_size);
+        between_blocks();
       }
     });
     return {block_rows, widest_slab_};
@@ -226,10 +227,11 @@ class BlockConvolution {
 
 }  // namespace
 
-Tile run_simd(const Host& exec, const ConvProblem& problem, Kernel kernel, bool is_depthwise) {
+Tile run_simd(const Host& exec, const ConvProblem& problem, const KernelPlan& plan) {
   return with_scalar(problem.scalar, [&](auto scalar) {
     using T = decltype(scalar);
-    return BlockConvolution<T>(problem, routines_of<T>(kernel), is_depthwise).run(exec);
+    return BlockConvolution<T>(problem, routines_of<T>(plan.kernel), plan.is_depthwise)
+        .run(exec, BetweenBlocks(plan.between_blocks));
   });
 }
 

@@ -1,0 +1,79 @@
+#ifndef LACUNA_CAPI_LACUNA_H
+#define LACUNA_CAPI_LACUNA_H
+
+/* Running a trained model from C. All arrays are row-major, lie in host memory, and are copied.
+ * A function that returns int gives a lacuna_status. One thread at a time may use a model. */
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum lacuna_status {
+  LACUNA_OK = 0,
+  LACUNA_INVALID_ARGUMENT = 1,
+  LACUNA_FILE_ERROR = 2,
+  LACUNA_OUT_OF_MEMORY = 3,
+  LACUNA_OTHER_ERROR = 4
+};
+
+/* A model computes in any of these. Arrays hold one of the first two. */
+enum lacuna_scalar {
+  LACUNA_FLOAT64 = 0,
+  LACUNA_FLOAT32 = 1,
+  LACUNA_FLOAT16 = 2,
+  LACUNA_BFLOAT16 = 3
+};
+
+enum lacuna_boundary { LACUNA_UNBOUNDED = 0, LACUNA_BOUNDED = 1, LACUNA_PERIODIC = 2 };
+
+typedef struct lacuna_model lacuna_model; /* NOLINT(modernize-use-using) */
+
+/* Why this thread's latest failed call failed, or "". It is valid until the next failure. */
+const char* lacuna_last_error(void);
+
+/* Kokkos must be running while there are models. A program that does not use it itself calls each
+ * of these once. `device` is the GPU to use, or -1 for Kokkos's choice. */
+int lacuna_start_kokkos(int device);
+int lacuna_stop_kokkos(void);
+
+/* A GPU for this rank, such that the ranks of a node take its GPUs in turn. Collective. Here and
+ * below, `communicator` is a Fortran handle, as MPI_Comm_c2f() gives. */
+int lacuna_choose_device(int communicator, int* device);
+
+/* Reads a checkpoint of a ready-made network, or an ONNX model. On failure `*model` is NULL. */
+int lacuna_load_model(const char* path, int scalar, lacuna_model** model);
+/* Accepts NULL. */
+void lacuna_free_model(lacuna_model* model);
+
+/* Shares the model's grid between ranks, and forgets its cells. Each rank then passes the cells
+ * that it owns. This, lacuna_set_cells() and lacuna_run() are collective, and fail on all ranks or
+ * none. */
+int lacuna_set_communicator(lacuna_model* model, int communicator);
+
+/* `cells` is [rows][columns], with the 4 columns batch index, a0, a1, a2. `boundaries` and
+ * `extents` have three entries, or are both NULL for unbounded axes. The maps of these cells are
+ * kept from run to run. */
+int lacuna_set_cells(lacuna_model* model, int64_t rows, int32_t columns, const int32_t* cells,
+                     int32_t batch_size, const int32_t* boundaries, const int32_t* extents);
+
+/* `features` is [rows][channels], with a row for each cell. */
+int lacuna_run(lacuna_model* model, int scalar, int64_t rows, int32_t channels,
+               const void* features);
+
+/* The outputs of the latest run, numbered from 0. A sparse one is [rows][channels], and has the
+ * input's cells, in their order, if the network ends on them. A dense one has five axes. Unused
+ * extents are 1. */
+int lacuna_output_count(const lacuna_model* model, int* count);
+int lacuna_output_shape(const lacuna_model* model, int output, int* axes, int64_t extents[5]);
+/* `room` is the number of values that the array can take. */
+int lacuna_read_output(const lacuna_model* model, int output, int scalar, int64_t room,
+                       void* values);
+int lacuna_read_output_cells(const lacuna_model* model, int output, int64_t room, int32_t* cells);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <lacuna/distributed/communicator.hpp>
+#include <lacuna/nn/state.hpp>
+
+#include <array>
+#include <map>
+#include <string>
+
+namespace lacuna {
+
+/// Cell (a0, a1, a2) is drawn from `origin + position * voxel_size * stride` on, with a0 as x.
+struct VtkOptions {
+  std::array<double, 3> voxel_size = {1, 1, 1};  ///< at the finest level
+  std::array<double, 3> origin = {0, 0, 0};
+  /// A point at each cell's centre rather than a box, for a sixth of the bytes.
+  bool as_points = false;
+};
+
+namespace detail {
+/// Each field is a tensor_state().
+void write_vtk_file(const std::string& path, const std::map<std::string, nn::State>& fields,
+                    const VtkOptions& options, const Communicator& ranks);
+}  // namespace detail
+
+}  // namespace lacuna

@@ -1,0 +1,272 @@
+#include <lacuna/capi/lacuna.h>
+#include <lacuna/distributed/mpi.hpp>
+
+#include "capi/model.hpp"
+#include "core/allocate.hpp"
+#include "core/start_kokkos.hpp"
+#include "ops/support.hpp"
+
+#include <atomic>
+#include <cstdio>
+
+struct lacuna_model {
+  std::unique_ptr<lacuna::detail::LoadedModel> network;
+  lacuna::Communicator ranks;
+  std::optional<lacuna::CoordinateSet<>> cells;
+  std::vector<lacuna::detail::HostOutput> outputs;
+};
+
+namespace lacuna::detail {
+namespace {
+
+using Instance = Exec<DefaultDevice>;
+
+thread_local char last_error[4096] = {};
+std::atomic<int> live_models{0};
+/// Kokkos aborts if it is started twice, or stopped under a View.
+std::atomic<bool> was_started_here{false};
+
+int note(lacuna_status status, const char* cause) {
+  std::snprintf(last_error, sizeof last_error, "%s", cause);
+  return status;
+}
+
+/// No exception may pass into C.
+template <class Body>
+int status_of(const Body& body) {
+  try {
+    body();
+    return LACUNA_OK;
+  } catch (const InvalidArgument& error) {
+    return note(LACUNA_INVALID_ARGUMENT, error.what());
+  } catch (const FileError& error) {
+    return note(LACUNA_FILE_ERROR, error.what());
+  } catch (const OutOfMemory& error) {
+    return note(LACUNA_OUT_OF_MEMORY, error.what());
+  } catch (const std::bad_alloc&) {
+    return note(LACUNA_OUT_OF_MEMORY, "lacuna: out of host memory");
+  } catch (const std::exception& error) {
+    return note(LACUNA_OTHER_ERROR, error.what());
+  }
+}
+
+template <class Pointee>
+Pointee& given(const char* operation, const char* what, Pointee* pointer) {
+  if (pointer == nullptr) fail(operation, "got NULL, expected ", what);
+  return *pointer;
+}
+
+void require_kokkos(const char* operation) {
+  if (!Kokkos::is_initialized())
+    fail(operation, "Kokkos is not running; call lacuna_start_kokkos first");
+}
+
+void check_array(const char* operation, std::int64_t values, const void* array) {
+  if (values > 0 && array == nullptr)
+    fail(operation, "got NULL, expected an array of ", values, " values");
+}
+
+/// Calls `visit` with a value of the type that an array holds.
+template <class Visit>
+void with_array_type(const char* operation, int scalar, const Visit& visit) {
+  if (scalar == LACUNA_FLOAT64) return visit(double{});
+  if (scalar == LACUNA_FLOAT32) return visit(float{});
+  fail(operation, "got scalar ", scalar, ", expected LACUNA_FLOAT64 or LACUNA_FLOAT32");
+}
+
+Communicator from_handle(const char* operation, [[maybe_unused]] int handle) {
+#if defined(LACUNA_ENABLE_MPI)
+  int is_running = 0;
+  MPI_Initialized(&is_running);
+  if (is_running != 0) return make_communicator(MPI_Comm_f2c(handle));
+  fail(operation, "MPI is not running; call MPI_Init_thread first");
+#else
+  fail(operation, "this build has no LACUNA_ENABLE_MPI");
+#endif
+}
+
+Domain domain_of(const char* operation, const std::int32_t* boundaries,
+                 const std::int32_t* extents) {
+  Domain domain;
+  if (boundaries == nullptr && extents == nullptr) return domain;
+  given(operation, "boundaries beside the extents", boundaries);
+  given(operation, "extents beside the boundaries", extents);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (boundaries[axis] < LACUNA_UNBOUNDED || boundaries[axis] > LACUNA_PERIODIC) {
+      fail(operation, "got boundary ", boundaries[axis], " on axis ", axis, ", expected 0, 1 or 2");
+    }
+    domain[axis] = {static_cast<Boundary>(boundaries[axis]), extents[axis]};
+  }
+  return domain;
+}
+
+const HostOutput& output_of(const char* operation, const lacuna_model* model, int index) {
+  const auto& outputs = given(operation, "a model", model).outputs;
+  if (index < 0 || index >= static_cast<int>(outputs.size())) {
+    fail(operation, "got output ", index, ", but the latest run gave ", outputs.size());
+  }
+  return outputs[index];
+}
+
+template <class Value>
+void copy_out(const char* operation, const nn::Array& array, std::int64_t room, void* to) {
+  const auto count = static_cast<std::int64_t>(array.size());
+  if (room < count) fail(operation, "got room for ", room, " values, expected at least ", count);
+  check_array(operation, count, to);
+  const std::vector<Value> values = array.values<Value>();
+  std::copy(values.begin(), values.end(), static_cast<Value*>(to));
+}
+
+}  // namespace
+}  // namespace lacuna::detail
+
+using namespace lacuna;
+using namespace lacuna::detail;
+
+const char* lacuna_last_error() { return last_error; }
+
+int lacuna_start_kokkos(int device) {
+  return status_of([&] {
+    bool has_run = Kokkos::is_initialized() || was_started_here;
+#if KOKKOS_VERSION >= 30700
+    has_run = has_run || Kokkos::is_finalized();
+#endif
+    if (has_run) fail("start_kokkos", "Kokkos has been started already, and can start only once");
+    start_kokkos(device, 0);
+    was_started_here = true;
+  });
+}
+
+int lacuna_stop_kokkos() {
+  constexpr const char* name = "stop_kokkos";
+  return status_of([&] {
+    if (!was_started_here || !Kokkos::is_initialized())
+      fail(name, "Kokkos is not running by lacuna_start_kokkos");
+    if (live_models > 0) fail(name, live_models.load(), " models have not been freed");
+    Kokkos::finalize();
+  });
+}
+
+int lacuna_choose_device(int communicator, int* device) {
+  constexpr const char* name = "choose_device";
+  return status_of([&] {
+    const int chosen = choose_device(from_handle(name, communicator));
+    given(name, "a place for the device", device) = chosen;
+  });
+}
+
+int lacuna_load_model(const char* path, int scalar, lacuna_model** model) {
+  constexpr const char* name = "load_model";
+  return status_of([&] {
+    given(name, "a place for the model", model) = nullptr;
+    given(name, "a path", path);
+    if (scalar < LACUNA_FLOAT64 || scalar > LACUNA_BFLOAT16)
+      fail(name, "got scalar ", scalar, ", expected 0 to 3");
+    require_kokkos(name);
+    *model = new lacuna_model{load_model(path, static_cast<nn::ElementType>(scalar)), {}, {}, {}};
+    ++live_models;
+  });
+}
+
+void lacuna_free_model(lacuna_model* model) {
+  if (model == nullptr) return;
+  --live_models;
+  if (Kokkos::is_initialized()) delete model;  // after Kokkos has gone, its Views cannot be freed
+}
+
+int lacuna_set_communicator(lacuna_model* model, int communicator) {
+  constexpr const char* name = "set_communicator";
+  return status_of([&] {
+    const Communicator ranks = from_handle(name, communicator);
+    ranks.together([&] { given(name, "a model", model); });
+    model->ranks = ranks;
+    model->cells.reset();
+    model->outputs.clear();
+  });
+}
+
+int lacuna_set_cells(lacuna_model* model, std::int64_t rows, std::int32_t columns,
+                     const std::int32_t* cells, std::int32_t batch_size,
+                     const std::int32_t* boundaries, const std::int32_t* extents) {
+  constexpr const char* name = "set_cells";
+  return status_of([&] {
+    given(name, "a model", model).cells.reset();
+    model->cells = model->ranks.together([&] {
+      require_kokkos(name);
+      if (rows < 0 || rows > CoordinateSet<>::max_rows || columns != 4) {
+        fail(name, "got ", rows, " rows of ", columns, " columns, expected 0 to ",
+             CoordinateSet<>::max_rows, " rows of 4");
+      }
+      check_array(name, 4 * rows, cells);
+      const SetOptions options{domain_of(name, boundaries, extents), batch_size, 1, false,
+                               model->ranks};
+      const auto copy = allocate_matrix<std::int32_t, DefaultDevice>(Instance(), name, rows, 4);
+      upload_bytes<DefaultDevice>(Instance(), cells, copy.data(), rows * sizeof(Coordinate));
+      return CoordinateSet<>(Instance(), copy, options);
+    });
+  });
+}
+
+int lacuna_run(lacuna_model* model, int scalar, std::int64_t rows, std::int32_t channels,
+               const void* features) {
+  constexpr const char* name = "run";
+  return status_of([&] {
+    given(name, "a model", model).outputs.clear();
+    model->outputs = model->ranks.together([&] {
+      require_kokkos(name);
+      if (!model->cells) fail(name, "the model has no cells; call lacuna_set_cells first");
+      if (rows != model->cells->capacity()) {
+        fail(name, "got ", rows, " rows of features, expected ", model->cells->capacity(),
+             ", one for each cell");
+      }
+      check_array(name, rows * channels, features);
+      std::vector<HostOutput> outputs;
+      with_array_type(name, scalar, [&](auto value) {
+        const auto x = new_tensor<decltype(value)>(Instance(), name, *model->cells, channels);
+        upload_bytes<DefaultDevice>(Instance(), features, x.features().data(),
+                                    rows * channels * sizeof value);
+        outputs = model->network->run(x);
+      });
+      return outputs;
+    });
+  });
+}
+
+int lacuna_output_count(const lacuna_model* model, int* count) {
+  constexpr const char* name = "output_count";
+  return status_of([&] {
+    given(name, "a place for the count", count) =
+        static_cast<int>(given(name, "a model", model).outputs.size());
+  });
+}
+
+int lacuna_output_shape(const lacuna_model* model, int output, int* axes, std::int64_t extents[5]) {
+  constexpr const char* name = "output_shape";
+  return status_of([&] {
+    nn::Shape shape = output_of(name, model, output).values.shape();
+    given(name, "a place for the extents", extents);
+    given(name, "a place for the number of axes", axes) = static_cast<int>(shape.size());
+    shape.resize(5, 1);
+    std::copy(shape.begin(), shape.end(), extents);
+  });
+}
+
+int lacuna_read_output(const lacuna_model* model, int output, int scalar, std::int64_t room,
+                       void* values) {
+  constexpr const char* name = "read_output";
+  return status_of([&] {
+    const nn::Array& array = output_of(name, model, output).values;
+    with_array_type(name, scalar,
+                    [&](auto value) { copy_out<decltype(value)>(name, array, room, values); });
+  });
+}
+
+int lacuna_read_output_cells(const lacuna_model* model, int output, std::int64_t room,
+                             std::int32_t* cells) {
+  constexpr const char* name = "read_output_cells";
+  return status_of([&] {
+    const auto& array = output_of(name, model, output).cells;
+    if (!array) fail(name, "output ", output, " is dense, and so has no list of cells");
+    copy_out<std::int32_t>(name, *array, room, cells);
+  });
+}

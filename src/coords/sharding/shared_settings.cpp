@@ -1,0 +1,52 @@
+// What the ranks of a distributed set must know of each other.
+
+#include "coords/set_state.hpp"
+#include "core/draw.hpp"
+#include "distributed/collectives.hpp"
+
+namespace lacuna::detail {
+namespace {
+
+std::int64_t digest_of(std::initializer_list<Index3> indices) {
+  std::uint64_t digest = 0;
+  for (const Index3& index : indices) {
+    for (int axis = 0; axis < 3; ++axis) digest = draw(digest, index[axis]);
+  }
+  return static_cast<std::int64_t>(digest);
+}
+
+}  // namespace
+
+RowsOfRanks count_rows(const Communicator& ranks, std::int32_t rows, std::int32_t capacity) {
+  RowsOfRanks counted;
+  const auto all =
+      all_gather(ranks, "CoordinateSet", std::int64_t{rows} * 2 + (rows < capacity ? 1 : 0));
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    if (rank == ranks.rank()) counted.first = counted.total;
+    counted.total += all[rank] / 2;
+    counted.digest = draw(counted.digest, all[rank]);
+    counted.has_spare_rows = counted.has_spare_rows || all[rank] % 2 != 0;
+  }
+  return counted;
+}
+
+void agree_on(const char* operation, const SetOptions& options) {
+  Index3 boundaries;
+  Index3 extents;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Axis& along = options.domain[axis];
+    boundaries[axis] = static_cast<std::int32_t>(along.boundary);
+    extents[axis] = along.boundary == Boundary::unbounded ? 0 : along.extent;
+  }
+  agree(options.communicator, operation, "the domain, batch size or stride",
+        {digest_of({boundaries, extents, options.stride, options.batch_size})});
+}
+
+void agree_on(const Communicator& ranks, const char* operation, const Geometry& geometry) {
+  agree(ranks, operation, "the geometry",
+        {digest_of({geometry.kernel(), geometry.stride(), geometry.padding(), geometry.dilation(),
+                    geometry.output_padding()}),
+         static_cast<int>(geometry.support()), geometry.is_transposed() ? 1 : 0});
+}
+
+}  // namespace lacuna::detail

@@ -1,0 +1,51 @@
+#include "core/pinned.hpp"
+
+#include "core/allocate.hpp"
+#include "core/instantiate.hpp"
+
+#include <cstring>
+
+namespace lacuna::detail {
+namespace {
+
+template <class To, class From, class Space>
+void copy_bytes(const Space& exec, const void* source, void* destination, std::int64_t bytes) {
+  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
+  if (bytes == 0) return;
+  if constexpr (runs_on_host<Space>) {
+    std::memcpy(destination, source, bytes);
+  } else {
+    Kokkos::deep_copy(
+        exec, Kokkos::View<char*, To, Unmanaged>(static_cast<char*>(destination), bytes),
+        Kokkos::View<const char*, From, Unmanaged>(static_cast<const char*>(source), bytes));
+  }
+}
+
+}  // namespace
+
+template <class Space>
+Buffer<char> allocate_pinned(const Space& exec, const char* purpose, std::int64_t bytes) {
+  using Device = std::conditional_t<runs_on_host<Space>, HostDevice, PinnedDevice>;
+  const auto view =
+      std::make_shared<Vector<char, Device>>(allocate_vector<char, Device>(exec, purpose, bytes));
+  return {view->data(), bytes, view};
+}
+
+template <class Space>
+void copy_to_pinned(const Space& exec, const void* source, const Buffer<char>& pinned) {
+  copy_bytes<PinnedSpace, typename Space::memory_space>(exec, source, pinned.data, pinned.size);
+}
+
+template <class Space>
+void copy_from_pinned(const Space& exec, const Buffer<char>& pinned, void* destination) {
+  copy_bytes<typename Space::memory_space, PinnedSpace>(exec, pinned.data, destination,
+                                                        pinned.size);
+}
+
+#define INSTANTIATE(Device)                     \
+  LACUNA_COMPILE(allocate_pinned<Exec<Device>>) \
+  LACUNA_COMPILE(copy_to_pinned<Exec<Device>>)  \
+  LACUNA_COMPILE(copy_from_pinned<Exec<Device>>)
+LACUNA_EACH_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::detail

@@ -1,0 +1,107 @@
+#pragma once
+
+#include "distributed/transport.hpp"
+
+#include <cstring>
+#include <initializer_list>
+#include <string>
+#include <type_traits>
+
+/// Steps that all ranks take, on values in host memory. On one rank they send nothing.
+///
+/// Each opens with an *agreement*, one small reduction of a fixed form, and
+/// Communicator::together() closes with one. A rank that has failed goes straight to that last one,
+/// where it meets the others at whichever comes next for them. So nobody waits for a message that
+/// will not be sent.
+namespace lacuna::detail {
+
+/// Throws what another rank has thrown. Throws InvalidArgument if the ranks are in different
+/// operations, or differ in `values`, which `subject` names.
+void agree(const Communicator& ranks, const char* operation, const char* subject,
+           std::initializer_list<std::int64_t> values = {});
+
+/// Whether a call of Communicator::together() is open.
+bool is_within_together(const Communicator& ranks);
+
+void all_reduce(const Communicator& ranks, const char* operation, void* values, std::int64_t count,
+                Number type, Combine combine);
+
+inline void all_reduce(const Communicator& ranks, const char* operation,
+                       std::vector<std::int64_t>& values, Combine combine) {
+  all_reduce(ranks, operation, values.data(), values.size(), Number::int64, combine);
+}
+
+std::int64_t all_reduce(const Communicator& ranks, const char* operation, std::int64_t value,
+                        Combine combine);
+
+inline bool on_any_rank(const Communicator& ranks, const char* operation, bool holds) {
+  return all_reduce(ranks, operation, holds ? 1 : 0, Combine::max) != 0;
+}
+
+/// The value of each rank.
+std::vector<std::int64_t> all_gather(const Communicator& ranks, const char* operation,
+                                     std::int64_t value);
+
+/// The bytes of all ranks, one after another.
+std::vector<char> all_gather(const Communicator& ranks, const char* operation, const void* data,
+                             std::int64_t bytes);
+
+/// Rank 0's.
+std::string broadcast(const Communicator& ranks, const char* operation, std::string text);
+
+/// The items from `first` on that one rank takes of some that are split evenly.
+struct Share {
+  std::int64_t first;
+  std::int64_t count;
+};
+Share even_share(std::int64_t items, int rank, int size);
+inline Share even_share(std::int64_t items, const Communicator& ranks) {
+  return even_share(items, ranks.rank(), ranks.size());
+}
+
+/// Records for other ranks, or for this one, which do not know what to expect.
+template <class Record>
+class Mail {
+  static_assert(std::is_trivially_copyable_v<Record>);
+
+ public:
+  explicit Mail(const Communicator& ranks) : ranks_(ranks), boxes_(ranks.size()) {}
+
+  void post(int rank, const Record& record) { boxes_[rank].push_back(record); }
+
+  /// What was posted to this rank, by sender and then in the order of posting.
+  std::vector<Record> deliver(const char* operation) {
+    if (!ranks_.is_distributed()) return std::move(boxes_.front());
+    Transport& transport = Transport::of(ranks_);
+    std::vector<std::int64_t> counts;
+    std::vector<Message> sends;
+    for (int rank = 0; rank < transport.size; ++rank) {
+      counts.push_back(boxes_[rank].size());
+      sends.push_back(message_of(rank, boxes_[rank].data(), counts.back()));
+    }
+    agree(ranks_, operation, "the mail that they send");
+    counts = transport.transpose(counts);
+
+    std::int64_t total = 0;
+    for (const std::int64_t count : counts) total += count;
+    std::vector<Record> received(total);
+    std::vector<Message> receives;
+    Record* next = received.data();
+    for (int rank = 0; rank < transport.size; next += counts[rank++]) {
+      receives.push_back(message_of(rank, next, counts[rank]));
+    }
+    agree(ranks_, operation, "the mail that they expect");
+    transport.start(sends, receives)->wait();
+    return received;
+  }
+
+ private:
+  static Message message_of(int peer, Record* records, std::int64_t count) {
+    return {peer, reinterpret_cast<char*>(records), count * std::int64_t{sizeof(Record)}};
+  }
+
+  Communicator ranks_;
+  std::vector<std::vector<Record>> boxes_;
+};
+
+}  // namespace lacuna::detail

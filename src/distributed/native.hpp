@@ -1,0 +1,12 @@
+#pragma once
+
+#include <lacuna/distributed/mpi.hpp>
+
+#if defined(LACUNA_ENABLE_MPI)
+namespace lacuna::detail {
+
+/// The duplicate behind a communicator of several ranks, for parallel HDF5.
+MPI_Comm native_communicator(const Communicator& ranks);
+
+}  // namespace lacuna::detail
+#endif

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <lacuna/distributed/communicator.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace lacuna::detail {
+
+enum class Number { int64, float32, float64 };
+enum class Combine { sum, max };
+
+struct Message {
+  int peer;
+  char* data;
+  std::int64_t bytes;  ///< any number
+};
+
+/// Messages under way. The destructor waits for them.
+class Messages {
+ public:
+  virtual ~Messages() = default;
+  /// Lets MPI move them on, which most libraries do only inside a call.
+  virtual void poll() = 0;
+  virtual void wait() = 0;
+};
+
+/// All that the library asks of MPI. Nothing here guards against a rank that has failed, so other
+/// topics go through collectives.hpp.
+class Transport {
+ public:
+  /// `communicator` must have more than one rank.
+  static Transport& of(const Communicator& communicator) { return *communicator.transport_; }
+
+  virtual ~Transport() = default;
+  /// In place. All ranks get the same bits.
+  virtual void reduce(void* values, std::int64_t count, Number type, Combine combine) = 0;
+  virtual void broadcast(void* data, std::int64_t bytes, int root) = 0;
+  /// Sends value r to rank r.
+  virtual std::vector<std::int64_t> transpose(const std::vector<std::int64_t>& values) = 0;
+  virtual std::unique_ptr<Messages> start(const std::vector<Message>& sends,
+                                          const std::vector<Message>& receives) = 0;
+
+  int rank = 0;
+  int size = 1;
+  int node_rank = 0;
+  int node_size = 1;
+  bool reads_device_memory = false;
+  /// MPI counts in int, so longer messages go in pieces.
+  std::int64_t piece_bytes = std::int64_t{1} << 30;
+
+  bool is_within_together = false;
+  /// Counts the routes made, which gives each a name that all ranks share.
+  std::int64_t routes = 0;
+};
+
+}  // namespace lacuna::detail

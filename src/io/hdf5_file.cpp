@@ -1,0 +1,269 @@
+// HDF5 cannot always recover from a full disk. So one process builds the file in memory, and writes
+// it like any other. With several ranks that is the skeleton, to which parallel HDF5 then adds the
+// shared arrays, once there is known to be room.
+//
+// Those are contiguous, with a checksum of our own: HDF5 1.10 can hang or crash in a parallel write
+// through a filter. MPI-IO does not report every failed write, so each rank reads its rows back.
+
+#include "io/hdf5_file.hpp"
+
+#include "core/draw.hpp"
+#include "core/fail.hpp"
+#include "distributed/native.hpp"
+#include "io/files.hpp"
+
+#include <algorithm>
+#include <optional>
+
+namespace lacuna::detail::hdf5 {
+namespace {
+
+constexpr const char* checksum_name = "row_checksum";
+
+/// Has HDF5's in-memory driver keep the file in a buffer that outlives it.
+void keep_image_in(hid_t access, std::vector<char>& image) {
+  const auto resize = [](void* /*old*/, std::size_t size, H5FD_file_image_op_t /*why*/,
+                         void* buffer) -> void* {
+    auto& bytes = *static_cast<std::vector<char>*>(buffer);
+    try {
+      bytes.resize(size);
+    } catch (const std::bad_alloc&) {
+      return nullptr;
+    }
+    return bytes.data();
+  };
+  H5FD_file_image_callbacks_t callbacks{};
+  callbacks.image_realloc = resize;
+  callbacks.image_free = [](void*, H5FD_file_image_op_t, void*) { return herr_t{0}; };
+  callbacks.udata_copy = [](void* buffer) { return buffer; };
+  callbacks.udata_free = [](void*) { return herr_t{0}; };
+  callbacks.udata = &image;
+  check(H5Pset_fapl_core(access, 1, false));
+  check(H5Pset_file_image_callbacks(access, &callbacks));
+}
+
+/// The first format whose every kind of metadata has a checksum.
+void choose_format(hid_t access) {
+  check(H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110));
+}
+
+std::vector<char> build_image(const std::function<void(hid_t)>& write) {
+  std::vector<char> image;
+  {
+    const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+    choose_format(access);
+    keep_image_in(access, image);
+    const Handle creation(H5Pcreate(H5P_FILE_CREATE));
+    check(H5Pset_obj_track_times(creation, false));
+    // The driver looks for a file of this name, which cannot exist.
+    const Handle file(H5Fcreate("/dev/null/lacuna", H5F_ACC_TRUNC, creation, access));
+    write(file);
+    check(H5Fflush(file, H5F_SCOPE_GLOBAL));
+  }
+  return image;
+}
+
+std::int64_t row_bytes_of(const nn::Array& array) {
+  std::int64_t bytes = nn::size_of(array.type());
+  for (std::size_t axis = 1; axis < array.shape().size(); ++axis) bytes *= array.shape()[axis];
+  return bytes;
+}
+
+/// A sum of a hash of each row and its number, which thus does not depend on how they are shared.
+std::int64_t checksum_of(const Communicator& ranks, const nn::Array& rows, std::int64_t first_row) {
+  const std::int64_t row_bytes = row_bytes_of(rows);
+  const auto* const bytes = static_cast<const char*>(rows.data());
+  std::uint64_t sum = 0;
+  for (std::int64_t row = 0; row < rows.shape().front(); ++row) {
+    std::uint64_t hash = first_row + row + 1;
+    for (std::int64_t at = 0; at < row_bytes; at += 8) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, bytes + row * row_bytes + at, std::min<std::int64_t>(8, row_bytes - at));
+      hash = mix(mix(hash) + word);
+    }
+    sum += hash;
+  }
+  // In halves, so that the signed sums cannot overflow.
+  std::vector<std::int64_t> halves = {static_cast<std::int64_t>(sum >> 32),
+                                      static_cast<std::int64_t>(sum & 0xffffffff)};
+  all_reduce(ranks, "checksum", halves, Combine::sum);
+  return static_cast<std::int64_t>((static_cast<std::uint64_t>(halves[0]) << 32) + halves[1]);
+}
+
+/// One rank's part of a shared array, in pieces that suit MPI-IO's int counts.
+struct Part {
+  const SharedArray& array;
+  std::int64_t first_row = 0;
+  std::int64_t total_rows = 0;
+  std::int64_t checksum = 0;
+  std::int64_t piece_rows = 0;
+  std::int64_t pieces = 0;  ///< the most that any rank has
+
+  Part(const Communicator& ranks, const char* operation, const SharedArray& shared)
+      : array(shared) {
+    const nn::Array& own = *array.rows;
+    const std::int64_t row_bytes = row_bytes_of(own);
+    agree(ranks, operation, "the names, types or widths of their arrays",
+          {static_cast<std::int64_t>(std::hash<std::string>()(array.path)),
+           static_cast<int>(own.type()), row_bytes});
+    const auto counts = all_gather(ranks, operation, own.shape().front());
+    for (int rank = 0; rank < ranks.size(); total_rows += counts[rank++]) {
+      if (rank == ranks.rank()) first_row = total_rows;
+    }
+    checksum = checksum_of(ranks, own, first_row);
+    piece_rows =
+        std::max<std::int64_t>((std::int64_t{1} << 27) / std::max<std::int64_t>(row_bytes, 1), 1);
+    pieces = (*std::max_element(counts.begin(), counts.end()) + piece_rows - 1) / piece_rows;
+  }
+
+  /// Its rows in the dataset, and where they start in memory.
+  [[nodiscard]] std::pair<Share, const char*> piece(std::int64_t index) const {
+    const std::int64_t rows = array.rows->shape().front();
+    const std::int64_t first = std::min(index * piece_rows, rows);
+    return {{first_row + first, std::min(piece_rows, rows - first)},
+            static_cast<const char*>(array.rows->data()) + first * row_bytes_of(*array.rows)};
+  }
+
+  [[nodiscard]] Handle create(hid_t file) const {
+    std::vector<hsize_t> extents(array.rows->shape().begin(), array.rows->shape().end());
+    extents.front() = total_rows;
+    const Handle space(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
+    const Handle properties = new_dataset_properties();
+    check(H5Pset_fill_time(properties, H5D_FILL_TIME_NEVER));
+    const Handle type =
+        array.stores_bytes ? Handle(H5Tcopy(H5T_NATIVE_UINT8)) : type_of(array.rows->type());
+    return Handle(
+        H5Dcreate2(file, array.path.c_str(), type, space, H5P_DEFAULT, properties, H5P_DEFAULT));
+  }
+
+  /// Returns what went wrong, if anything, since it must go on through every collective call.
+  [[nodiscard]] std::optional<Failure> write(hid_t file, hid_t transfer) const {
+    const Handle dataset = create(file);
+    if (!array.stores_bytes) write_attribute(dataset, checksum_name, checksum);
+    std::optional<Failure> failure;
+    for (std::int64_t index = 0; index < pieces; ++index) {
+      const auto [rows, values] = piece(index);
+      const RowSelection selection(dataset, rows);
+      // HDF5 would take a rank that converts types out of the collective call.
+      const auto* const wide = reinterpret_cast<const std::int32_t*>(values);
+      const std::vector<std::uint8_t> bytes(wide, wide + (array.stores_bytes ? rows.count : 0));
+      const void* const data =
+          rows.count == 0 ? ""
+                          : (array.stores_bytes ? static_cast<const void*>(bytes.data()) : values);
+      try {
+        check(H5Dwrite(dataset, Handle(H5Dget_type(dataset)), selection.in_memory,
+                       selection.in_file, transfer, data));
+      } catch (const Failure& caught) {
+        failure = caught;
+      }
+    }
+    return failure;
+  }
+
+  void read_back(hid_t file) const {
+    const Handle dataset(H5Dopen2(file, array.path.c_str(), H5P_DEFAULT));
+    for (std::int64_t index = 0; index < pieces; ++index) {
+      const auto [rows, values] = piece(index);
+      std::vector<char> found(rows.count * row_bytes_of(*array.rows));
+      if (found.empty()) continue;
+      const RowSelection selection(dataset, rows);
+      check(H5Dread(dataset, type_of(array.rows->type()), selection.in_memory, selection.in_file,
+                    H5P_DEFAULT, found.data()));
+      if (!std::equal(found.begin(), found.end(), values)) {
+        throw Failure(array.path + " reads back differently; is the disk full?");
+      }
+    }
+  }
+};
+
+void write_parts(hid_t file, hid_t transfer, const std::vector<Part>& parts,
+                 std::optional<Failure>& failure) {
+  for (const Part& part : parts) {
+    if (auto found = part.write(file, transfer)) failure = std::move(found);
+  }
+}
+
+#if defined(LACUNA_ENABLE_MPI)
+void add_in_parallel(const char* operation, const std::string& path, const Communicator& ranks,
+                     const std::vector<Part>& parts) {
+  open_input(operation, path);  // names the cause if a rank does not share the directory
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  choose_format(access);
+  check(H5Pset_fapl_mpio(access, native_communicator(ranks), MPI_INFO_NULL));
+  const Handle transfer(H5Pcreate(H5P_DATASET_XFER));
+  check(H5Pset_dxpl_mpio(transfer, H5FD_MPIO_COLLECTIVE));
+  agree(ranks, operation, "the file that they open");
+  std::optional<Failure> failure;
+  {
+    const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDWR, access));
+    write_parts(file, transfer, parts, failure);
+    check(H5Fflush(file, H5F_SCOPE_GLOBAL));
+  }
+  if (failure) throw Failure(*failure);
+  agree(ranks, operation, "the file that they close");
+  const Handle file = open_to_read(path);
+  for (const Part& part : parts) part.read_back(file);
+}
+#endif
+
+void write_pending(const char* operation, const std::string& path, const Communicator& ranks,
+                   const std::function<void(hid_t)>& write_skeleton,
+                   const std::vector<SharedArray>& shared) {
+  std::vector<Part> parts;
+  std::int64_t bytes = 0;
+  for (const SharedArray& array : shared) {
+    constexpr std::int64_t metadata_bytes = 8192;
+    bytes += parts.emplace_back(ranks, operation, array).total_rows * row_bytes_of(*array.rows) +
+             metadata_bytes;
+  }
+  const bool is_parallel = ranks.is_distributed() && !parts.empty();
+  std::optional<PendingFile> file;
+  if (ranks.rank() == 0) {
+    const std::vector<char> image = build_image([&](hid_t in_memory) {
+      write_skeleton(in_memory);
+      std::optional<Failure> failure;
+      if (!is_parallel) write_parts(in_memory, H5P_DEFAULT, parts, failure);
+      if (failure) throw Failure(*failure);
+    });
+    file.emplace(operation, path).append({image.data(), image.size()});
+    if (is_parallel) {
+      file->check_room(bytes);
+      file->sync();
+    }
+  }
+#if defined(LACUNA_ENABLE_MPI)
+  if (is_parallel) {
+    add_in_parallel(operation, broadcast(ranks, operation, file ? file->temporary_path() : ""),
+                    ranks, parts);
+  }
+#endif
+  agree(ranks, operation, "the file that they finish");
+  if (file) file->commit();
+}
+
+}  // namespace
+
+void write_file(const char* operation, const std::string& path, const Communicator& ranks,
+                const std::function<void(hid_t)>& write_skeleton,
+                const std::vector<SharedArray>& shared) {
+  ranks.together([&] {
+    try {
+      const Session session;
+      write_pending(operation, path, ranks, write_skeleton, shared);
+    } catch (const Failure& failure) {
+      fail<FileError>(operation, "cannot write ", path, ": ", failure.what());
+    }
+    agree(ranks, operation, "the file that they wrote");  // none goes on before it is in place
+  });
+}
+
+void check_rows(const Communicator& ranks, hid_t dataset, const nn::Array& rows,
+                std::int64_t first_row) {
+  if (check(H5Aexists(dataset, checksum_name)) == 0) return;
+  if (rows.shape().empty() ||
+      checksum_of(ranks, rows, first_row) != read_number(dataset, checksum_name)) {
+    throw Failure(std::string("its values do not match its attribute '") + checksum_name + "'");
+  }
+}
+
+}  // namespace lacuna::detail::hdf5

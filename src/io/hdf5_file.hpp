@@ -1,0 +1,28 @@
+#pragma once
+
+#include "io/hdf5.hpp"
+
+#include <functional>
+
+/// Writing a whole HDF5 file, from one rank or many, so that it appears only once it is right.
+namespace lacuna::detail::hdf5 {
+
+/// A dataset that consists of the rows of all ranks, one after another.
+struct SharedArray {
+  std::string path;           ///< in a group that the file's skeleton has
+  const nn::Array* rows;      ///< this rank's
+  bool stores_bytes = false;  ///< integers as uint8, which an Array cannot hold
+};
+
+/// Collective. Rank 0 has `write_skeleton(file)` build all else in memory. Throws FileError.
+void write_file(const char* operation, const std::string& path, const Communicator& ranks,
+                const std::function<void(hid_t)>& write_skeleton,
+                const std::vector<SharedArray>& shared);
+
+/// Collective. Each rank gives the rows that it read, which together are all of them. Throws
+/// Failure if the dataset has the attribute that write_file() gives shared arrays, and they do not
+/// match it.
+void check_rows(const Communicator& ranks, hid_t dataset, const nn::Array& rows,
+                std::int64_t first_row);
+
+}  // namespace lacuna::detail::hdf5

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <lacuna/io/checkpoint_file.hpp>
+
+namespace lacuna::detail {
+
+/// read_checkpoint() without the tensors, which may be far too large for one process.
+Checkpoint read_network(const std::string& path);
+
+}  // namespace lacuna::detail

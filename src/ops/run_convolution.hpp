@@ -1,0 +1,30 @@
+#pragma once
+
+#include <lacuna/coords/coordinate_set.hpp>
+#include <lacuna/coords/geometry.hpp>
+
+#include "kernels/dispatch.hpp"
+#include "kernels/gradient_problem.hpp"
+
+/// From a checked problem and its two sets to kernels, on one rank or across a halo.
+namespace lacuna::detail {
+
+template <class Device>
+struct ConvSets {
+  const CoordinateSet<Device>& input;
+  const Geometry& geometry;
+  const CoordinateSet<Device>& output;
+  Algorithm algorithm;
+};
+
+/// These fill in the problem's rows and neighbours.
+template <class Device>
+KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& sets,
+                             const ConvProblem& problem, KernelPlan plan);
+
+/// Sums over this rank's output rows only.
+template <class Device>
+KernelChoice run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
+                                 const GradientProblem& problem, KernelPlan plan);
+
+}  // namespace lacuna::detail
