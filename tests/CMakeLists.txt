@@ -29,7 +29,7 @@ lacuna_add_tests(core memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
 lacuna_add_tests(kernels agreement dispatch gradient_agreement)
 lacuna_add_tests(ops algebra convolution elementwise instances known_faults norm points pooling
-  sparse_tensor)
+  solver_input sparse_tensor)
 lacuna_add_tests(autodiff finite_difference tape)
 lacuna_add_tests(nn module networks optimizer)
 lacuna_add_tests(io import tensor_file)
@@ -39,7 +39,8 @@ if(LACUNA_ENABLE_SAFETENSORS)
 endif()
 
 if(LACUNA_ENABLE_HDF5)
-  target_sources(test_io PRIVATE io/checkpoint_test.cpp io/checkpoint_damage_test.cpp)
+  target_sources(test_io PRIVATE io/checkpoint_test.cpp io/checkpoint_damage_test.cpp
+    io/vtk_test.cpp)
   target_link_libraries(test_io PRIVATE ${LACUNA_HDF5_LIBRARIES})
   add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy
     ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1.h5 $<TARGET_FILE_DIR:test_io>)
@@ -57,6 +58,8 @@ if(LACUNA_ENABLE_ONNX)
 
   lacuna_add_tests(onnx network)
   target_link_libraries(test_onnx PRIVATE lacuna_test_models)
+  lacuna_add_tests(capi interface)
+  target_link_libraries(test_capi PRIVATE lacuna_test_models)
 endif()
 
 if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)
@@ -66,6 +69,10 @@ if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)
   add_dependencies(test_cli lacuna_program)
 endif()
 
+if(LACUNA_ENABLE_MPI)
+  include(distributed/launching.cmake)
+endif()
+
 if(LACUNA_BUILD_EXAMPLES)
   add_test(NAME "examples: first convolution" COMMAND 01_first_convolution)
   set_tests_properties("examples: first convolution" PROPERTIES PASS_REGULAR_EXPRESSION "3 7 6\n")
@@ -73,4 +80,29 @@ if(LACUNA_BUILD_EXAMPLES)
   set_tests_properties("examples: training" PROPERTIES PASS_REGULAR_EXPRESSION "unseen voxels: 0\\.00")
   add_test(NAME "examples: CenterPoint" COMMAND 02_centerpoint_layers)
   set_tests_properties("examples: CenterPoint" PROPERTIES PASS_REGULAR_EXPRESSION "output +128 -> 128.*useful GFLOP")
+endif()
+
+# The level set trains a network, restarts on other ranks, and leaves it for C and Fortran to run.
+if(TARGET 04_level_set)
+  set(saved ${CMAKE_CURRENT_BINARY_DIR}/level_set.h5)
+  function(lacuna_add_level_set_test name needs gives)
+    add_test(NAME "examples: ${name}" COMMAND ${ARGN})
+    set_tests_properties("examples: ${name}" PROPERTIES ENVIRONMENT "${mpi_environment}"
+      FIXTURES_REQUIRED "${needs}" FIXTURES_SETUP "${gives}" TIMEOUT 900)
+  endfunction()
+  if(LACUNA_ENABLE_MPI)
+    set(on_two ${mpirun} 2)
+    set(on_three ${mpirun} 3)
+  endif()
+  lacuna_add_level_set_test("level set, cleared" "" cleared ${CMAKE_COMMAND} -E rm -f ${saved})
+  lacuna_add_level_set_test("level set" cleared started
+    ${on_two} $<TARGET_FILE:04_level_set> ${saved} 195)
+  lacuna_add_level_set_test("level set, restarted" started trained
+    ${on_three} $<TARGET_FILE:04_level_set> ${saved} 200)
+  set_tests_properties("examples: level set, restarted" PROPERTIES
+    PASS_REGULAR_EXPRESSION "Restarting at step 195.*better on every shape")
+  lacuna_add_level_set_test("level set from C" trained "" 05_curvature ${saved})
+  if(TARGET 06_curvature)
+    lacuna_add_level_set_test("level set from Fortran" trained "" 06_curvature ${saved})
+  endif()
 endif()

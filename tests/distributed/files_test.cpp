@@ -1,0 +1,211 @@
+#include <lacuna/capi/lacuna.h>
+
+#include "distributed/ranks.hpp"
+#include "support/files.hpp"
+#include "support/hdf5_values.hpp"
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <thread>
+
+namespace lacuna::test {
+namespace {
+
+/// Rank 0's directory, for all.
+class SharedScratch {
+ public:
+  SharedScratch() {
+    const std::string own = world().rank() == 0 ? scratch_.path() : "";
+    const auto letters = gather_by_mpi(std::vector<char>(own.begin(), own.end()));
+    root_.assign(letters.begin(), letters.end());
+  }
+  ~SharedScratch() { MPI_Barrier(MPI_COMM_WORLD); }
+  SharedScratch(const SharedScratch&) = delete;
+  SharedScratch& operator=(const SharedScratch&) = delete;
+
+  [[nodiscard]] std::string path(const std::string& name) const { return root_ + name; }
+  [[nodiscard]] auto file_count() const {
+    return std::distance(std::filesystem::directory_iterator(root_), {});
+  }
+
+ private:
+  Scratch scratch_;
+  std::string root_;
+};
+
+Checkpoint with_field(const SparseTensor<half>& x) {
+  Checkpoint checkpoint;
+  checkpoint.tensors["x"] = tensor_state(Instance(), x);
+  return checkpoint;
+}
+
+/// What saving throws while one rank cannot write past `bytes`.
+std::string error_with_full_disk(int rank, std::size_t bytes, const std::string& path,
+                                 const SparseTensor<half>& x) {
+  std::signal(SIGXFSZ, SIG_IGN);
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small{bytes, usual.rlim_max};
+  if (world().rank() == rank) setrlimit(RLIMIT_FSIZE, &small);
+  std::string error = error_of<FileError>([&] { write_checkpoint(path, with_field(x), world()); });
+  setrlimit(RLIMIT_FSIZE, &usual);
+  return error;
+}
+
+}  // namespace
+
+TEST_CASE("a checkpoint restarts on other ranks, and on none", "[files]") {
+  const Instance exec;
+  const SharedScratch directory;
+  const std::string path = directory.path("run.h5");
+  MPI_Comm fewer = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, world().rank() / 2, 0, &fewer);
+  const Communicator pairs = make_communicator(fewer);
+  MPI_Comm_free(&fewer);
+  nn::UNet<float> network({2, 2, {4}, {}, 1});
+  network.reset_parameters(exec, 1);
+
+  for (Scene scene : scenes(60)) {
+    CAPTURE(scene.seed);
+    if (scene.ownership == Ownership::by_sample) scene.rows = 0;
+    const auto x = make_twins<half>(scene, 3);
+    const auto points = values_by_cell<double>(row_list(exec, world().rank() + 1, world()), 2, 1);
+    const auto pooled = global_max_pool(exec, x.part);
+    Checkpoint saved = make_checkpoint(exec, network);
+    saved.tensors = {{"x", tensor_state(exec, x.part)},
+                     {"points", tensor_state(exec, points)},
+                     {"pooled", tensor_state(exec, pooled)}};
+    write_checkpoint(path, saved, world());
+
+    for (const Communicator& readers : {world(), pairs, Communicator()}) {
+      const Checkpoint found = read_checkpoint(path, readers);
+      CHECK(found.model == saved.model);
+      const auto y = restore_tensor<half>(exec, found, "x");
+      CHECK(y.coords().communicator() == readers);
+      CHECK(y.rows(exec) <= x.whole.rows(exec) / readers.size() + 1);
+      check_match(gather_to_all(exec, y), x.whole, Match::bits);
+      check_match(restore_tensor<half>(exec, found, "pooled"), pooled, Match::bits);
+      check_match(gather_to_all(exec, restore_tensor<double>(exec, found, "points")),
+                  gather_to_all(exec, points), Match::bits);
+    }
+    write_checkpoint(path, with_field(x.whole), world());
+    check_match(restore_tensor<half>(exec, read_checkpoint(path, world()), "x"), x.whole,
+                Match::bits);
+  }
+  CHECK(directory.file_count() == 1);
+}
+
+TEST_CASE("a failed save fails on all ranks and keeps the last file", "[files]") {
+  const SharedScratch directory;
+  const std::string path = directory.path("run.h5");
+  const auto x = make_twins<half>({}, 512);
+  write_checkpoint(path, with_field(x.part), world());
+  const std::string before = read_bytes(path);
+
+  CHECK_FAILS(FileError, "cannot write",
+              write_checkpoint(directory.path("no/run.h5"), with_field(x.part), world()));
+  CHECK_THAT(error_with_full_disk(0, before.size() / 2, path, x.part),
+             mentions("cannot write " + path));
+  if (world().is_distributed()) {
+    CHECK_FAILS(InvalidArgument, "'x' is distributed", write_checkpoint(path, with_field(x.part)));
+    CHECK_FAILS(FileError, "share of a distributed tensor",
+                restore_tensor<half>(Instance(), with_field(x.part), "x"));
+    const Checkpoint own = with_field(x.part);
+    CHECK_FAILS(InvalidArgument, "the ranks differ",
+                write_checkpoint(path, unless_last(own, Checkpoint()), world()));
+  }
+  CHECK((read_bytes(path) == before && directory.file_count() == 1));
+
+  MPI_Barrier(MPI_COMM_WORLD);
+  std::string damaged = before;
+  damaged[damaged.size() * 3 / 4] ^= 1;
+  if (world().rank() == 0) std::ofstream(path, std::ios::binary) << damaged;
+  MPI_Barrier(MPI_COMM_WORLD);
+  CHECK_FAILS(FileError, "/tensors/x/features", read_checkpoint(path, world()));
+  CHECK_FAILS(FileError, "/tensors/x/features", read_checkpoint(path));
+}
+
+// It needs an MPI-IO in which each rank writes its own rows.
+TEST_CASE("a disk that fills during the parallel write keeps the last file", "[.full]") {
+  const SharedScratch directory;
+  const std::string path = directory.path("run.h5");
+  const auto x = make_twins<half>({}, 512).part;
+  write_checkpoint(path, with_field(x), world());
+  const std::string before = read_bytes(path);
+  CHECK_THAT(
+      error_with_full_disk(world().size() - 1, before.size() / 2, path, scale(Instance(), x, 2)),
+      mentions("cannot write " + path));
+  CHECK((read_bytes(path) == before && directory.file_count() == 1));
+}
+
+TEST_CASE("fields are exported with a partition for each rank", "[files]") {
+  const Instance exec;
+  const SharedScratch directory;
+  const std::string path = directory.path("fields.vtkhdf");
+  Scene scene;
+  scene.ownership = Ownership::odd_ranks_empty;
+  const auto x = make_twins<float>(scene, 3);
+  write_vtk<float>(exec, path, {{"velocity", x.part}}, {{1, 1, 1}, {0, 0, 0}, true});
+  CHECK(dataset(path, "VTKHDF/CellData/velocity") == values_of(x.whole));
+  CHECK(dataset(path, "VTKHDF/NumberOfCells") == gather_by_mpi(Values{1.0 * x.part.rows(exec)}));
+  CHECK(dataset(path, "VTKHDF/Offsets").size() ==
+        std::size_t{1} * x.whole.rows(exec) + world().size());
+  CHECK(dataset(path, "VTKHDF/Types") == Values(x.whole.rows(exec), 1));
+  CHECK(dataset(path, "VTKHDF/Points").back() == cells_of(x.whole.coords()).back()[3] + 0.5);
+}
+
+TEST_CASE("the C interface shares a model between ranks", "[files]") {
+  const Instance exec;
+  const SharedScratch directory;
+  nn::UNet<float> network({2, 3, {4, 4}, {4}, 1});
+  network.reset_parameters(exec, 1);
+  write_checkpoint(directory.path("model.h5"), make_checkpoint(exec, network), world());
+  const auto x = make_twins<float>({2, Ownership::odd_ranks_empty, {}, 1}, 2);
+  const Cells cells = cells_of(x.part.coords());
+  const auto rows = static_cast<std::int64_t>(cells.size());
+
+  lacuna_model* model = nullptr;
+  CHECK(lacuna_load_model(directory.path("model.h5").c_str(), LACUNA_FLOAT32, &model) == LACUNA_OK);
+  CHECK(lacuna_set_communicator(model, MPI_Comm_c2f(MPI_COMM_WORLD)) == LACUNA_OK);
+  CHECK(lacuna_set_cells(model, rows, 4, reinterpret_cast<const std::int32_t*>(cells.data()), 1,
+                         nullptr, nullptr) == LACUNA_OK);
+  CHECK(lacuna_run(model, LACUNA_FLOAT64, unless_last(rows, rows + 1), 2,
+                   values_of(x.part).data()) == LACUNA_INVALID_ARGUMENT);
+  CHECK_THAT(lacuna_last_error(), mentions("one for each cell"));
+  CHECK(lacuna_run(model, LACUNA_FLOAT64, rows, 2, values_of(x.part).data()) == LACUNA_OK);
+  Values output(3 * rows);
+  CHECK(lacuna_read_output(model, 0, LACUNA_FLOAT64, 3 * rows, output.data()) == LACUNA_OK);
+  lacuna_free_model(model);
+  network.fold_batch_norms(exec);
+  const NoGradient no_gradient;
+  CHECK(gather_by_mpi(output) == values_of(network(exec, x.whole).tensor()));
+  int device = -1;
+  CHECK(lacuna_choose_device(MPI_Comm_c2f(MPI_COMM_WORLD), &device) == LACUNA_OK);
+  CHECK(device == choose_device(world()));
+}
+
+// Not a test by itself: launch_test.cpp starts it, and looks at what it leaves.
+TEST_CASE("the last rank dies in the second save", "[.victim]") {
+  const Instance exec;
+  const auto x =
+      random_tensor<half>(exec, 60'000, 512, {Domain::bounded(64), 1, 1, false, world()}, 1);
+  write_checkpoint("run.h5", with_field(x), world());
+  const Checkpoint later = with_field(scale(exec, x, 2));
+  std::thread([is_victim = unless_last(false, true)] {
+    while (is_victim) {
+      for (const auto& entry : std::filesystem::directory_iterator(".")) {
+        // Only once the parallel write has begun does the file have the first coordinates.
+        std::ifstream file(entry.path(), std::ios::binary);
+        std::string sample(4096, '\0');
+        file.seekg(100'000).read(sample.data(), 4096);
+        if (entry.path().filename() != "run.h5" && sample != std::string(4096, '\0'))
+          std::raise(SIGKILL);
+      }
+    }
+  }).detach();
+  write_checkpoint("run.h5", later, world());
+  FAIL("the save was not interrupted");
+}
+
+}  // namespace lacuna::test

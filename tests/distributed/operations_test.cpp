@@ -1,0 +1,198 @@
+#include "distributed/ranks.hpp"
+
+#include <numeric>
+#include "support/conv_case.hpp"
+
+namespace lacuna::test {
+namespace {
+
+using X = Variable<double>;
+
+/// A tensor like `x`: distributed or not.
+const SparseTensor<double>& twin_of(const X& x, const Twins<double>& input,
+                                    const Twins<double>& other) {
+  return same_coords(x.coords(), input.whole.coords()) ? other.whole : other.part;
+}
+
+Vector<std::int32_t> labels_by_cell(const CoordinateSet<>& set, int classes) {
+  std::vector<int> labels;
+  for (const Cell& cell : cells_of(set))
+    labels.push_back(std::abs(cell[1] + 3 * cell[2]) % (classes + 1) - 1);
+  labels.resize(set.capacity(), 1000);
+  return upload<Vector<std::int32_t>>(labels, labels.size());
+}
+
+/// Only -1 and 1, so that maxima tie.
+X signs_of(const X& x) {
+  Values values = download(x.features());
+  for (double& value : values) value = std::copysign(1.0, value) - value;
+  const auto offsets = x.tensor().with_features(
+      upload<Matrix<double>>(values, x.features().extent(0), x.channels()));
+  return convert<double>(Instance(), convert<float>(Instance(), x + X(Instance(), offsets)));
+}
+
+}  // namespace
+
+#define CHECK_OPERATION(match, ...)                          \
+  check_operation<double>(#__VA_ARGS__, input, Match::match, \
+                          [&](const X& x) -> X { return __VA_ARGS__; })
+
+TEST_CASE("pooling and resampling have one rank's bits", "[operations]") {
+  const Instance exec;
+  const Geometry down = Geometry::strided(3, 2, 1);
+  for (const Scene& scene : scenes(30)) {
+    CAPTURE(scene.seed);
+    const auto input = make_twins<double>(scene, 3);
+    CHECK_OPERATION(bits, max_pool(exec, x, down));
+    CHECK_OPERATION(bits, max_pool(exec, signs_of(x), Geometry::submanifold(3, 4), 0.5));
+    CHECK_OPERATION(bits, average_pool(exec, x, Geometry::submanifold(3)));
+    CHECK_OPERATION(bits, average_pool(exec, x, down, Divisor::window));
+    CHECK_OPERATION(bits, unpool(exec, sum_pool(exec, x, down), down, x.coords()));
+    CHECK_OPERATION(bits, upsample(exec, x, {2, 1, 2}));
+    CHECK_OPERATION(bits, upsample(exec, downsample(exec, x, 2), 2, x.coords()));
+    CHECK_OPERATION(
+        bits, upsample(exec, downsample(exec, x, 4), 4, x.coords(), Interpolation::trilinear));
+    CHECK_OPERATION(bits, upsample(exec, x, 2, Interpolation::trilinear_zeros));
+    CHECK_OPERATION(bits, surround(exec, x, down, output_coords(exec, x.coords(), down), 2.5));
+    CHECK_OPERATION(bits, dropout(exec, x, 0.4, 9));
+  }
+}
+
+TEST_CASE("joins and selections have one rank's bits", "[operations]") {
+  const Instance exec;
+  for (Scene scene : scenes(40)) {
+    CAPTURE(scene.seed);
+    const auto input = make_twins<double>(scene, 3);
+    scene.seed += 3;
+    scene.ownership = all_ownerships[scene.seed % 5];
+    const auto other = make_twins<double>(scene, 3);
+    const auto b = [&](const X& x) { return X(exec, twin_of(x, input, other)); };
+    CHECK_OPERATION(bits_by_cell, add(exec, x, b(x)));
+    CHECK_OPERATION(bits_by_cell, subtract(exec, b(x), x));
+    CHECK_OPERATION(bits, multiply(exec, x, b(x)));
+    CHECK_OPERATION(bits, maximum(exec, x, b(x), Join::right));
+    CHECK_OPERATION(bits, concatenate(exec, b(x), x, Join::left));
+    CHECK_OPERATION(bits, reindex(exec, x, b(x).coords(), -3.0));
+    CHECK_OPERATION(bits, crop(exec, x, {2, -2, 0}, {5, 7, 6}));
+    CHECK_OPERATION(bits, crop(exec, x, -100, 100));
+    CHECK_OPERATION(bits, top_k(exec, x, channel_range(exec, x.tensor(), 0, 1), 37));
+    CHECK_OPERATION(bits, top_k(exec, x, channel_range(exec, signs_of(x).tensor(), 1, 1), 100));
+    CHECK_OPERATION(bits, balance(exec, x));
+    CHECK_OPERATION(bits, reindex(exec, balance(exec, x), x.coords()));
+
+    check_match(sample(exec, input.part, 1), sample(exec, input.whole, 1), Match::bits);
+    check_match(collate<double>(exec, std::vector{input.part, other.part}),
+                collate<double>(exec, std::vector{input.whole, other.whole}), Match::bits_by_cell);
+    check_match(gather_to_all(exec, input.part), input.whole, Match::bits);
+    check_match(to_device(exec, to_host(exec, input.part)), input.whole, Match::bits);
+    CHECK(input.part.coords().batch_counts(exec) == input.whole.coords().batch_counts(exec));
+  }
+}
+
+TEST_CASE("sums over all rows agree to rounding", "[operations]") {
+  const Instance exec;
+  for (Scene scene : scenes(50)) {
+    CAPTURE(scene.seed);
+    scene.batch_size = 3;
+    const auto input = make_twins<double>(scene, 4);
+    for (const Norm& norm : {Norm::batch(), Norm::instance(), Norm::group(2)})
+      CHECK_OPERATION(rounding, normalize(exec, x, norm));
+    for (const Norm& norm : {Norm::layer(), Norm::rms()})
+      CHECK_OPERATION(bits, normalize(exec, x, norm));
+    CHECK_OPERATION(rounding, global_sum_pool(exec, x));
+    CHECK_OPERATION(rounding, x * broadcast(exec, global_average_pool(exec, x), x.coords()));
+    CHECK_OPERATION(bits, global_max_pool(exec, x));
+    CHECK_OPERATION(bits, global_max_pool(exec, signs_of(x)));
+    CHECK_OPERATION(bits, global_max_pool(exec, crop(exec, scale(exec, x, 1, -2), 0, 2)));
+    CHECK_OPERATION(rounding,
+                    scale_by(exec, x, total(exec, x, Total::channel_means), Total::channel_means));
+    CHECK_OPERATION(rounding, mse_loss(exec, x, scale(exec, x, 0.3, 1)));
+    CHECK_OPERATION(rounding, l1_loss(exec, x, scale(exec, x, 0.3, 1)));
+    CHECK_OPERATION(rounding, cross_entropy(exec, x, labels_by_cell(x.coords(), 4)));
+  }
+}
+
+TEST_CASE("NaN and negative zero win a global maximum as on one rank", "[operations]") {
+  const int rank = world().rank();
+  const Values own = {rank == world().size() / 2 ? NAN : 1.0, rank == 0 ? -0.0 : 0.0};
+  const auto part = make_tensor<float>(on_x({rank}), own, {{}, 2, 1, false, world()}, 2);
+  const auto whole =
+      make_tensor<float>(gather_by_mpi(on_x({rank})), gather_by_mpi(own), {{}, 2}, 2);
+  check_match(global_max_pool(Instance(), part), global_max_pool(Instance(), whole), Match::bits);
+}
+
+TEST_CASE("dense grids and seeded tensors do not depend on the ranks", "[operations]") {
+  const Instance exec;
+  SetOptions options{Domain::bounded({5, 6, 7}), 2};
+  const auto whole = random_tensor<float>(exec, 33, 3, options, 4);
+  options.communicator = world();
+  const auto part = random_tensor<float>(exec, 33, 3, options, 4);
+  check_match(part, whole, Match::bits);
+  CHECK(download(to_dense(exec, part)) == download(to_dense(exec, whole)));
+  check_match(read_dense<float>(exec, to_dense(exec, whole), part.coords()), whole, Match::bits);
+}
+
+TEST_CASE("points and repeated cells meet across ranks in one rank's order", "[operations]") {
+  const Instance exec;
+  std::mt19937 random(world().rank());
+  const std::size_t count = world().rank() == 1 ? 0 : 150;
+  Values positions;
+  Cells cells;
+  for (std::size_t i = 0; i < count; ++i) {
+    for (int a = 0; a < 3; ++a) positions.push_back(i == 5 ? NAN : pick(random, -400, 400) / 100.0);
+    cells.push_back({0, pick(random, 0, 5), pick(random, -2, 2), pick(random, 0, 5)});
+  }
+  const auto cloud_of = [&](const Values& values, const Communicator& ranks) {
+    return PointCloud<>(exec, upload<Matrix<double>>(values, values.size() / 3, 3),
+                        {{1, 1, 2}, {}, {Axis::periodic(6), {}, {}}, 1, ranks});
+  };
+  const PointCloud<> own = cloud_of(positions, world());
+  const PointCloud<> all = cloud_of(gather_by_mpi(positions), {});
+  const Twins<double> input{values_by_cell<double>(all.points(), 2, 1),
+                            values_by_cell<double>(own.points(), 2, 1)};
+  const auto cloud = [&](const X& x) { return same_coords(x.coords(), all.points()) ? all : own; };
+  for (const Reduction reduction :
+       {Reduction::mean, Reduction::sum, Reduction::max, Reduction::first}) {
+    CHECK_OPERATION(bits, voxelize(exec, x, cloud(x), reduction));
+  }
+  CHECK_OPERATION(bits, devoxelize(exec, voxelize(exec, x, cloud(x)), cloud(x)));
+  CHECK_OPERATION(bits, devoxelize(exec, balance(exec, voxelize(exec, x, cloud(x))), cloud(x)));
+  CHECK_OPERATION(bits, devoxelize(exec, downsample(exec, voxelize(exec, x, cloud(x)), 2), cloud(x),
+                                   Interpolation::trilinear));
+  CHECK_OPERATION(bits, top_k(exec, x, channel_range(exec, x.tensor(), 0, 1), 20));
+  CHECK(same_coords(row_list(exec, count, world()), own.points()));
+
+  const Cells all_cells = gather_by_mpi(cells);
+  for (const Repeats repeats : {Repeats::first, Repeats::sum, Repeats::mean, Repeats::max}) {
+    check_match(
+        make_sparse_tensor(exec, upload_cells(cells), input.part.features(),
+                           {{}, 1, 1, false, world()}, repeats),
+        make_sparse_tensor(exec, upload_cells(all_cells), input.whole.features(), {}, repeats),
+        Match::bits);
+  }
+}
+
+TEST_CASE("balanced shares are even and follow an unbroken curve", "[operations]") {
+  const Instance exec;
+  // One cell in each brick of a cube of 8 bricks a side, all on one rank.
+  Cells cells;
+  for (int i = 0; i < 512 && world().rank() == 0; ++i)
+    cells.push_back({0, i / 64 * 4 - 16, i / 8 % 8 * 4, i % 8 * 4});
+  const auto balanced = balanced_coords(exec, make_set(cells, {{}, 1, 1, false, world()}));
+  const auto counts = gather_by_mpi(std::vector{balanced.rows(exec)});
+  CHECK(*std::max_element(counts.begin(), counts.end()) -
+            *std::min_element(counts.begin(), counts.end()) <=
+        1);
+  CHECK(balanced.first_row() ==
+        std::accumulate(counts.begin(), counts.begin() + world().rank(), 0));
+  const Cells curve = gather_by_mpi(cells_of(balanced));
+  int steps_to_a_face_neighbour = 0;
+  for (std::size_t i = 1; i < curve.size(); ++i) {
+    int distance = 0;
+    for (int a = 1; a < 4; ++a) distance += std::abs(curve[i][a] - curve[i - 1][a]);
+    steps_to_a_face_neighbour += distance == 4 ? 1 : 0;
+  }
+  CHECK(steps_to_a_face_neighbour == 511);
+}
+
+}  // namespace lacuna::test
