@@ -63,7 +63,7 @@ void simulate(const Instance& exec, const Communicator& ranks, const std::string
   network.reset_parameters(exec, 1);
   nn::OptimizerConfig config;
   config.learning_rate = 0.01;
-  config.schedule = nn::halving_schedule(70, 10, 0.02);
+  config.schedule = nn::halving_schedule(120, 10, 0.02);
   nn::AdamW optimizer(network.parameters(), config);
 
   std::optional<Field> phi;

@@ -45,7 +45,7 @@ inline Field fill_band(const Instance& exec, const lacuna::Communicator& ranks,
                  lacuna::make_sparse_tensor(exec, upload(cells, 4), upload(values, 1), options));
 }
 
-/// Four dented drops, from small to large, somewhere in the periodic box.
+/// Two dented drops, a small and a large one, somewhere in the periodic box.
 inline Function random_drops(std::int64_t seed) {
   std::mt19937_64 random(seed);
   const auto uniform = [&random] { return static_cast<double>(random() >> 11) * 0x1p-53; };
@@ -57,11 +57,11 @@ inline Function random_drops(std::int64_t seed) {
   };
   const Point shift = {box * uniform(), box * uniform(), box * uniform()};
   std::vector<Drop> drops;
-  for (int i = 0; i < 4; ++i) {
-    Drop drop{shift, 4 + 2.5 * (i + uniform()), {}, 7 * uniform()};
+  for (int i = 0; i < 2; ++i) {
+    Drop drop{shift, 4 + 4 * (i + uniform()), {}, 7 * uniform()};
     for (int a = 0; a < 3; ++a) {
-      drop.centre[a] += i != a && i != 3 ? box / 2.0 : 0;
-      drop.wave[a] = 5 * uniform() - 2.5;
+      drop.centre[a] += i * box / 2.0;
+      drop.wave[a] = 4 * uniform() - 2;
     }
     drops.push_back(drop);
   }
@@ -88,7 +88,7 @@ struct Shape {
   Function curvature;
 };
 
-inline Point centred(const Point& p) { return {p[0] - 31.7, p[1] - 32.4, p[2] - 32.1}; }
+inline Point centred(const Point& p) { return {p[0] - 23.7, p[1] - 24.4, p[2] - 24.1}; }
 
 inline Shape ellipsoid(const std::string& name, const Point& radii) {
   const auto over = [radii](const Point& p) {
@@ -116,7 +116,7 @@ inline Shape torus(double major, double minor) {
 }
 
 inline std::vector<Shape> unseen_shapes() {
-  return {ellipsoid("sphere", {8, 8, 8}), ellipsoid("ellipsoid", {7, 9, 13}), torus(16, 5)};
+  return {ellipsoid("sphere", {8, 8, 8}), ellipsoid("ellipsoid", {7, 9, 12}), torus(14, 5)};
 }
 
 }  // namespace level_set

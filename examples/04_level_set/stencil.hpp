@@ -27,13 +27,6 @@ struct Stencil {
     return (tap / 9 != 1 ? 1 : 0) + (tap / 3 % 3 != 1 ? 1 : 0) + (tap % 3 != 1 ? 1 : 0);
   }
 
-  [[nodiscard]] KOKKOS_INLINE_FUNCTION bool is_whole() const {
-    for (int tap = 0; tap < 27; ++tap) {
-      if (values[tap] == far) return false;
-    }
-    return true;
-  }
-
   /// The Taylor polynomial from central differences.
   struct Quadratic {
     double value;
@@ -93,16 +86,17 @@ struct Stencil {
 };
 
 /// `scheme(Stencil)` for each cell of `target`. A convolution with one weight for each tap collects
-/// the neighbours, across ranks and round the periodic box, with `far` for those that `x` lacks.
+/// the neighbours, across ranks and round the periodic box, with `background` for those that `x`
+/// lacks.
 template <class Scheme>
 Field apply(const Instance& exec, const Field& x, const lacuna::CoordinateSet<>& target,
-            const Scheme& scheme) {
+            const Scheme& scheme, double background = 0) {
   const lacuna::Weights<double> pick("pick", 27, 3, 3, 3, 1);
   Kokkos::parallel_for(
       "pick", Kokkos::RangePolicy<Instance>(exec, 0, 27),
       KOKKOS_LAMBDA(int tap) { pick.data()[tap * 28] = 1; });
   lacuna::ConvOptions<double> options;
-  options.background = far;
+  options.background = background;
   const auto around =
       convolve(exec, x, pick, lacuna::Geometry::submanifold(3), target, options).features();
 

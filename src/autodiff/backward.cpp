@@ -85,15 +85,6 @@ class Pass {
     sum_parts(exec);
   }
 
-  /// Those of a distributed value that the pass will meet, if there is one.
-  [[nodiscard]] Communicator ranks() const {
-    for (const auto& [age, step] : steps_) {
-      if (step.node->coords.communicator().is_distributed())
-        return step.node->coords.communicator();
-    }
-    return {};
-  }
-
   AnyVariable<Device> gradient_of(const Exec<Device>& exec, const TapeNode<Device>& node) const {
     const auto& gradient = steps_.at(node.age).gradient;
     return gradient ? *gradient : zero_gradient(exec, node);
@@ -236,22 +227,26 @@ template <class T, class Device>
 std::vector<AnyVariable<Device>> propagate(const Exec<Device>& exec, const Variable<T, Device>& y,
                                            const Upstream<T, Device>& upstream,
                                            const std::vector<Operand<Device>>* wanted, Tape tape) {
-  if (wanted == nullptr && !y.needs_gradient()) {
-    fail(name, "got a constant, expected a value made from a leaf outside NoGradient");
-  }
-  if (tape == Tape::extend && !is_recording()) fail(name, "got Tape::extend within NoGradient");
-  Pass<Device> pass(TapeAccess::node(y), wanted, tape);
-  pass.ranks().together([&] { pass.run(exec, TapeAccess::node(y), seed_for(exec, y, upstream)); });
+  const auto& root = TapeAccess::node(y);
+  return (root ? root->ranks : y.coords().communicator()).together([&] {
+    if (wanted == nullptr && !y.needs_gradient()) {
+      fail(name, "got a constant, expected a value made from a leaf outside NoGradient");
+    }
+    if (tape == Tape::extend && !is_recording()) fail(name, "got Tape::extend within NoGradient");
+    const AnyVariable<Device> seed = seed_for(exec, y, upstream);
+    Pass<Device> pass(root, wanted, tape);
+    pass.run(exec, root, seed);
 
-  std::vector<AnyVariable<Device>> results;
-  if (wanted == nullptr) {
-    pass.add_to_leaves(exec);
+    std::vector<AnyVariable<Device>> results;
+    if (wanted == nullptr) {
+      pass.add_to_leaves(exec);
+      return results;
+    }
+    results.reserve(wanted->size());
+    for (const auto& input : *wanted)
+      results.push_back(pass.gradient_of(exec, *TapeAccess::node(input)));
     return results;
-  }
-  results.reserve(wanted->size());
-  for (const auto& input : *wanted)
-    results.push_back(pass.gradient_of(exec, *TapeAccess::node(input)));
-  return results;
+  });
 }
 
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(propagate<T, Device>)

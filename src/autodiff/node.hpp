@@ -30,6 +30,8 @@ struct TapeNode {
   const CoordinateSet<Device> coords;
   const std::int32_t channels;
   const std::size_t scalar;  ///< an index into AnyVariable
+  /// Those of its own set, or else of a distributed value that it was made from.
+  Communicator ranks;
 
   bool is_leaf = true;
   bool is_frozen = false;

@@ -24,7 +24,11 @@ std::shared_ptr<TapeNode<Device>> new_node(const Variable<T, Device>& x) {
 template <class Device>
 TapeNode<Device>::TapeNode(const CoordinateSet<Device>& set, std::int32_t channel_count,
                            std::size_t scalar_index)
-    : age(next_age++), coords(set), channels(channel_count), scalar(scalar_index) {}
+    : age(next_age++),
+      coords(set),
+      channels(channel_count),
+      scalar(scalar_index),
+      ranks(set.communicator()) {}
 
 template <class Device>
 TapeNode<Device>::~TapeNode() {
@@ -134,6 +138,7 @@ Variable<T, Device> record(const Exec<Device>& exec, const std::string& name,
   for (const auto& input : inputs) {
     const auto source = needs_gradient(input) ? TapeAccess::node(input) : nullptr;
     node->inputs.push_back({source, source ? source->version : 0});
+    if (source && !node->ranks.is_distributed()) node->ranks = source->ranks;
   }
   node->rule = [typed = std::move(rule)](const Exec<Device>& later,
                                          const AnyVariable<Device>& upstream,

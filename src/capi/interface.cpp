@@ -1,9 +1,9 @@
 #include <lacuna/capi/lacuna.h>
-#include <lacuna/distributed/mpi.hpp>
 
 #include "capi/model.hpp"
 #include "core/allocate.hpp"
 #include "core/start_kokkos.hpp"
+#include "distributed/native.hpp"
 #include "ops/support.hpp"
 
 #include <atomic>
@@ -76,9 +76,7 @@ void with_array_type(const char* operation, int scalar, const Visit& visit) {
 
 Communicator from_handle(const char* operation, [[maybe_unused]] int handle) {
 #if defined(LACUNA_ENABLE_MPI)
-  int is_running = 0;
-  MPI_Initialized(&is_running);
-  if (is_running != 0) return make_communicator(MPI_Comm_f2c(handle));
+  if (is_mpi_running()) return make_communicator(MPI_Comm_f2c(handle));
   fail(operation, "MPI is not running; call MPI_Init_thread first");
 #else
   fail(operation, "this build has no LACUNA_ENABLE_MPI");

@@ -1,7 +1,6 @@
 #include "cli/infer.hpp"
 
 #include "cli/runtime.hpp"
-#include "io/tensor_file.hpp"
 #include "io/voxel_files.hpp"
 #include "onnx/network.hpp"
 
@@ -15,9 +14,7 @@
 namespace lacuna::cli {
 namespace {
 
-using detail::FileType;
 using detail::Network;
-using detail::TensorFile;
 
 const char* name_of(Precision precision) {
   constexpr std::array<const char*, 5> names = {"Float16", "BFloat16", "TF32", "Float32",
@@ -44,23 +41,6 @@ std::string output_path(std::size_t index, std::string name) {
   return "output" + std::to_string(index) + "_" + name + ".tensor";
 }
 
-template <class View>
-TensorFile as_file(const View& view) {
-  using T = typename View::value_type;
-  constexpr bool is_half = std::is_same_v<T, half>;
-  using Stored = std::conditional_t<is_half, half, float>;
-  const auto host = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), view);
-  TensorFile file{is_half ? FileType::float16 : FileType::float32,
-                  {},
-                  std::vector<char>(host.size() * sizeof(Stored))};
-  for (std::size_t axis = 0; axis < View::traits::rank; ++axis)
-    file.shape.push_back(host.extent(axis));
-  std::transform(host.data(), host.data() + host.size(),
-                 reinterpret_cast<Stored*>(file.bytes.data()),
-                 [](T value) { return static_cast<Stored>(value); });
-  return file;
-}
-
 template <class T>
 void infer_in(const InferArguments& arguments, const Communicator& ranks, detail::Graph graph) {
   const Kokkos::DefaultExecutionSpace exec;
@@ -80,9 +60,11 @@ void infer_in(const InferArguments& arguments, const Communicator& ranks, detail
       throw InvalidArgument(arguments.indice + ": " + error.what());
     }
   };
+  const bool scatters = arguments.profiling && !ranks.is_distributed();
   const auto run = [&] {
     const SparseTensor<T> input = read_input();
-    auto outputs = network.run(exec, ranks.is_distributed() ? balance(exec, input) : input);
+    auto outputs =
+        network.run(exec, ranks.is_distributed() ? balance(exec, input) : input, scatters);
     exec.fence();
     return outputs;
   };
@@ -98,23 +80,16 @@ void infer_in(const InferArguments& arguments, const Communicator& ranks, detail
                 1e3 * timer.seconds() / arguments.runs);
     return;
   }
-  auto outputs = run();
-  if (ranks.is_distributed()) {
-    // The ranks hold the file's rows in order, so these sets have the order that one rank would
-    // save.
-    const auto in_order = network.output_coords(exec, read_input().coords());
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (auto* const sparse = std::get_if<SparseTensor<T>>(&outputs[i])) {
-        *sparse = gather_to_all(exec, reindex(exec, *sparse, in_order[i]));
-      }
-    }
-  }
-  for (std::size_t i = 0; i < outputs.size() && ranks.rank() == 0; ++i) {
+  const auto outputs = run();
+  // The ranks hold the file's rows in order, so these sets have the order that one rank would save.
+  const auto in_order = ranks.is_distributed() ? network.output_coords(exec, read_input().coords())
+                                               : std::vector<CoordinateSet<>>();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
     const std::string path = output_path(i, network.graph().outputs[i].name);
-    const auto* const dense = std::get_if<Dense<T>>(&outputs[i]);
-    write_tensor_file(path, dense != nullptr
-                                ? as_file(*dense)
-                                : as_file(std::get<SparseTensor<T>>(outputs[i]).features()));
+    const auto& y = std::get<SparseTensor<T>>(outputs[i]);
+    const bool is_dense = network.is_dense(i);
+    detail::write_features(
+        exec, path, is_dense || in_order.empty() ? y : reindex(exec, y, in_order[i]), is_dense);
     std::printf("Save output[%zu] to %s\n", i, path.c_str());
   }
   std::printf("Done inference task: %s\n", task);

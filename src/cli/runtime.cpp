@@ -31,6 +31,7 @@ int threads_for(const Communicator& ranks) {
 }
 
 bool is_launched() {
+  if (std::getenv("LACUNA_NO_MPI") != nullptr) return false;
   const auto variables = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMIX_RANK"};
   return std::any_of(variables.begin(), variables.end(),
                      [](const char* name) { return std::getenv(name) != nullptr; });

@@ -57,52 +57,59 @@ struct Fault {
   }
 };
 
-struct Verdict {
-  int first_failed;  ///< the number of ranks if none has
-  bool is_any_well;
-  bool is_one_signature;
-};
+}  // namespace
 
-Verdict vote(Transport& transport, bool has_failed, std::int64_t signature) {
-  std::int64_t ballot[] = {has_failed ? transport.size - transport.rank : 0, has_failed ? 0 : 1,
-                           signature, -signature};
-  transport.reduce(ballot, 4, Number::int64, Combine::max);
-  return {transport.size - static_cast<int>(ballot[0]), ballot[1] != 0, ballot[2] == -ballot[3]};
+Vote::Vote(const Communicator& ranks, const char* operation, const char* subject,
+           std::initializer_list<std::int64_t> values)
+    : transport_(Transport::of(ranks)), operation_(operation), subject_(subject) {
+  std::uint64_t hash = 0;
+  for (const char* text : {operation, subject}) {
+    for (; *text != '\0'; ++text) hash = hash * 131 + *text;
+  }
+  for (const std::int64_t value : values) hash = draw(hash, value);
+  ballot_[is_any_well] = 1;
+  ballot_[signature] = static_cast<std::int64_t>(hash >> 1);
+  ballot_[negated_signature] = -ballot_[signature];
+  count_ = transport_.start_max(ballot_, fields);
 }
 
-/// The failed rank's side of agree(). The others throw there, unwind, and arrive here too.
-void report_current_exception(Transport& transport) {
-  for (Verdict verdict = vote(transport, true, 0); verdict.is_any_well;
-       verdict = vote(transport, true, 0)) {
-    Fault fault = Fault::current();
-    transport.broadcast(&fault, sizeof fault, verdict.first_failed);
+Vote::Vote(Transport& transport) : transport_(transport) {
+  ballot_[ranks_from_first_failed] = transport.size - transport.rank;
+  count_ = transport_.start_max(ballot_, fields);
+}
+
+bool Vote::has_passed() const {
+  return count_->poll() && ballot_[ranks_from_first_failed] == 0 &&
+         ballot_[signature] == -ballot_[negated_signature];
+}
+
+void Vote::finish() const {
+  count_->wait();
+  if (ballot_[ranks_from_first_failed] != 0) {
+    const int failed = transport_.size - static_cast<int>(ballot_[ranks_from_first_failed]);
+    Fault fault;
+    transport_.broadcast(&fault, sizeof fault, failed);
+    fault.raise(failed);
+  }
+  if (!has_passed()) {
+    fail(operation_, "the ranks differ in ", subject_,
+         ", or are in different operations; expected the same calls on all");
   }
 }
 
-}  // namespace
+bool Vote::tell_others() const {
+  count_->wait();
+  if (ballot_[is_any_well] == 0) return false;
+  Fault fault = Fault::current();
+  transport_.broadcast(&fault, sizeof fault,
+                       transport_.size - static_cast<int>(ballot_[ranks_from_first_failed]));
+  return true;
+}
 
 void agree(const Communicator& ranks, const char* operation, const char* subject,
            std::initializer_list<std::int64_t> values) {
   if (!ranks.is_distributed()) return;
-  if (!is_within_together(ranks))
-    return ranks.together([&] { agree(ranks, operation, subject, values); });
-  std::uint64_t signature = 0;
-  for (const char* text : {operation, subject}) {
-    for (; *text != '\0'; ++text) signature = signature * 131 + *text;
-  }
-  for (const std::int64_t value : values) signature = draw(signature, value);
-
-  Transport& transport = Transport::of(ranks);
-  const Verdict verdict = vote(transport, false, static_cast<std::int64_t>(signature >> 1));
-  if (verdict.first_failed < transport.size) {
-    Fault fault;
-    transport.broadcast(&fault, sizeof fault, verdict.first_failed);
-    fault.raise(verdict.first_failed);
-  }
-  if (!verdict.is_one_signature) {
-    fail(operation, "the ranks differ in ", subject,
-         ", or are in different operations; expected the same calls on all");
-  }
+  ranks.together([&] { Vote(ranks, operation, subject, values).finish(); });
 }
 
 bool is_within_together(const Communicator& ranks) {
@@ -121,7 +128,9 @@ void Communicator::run_together(void (*call)(const void*), const void* body) con
     detail::agree(kept, "together", "where their work ends");
   } catch (...) {
     transport.is_within_together = false;
-    detail::report_current_exception(transport);
+    // The others throw at their next agreement, unwind, and arrive here too.
+    while (detail::Vote(transport).tell_others()) {
+    }
     throw;
   }
   transport.is_within_together = false;

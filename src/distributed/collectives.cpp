@@ -1,6 +1,7 @@
 #include "distributed/collectives.hpp"
 
 #include <algorithm>
+#include <exception>
 #include <numeric>
 
 namespace lacuna::detail {
@@ -41,8 +42,42 @@ std::vector<char> all_gather(const Communicator& ranks, const char* operation, c
 }
 
 std::string broadcast(const Communicator& ranks, const char* operation, std::string text) {
-  const auto bytes = all_gather(ranks, operation, text.data(), ranks.rank() == 0 ? text.size() : 0);
-  return {bytes.begin(), bytes.end()};
+  text.resize(all_reduce(ranks, operation, ranks.rank() == 0 ? text.size() : 0, Combine::max));
+  broadcast(ranks, operation, text.data(), text.size());
+  return text;
+}
+
+void broadcast(const Communicator& ranks, const char* operation, void* data, std::int64_t bytes) {
+  agree(ranks, operation, "the size of what they share", {bytes});
+  if (ranks.is_distributed()) Transport::of(ranks).broadcast(data, bytes, 0);
+}
+
+void relay_to_first(const Communicator& ranks, const char* operation, std::string_view bytes,
+                    const std::function<void(std::string_view)>& take) {
+  const std::vector<std::int64_t> sizes = all_gather(ranks, operation, bytes.size());
+  std::vector<char> arrived;
+  if (ranks.rank() == 0) {
+    take(bytes);
+    if (ranks.is_distributed()) arrived.resize(*std::max_element(sizes.begin() + 1, sizes.end()));
+  }
+  agree(ranks, operation, "what they relay");
+  if (ranks.rank() != 0) {
+    Transport::of(ranks)
+        .start({{0, const_cast<char*>(bytes.data()), sizes[ranks.rank()]}}, {})
+        ->wait();
+    return;
+  }
+  // The senders wait until they are heard, even after a failure here.
+  std::exception_ptr failure;
+  for (int rank = 1; rank < ranks.size(); ++rank) {
+    Transport::of(ranks).start({}, {{rank, arrived.data(), sizes[rank]}})->wait();
+    try {
+      if (!failure) take({arrived.data(), static_cast<std::size_t>(sizes[rank])});
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 Share even_share(std::int64_t items, int rank, int size) {

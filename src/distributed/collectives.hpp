@@ -3,8 +3,10 @@
 #include "distributed/transport.hpp"
 
 #include <cstring>
+#include <functional>
 #include <initializer_list>
 #include <string>
+#include <string_view>
 #include <type_traits>
 
 /// Steps that all ranks take, on values in host memory. On one rank they send nothing.
@@ -19,6 +21,36 @@ namespace lacuna::detail {
 /// operations, or differ in `values`, which `subject` names.
 void agree(const Communicator& ranks, const char* operation, const char* subject,
            std::initializer_list<std::int64_t> values = {});
+
+/// One rank's side of an agreement that is under way, within Communicator::together().
+class Vote {
+ public:
+  /// As agree().
+  Vote(const Communicator& ranks, const char* operation, const char* subject,
+       std::initializer_list<std::int64_t> values);
+  /// For a rank that has failed.
+  explicit Vote(Transport& transport);
+
+  /// Whether it is over, and finish() will not throw.
+  [[nodiscard]] bool has_passed() const;
+  /// Waits, and throws as agree() does. Call it once.
+  void finish() const;
+  /// The failed rank's finish(), while it handles its exception. False once all ranks have failed.
+  [[nodiscard]] bool tell_others() const;
+
+  Vote(const Vote&) = delete;
+  Vote& operator=(const Vote&) = delete;
+
+ private:
+  /// Each becomes its maximum over the ranks.
+  enum Field { ranks_from_first_failed, is_any_well, signature, negated_signature, fields };
+
+  Transport& transport_;
+  const char* operation_ = "";
+  const char* subject_ = "";
+  std::int64_t ballot_[fields] = {};
+  std::unique_ptr<Messages> count_;
+};
 
 /// Whether a call of Communicator::together() is open.
 bool is_within_together(const Communicator& ranks);
@@ -48,6 +80,11 @@ std::vector<char> all_gather(const Communicator& ranks, const char* operation, c
 
 /// Rank 0's.
 std::string broadcast(const Communicator& ranks, const char* operation, std::string text);
+void broadcast(const Communicator& ranks, const char* operation, void* data, std::int64_t bytes);
+
+/// Rank 0 calls `take` with the bytes of each rank in turn, and holds only one rank's at a time.
+void relay_to_first(const Communicator& ranks, const char* operation, std::string_view bytes,
+                    const std::function<void(std::string_view)>& take);
 
 /// The items from `first` on that one rank takes of some that are split evenly.
 struct Share {

@@ -19,14 +19,6 @@ void check(int status) {
   fail<Error>("Communicator", "MPI failed: ", text);
 }
 
-bool is_mpi_running() {
-  int has_started = 0;
-  int has_ended = 0;
-  MPI_Initialized(&has_started);
-  MPI_Finalized(&has_ended);
-  return has_started != 0 && has_ended == 0;
-}
-
 /// No standard call tells, and the library at run time may not be the one that was compiled for.
 bool mpi_reads_device_memory() {
   if (const char* const cray = std::getenv("MPICH_GPU_SUPPORT_ENABLED")) return *cray == '1';
@@ -54,11 +46,12 @@ class Requests final : public Messages {
 
   MPI_Request* add() { return &requests_.emplace_back(MPI_REQUEST_NULL); }
 
-  void poll() override {
+  bool poll() override {
     int is_done = 0;
     const int status = MPI_Testall(count(), requests_.data(), &is_done, MPI_STATUSES_IGNORE);
     if (status != MPI_SUCCESS) polled_status_ = status;
     if (is_done != 0) requests_.clear();
+    return is_done != 0 && polled_status_ == MPI_SUCCESS;
   }
 
   void wait() override {
@@ -113,6 +106,12 @@ class MpiTransport final : public Transport {
     });
   }
 
+  std::unique_ptr<Messages> start_max(std::int64_t* values, int count) override {
+    auto requests = std::make_unique<Requests>();
+    check(MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, own_, requests->add()));
+    return requests;
+  }
+
   void broadcast(void* data, std::int64_t bytes, int root) override {
     for_each_piece(bytes, piece_bytes, [&](std::int64_t start, int length) {
       check(MPI_Bcast(static_cast<char*>(data) + start, length, MPI_BYTE, root, own_));
@@ -149,6 +148,14 @@ class MpiTransport final : public Transport {
 };
 
 }  // namespace
+
+bool is_mpi_running() {
+  int has_started = 0;
+  int has_ended = 0;
+  MPI_Initialized(&has_started);
+  MPI_Finalized(&has_ended);
+  return has_started != 0 && has_ended == 0;
+}
 
 MPI_Comm native_communicator(const Communicator& ranks) {
   return static_cast<MpiTransport&>(Transport::of(ranks)).native();

@@ -80,23 +80,29 @@ Exchange<Device> Exchange<Device>::from_ghosts(const Exec<Device>& exec, const c
 template <class Device>
 Exchange<Device>::Exchange(const Exec<Device>& exec, const char* operation, const Route& route,
                            std::int64_t row_bytes, Side outgoing, Side incoming)
-    : operation_(operation),
-      route_(route),
+    : route_(route),
       row_bytes_(row_bytes),
       outgoing_(std::move(outgoing)),
       incoming_(std::move(incoming)) {
-  // A GPU works by itself, so the host first hands it that work, and talks in finish().
-  if (runs_on_host<Exec<Device>>) {
-    post();
-    return;
+  if (!runs_on_host<Exec<Device>> && !(route.sends.empty() && route.receives.empty())) {
+    if (!Transport::of(route.ranks).reads_device_memory) {
+      outgoing_.staged = allocate_pinned(exec, operation, outgoing_.on_device.size);
+      incoming_.staged = allocate_pinned(exec, operation, incoming_.on_device.size);
+      copy_to_pinned(exec, outgoing_.on_device.data, outgoing_.staged);
+    }
+    wait_for(exec);
   }
-  if (route.sends.empty() && route.receives.empty()) return;
-  if (!Transport::of(route.ranks).reads_device_memory) {
-    outgoing_.staged = allocate_pinned(exec, operation, outgoing_.on_device.size);
-    incoming_.staged = allocate_pinned(exec, operation, incoming_.on_device.size);
-    copy_to_pinned(exec, outgoing_.on_device.data, outgoing_.staged);
+  const std::initializer_list<std::int64_t> use = {route.id, row_bytes,
+                                                   outgoing_.legs == &route.sends ? 0 : 1};
+  vote_.emplace(route.ranks, operation, "their sets, geometry, channels or scalar type", use);
+}
+
+template <class Device>
+Exchange<Device>::~Exchange() {
+  try {
+    if (!is_complete_) complete();
+  } catch (...) {  // the exception that is already under way will be reported
   }
-  wait_for(exec);
 }
 
 template <class Device>
@@ -109,22 +115,33 @@ void Exchange<Device>::post() {
     }
     return messages;
   };
-  const auto sends = messages_of(outgoing_);
-  const auto receives = messages_of(incoming_);
-  agree(route_.ranks, operation_, "their sets, geometry, channels or scalar type",
-        {route_.id, row_bytes_, outgoing_.legs == &route_.sends ? 0 : 1});
-  messages_ = Transport::of(route_.ranks).start(sends, receives);
+  messages_ = Transport::of(route_.ranks).start(messages_of(outgoing_), messages_of(incoming_));
 }
 
 template <class Device>
-void Exchange<Device>::poll() const {
-  if (messages_) messages_->poll();
+void Exchange<Device>::poll() noexcept {
+  try {
+    if (!messages_ && !failure_ && vote_->has_passed()) post();
+    if (messages_) messages_->poll();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
+
+template <class Device>
+void Exchange<Device>::complete() {
+  is_complete_ = true;
+  if (failure_) std::rethrow_exception(failure_);
+  if (!messages_) {
+    vote_->finish();
+    post();
+  }
+  messages_->wait();
 }
 
 template <class Device>
 void Exchange<Device>::finish(const Exec<Device>& exec) {
-  if (!messages_) post();
-  messages_->wait();
+  complete();
   if (incoming_.staged.owner) copy_from_pinned(exec, incoming_.staged, incoming_.on_device.data);
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
 #include "core/buffer.hpp"
-#include "distributed/transport.hpp"
+#include "distributed/collectives.hpp"
+
+#include <exception>
+#include <optional>
 
 /// Moving rows on a device between ranks. A rank *owns* some rows of a set. Its *ghosts* are copies
 /// of rows that others own, and are numbered on from its own, by owner.
@@ -32,7 +35,8 @@ struct Route {
 Route make_route(const Communicator& ranks, const char* operation, std::int32_t own_rows,
                  std::vector<Leg> sends, std::vector<Leg> receives);
 
-/// One use of a route. Work launched between the constructor and finish() overlaps it.
+/// One use of a route. Work launched between the constructor and finish() overlaps both the ranks'
+/// agreement and the messages, which start once that has passed.
 template <class Device>
 class Exchange {
  public:
@@ -43,7 +47,12 @@ class Exchange {
   static Exchange from_ghosts(const Exec<Device>& exec, const char* operation, const Route& route,
                               const void* ghosts, void* returned, std::int64_t row_bytes);
 
-  void poll() const;
+  /// After a failure on this rank, it still does its part for the others.
+  ~Exchange();
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+
+  void poll() noexcept;
   /// What has arrived is then ready in order on `exec`.
   void finish(const Exec<Device>& exec);
 
@@ -56,13 +65,16 @@ class Exchange {
   Exchange(const Exec<Device>& exec, const char* operation, const Route& route,
            std::int64_t row_bytes, Side outgoing, Side incoming);
   void post();
+  void complete();
 
-  const char* operation_;
   const Route& route_;
   std::int64_t row_bytes_;
   Side outgoing_;
   Side incoming_;
-  std::unique_ptr<Messages> messages_;  ///< last, so that it ends before its buffers
+  std::optional<Vote> vote_;
+  std::unique_ptr<Messages> messages_;
+  std::exception_ptr failure_;  ///< in poll()
+  bool is_complete_ = false;
 };
 
 /// A copy of the own rows with the ghosts after them, or with no ghosts `rows` itself.

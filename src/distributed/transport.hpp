@@ -21,8 +21,8 @@ struct Message {
 class Messages {
  public:
   virtual ~Messages() = default;
-  /// Lets MPI move them on, which most libraries do only inside a call.
-  virtual void poll() = 0;
+  /// Lets MPI move them on, which most libraries do only inside a call. True once all is well done.
+  virtual bool poll() = 0;
   virtual void wait() = 0;
 };
 
@@ -30,12 +30,15 @@ class Messages {
 /// topics go through collectives.hpp.
 class Transport {
  public:
-  /// `communicator` must have more than one rank.
-  static Transport& of(const Communicator& communicator) { return *communicator.transport_; }
+  /// Null unless it came from MPI.
+  static Transport* behind(const Communicator& ranks) { return ranks.transport_.get(); }
+  static Transport& of(const Communicator& ranks) { return *behind(ranks); }
 
   virtual ~Transport() = default;
   /// In place. All ranks get the same bits.
   virtual void reduce(void* values, std::int64_t count, Number type, Combine combine) = 0;
+  /// The same for a few maxima, without waiting. It pairs only with itself on the other ranks.
+  virtual std::unique_ptr<Messages> start_max(std::int64_t* values, int count) = 0;
   virtual void broadcast(void* data, std::int64_t bytes, int root) = 0;
   /// Sends value r to rank r.
   virtual std::vector<std::int64_t> transpose(const std::vector<std::int64_t>& values) = 0;

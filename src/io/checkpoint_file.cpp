@@ -70,12 +70,27 @@ class Writer {
   std::string entry_ = "/";
 };
 
+std::int64_t digest_of(const nn::State& state) {
+  std::size_t digest = 0;
+  for (const auto& [name, array] : state) {
+    digest = 31 * digest + std::hash<std::string_view>()(
+                               {static_cast<const char*>(array.data()), array.byte_count()});
+  }
+  return static_cast<std::int64_t>(digest);
+}
+
 /// The rows of the tensors of which each rank has a share.
 std::vector<hdf5::SharedArray> shared_arrays(const char* operation, const Checkpoint& checkpoint,
                                              const Communicator& ranks) {
   std::vector<hdf5::SharedArray> shared;
   for (const auto& [name, state] : checkpoint.tensors) {
-    if (state.count(global_rows_entry) == 0) continue;
+    if (state.count(global_rows_entry) == 0) {
+      if (ranks.is_distributed())
+        agree(ranks, operation,
+              "a tensor that is not distributed, of which only one copy would be saved",
+              {digest_of(state)});
+      continue;
+    }
     const auto expected = state.at(global_rows_entry).values<std::int64_t>();
     for (const char* const entry : {"coordinates", "features"}) {
       const nn::Array& rows = entry_of(operation, state, entry);

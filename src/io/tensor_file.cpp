@@ -2,9 +2,11 @@
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "distributed/collectives.hpp"
 #include "io/files.hpp"
 
 #include <array>
+#include <optional>
 
 namespace lacuna::detail {
 namespace {
@@ -52,7 +54,9 @@ std::string describe(const TensorFile& tensor) {
   return to_string(tensor.type) + " [" + extents + "]";
 }
 
-TensorFile read_tensor_file(const std::string& path) {
+TensorFile read_tensor_file(const std::string& path) { return read_tensor_share(path, {}); }
+
+TensorFile read_tensor_share(const std::string& path, const Communicator& ranks) {
   constexpr const char* name = "read_tensor_file";
   InputFile file = open_input(name, path);
   const auto next_word = [&] {
@@ -89,28 +93,44 @@ TensorFile read_tensor_file(const std::string& path) {
                     static_cast<double>(held) < data_bytes(tensor) ? "few" : "many", " for the ",
                     describe(tensor), " in its header");
   }
-  tensor.bytes.resize(held);
-  if (!file.stream.read(tensor.bytes.data(), static_cast<std::streamsize>(held))) {
+  const std::int64_t row_bytes = held / larger<std::int64_t>(tensor.shape.front(), 1);
+  const Share rows = even_share(tensor.shape.front(), ranks);
+  tensor.bytes.resize(rows.count * row_bytes);
+  file.stream.seekg(rows.first * row_bytes, std::ios::cur);
+  if (!file.stream.read(tensor.bytes.data(), rows.count * row_bytes)) {
     fail<FileError>(name, "cannot read all of ", path);
   }
   return tensor;
 }
 
 void write_tensor_file(const std::string& path, const TensorFile& tensor) {
+  write_tensor_shares(path, tensor, 1, {});
+}
+
+void write_tensor_shares(const std::string& path, const TensorFile& share, std::int64_t lines,
+                         const Communicator& ranks) {
   constexpr const char* name = "write_tensor_file";
-  std::vector<std::int32_t> header = {magic, static_cast<std::int32_t>(tensor.shape.size()),
-                                      static_cast<std::int32_t>(tensor.type)};
-  for (const std::int64_t extent : tensor.shape) {
-    if (!fits_int32(extent)) fail<FileError>(name, describe(tensor), " is too large for ", path);
+  std::vector<std::int32_t> header = {magic, static_cast<std::int32_t>(share.shape.size()),
+                                      static_cast<std::int32_t>(share.type)};
+  for (const std::int64_t extent : share.shape) {
+    if (!fits_int32(extent)) fail<FileError>(name, describe(share), " is too large for ", path);
     header.push_back(static_cast<std::int32_t>(extent));
   }
-  if (static_cast<double>(tensor.bytes.size()) != data_bytes(tensor)) {
-    fail(name, "got ", tensor.bytes.size(), " bytes, which is not a ", describe(tensor));
+  const std::int64_t bytes = all_reduce(ranks, name, share.bytes.size(), Combine::sum);
+  if (static_cast<double>(bytes) != data_bytes(share))
+    fail(name, "got ", bytes, " bytes, which is not a ", describe(share));
+  std::optional<PendingFile> file;
+  if (ranks.rank() == 0) {
+    file.emplace(name, path)
+        .append(
+            {reinterpret_cast<const char*>(header.data()), header.size() * sizeof(std::int32_t)});
   }
-  write_atomically(
-      name, path,
-      {{reinterpret_cast<const char*>(header.data()), header.size() * sizeof(std::int32_t)},
-       {tensor.bytes.data(), tensor.bytes.size()}});
+  const std::size_t stretch = share.bytes.size() / lines;
+  for (std::int64_t line = 0; line < lines; ++line) {
+    relay_to_first(ranks, name, {share.bytes.data() + line * stretch, stretch},
+                   [&](std::string_view piece) { file->append(piece); });
+  }
+  if (file) file->commit();
 }
 
 }  // namespace lacuna::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/core/scalar.hpp>
+#include <lacuna/distributed/communicator.hpp>
 
 #include <cstdint>
 #include <string>
@@ -42,7 +43,15 @@ std::string describe(const TensorFile& tensor);
 
 TensorFile read_tensor_file(const std::string& path);
 
+/// The same with the whole shape, but the bytes of only this rank's even_share() of the first axis.
+TensorFile read_tensor_share(const std::string& path, const Communicator& ranks);
+
 /// Leaves either the whole new file or whatever was there before.
 void write_tensor_file(const std::string& path, const TensorFile& tensor);
+
+/// Collective. `share` has the whole shape, whose values make `lines` equal lines, and this rank's
+/// stretch of each. Rank 0 writes, and holds one stretch at a time.
+void write_tensor_shares(const std::string& path, const TensorFile& share, std::int64_t lines,
+                         const Communicator& ranks);
 
 }  // namespace lacuna::detail

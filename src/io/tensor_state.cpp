@@ -3,6 +3,7 @@
 
 #include "coords/set_state.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/transport.hpp"
 #include "io/tensor_entries.hpp"
 #include "nn/arrays.hpp"
 #include "nn/state_checks.hpp"
@@ -38,7 +39,7 @@ CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, s
   SetOptions options = options_in(state);
   options.communicator = ranks;
   if (state.at("is_list").values<std::int64_t>().front() != 0) {
-    if (ranks.is_distributed()) return row_list<Device>(exec, rows, ranks);
+    if (Transport::behind(ranks) != nullptr) return row_list<Device>(exec, rows, ranks);
     return options.batch_size == rows ? sample_list<Device>(exec, options.batch_size)
                                       : row_list<Device>(exec, rows);
   }
@@ -64,7 +65,12 @@ SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& sta
   const bool is_shared = state.count(global_rows_entry) != 0;
   if (is_shared) form[global_rows_entry] = {{}, true};
   check_form(operation, state, form);
-  const auto set = set_in<Device>(exec, state, rows, is_shared ? readers : Communicator());
+  // A single rank's share is all the rows.
+  const bool is_whole_share =
+      !readers.is_distributed() && state.at("is_list").values<std::int64_t>().front() !=
+                                       static_cast<int>(ListKind::on_every_rank);
+  const auto set =
+      set_in<Device>(exec, state, rows, is_shared || is_whole_share ? readers : Communicator());
   if (is_shared && state.at(global_rows_entry) != single(set.global_rows(exec))) {
     fail(operation,
          "got a share of a distributed tensor, expected the checkpoint's communicator to have all "
@@ -90,7 +96,9 @@ nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& 
     for (int axis = 0; axis < 3; ++axis)
       boundary[axis] = static_cast<int>(set.domain()[axis].boundary);
     const bool is_distributed = set.communicator().is_distributed();
-    const ListKind list = is_distributed ? ListKind::distributed : ListKind::on_every_rank;
+    const ListKind list = Transport::behind(set.communicator()) != nullptr
+                              ? ListKind::distributed
+                              : ListKind::on_every_rank;
     nn::State state = {
         {"features", to_array(exec, x, {rows, x.channels()})},
         {"coordinates", coordinates},

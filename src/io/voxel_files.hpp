@@ -1,7 +1,6 @@
 #pragma once
 
-#include <lacuna/core/device.hpp>
-#include <lacuna/distributed/communicator.hpp>
+#include <lacuna/ops/sparse_tensor.hpp>
 
 #include <cstdint>
 #include <string>
@@ -20,5 +19,11 @@ struct Voxels {
 template <class T>
 Voxels<T> read_voxels(const Exec<DefaultDevice>& exec, const std::string& feature_path,
                       const std::string& index_path, const Communicator& ranks = {});
+
+/// Collective. Writes the features as a tensor file of float16 for half, and otherwise of float32:
+/// [N, C], or for one sample on a bounded grid the dense [1, C, a0, a1, a2].
+template <class T>
+void write_features(const Exec<DefaultDevice>& exec, const std::string& path,
+                    const SparseTensor<T>& x, bool is_dense);
 
 }  // namespace lacuna::detail

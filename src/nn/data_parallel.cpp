@@ -11,6 +11,18 @@
 namespace lacuna::nn {
 
 template <class Real, class Device>
+void broadcast_state(const Exec<Device>& exec, const Communicator& ranks,
+                     ModuleTree<Real, Device>& module) {
+  if (!ranks.is_distributed()) return;
+  ranks.together([&] {
+    State state = module.state(exec);
+    for (auto& [name, array] : state)
+      lacuna::detail::broadcast(ranks, "broadcast_state", array.data(), array.byte_count());
+    module.load_state(exec, state);
+  });
+}
+
+template <class Real, class Device>
 void average_gradients(const Exec<Device>& exec, const Communicator& ranks,
                        const std::vector<Parameter<Real, Device>>& parameters) {
   using namespace lacuna::detail;
@@ -41,7 +53,9 @@ void average_gradients(const Exec<Device>& exec, const Communicator& ranks,
   for (std::size_t i = 0; i < leaves.size(); ++i) leaves[i]->gradient = shares[i];
 }
 
-#define INSTANTIATE(Real, Device) LACUNA_COMPILE(average_gradients<Real, Device>)
+#define INSTANTIATE(Real, Device)               \
+  LACUNA_COMPILE(broadcast_state<Real, Device>) \
+  LACUNA_COMPILE(average_gradients<Real, Device>)
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::nn

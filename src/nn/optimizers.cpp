@@ -60,6 +60,10 @@ Optimizer<Real, Device>::Optimizer(const std::vector<Parameter<Real, Device>>& p
     if (Array(ElementType::float16, parameter.shape).size() != value.features().size()) {
       fail(name, "the shape ", to_string(parameter.shape), " does not fit '", parameter.name, "'");
     }
+    if (value.coords().communicator().is_distributed()) {
+      fail(name, "'", parameter.name,
+           "' is distributed, expected a parameter that every rank has whole");
+    }
     check_setting("a rate factor of", parameter.rate_factor);
     check_setting("a decay factor of", parameter.decay_factor);
     Slot slot{parameter, {}, 0};

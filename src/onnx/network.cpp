@@ -60,7 +60,8 @@ Network<T>::Network(const Exec<DefaultDevice>& exec, Graph graph, const ConvOpti
 
 template <class T>
 typename Network<T>::Value Network<T>::run_node(const Exec<DefaultDevice>& exec, std::size_t index,
-                                                const std::vector<Value>& values) const {
+                                                const std::vector<Value>& values,
+                                                bool scatters) const {
   const Node& node = graph_.nodes[index];
   const auto sparse = [&](int value) -> const SparseTensor<T>& {
     return std::get<SparseTensor<T>>(values[value]);
@@ -74,6 +75,7 @@ typename Network<T>::Value Network<T>::run_node(const Exec<DefaultDevice>& exec,
       fail("to_dense", "the input's grid has become ", describe(extents),
            " here, but the model expects ", describe(*node.dense_extents), "; check the grid size");
     }
+    if (!scatters) return x;
     return to_dense(exec, x);
   }
 
@@ -96,12 +98,13 @@ typename Network<T>::Value Network<T>::run_node(const Exec<DefaultDevice>& exec,
 
 template <class T>
 std::vector<typename Network<T>::Value> Network<T>::run(const Exec<DefaultDevice>& exec,
-                                                        const SparseTensor<T>& input) const {
+                                                        const SparseTensor<T>& input,
+                                                        bool scatters) const {
   std::vector<Value> values(graph_.value_count);
   values[0] = input;
   for (std::size_t i = 0; i < graph_.nodes.size(); ++i) {
     try {
-      values[graph_.nodes[i].output] = run_node(exec, i, values);
+      values[graph_.nodes[i].output] = run_node(exec, i, values, scatters);
     } catch (const InvalidArgument& error) {
       throw InvalidArgument(graph_.nodes[i].label + ": " + error.what());
     }
@@ -110,6 +113,13 @@ std::vector<typename Network<T>::Value> Network<T>::run(const Exec<DefaultDevice
   std::vector<Value> outputs;
   for (const Graph::Output& output : graph_.outputs) outputs.push_back(values[output.value]);
   return outputs;
+}
+
+template <class T>
+bool Network<T>::is_dense(std::size_t output) const {
+  return std::any_of(graph_.nodes.begin(), graph_.nodes.end(), [&](const Node& node) {
+    return node.op == Node::Op::scatter_dense && node.output == graph_.outputs[output].value;
+  });
 }
 
 template <class T>

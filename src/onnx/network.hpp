@@ -19,9 +19,11 @@ class Network {
   /// Every convolution runs with the kernel, algorithm and TF32 setting of `settings`.
   Network(const Exec<DefaultDevice>& exec, Graph graph, const ConvOptions<T>& settings = {});
 
-  /// One value for each output of the graph. An InvalidArgument names the node.
+  /// One value for each output of the graph. An InvalidArgument names the node. Without `scatters`,
+  /// an output that is_dense() stays sparse, so that no rank holds its whole grid.
   [[nodiscard]] std::vector<Value> run(const Exec<DefaultDevice>& exec,
-                                       const SparseTensor<T>& input) const;
+                                       const SparseTensor<T>& input, bool scatters = true) const;
+  [[nodiscard]] bool is_dense(std::size_t output) const;
 
   /// The set on which each output lies, or lay before it became dense.
   [[nodiscard]] std::vector<CoordinateSet<>> output_coords(const Exec<DefaultDevice>& exec,
@@ -36,7 +38,7 @@ class Network {
   };
 
   [[nodiscard]] Value run_node(const Exec<DefaultDevice>& exec, std::size_t index,
-                               const std::vector<Value>& values) const;
+                               const std::vector<Value>& values, bool scatters) const;
 
   Graph graph_;
   ConvOptions<T> settings_;

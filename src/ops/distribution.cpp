@@ -2,8 +2,10 @@
 #include <lacuna/ops/distribution.hpp>
 
 #include "coords/set_state.hpp"
+#include "core/copy_rows.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
+#include "distributed/sum_over_ranks.hpp"
 #include "ops/support.hpp"
 
 namespace lacuna {
@@ -50,6 +52,25 @@ SparseTensor<T, Device> gather_to_all(const Exec<Device>& exec, const SparseTens
   });
 }
 
+template <class Real, class Device>
+SparseTensor<Real, Device> sum_of_ranks(const Exec<Device>& exec, const Communicator& ranks,
+                                        const SparseTensor<Real, Device>& x) {
+  using namespace detail;
+  constexpr const char* operation = "sum_of_ranks";
+  return ranks.together([&] {
+    if (x.coords().communicator().is_distributed())
+      fail(operation, "got a distributed tensor, expected one whole on each rank");
+    const auto sum = new_tensor<Real>(exec, operation, x.coords(), x.channels());
+    copy_rows<Device>(exec, {x.features().data()}, {sum.features().data()}, x.rows(exec),
+                      x.channels() * sizeof(Real));
+    sum_over_ranks<Device>(exec, ranks, operation, sum.features().data(),
+                           std::int64_t{x.rows(exec)} * x.channels());
+    return sum;
+  });
+}
+
+#define INSTANTIATE_SUM(Real, Device) LACUNA_COMPILE(sum_of_ranks<Real, Device>)
+LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE_SUM)
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(gather_to_all<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 

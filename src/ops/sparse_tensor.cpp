@@ -84,6 +84,7 @@ template <class T, class Device>
 SparseTensor<T, Device> SparseTensor<T, Device>::with_coords(
     const Exec<Device>& exec, const CoordinateSet<Device>& coords) const {
   return detail::together(coords_, coords, [&] {
+    detail::check_same_ranks("with_coords", coords_, coords);
     if (coords.rows(exec) != rows(exec)) {
       detail::fail("with_coords", "got a set of ", coords.rows(exec), " active rows, expected ",
                    rows(exec));

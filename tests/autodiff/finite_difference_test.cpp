@@ -185,6 +185,7 @@ TEST_CASE("joins and selections have right derivatives") {
     check_twice({a, features(5, 2)}, OF_INPUTS(concatenate(exec, x[0], x[1], join)));
   }
   check_twice({a}, OF_INPUTS(reindex(exec, x[0], b.coords())));
+  check_twice({a}, OF_INPUTS(reindex(exec, x[0], b.coords(), 1.5)));
   check_twice({a}, OF_INPUTS(crop(exec, x[0], 1, 4)));
   check_twice({a}, OF_INPUTS(top_k(exec, x[0], channel_range(exec, a, 0, 1), 9)));
 }

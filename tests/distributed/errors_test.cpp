@@ -75,6 +75,9 @@ TEST_CASE("an error of the caller's, or of memory, reaches all ranks from within
               is_last ? "my rule" : "my rule (on rank " + std::to_string(world().size() - 1) + ")",
               backward(exec, total(exec, network(exec, x))));
   for (const auto& parameter : network.parameters()) CHECK(!parameter.value.gradient());
+  const auto loss = total(exec, network[0](exec, x));
+  if (is_last) network.reset_parameters(exec, 1);
+  CHECK_FAILS(InvalidArgument, "was updated after", backward(exec, loss));
 
   // Memory runs out at each allocation of a strided layer in turn.
   int failures = 0;
@@ -119,6 +122,9 @@ TEST_CASE("ranks that disagree are told so", "[errors]") {
               convolve(exec, x, unit_weights(kernel), Geometry::submanifold(kernel)));
   CHECK_FAILS(InvalidArgument, "different communicators",
               add(exec, x, make_tensor(on_x({0}), {1})));
+  CHECK_FAILS(InvalidArgument, "different communicators", with_coords(exec, x, row_list(exec, 2)));
+  CHECK_FAILS(InvalidArgument, "'field' is distributed",
+              nn::AdamW<float>({{"field", {2, 1}, Variable<float>::leaf(exec, x), {}, {}}}));
   const auto map = reindex_map(exec, x.coords(), balanced_coords(exec, x.coords()));
   CHECK_FAILS(InvalidArgument, "transposed map",
               remap_max(exec, remap(exec, x, map), map.transposed()));

@@ -89,7 +89,14 @@ TEST_CASE("a checkpoint restarts on other ranks, and on none", "[files]") {
       check_match(gather_to_all(exec, restore_tensor<double>(exec, found, "points")),
                   gather_to_all(exec, points), Match::bits);
     }
-    write_checkpoint(path, with_field(x.whole), world());
+    // Saved by one rank, a grid and a list of points are still shared out.
+    Checkpoint alone = with_field(x.whole);
+    alone.tensors["points"] = tensor_state(
+        exec, values_by_cell<double>(row_list(exec, 9, make_communicator(MPI_COMM_SELF)), 1, 1));
+    write_checkpoint(path, alone, world());
+    CHECK(restore_tensor<double>(exec, read_checkpoint(path, world()), "points")
+              .coords()
+              .communicator() == world());
     check_match(restore_tensor<half>(exec, read_checkpoint(path, world()), "x"), x.whole,
                 Match::bits);
   }
@@ -112,6 +119,9 @@ TEST_CASE("a failed save fails on all ranks and keeps the last file", "[files]")
     CHECK_FAILS(FileError, "share of a distributed tensor",
                 restore_tensor<half>(Instance(), with_field(x.part), "x"));
     const Checkpoint own = with_field(x.part);
+    CHECK_FAILS(
+        InvalidArgument, "only one copy",
+        write_checkpoint(path, with_field(scale(Instance(), x.whole, world().rank())), world()));
     CHECK_FAILS(InvalidArgument, "the ranks differ",
                 write_checkpoint(path, unless_last(own, Checkpoint()), world()));
   }

@@ -79,11 +79,12 @@ void check_network(nn::Module<T>& network, const Twins<T>& x, Match match) {
   };
   const auto whole = run(x.whole);
   const auto part = run(x.part);
-  check_match(std::get<0>(part), std::get<0>(whole), match);
+  const auto reordered = run(balance(exec, x.whole));
+  check_match(std::get<0>(part), std::get<0>(whole), match, &std::get<0>(reordered));
   INFO("a gradient, or a running statistic");
-  check_match(std::get<1>(part), std::get<1>(whole), Match::rounding);
-  check_match(std::get<2>(part), std::get<2>(whole), Match::rounding);
-  check_match(std::get<3>(part), std::get<3>(whole), Match::rounding);
+  check_match(std::get<1>(part), std::get<1>(whole), Match::rounding, &std::get<1>(reordered));
+  check_match(std::get<2>(part), std::get<2>(whole), Match::rounding, &std::get<2>(reordered));
+  check_match(std::get<3>(part), std::get<3>(whole), Match::rounding, &std::get<3>(reordered));
 }
 
 }  // namespace
@@ -151,7 +152,8 @@ TEST_CASE("data parallelism averages the gradients of separate passes", "[networ
   const Instance exec;
   // Together they overflow a bucket, and only the last rank uses the second.
   nn::Sequential<float> network(nn::SubMConv3D<float>(3, 1500), nn::Linear<float>(1500, 2800));
-  network.reset_parameters(exec, 1);
+  network.reset_parameters(exec, world().rank());
+  nn::broadcast_state(exec, world(), network);
   const auto add_pass = [&](int rank, double weight) {
     const auto x = random_tensor<float>(exec, 3, 3, {Domain::bounded(2)}, rank);
     const auto y = rank + 1 == world().size() ? network(exec, x) : network[0](exec, x);

@@ -70,6 +70,7 @@ TEST_CASE("joins and selections have one rank's bits", "[operations]") {
     CHECK_OPERATION(bits_by_cell, add(exec, x, b(x)));
     CHECK_OPERATION(bits_by_cell, subtract(exec, b(x), x));
     CHECK_OPERATION(bits, multiply(exec, x, b(x)));
+    CHECK_OPERATION(bits_by_cell, minimum(exec, x, b(x), Join::outer, 0.5));
     CHECK_OPERATION(bits, maximum(exec, x, b(x), Join::right));
     CHECK_OPERATION(bits, concatenate(exec, b(x), x, Join::left));
     CHECK_OPERATION(bits, reindex(exec, x, b(x).coords(), -3.0));
@@ -110,6 +111,12 @@ TEST_CASE("sums over all rows agree to rounding", "[operations]") {
     CHECK_OPERATION(rounding, l1_loss(exec, x, scale(exec, x, 0.3, 1)));
     CHECK_OPERATION(rounding, cross_entropy(exec, x, labels_by_cell(x.coords(), 4)));
   }
+}
+
+TEST_CASE("values of each rank's own are summed", "[operations]") {
+  const double size = world().size();
+  const auto own = make_tensor<double>(on_x({0}), {1, 1.0 * world().rank()}, {}, 2);
+  CHECK(values_of(sum_of_ranks(Instance(), world(), own)) == Values{size, size * (size - 1) / 2});
 }
 
 TEST_CASE("NaN and negative zero win a global maximum as on one rank", "[operations]") {

@@ -88,7 +88,8 @@ Twins<T> make_twins(const Scene& scene, int channels) {
 }
 
 template <class T>
-void check_match(const SparseTensor<T>& part, const SparseTensor<T>& whole, Match match) {
+void check_match(const SparseTensor<T>& part, const SparseTensor<T>& whole, Match match,
+                 const SparseTensor<T>* reordered) {
   Cells cells = cells_of(part.coords());
   Values values = values_of(part);
   if (part.coords().communicator().is_distributed()) {
@@ -108,7 +109,14 @@ void check_match(const SparseTensor<T>& part, const SparseTensor<T>& whole, Matc
 
   double largest = 0;
   for (const double value : expected) largest = std::fmax(largest, std::abs(value));
-  const double tolerance = 32 * static_cast<double>(std::numeric_limits<T>::epsilon()) * largest;
+  const Values again =
+      reordered != nullptr ? values_of(reindex(Instance(), *reordered, whole.coords())) : expected;
+  double noise = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    noise = std::fmax(noise, std::abs(again[i] - expected[i]));
+  const double unit = static_cast<double>(std::numeric_limits<T>::epsilon()) * largest;
+  CHECK(noise <= 1000 * unit);
+  const double tolerance = 32 * unit + 8 * noise;
   const auto order = order_of(cells, match != Match::bits);
   const auto expected_order = order_of(expected_cells, match != Match::bits);
   const std::size_t channels = whole.channels();

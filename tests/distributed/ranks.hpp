@@ -62,9 +62,12 @@ enum class Match {
   rounding,      ///< by cell, within 32 units in the last place of the largest value
 };
 
-/// `part` is distributed over world(), or else the same on every rank.
+/// `part` is distributed over world(), or else the same on every rank. A long computation magnifies
+/// rounding. `reordered` is then its result on one rank with the rows in another order, and
+/// `Match::rounding` also allows 8 times what that changed.
 template <class T>
-void check_match(const SparseTensor<T>& part, const SparseTensor<T>& whole, Match match);
+void check_match(const SparseTensor<T>& part, const SparseTensor<T>& whole, Match match,
+                 const SparseTensor<T>* reordered = nullptr);
 
 /// Holds `operation` on the part to that on the whole, and its input gradient too, to rounding.
 template <class T>

@@ -21,7 +21,7 @@ class Entry {
   [[nodiscard]] bool exists() const { return H5Lexists(file_, path_.c_str(), H5P_DEFAULT) > 0; }
   [[nodiscard]] std::vector<std::string> members() const { return hdf5::members(open()); }
   [[nodiscard]] nn::Array array() const {
-    return hdf5::read_array(file_, path_, ~std::uint64_t{0});
+    return hdf5::StoredArray(file_, path_, ~std::uint64_t{0}).read();
   }
   [[nodiscard]] Values values() const { return array().values<double>(); }
 

@@ -32,6 +32,8 @@ TEST_CASE("absent cells take the background, as if the grid were filled with it"
   }
   const auto full = make_tensor<double>(cells, values, options, 2);
   check_field(reindex(exec, x, full.coords(), -2.5), filled, 0);
+  CHECK(values_of(minimum(exec, make_tensor(on_x({0, 1}), {1, 3}),
+                          make_tensor(on_x({1, 2}), {2, 9}), Join::outer, 5)) == Values{1, 2, 5});
 
   ConvOptions<double> with_background;
   with_background.background = -2.5;

@@ -13,7 +13,7 @@ template <class Device = DefaultDevice>
 CoordinateSet<Device> row_list(const Exec<Device>& exec, std::int64_t rows);
 
 /// A distributed list, of which this rank has `rows`: for points. The plain list is for values that
-/// are the same on all ranks.
+/// are the same on all ranks, and is what this gives for a default Communicator.
 template <class Device = DefaultDevice>
 CoordinateSet<Device> row_list(const Exec<Device>& exec, std::int64_t rows,
                                const Communicator& ranks);

@@ -6,6 +6,12 @@
 
 namespace lacuna::nn {
 
+/// Gives every rank the parameters, buffers and counters that rank 0 has. Ranks must start from
+/// equal ones, as they also do after reset_parameters() with one seed. Waits for `exec`.
+template <class Real, class Device>
+void broadcast_state(const Exec<Device>& exec, const Communicator& ranks,
+                     ModuleTree<Real, Device>& module);
+
 /// For data parallelism, in which each rank runs a pass of its own on tensors that are not
 /// distributed: replaces each gradient by its mean over the ranks, in a few large messages. One
 /// that only some ranks have counts as zeros on the others. Call it between backward() and the

@@ -18,4 +18,10 @@ Tensor<T, Device> balance(const Exec<Device>& exec, const Tensor<T, Device>& x) 
 template <class T, class Device>
 SparseTensor<T, Device> gather_to_all(const Exec<Device>& exec, const SparseTensor<T, Device>& x);
 
+/// The sum of every rank's `x`, which is float or double and not distributed. A gradient rule of
+/// your own needs it for a parameter, if it sums over the rows of a distributed tensor itself.
+template <class Real, class Device>
+SparseTensor<Real, Device> sum_of_ranks(const Exec<Device>& exec, const Communicator& ranks,
+                                        const SparseTensor<Real, Device>& x);
+
 }  // namespace lacuna
