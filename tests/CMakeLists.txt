@@ -96,11 +96,11 @@ if(TARGET 04_level_set)
   endif()
   lacuna_add_level_set_test("level set, cleared" "" cleared ${CMAKE_COMMAND} -E rm -f ${saved})
   lacuna_add_level_set_test("level set" cleared started
-    ${on_two} $<TARGET_FILE:04_level_set> ${saved} 195)
+    ${on_two} $<TARGET_FILE:04_level_set> ${saved} 197)
   lacuna_add_level_set_test("level set, restarted" started trained
     ${on_three} $<TARGET_FILE:04_level_set> ${saved} 200)
   set_tests_properties("examples: level set, restarted" PROPERTIES
-    PASS_REGULAR_EXPRESSION "Restarting at step 195.*better on every shape")
+    PASS_REGULAR_EXPRESSION "Restarting at step 197.*better on every shape")
   lacuna_add_level_set_test("level set from C" trained "" 05_curvature ${saved})
   if(TARGET 06_curvature)
     lacuna_add_level_set_test("level set from Fortran" trained "" 06_curvature ${saved})

@@ -1,8 +1,8 @@
 // Trains a network inside a running level-set solver to estimate curvature from volume fractions,
 // which finite differences do badly. It learns from the curvature of the solver's own level set.
 //
-//     mpirun -n 2 04_level_set run.h5 200
-//     mpirun -n 3 04_level_set run.h5 400     # goes on from run.h5, on other ranks
+//     mpirun -n 2 04_level_set run.h5 100
+//     mpirun -n 3 04_level_set run.h5 200     # goes on from run.h5, on other ranks
 #include "shapes.hpp"
 
 #include <cstdio>
@@ -14,7 +14,8 @@ namespace level_set {
 using namespace lacuna;
 
 /// Before the flow has stretched the drops too far, new ones take their place.
-constexpr int steps_per_release = 10;
+constexpr int steps_per_release = 5;
+constexpr int updates_per_step = 3;
 
 Variable<float> estimate_curvature(const Instance& exec, nn::Module<float>& network,
                                    const Field& fractions, const CoordinateSet<>& cells) {
@@ -59,12 +60,12 @@ bool report_errors(const Instance& exec, const Communicator& ranks, nn::Module<f
 void simulate(const Instance& exec, const Communicator& ranks, const std::string& path,
               std::int64_t last_step) {
   nn::UNet<float> network(
-      {1, 1, {24}, {}, 1});  // with no levels: two convolutions and a linear layer
+      {1, 1, {32}, {}, 1});  // with no levels: two convolutions and a linear layer
   network.reset_parameters(exec, 1);
   nn::OptimizerConfig config;
-  config.learning_rate = 0.01;
-  config.schedule = nn::halving_schedule(120, 10, 0.02);
-  nn::AdamW optimizer(network.parameters(), config);
+  config.learning_rate = 0.02;
+  config.schedule = nn::halving_schedule(200, 10, 0.02);
+  nn::AdamW optimizer(network.parameters(), config, 0.9, 0.99);
 
   std::optional<Field> phi;
   if (std::filesystem::exists(path)) {
@@ -72,12 +73,12 @@ void simulate(const Instance& exec, const Communicator& ranks, const std::string
     restore(exec, earlier, network, optimizer);
     phi = restore_tensor<double>(exec, earlier, "phi");
     if (ranks.rank() == 0)
-      std::printf("Restarting at step %ld on %d ranks\n", static_cast<long>(optimizer.steps()),
-                  ranks.size());
+      std::printf("Restarting at step %ld on %d ranks\n",
+                  static_cast<long>(optimizer.steps() / updates_per_step), ranks.size());
   }
-  while (optimizer.steps() < last_step) {
-    if (optimizer.steps() % steps_per_release == 0) {
-      const Function drops = random_drops(optimizer.steps());
+  for (std::int64_t step = optimizer.steps() / updates_per_step + 1; step <= last_step; ++step) {
+    if (step % steps_per_release == 1) {
+      const Function drops = random_drops(step);
       phi = fill_band(exec, ranks, drops, drops);
     }
     phi = advance(exec, *phi);
@@ -85,18 +86,20 @@ void simulate(const Instance& exec, const Communicator& ranks, const std::string
     const Field fractions = apply(exec, *phi, phi->coords(), VolumeFraction());
     const auto cells = interface_cells(exec, fractions);
     const Variable target(exec, convert<float>(exec, apply(exec, *phi, cells, Curvature())));
-    const auto loss = mse_loss(exec, estimate_curvature(exec, network, fractions, cells), target);
-    optimizer.minimize(exec, loss);
+    double error = 0;
+    for (int update = 0; update < updates_per_step; ++update) {
+      const auto loss = mse_loss(exec, estimate_curvature(exec, network, fractions, cells), target);
+      if (update == 0) error = std::sqrt(item(exec, loss));
+      optimizer.minimize(exec, loss);
+    }
 
-    const std::int64_t step = optimizer.steps();
     if (step % 50 != 0 && step != last_step) continue;
     Checkpoint checkpoint = make_checkpoint(exec, network, optimizer);
     checkpoint.tensors["phi"] = tensor_state(exec, *phi);
     write_checkpoint(path, checkpoint, ranks);
     write_vtk<double>(exec, path + ".vtkhdf", {{"phi", *phi}, {"fraction", fractions}});
-    const double error = std::sqrt(item(exec, loss));
     if (ranks.rank() == 0) {
-      std::printf("step %4ld: %ld cells in the band, RMS error %.4f per cell\n",
+      std::printf("step %4ld: %ld cells in the band, RMS error of the curvature %.4f\n",
                   static_cast<long>(step), static_cast<long>(phi->coords().global_rows(exec)),
                   error);
     }

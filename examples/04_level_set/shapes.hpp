@@ -88,7 +88,7 @@ struct Shape {
   Function curvature;
 };
 
-inline Point centred(const Point& p) { return {p[0] - 23.7, p[1] - 24.4, p[2] - 24.1}; }
+inline Point centred(const Point& p) { return {p[0] - 24.3, p[1] - 23.8, p[2] - 24.45}; }
 
 inline Shape ellipsoid(const std::string& name, const Point& radii) {
   const auto over = [radii](const Point& p) {
@@ -116,7 +116,7 @@ inline Shape torus(double major, double minor) {
 }
 
 inline std::vector<Shape> unseen_shapes() {
-  return {ellipsoid("sphere", {8, 8, 8}), ellipsoid("ellipsoid", {7, 9, 12}), torus(14, 5)};
+  return {ellipsoid("sphere", {6.5, 6.5, 6.5}), ellipsoid("ellipsoid", {8, 11, 6}), torus(13, 4.5)};
 }
 
 }  // namespace level_set
