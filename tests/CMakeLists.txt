@@ -43,7 +43,8 @@ if(LACUNA_ENABLE_HDF5)
     io/vtk_test.cpp)
   target_link_libraries(test_io PRIVATE ${LACUNA_HDF5_LIBRARIES})
   add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy
-    ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1.h5 $<TARGET_FILE_DIR:test_io>)
+    ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1.h5
+    ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1_ranks.h5 $<TARGET_FILE_DIR:test_io>)
   lacuna_add_tests(golden golden)
   target_sources(test_golden PRIVATE golden/graph_case.cpp)
   target_link_libraries(test_golden PRIVATE ${LACUNA_HDF5_LIBRARIES})

@@ -128,4 +128,13 @@ TEST_CASE("a checkpoint of format version 1 opens whole") {
   check_field(y.tensor(), field_of(restore_tensor<double>(exec, stored, "output")), 1000);
 }
 
+TEST_CASE("a checkpoint of format version 1 that two ranks wrote opens whole") {
+  const Checkpoint stored = read_checkpoint(beside_tests("checkpoint_v1_ranks.h5"));
+  const auto x = restore_tensor<float>(Instance(), stored, "x");
+  CHECK(x.coords().domain() == Domain::periodic(4));
+  CHECK(cells_of(x.coords()) == Cells{{0, 0, 0, 0}, {0, 0, 1, 2}, {0, 1, 0, 0}, {0, 1, 1, 2}});
+  CHECK(values_of(x) == Values{1, 2, 3, 4, 5, 6, 2, 2, 3, 4, 5, 7});
+  CHECK(values_of(restore_tensor<float>(Instance(), stored, "points")) == Values{1, 2});
+}
+
 }  // namespace lacuna::test
