@@ -87,32 +87,38 @@ void measure(const Communicator& ranks, int channels, int radius, int repeats) {
   const Instance exec;
   const Geometry geometry = Geometry::submanifold(3);
   const double memory_before = peak_mebibytes();
-  std::optional<CoordinateSet<>> set = slab_of_shell(ranks, radius);
-  const double balancing = milliseconds(1, [&] { set = balanced_coords(exec, *set); });
-  std::optional<KernelMap<>> map;
-  const double mapping = milliseconds(1, [&] { map.emplace(exec, *set, geometry); });
+  std::vector<CoordinateSet<>> fresh;  // each has no map, hash table or directory yet
+  CoordinateSet<> set = slab_of_shell(ranks, radius);
+  const double balancing =
+      milliseconds(repeats, [&] { fresh.push_back(balanced_coords(exec, set)); });
+  HaloSize halo;
+  const double mapping = milliseconds(repeats, [&] {
+    set = fresh.back();
+    fresh.pop_back();
+    halo = KernelMap<>(exec, set, geometry).halo();
+  });
+  release_cached_memory();
 
-  const SparseTensor<float> x(*set, Matrix<float>("x", set->capacity(), channels));
+  const SparseTensor<float> x(set, Matrix<float>("x", set.capacity(), channels));
   const Weights<float> weights("weights", channels, 3, 3, 3, channels);
   fill_random(exec, x.features(), ranks.rank());
   fill_random(exec, weights, 1000000, 0.05);
-  const HaloSize halo = map->halo();
-  map.reset();
+
   {
     const auto y = convolve(exec, x, weights, geometry);
-    check_products(exec, x, weights, y, convolve_input_gradient(exec, y, weights, geometry, *set),
+    check_products(exec, x, weights, y, convolve_input_gradient(exec, y, weights, geometry, set),
                    convolve_weight_gradient(exec, x, y, geometry));
   }
   const double forward = milliseconds(repeats, [&] { convolve(exec, x, weights, geometry); });
   const auto y = convolve(exec, x, weights, geometry);
   const double backward = milliseconds(repeats, [&] {
-    convolve_input_gradient(exec, y, weights, geometry, *set);
+    convolve_input_gradient(exec, y, weights, geometry, set);
     convolve_weight_gradient(exec, x, y, geometry);
   });
 
   const double memory = over_ranks(peak_mebibytes() - memory_before, MPI_MAX);
   // Counting pairs takes a second table, so it comes after the memory is read.
-  if (radius == 254 && KernelMap<>(exec, *set, geometry).pairs(exec) != 12'910'488)
+  if (radius == 254 && KernelMap<>(exec, set, geometry).pairs(exec) != 12'910'488)
     throw Error("the shell has the wrong pairs");
   const double ghosts = over_ranks(halo.received_rows, MPI_MAX);
   const double rim = over_ranks(halo.rim_rows, MPI_MAX);
@@ -122,7 +128,7 @@ void measure(const Communicator& ranks, int channels, int radius, int repeats) {
       "ranks %d threads %d voxels %ld channels %d | ms: forward %.2f backward %.2f map %.1f "
       "balance %.1f | "
       "most on a rank: MiB %.0f ghosts %.0f rim %.0f peers %.0f\n",
-      ranks.size(), Exec<HostDevice>().concurrency(), static_cast<long>(set->global_rows(exec)),
+      ranks.size(), Exec<HostDevice>().concurrency(), static_cast<long>(set.global_rows(exec)),
       channels, forward, backward, mapping, balancing, memory, ghosts, rim, peers);
 }
 
