@@ -16,6 +16,8 @@ using namespace lacuna;
 /// Before the flow has stretched the drops too far, new ones take their place.
 constexpr int steps_per_release = 5;
 constexpr int updates_per_step = 3;
+/// The batch norms then keep their statistics. Those of two drops would hide the drops' own size.
+constexpr int steps_with_statistics = 20;
 
 Variable<float> estimate_curvature(const Instance& exec, nn::Module<float>& network,
                                    const Field& fractions, const CoordinateSet<>& cells) {
@@ -59,8 +61,8 @@ bool report_errors(const Instance& exec, const Communicator& ranks, nn::Module<f
 
 void simulate(const Instance& exec, const Communicator& ranks, const std::string& path,
               std::int64_t last_step) {
-  nn::UNet<float> network(
-      {1, 1, {32}, {}, 1});  // with no levels: two convolutions and a linear layer
+  // With no levels, this is two convolutions and a linear layer.
+  nn::UNet<float> network({1, 1, {32}, {}, 1});
   network.reset_parameters(exec, 1);
   nn::OptimizerConfig config;
   config.learning_rate = 0.02;
@@ -86,6 +88,7 @@ void simulate(const Instance& exec, const Communicator& ranks, const std::string
     const Field fractions = apply(exec, *phi, phi->coords(), VolumeFraction());
     const auto cells = interface_cells(exec, fractions);
     const Variable target(exec, convert<float>(exec, apply(exec, *phi, cells, Curvature())));
+    network.train(step <= steps_with_statistics);
     double error = 0;
     for (int update = 0; update < updates_per_step; ++update) {
       const auto loss = mse_loss(exec, estimate_curvature(exec, network, fractions, cells), target);

@@ -10,8 +10,10 @@
 
 namespace lacuna::cli {
 
-Progress::Progress(std::int64_t first_step, std::int64_t last_step)
-    : first_step_(first_step), last_step_(last_step), is_terminal_(isatty(STDOUT_FILENO) != 0) {}
+Progress::Progress(std::int64_t first_step, std::int64_t last_step, bool is_launched)
+    : first_step_(first_step),
+      last_step_(last_step),
+      is_terminal_(!is_launched && isatty(STDOUT_FILENO) != 0) {}
 
 Progress::~Progress() {
   if (has_open_line_) std::puts("");

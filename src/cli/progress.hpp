@@ -9,7 +9,8 @@ namespace lacuna::cli {
 /// it prints about twenty.
 class Progress {
  public:
-  Progress(std::int64_t first_step, std::int64_t last_step);
+  /// A launcher gives its ranks a terminal even when its own output goes to a file.
+  Progress(std::int64_t first_step, std::int64_t last_step, bool is_launched);
   /// Ends the line.
   ~Progress();
   Progress(const Progress&) = delete;

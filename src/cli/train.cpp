@@ -60,7 +60,7 @@ void keep_old_file(const std::string& path) {
 int run_steps(const segment::Instance& exec, const Communicator& ranks, segment::Trainer& trainer,
               const TrainArguments& arguments) {
   std::int64_t signal = 0;
-  Progress progress(trainer.steps(), arguments.steps);
+  Progress progress(trainer.steps(), arguments.steps, ranks.is_distributed());
   for (bool is_last = false; !is_last;) {
     const double loss = trainer.step(exec);
     progress.update(trainer.steps(), loss);
