@@ -113,11 +113,10 @@ Field apply(const Instance& exec, const Field& x, const lacuna::CoordinateSet<>&
 /// The cells where `low < x < high`.
 inline Field between(const Instance& exec, const Field& x, double low, double high) {
   const lacuna::Vector<std::uint8_t> keep("keep", x.capacity());
-  const auto values = x.features();
+  const double* const values = x.features().data();
   Kokkos::parallel_for(
-      "between", Kokkos::RangePolicy<Instance>(exec, 0, x.capacity()), KOKKOS_LAMBDA(int row) {
-        keep(row) = values(row, 0) > low && values(row, 0) < high ? 1 : 0;
-      });
+      "between", Kokkos::RangePolicy<Instance>(exec, 0, x.capacity()),
+      KOKKOS_LAMBDA(int row) { keep(row) = values[row] > low && values[row] < high ? 1 : 0; });
   return prune(exec, x, keep);
 }
 

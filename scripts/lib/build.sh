@@ -34,8 +34,8 @@ configure() {
   if [[ -n ${Kokkos_ROOT:-} && -z $(find -L "$Kokkos_ROOT" -maxdepth 5 -name KokkosConfig.cmake) ]]; then
     die "Kokkos_ROOT is $Kokkos_ROOT, which holds no KokkosConfig.cmake"
   fi
-  # CMake remembers the Kokkos that it found, so a change of Kokkos needs a new cache.
-  local settings="${Kokkos_ROOT:-} ${LACUNA_CMAKE_ARGS:-}" more
+  # CMake remembers the Kokkos and the HDF5 that it found, so a change needs a new cache.
+  local settings="${Kokkos_ROOT:-} ${LACUNA_CMAKE_ARGS:-} ${build_packages[*]}" more
   if [[ -f build/build.ninja && -f build/settings && $(<build/settings) == "$settings" ]]; then
     return 0
   fi

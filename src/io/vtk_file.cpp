@@ -47,9 +47,9 @@ nn::Array points_of(const nn::State& tensor, const VtkOptions& options, int corn
   for (std::int64_t point = 0; point < rows * corners; ++point) {
     for (int axis = 0; axis < 3; ++axis) {
       const double within = options.as_points ? 0.5 : static_cast<double>(point >> axis & 1);
+      const std::int32_t position = cells[point / corners * 4 + 1 + axis];
       points[3 * point + axis] =
-          options.origin[axis] + (cells[point / corners * 4 + 1 + axis] + within) *
-                                     options.voxel_size[axis] * stride[axis];
+          options.origin[axis] + (position + within) * options.voxel_size[axis] * stride[axis];
     }
   }
   return array;

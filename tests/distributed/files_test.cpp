@@ -203,7 +203,8 @@ TEST_CASE("the last rank dies in the second save", "[.victim]") {
   write_checkpoint("run.h5", with_field(x), world());
   const Checkpoint later = with_field(scale(exec, x, 2));
   std::thread([is_victim = unless_last(false, true)] {
-    while (is_victim) {
+    if (!is_victim) return;
+    while (true) {
       for (const auto& entry : std::filesystem::directory_iterator(".")) {
         // Only once the parallel write has begun does the file have the first coordinates.
         std::ifstream file(entry.path(), std::ios::binary);
