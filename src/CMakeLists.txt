@@ -32,6 +32,7 @@ function(lacuna_add_host_sources name)
 endfunction()
 
 lacuna_add_sources(core any_matrix buffer copy_rows fill pinned pool start_kokkos)
+lacuna_add_sources(matrix structured)
 lacuna_add_sources(distributed communicator route sum_over_ranks)
 lacuna_add_host_sources(collectives distributed/agreement.cpp distributed/collectives.cpp)
 if(LACUNA_ENABLE_MPI)
@@ -46,12 +47,15 @@ lacuna_add_host_sources(sharding
   coords/sharding/cell_masks.cpp coords/sharding/curve.cpp coords/sharding/directory.cpp)
 lacuna_add_sources(ops activations batch convolution convolution_gradients cross_entropy dense
   distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
-  sparse_tensor sums top_k)
+  sparse_tensor structured sums top_k)
 lacuna_add_sources(autodiff backward convolution_rules elementwise_rules row_rules variable)
 lacuna_add_sources(nn blocks convolutions data_parallel module networks norms optimizers schedules
   sequential state update)
+lacuna_add_sources(deploy calibration engine engine_core frame_pass lanes layer_weights network
+  port_kernels row_kernels trace turn)
+lacuna_add_host_sources(models deploy/graph.cpp deploy/model.cpp deploy/plan.cpp deploy/shapes.cpp)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.
-set_source_files_properties(nn/update.cpp ops/activations.cpp ops/elementwise.cpp
+set_source_files_properties(deploy/row_kernels.cpp nn/update.cpp ops/activations.cpp ops/elementwise.cpp
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
 
 add_subdirectory(io)

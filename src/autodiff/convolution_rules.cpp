@@ -5,9 +5,12 @@
 #include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/coords/row_list.hpp>
 #include <lacuna/ops/selection.hpp>
+#include <lacuna/ops/structured.hpp>
 
 #include "autodiff/rules.hpp"
+#include "autodiff/trace_notes.hpp"
 #include "distributed/sum_over_ranks.hpp"
+#include "ops/filter_matrix.hpp"
 #include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
 
@@ -33,6 +36,13 @@ struct Layer {
 
   Geometry geometry;
   ConvSettings settings;
+  std::optional<StructuredMask<Device>> mask;
+
+  [[nodiscard]] StructuredMatrix<T, Device> packed(const Exec<Device>& exec,
+                                                   const SparseTensor<T, Device>& weights) const {
+    return apply_mask(exec, *mask,
+                      filter_matrix(weights.features(), weights.capacity() / geometry.taps()));
+  }
 
   /// It owns nothing.
   [[nodiscard]] Weights<const T, Device> shaped(const SparseTensor<T, Device>& weights) const {
@@ -45,6 +55,7 @@ struct Layer {
                              const CoordinateSet<Device>& target) const {
     RecordedConvOptions<T, Device> options;
     static_cast<ConvSettings&>(options) = settings;
+    options.mask = mask;
     return convolve(exec, x, weights, geometry, target, options);
   }
 
@@ -56,10 +67,12 @@ struct Layer {
       if (gradients.wants(1)) gradients.set(1, layer.weight_gradient(later, upstream, y));
     };
     const auto narrow = rounded<T, Device>(exec, weights);
-    return record(
-        exec, "convolve_input_gradient",
-        convolve_input_gradient(exec, y.tensor(), shaped(narrow), geometry, input, settings),
-        {y, weights}, rule, Derivatives::higher);
+    const auto through = [&](const auto& filters) {
+      return convolve_input_gradient(exec, y.tensor(), filters, geometry, input, settings);
+    };
+    return record(exec, "convolve_input_gradient",
+                  mask ? through(packed(exec, narrow)) : through(shaped(narrow)), {y, weights},
+                  rule, Derivatives::higher);
   }
 
   [[nodiscard]] SparseTensor<Accumulator<T>, Device> own_weight_gradient(const Exec<Device>& exec,
@@ -69,6 +82,7 @@ struct Layer {
     const auto sums = new_tensor<Accumulator<T>>(exec, name, lines, x.channels() / settings.groups);
     write_weight_gradient(exec, x.tensor(), y.tensor(), geometry, settings, sums.features().data(),
                           {});
+    if (mask) mask_in_place(exec, *mask, sums.features());
     return sums;
   }
 
@@ -124,10 +138,13 @@ Variable<T, Device> record_convolution(const Exec<Device>& exec, const Variable<
     fused.bias =
         Kokkos::subview(rounded<T, Device>(exec, *options.bias).features(), 0, Kokkos::ALL);
   }
-  Layer<T, Device> layer{geometry, static_cast<const ConvSettings&>(options)};
+  Layer<T, Device> layer{geometry, static_cast<const ConvSettings&>(options), options.mask};
   layer.settings.report = nullptr;
   const auto narrow = rounded<T, Device>(exec, weights);
-  const auto y = convolve(exec, x.tensor(), layer.shaped(narrow), geometry, target, fused);
+  const auto y =
+      layer.mask
+          ? convolve(exec, x.tensor(), layer.packed(exec, narrow).packed, geometry, target, fused)
+          : convolve(exec, x.tensor(), layer.shaped(narrow), geometry, target, fused);
 
   std::optional<Value> activated;
   if (fused.activation.kind != Activation::Kind::none) activated.emplace(exec, y);
@@ -150,6 +167,18 @@ Variable<T, Device> record_convolution(const Exec<Device>& exec, const Variable<
   };
   const Value result = record(exec, name, y, {x, weights, options.bias, options.residual}, rule,
                               Derivatives::higher);
+  noted(result, [&] {
+    const auto& all = weights.features();
+    return TraceNote{
+        TraceNote::Kind::convolution,
+        fused.activation,
+        geometry,
+        options.groups,
+        noted_values(
+            exec, layer.mask ? masked(exec, *layer.mask, filter_matrix(all, y.channels())) : all),
+        options.bias ? noted_values(exec, options.bias->features()) : std::vector<double>(),
+        options.residual.has_value()};
+  });
   return fuses ? result : activate(exec, result, options.activation);
 }
 

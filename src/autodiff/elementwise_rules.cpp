@@ -1,4 +1,5 @@
 #include "autodiff/rules.hpp"
+#include "autodiff/trace_notes.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -69,11 +70,13 @@ Variable<T, Device> activate(const Exec<Device>& exec, const Variable<T, Device>
                              const Activation& activation) {
   using namespace detail;
   const Variable<T, Device> y(exec, activate(exec, x.tensor(), activation));
-  return record_unary(exec, "activate", y.tensor(), x,
-                      [activation, saved = slope_shows_in_output(activation) ? y : x](
-                          const Exec<Device>& later, const Variable<T, Device>& upstream) {
-                        return times_derivative(later, upstream, saved, activation, 1);
-                      });
+  const auto result =
+      record_unary(exec, "activate", y.tensor(), x,
+                   [activation, saved = slope_shows_in_output(activation) ? y : x](
+                       const Exec<Device>& later, const Variable<T, Device>& upstream) {
+                     return times_derivative(later, upstream, saved, activation, 1);
+                   });
+  return noted(result, [&] { return TraceNote{TraceNote::Kind::activation, activation}; });
 }
 
 template <class To, class From, class Device>
@@ -97,8 +100,11 @@ Variable<T, Device> scale(const Exec<Device>& exec, const Variable<T, Device>& x
 template <class T, class Device>
 Variable<T, Device> combine(const Exec<Device>& exec, const Variable<T, Device>& a,
                             const Variable<T, Device>& b, Binary operation) {
-  return record(exec, "combine", combine(exec, a.tensor(), b.tensor(), operation), {a, b},
-                detail::binary_rule(a, b, operation), Derivatives::higher);
+  using namespace detail;
+  const auto result = record(exec, "combine", combine(exec, a.tensor(), b.tensor(), operation),
+                             {a, b}, binary_rule(a, b, operation), Derivatives::higher);
+  if (operation == Binary::add) noted(result, [] { return TraceNote{TraceNote::Kind::add}; });
+  return result;
 }
 
 template <class T, class Device>
@@ -138,9 +144,11 @@ Variable<T, Device> stack_channels(const Exec<Device>& exec,
       if (gradients.wants(i)) gradients.set(i, channel_range(later, upstream, first, widths[i]));
     }
   };
-  return record(exec, "stack_channels", stack_channels(exec, tensors),
-                std::vector<Operand<Device>>(parts.begin(), parts.end()), rule,
-                Derivatives::higher);
+  const Value result =
+      record(exec, "stack_channels", stack_channels(exec, tensors),
+             std::vector<Operand<Device>>(parts.begin(), parts.end()), rule, Derivatives::higher);
+  return detail::noted(result,
+                       [] { return detail::TraceNote{detail::TraceNote::Kind::concatenate}; });
 }
 
 #define INSTANTIATE(T, Device)                                                                    \

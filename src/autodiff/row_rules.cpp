@@ -3,8 +3,11 @@
 #include <lacuna/coords/row_list.hpp>
 
 #include "autodiff/rules.hpp"
+#include "autodiff/trace_notes.hpp"
 #include "coords/set_access.hpp"
 #include "core/fail.hpp"
+
+#include <cmath>
 
 namespace lacuna {
 namespace detail {
@@ -26,6 +29,17 @@ Vector<const Real, Device> only_row(const Exec<Device>& exec,
   if (!x) return {};
   check_single_row("normalize", exec, *x);
   return Kokkos::subview(x->features(), 0, Kokkos::ALL);
+}
+
+/// A batch norm with fixed statistics. The first two are the variance and the mean, and the others
+/// may be empty.
+TraceNote affine_note(double epsilon, std::vector<double> factors, std::vector<double> shifts,
+                      const std::vector<double>& weight, const std::vector<double>& bias) {
+  for (std::size_t c = 0; c < factors.size(); ++c) {
+    factors[c] = (weight.empty() ? 1 : weight[c]) / std::sqrt(factors[c] + epsilon);
+    shifts[c] = (bias.empty() ? 0 : bias[c]) - shifts[c] * factors[c];
+  }
+  return {TraceNote::Kind::affine, {}, {}, 1, std::move(factors), std::move(shifts)};
 }
 
 }  // namespace
@@ -126,9 +140,17 @@ Variable<T, Device> normalize(
       gradients.set(1, Wide<T, Device>(later, all.weight));
       gradients.set(2, Wide<T, Device>(later, all.bias));
     };
-    return record(exec, "normalize",
-                  normalize(exec, x.tensor(), norm, used, factors, detail::only_row(exec, bias)),
-                  {x, weight, bias}, rule);
+    const auto shifts = detail::only_row(exec, bias);
+    const Value result =
+        record(exec, "normalize", normalize(exec, x.tensor(), norm, used, factors, shifts),
+               {x, weight, bias}, rule);
+    if (norm.kind != Norm::Kind::batch || !used.are_fixed) return result;
+    return detail::noted(result, [&] {
+      using detail::noted_values;
+      return detail::affine_note(norm.epsilon, noted_values(exec, used.variance),
+                                 noted_values(exec, used.mean), noted_values(exec, factors),
+                                 noted_values(exec, shifts));
+    });
   });
 }
 

@@ -2,13 +2,14 @@
 
 #include <lacuna/config.hpp>
 #include <lacuna/io/checkpoint.hpp>
+#include <lacuna/ops/distribution.hpp>
 
+#include "coords/set_access.hpp"
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
+#include "deploy/network.hpp"
 #include "io/files.hpp"
 #include "io/read_network.hpp"
-#include "onnx/network.hpp"
-#include "onnx/reader.hpp"
 
 #include <functional>
 
@@ -16,7 +17,6 @@ namespace lacuna::detail {
 namespace {
 
 constexpr const char* name = "load_model";
-using Instance = Exec<DefaultDevice>;
 using Outputs = std::vector<HostOutput>;
 
 template <class T>
@@ -26,12 +26,37 @@ HostOutput host_output(const SparseTensor<T>& y) {
 }
 
 template <class T>
-HostOutput host_output(const Dense<T>& y) {
-  nn::Shape shape;
-  for (int axis = 0; axis < 5; ++axis) shape.push_back(y.extent(axis));
-  nn::Array values(nn::element_type_of<T>(), shape);
-  download_bytes<DefaultDevice>(Instance(), y.data(), values.data(), values.byte_count());
+HostOutput dense_output(const SparseTensor<T>& y, const DenseForm& form) {
+  nn::Array values(nn::element_type_of<T>(), form.shape);
+  const auto cells =
+      download<DefaultDevice>(Instance(), cells_of(Instance(), y.coords()), y.rows(Instance()));
+  const auto rows =
+      download<DefaultDevice>(Instance(), y.features().data(), cells.size() * y.channels());
+  T* const dense = static_cast<T*>(values.data());
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    dense[form.layout.offset(cells[i / y.channels()], i % y.channels())] = rows[i];
+  }
   return {std::move(values), std::nullopt};
+}
+
+template <class T>
+Outputs run_network(const Network& network, const SparseTensor<T>& x) {
+  const Instance exec;
+  const Plan& plan = network.plan();
+  if (x.channels() != plan.values.front().channels) {
+    fail("run", "got ", x.channels(), " channels, expected ", plan.values.front().channels);
+  }
+  const Sets sets = network.derive_sets(exec, {x.coords()});
+  const Features features = network.run(exec, sets, {features_of(x)});
+  Outputs outputs;
+  for (const Plan::Output& output : plan.outputs) {
+    const Plan::Value& form = plan.values[output.value];
+    const auto y = borrowed_tensor<T>(sets[form.set], features[output.value], form.channels);
+    outputs.push_back(
+        output.dense ? dense_output(gather_to_all(exec, y), network.form_of(output, y.coords()))
+                     : host_output(y));
+  }
+  return outputs;
 }
 
 template <class T>
@@ -68,16 +93,12 @@ typename ModelIn<T>::Forward from_checkpoint(const std::string& path) {
 template <class T>
 typename ModelIn<T>::Forward from_onnx(const std::string& path) {
 #if defined(LACUNA_ENABLE_ONNX)
-  return [network =
-              std::make_shared<Network<T>>(Instance(), read_onnx(path))](const SparseTensor<T>& x) {
-    Outputs outputs;
-    for (const auto& value : network->run(Instance(), x)) {
-      const auto* const dense = std::get_if<Dense<T>>(&value);
-      outputs.push_back(dense != nullptr ? host_output<T>(*dense)
-                                         : host_output(std::get<SparseTensor<T>>(value)));
-    }
-    return outputs;
-  };
+  const auto graph = ModelAccess::graph(load_onnx(path));
+  if (graph->inputs.size() != 1)
+    fail<FileError>(name, path, " has ", graph->inputs.size(), " inputs, expected 1");
+  const auto network =
+      std::make_shared<Network>(Instance(), graph, NetworkSettings{{scalar_type_of<T>}});
+  return [network](const SparseTensor<T>& x) { return run_network(*network, x); };
 #else
   fail<FileError>(name, path, " is no checkpoint, and this build has no LACUNA_ENABLE_ONNX");
 #endif

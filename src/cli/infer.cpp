@@ -1,116 +1,260 @@
-#include "cli/infer.hpp"
-
+#include "cli/deployment.hpp"
+#include "cli/runners.hpp"
 #include "cli/runtime.hpp"
-#include "io/voxel_files.hpp"
-#include "onnx/network.hpp"
+#include "distributed/collectives.hpp"
 
 #include <lacuna/core/error.hpp>
-#include <lacuna/ops/distribution.hpp>
 
 #include <algorithm>
 #include <array>
+#include <cinttypes>
 #include <cstdio>
+#include <random>
 
 namespace lacuna::cli {
 namespace {
 
-using detail::Network;
+using detail::ScalarType;
 
-const char* name_of(Precision precision) {
-  constexpr std::array<const char*, 5> names = {"Float16", "BFloat16", "TF32", "Float32",
-                                                "Float64"};
-  return names.at(static_cast<std::size_t>(precision));
+const char* truth(bool value) { return value ? "true" : "false"; }
+const char* yes_or_no(bool value) { return value ? "yes" : "no"; }
+
+/// For example "17748x5 [Float16] : path".
+void print_source(const char* key, const detail::VoxelSource& source) {
+  std::string type = to_string(source.type);
+  const int capitals = type.front() == 'u' ? 2 : 1;
+  std::transform(type.begin(), type.begin() + capitals, type.begin(),
+                 [](char letter) { return static_cast<char>(letter - 'a' + 'A'); });
+  std::printf("  %s: %" PRId64 "x%" PRId64 " [%s] : %s\n", key, source.shape[0], source.shape[1],
+              type.c_str(), source.path.c_str());
 }
 
-void print_arguments(const InferArguments& arguments, const Communicator& ranks) {
-  const std::string rule(69, '=');
-  const auto& grid = arguments.grid_size;
-  std::printf("%s\nLoad inference task from arguments: %s\n", rule.c_str(), arguments.onnx.c_str());
-  std::printf("  feature: %s\n  indice: %s\n", arguments.feature.c_str(), arguments.indice.c_str());
-  std::printf("  grid_size: %d,%d,%d\n", grid[0], grid[1], grid[2]);
-  std::printf("  precision: %s\n", name_of(arguments.precision));
-  std::printf("  backend: %s\n", Kokkos::DefaultExecutionSpace::name());
-  if (ranks.is_distributed()) std::printf("  ranks: %d\n", ranks.size());
-  std::puts(rule.c_str());
-}
-
-/// A value's name comes from the model, and must not lead out of the current directory.
-std::string output_path(std::size_t index, std::string name) {
+/// A name comes from the model, and must not lead out of the current directory or steer a terminal.
+std::string tamed(std::string name) {
   const auto is_unsafe = [](unsigned char c) { return c == '/' || c == '\\' || c < ' '; };
   std::replace_if(name.begin(), name.end(), is_unsafe, '_');
-  return "output" + std::to_string(index) + "_" + name + ".tensor";
+  return name;
 }
 
-template <class T>
-void infer_in(const InferArguments& arguments, const Communicator& ranks, detail::Graph graph) {
-  const Kokkos::DefaultExecutionSpace exec;
-  const auto voxels = detail::read_voxels<T>(exec, arguments.feature, arguments.indice, ranks);
-  ConvOptions<T> settings;
-  settings.allow_tf32 = arguments.precision == Precision::tf32;
-  const Network<T> network(exec, std::move(graph), settings);
+void print_layers(const std::vector<LayerReport>& layers) {
+  if (layers.empty()) return;
+  int width = 5;
+  for (const LayerReport& layer : layers)
+    width = std::max(width, static_cast<int>(layer.name.size()));
+  std::printf("%-*s %9s %9s %12s %12s %8s %8s  %s\n", width, "layer", "rows in", "rows out",
+              "channels", "precision", "map ms", "ms", "kernel");
+  for (const LayerReport& layer : layers) {
+    std::printf("%-*s %9" PRId64 " %9" PRId64 " %4d -> %4d %12s %8.3f %8.3f  %s\n", width,
+                tamed(layer.name).c_str(), layer.input_rows, layer.output_rows,
+                layer.input_channels, layer.output_channels, layer.precision.c_str(),
+                layer.map_milliseconds, layer.milliseconds, layer.kernel.c_str());
+  }
+}
 
-  const auto& grid = arguments.grid_size;
-  SetOptions options{Domain::bounded({grid[0], grid[1], grid[2]})};
-  options.communicator = ranks;
-  // A new set each time, so that every run builds all its maps.
-  const auto read_input = [&] {
-    try {
-      return make_sparse_tensor(exec, voxels.coordinates, voxels.features, options);
-    } catch (const InvalidArgument& error) {
-      throw InvalidArgument(arguments.indice + ": " + error.what());
+class Inference {
+ public:
+  Inference(const InferArguments& arguments, const Frames& frames, const Communicator& ranks)
+      : arguments_(arguments),
+        frames_(frames),
+        ranks_(ranks),
+        task_(arguments.frame.onnx.c_str()),
+        is_int8_(arguments.int8 && frames.model().has_ranges()),
+        frame_(frames.read(0, scalar(), ranks)) {}
+
+  void run() const {
+    if (arguments_.int8 && !is_int8_)
+      warn("--int8 is ignored, since the model has no ranges; see lacuna calibrate");
+    auto runner = runner_for(arguments_.tuning);
+    print_arguments();
+    if (!arguments_.profiling && arguments_.search_best_perf) return search();
+    std::printf("Run inference task: %s\n", task_);
+    if (const void* const address = runner->row_count_address()) {
+      std::printf("Set DDS num of points (%zu) pointer to %p\n", frame_.front().cells.size(),
+                  address);
     }
-  };
-  const bool scatters = arguments.profiling && !ranks.is_distributed();
-  const auto run = [&] {
-    const SparseTensor<T> input = read_input();
-    auto outputs =
-        network.run(exec, ranks.is_distributed() ? balance(exec, input) : input, scatters);
-    exec.fence();
-    return outputs;
-  };
+    runner->run(1);
+    if (const std::int64_t repeats = runner->repeated_rows(); repeats > 0) {
+      warn(std::to_string(repeats) + " rows repeat the site of an earlier one, and are left out");
+    }
+    if (arguments_.profiling) {
+      const double latency = milliseconds_of(*runner);
+      std::printf("Profiling task: %s:%s, latency: %f ms\n", task_, precision_name(), latency);
+      return;
+    }
+    if (arguments_.stress) {
+      stress();
+    } else {
+      const std::vector<HostOutput> outputs = runner->outputs();
+      if (arguments_.verbose) print_layers(runner->profile());
+      save(outputs);
+    }
+    std::printf("Done inference task: %s\n", task_);
+  }
 
-  const char* const task = arguments.onnx.c_str();
-  print_arguments(arguments, ranks);
-  std::printf("Run inference task: %s\n", task);
-  if (arguments.profiling) {
-    for (int i = 0; i < std::max(1, arguments.runs / 10); ++i) run();
+ private:
+  [[nodiscard]] ScalarType scalar() const {
+    constexpr std::array<ScalarType, 5> scalars = {
+        ScalarType::f16, ScalarType::bf16, ScalarType::f32, ScalarType::f32, ScalarType::f64};
+    return scalars.at(static_cast<std::size_t>(arguments_.precision));
+  }
+
+  [[nodiscard]] const char* precision_name() const {
+    constexpr std::array<const char*, 5> names = {"Float16", "BFloat16", "TF32", "Float32",
+                                                  "Float64"};
+    return is_int8_ ? "Int8" : names.at(static_cast<std::size_t>(arguments_.precision));
+  }
+
+  void warn(const std::string& text) const {
+    if (ranks_.rank() == 0) std::fprintf(stderr, "warning: %s\n", text.c_str());
+  }
+
+  [[nodiscard]] std::unique_ptr<Runner> runner_for(const Tuning& tuning) const {
+    EngineOptions options{frames_.grids(), channels_of(frame_), batch_size_of(frame_)};
+    if (arguments_.int8_weights) options.quantization = Quantization::weights;
+    if (is_int8_) options.quantization = Quantization::int8;
+    options.allow_tf32 = arguments_.precision == Precision::tf32;
+    options.uses_graph = tuning.cudagraph;
+    options.overlaps_maps = tuning.auxiliary_stream;
+    try {
+      return make_runner(frames_.model(), frame_, scalar(), options, tuning.dds, ranks_);
+    } catch (const InvalidArgument& error) {
+      throw InvalidArgument(arguments_.frame.onnx + ": " + error.what());
+    }
+  }
+
+  void print_arguments() const {
+    const std::string rule(69, '=');
+    const Tuning& tuning = arguments_.tuning;
+    std::printf("%s\nLoad inference task from arguments: %s\n  onnx: %s\n", rule.c_str(), task_,
+                task_);
+    for (std::size_t i = 0; i < frame_.size(); ++i) {
+      const Index3 grid = frames_.grids()[i].extents();
+      print_source("feature", frame_[i].feature_source);
+      print_source("indice", frame_[i].index_source);
+      std::printf("  grid_size: %dx%dx%d\n", grid[0], grid[1], grid[2]);
+    }
+    std::printf("  fp16: %s\n  int8: %s\n  precision: %s\n", truth(arguments_.fp16),
+                truth(arguments_.int8), precision_name());
+    std::printf("  sortmask: %s\n  blackwell: %s\n", truth(arguments_.sortmask),
+                truth(arguments_.blackwell));
+    std::printf("  auxiliary_stream: %s\n  cudagraph: %s\n  fixed_points: %d\n",
+                truth(tuning.auxiliary_stream), truth(tuning.cudagraph), arguments_.fixed_points);
+    std::printf("  profiling: %s\n  use_dds: %s\n  verbose: %s\n  search_best_perf: %s\n",
+                truth(arguments_.profiling), truth(tuning.dds), truth(arguments_.verbose),
+                truth(arguments_.search_best_perf));
+    std::printf("  backend: %s\n", Kokkos::DefaultExecutionSpace::name());
+    if (ranks_.is_distributed()) std::printf("  ranks: %d\n", ranks_.size());
+    std::puts(rule.c_str());
+  }
+
+  /// 1000, or as many as fit in 10 seconds. The runner has had its warm-up.
+  [[nodiscard]] int runs_for(Runner& runner) const {
+    if (arguments_.runs) return *arguments_.runs;
     const Kokkos::Timer timer;
-    for (int i = 0; i < arguments.runs; ++i) run();
-    std::printf("Profiling task: %s:%s, latency: %f ms\n", task, name_of(arguments.precision),
-                1e3 * timer.seconds() / arguments.runs);
-    return;
+    runner.run(1);
+    const auto fitting = static_cast<std::int64_t>(std::clamp(10 / timer.seconds(), 1.0, 1000.0));
+    return static_cast<int>(detail::all_reduce(ranks_, "infer", fitting, detail::Combine::max));
   }
-  const auto outputs = run();
-  // The ranks hold the file's rows in order, so these sets have the order that one rank would save.
-  const auto in_order = ranks.is_distributed() ? network.output_coords(exec, read_input().coords())
-                                               : std::vector<CoordinateSet<>>();
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const std::string path = output_path(i, network.graph().outputs[i].name);
-    const auto& y = std::get<SparseTensor<T>>(outputs[i]);
-    const bool is_dense = network.is_dense(i);
-    detail::write_features(
-        exec, path, is_dense || in_order.empty() ? y : reindex(exec, y, in_order[i]), is_dense);
-    std::printf("Save output[%zu] to %s\n", i, path.c_str());
+
+  [[nodiscard]] double milliseconds_of(Runner& runner) const {
+    const int runs = runs_for(runner);
+    for (int i = 0; i < runs / 10; ++i) runner.run(1);
+    const Kokkos::Timer timer;
+    for (int i = 0; i < runs; ++i) runner.run(1);
+    return 1e3 * timer.seconds() / runs;
   }
-  std::printf("Done inference task: %s\n", task);
-}
+
+  /// Those that make a difference on this backend.
+  [[nodiscard]] std::vector<Tuning> tunings() const {
+    const bool dds = arguments_.tuning.dds;
+    if (std::string(Kokkos::DefaultExecutionSpace::name()) != "Cuda" || ranks_.is_distributed()) {
+      return {{false, false, dds}};
+    }
+    return {{true, true, dds}, {true, false, dds}, {false, true, dds}, {false, false, dds}};
+  }
+
+  [[nodiscard]] std::string describe(const Tuning& tuning) const {
+    return std::string("Cudagraph: ") + yes_or_no(tuning.cudagraph) +
+           ", Fixed Launch Points: " + std::to_string(arguments_.fixed_points) +
+           ", Blackwell: " + yes_or_no(arguments_.blackwell) +
+           ", Sortmask: " + yes_or_no(arguments_.sortmask) +
+           ", Auxiliary Stream: " + yes_or_no(tuning.auxiliary_stream);
+  }
+
+  void search() const {
+    std::printf("Search the best performance configuration for the model: %s\n", task_);
+    const std::vector<Tuning> all = tunings();
+    std::vector<std::pair<double, std::string>> results;
+    for (const Tuning& tuning : all) {
+      const auto runner = runner_for(tuning);
+      runner->run(1);
+      const double latency = milliseconds_of(*runner);
+      results.emplace_back(latency, describe(tuning));
+      std::sort(results.begin(), results.end());
+      std::printf("  Iteration %zu / %zu: %s, Latency: %.3f ms. Best latency: %.3f ms\n",
+                  results.size(), all.size(), describe(tuning).c_str(), latency,
+                  results.front().first);
+    }
+    const auto print = [](const auto& result) {
+      std::printf("  %s, Latency: %.3f ms\n", result.second.c_str(), result.first);
+    };
+    std::puts("Best configuration found:");
+    print(results.front());
+    std::printf("Sorted configuration list (%zu configurations):\n", results.size());
+    std::for_each(results.begin(), results.end(), print);
+  }
+
+  /// After many smaller frames, the whole one must give the bytes that it gave at first.
+  void stress() const {
+    std::mt19937 random(1);
+    for (const Tuning& tuning : tunings()) {
+      const auto runner = runner_for(tuning);
+      runner->run(1);
+      const std::vector<HostOutput> first = runner->outputs();
+      const int runs = runs_for(*runner);
+      double share = 1;
+      for (int left = runs; left > 0; --left) {
+        share = std::max(0.0, share - 0x1p-31 * static_cast<double>(random()) * share / left);
+        runner->run(share);
+      }
+      runner->run(1);
+      const std::vector<HostOutput> last = runner->outputs();
+      for (std::size_t i = 0; i < first.size(); ++i) {
+        if (first[i].values != last[i].values)
+          throw Error("output " + std::to_string(i) + " changed under --stress");
+      }
+      std::printf("Stress: %s, %d shrinking frames passed\n", describe(tuning).c_str(), runs);
+    }
+  }
+
+  void save(const std::vector<HostOutput>& outputs) const {
+    const std::vector<std::string> names = frames_.model().output_names();
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const HostOutput& output = outputs[i];
+      const std::string stem = "output" + std::to_string(i) + "_" + tamed(names[i]);
+      detail::write_values(stem + ".tensor", output.shape, output.type, output.values, ranks_);
+      std::printf("Save output[%zu] to %s.tensor\n", i, stem.c_str());
+      if (!output.cells) continue;
+      detail::write_indices(stem + ".indices.tensor", *output.cells, frames_.model().axes(),
+                            ranks_);
+      std::printf("Save indices[%zu] to %s.indices.tensor\n", i, stem.c_str());
+    }
+  }
+
+  const InferArguments& arguments_;
+  const Frames& frames_;
+  const Communicator& ranks_;
+  const char* task_;
+  bool is_int8_;
+  Frame frame_;
+};
 
 }  // namespace
 
 void infer(const InferArguments& arguments, const Communicator& ranks) {
-  detail::Graph graph = detail::read_onnx(arguments.onnx, arguments.pointwise);
+  const Frames frames(arguments.frame, true);
   const KokkosRuntime kokkos(ranks);
-  switch (arguments.precision) {
-    case Precision::f16:
-      return infer_in<half>(arguments, ranks, std::move(graph));
-    case Precision::bf16:
-      return infer_in<bfloat16>(arguments, ranks, std::move(graph));
-    case Precision::tf32:
-    case Precision::f32:
-      return infer_in<float>(arguments, ranks, std::move(graph));
-    case Precision::f64:
-      return infer_in<double>(arguments, ranks, std::move(graph));
-  }
+  Inference(arguments, frames, ranks).run();
 }
 
 }  // namespace lacuna::cli

@@ -2,11 +2,11 @@
 
 #include <lacuna/core/error.hpp>
 
+#include "cli/arguments.hpp"
 #include "segment/task.hpp"
 
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
 
 namespace lacuna::cli {
 
@@ -22,15 +22,6 @@ inline segment::LabelledScan load_scan(const std::string& path, const std::strin
                  path.c_str());
   }
   return scan;
-}
-
-inline void refuse_to_overwrite(const std::string& out, const std::vector<std::string>& inputs) {
-  for (const std::string& input : inputs) {
-    std::error_code missing;
-    if (std::filesystem::equivalent(out, input, missing)) {
-      throw InvalidArgument("--out would overwrite the input " + input);
-    }
-  }
 }
 
 }  // namespace lacuna::cli

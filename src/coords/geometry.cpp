@@ -13,11 +13,11 @@ using detail::fail;
 
 constexpr std::int64_t int32_max = std::numeric_limits<std::int32_t>::max();
 
-void require_at_least(const char* name, const Index3& values, std::int32_t least) {
+void require_at_least(const char* name, const Index3& values, const Index3& least) {
   for (int axis = 0; axis < 3; ++axis) {
-    if (values[axis] < least) {
+    if (values[axis] < least[axis]) {
       fail("Geometry", "got ", name, " ", values[axis], " on axis ", axis, ", expected at least ",
-           least);
+           least[axis]);
     }
   }
 }
@@ -81,8 +81,10 @@ Geometry Geometry::strided(Index3 kernel, Index3 stride, Index3 padding, Index3 
 
 Geometry Geometry::transposed(Index3 kernel, Index3 stride, Index3 padding, Index3 output_padding,
                               Index3 dilation) {
-  require_at_least("output padding", output_padding, 0);
   Geometry geometry(kernel, stride, padding, dilation, Support::reached);
+  Index3 least;
+  for (int axis = 0; axis < 3; ++axis) least[axis] = (1 - dilation[axis]) * (kernel[axis] - 1);
+  require_at_least("output padding", output_padding, least);
   geometry.output_padding_ = output_padding;
   geometry.is_transposed_ = true;
   return geometry;

@@ -213,7 +213,9 @@ std::shared_ptr<SetState<Device>> derive(const Exec<Device>& exec,
                                          std::shared_ptr<SetState<Device>> set, const Reach& reach,
                                          const SetOptions& options,
                                          std::optional<std::int32_t> capacity) {
-  if (reach.most_per_row() <= most_proposals_at_once) {
+  const auto& axes = reach.relation.axes;
+  const int longest_line = larger(axes[0].taps, larger(axes[1].taps, axes[2].taps));
+  if (reach.most_per_row() <= larger<std::int64_t>(most_proposals_at_once, longest_line)) {
     return derive_at_once(exec, *set, reach, options, capacity);
   }
   for (int axis = 0; axis < 3; ++axis) {

@@ -45,8 +45,10 @@ void copy_rows(const Exec<Device>& exec, ListedRows<const void> from, ListedRows
                std::int64_t rows, std::int64_t row_bytes) {
   if (row_bytes % 16 == 0 && is_aligned(from.data, 16) && is_aligned(to.data, 16)) {
     copy_in_units<Pack<std::uint32_t, 4>>(exec, from, to, rows, row_bytes);
-  } else {
+  } else if (row_bytes % 2 == 0) {
     copy_in_units<std::uint16_t>(exec, from, to, rows, row_bytes);
+  } else {
+    copy_in_units<std::uint8_t>(exec, from, to, rows, row_bytes);
   }
 }
 

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 #include <vector>
 
 namespace lacuna {
@@ -21,6 +22,8 @@ namespace {
 constexpr double absurd_bytes = 0x1p56;
 /// Idle blocks may always hold this much, and otherwise twice the most that was ever in use.
 constexpr std::size_t free_allowance = std::size_t{256} << 20;
+
+thread_local Pool* scoped_pool = nullptr;
 
 /// Spare rows hide overruns from memory checkers, so this setting gives every block its exact size.
 bool wants_exact_sizes() {
@@ -68,7 +71,7 @@ void Pool::acquire(const Request& request) {
   }
 
   const std::lock_guard<std::mutex> lock(mutex_);
-  if (!has_finalize_hook_) {
+  if (!has_finalize_hook_ && !is_private_) {
     Kokkos::push_finalize_hook([this] { entries_.clear(); });
     has_finalize_hook_ = true;
   }
@@ -88,7 +91,8 @@ Pool::Entries::iterator Pool::find_idle(const Shape& shape, std::size_t rows) {
 Pool::Entries::iterator Pool::create(const Request& request, std::size_t rows,
                                      std::size_t row_bytes) {
   const std::size_t live_bytes = measure().live_bytes;
-  shrink_cache_to(wants_exact_sizes() ? 0 : std::max(free_allowance, 2 * peak_live_bytes_));
+  if (!is_private_)
+    shrink_cache_to(wants_exact_sizes() ? 0 : std::max(free_allowance, 2 * peak_live_bytes_));
 
   Entry entry{};
   std::size_t block_rows = size_class(rows);
@@ -101,6 +105,7 @@ Pool::Entries::iterator Pool::create(const Request& request, std::size_t rows,
                         limit_ == 0 ? "" : " and a limit of " + std::to_string(limit_));
     }
   }
+  ++blocks_made_;
   peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes + entry.bytes);
   return entries_.emplace(std::make_pair(request.shape, block_rows), std::move(entry));
 }
@@ -158,8 +163,18 @@ void Pool::set_limit(std::size_t bytes) {
   if (bytes != 0) shrink_cache_to(0);
 }
 
+std::uint64_t Pool::blocks_made() {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  return blocks_made_;
+}
+
+PoolScope::PoolScope(Pool& own) : outer_(std::exchange(scoped_pool, &own)) {}
+
+PoolScope::~PoolScope() { scoped_pool = outer_; }
+
 template <class Device>
 Pool& pool() {
+  if (std::is_same_v<Device, DefaultDevice> && scoped_pool != nullptr) return *scoped_pool;
   // Never destroyed: a program may finalize Kokkos after static objects have gone.
   static Pool* const instance = new Pool;
   return *instance;

@@ -37,12 +37,17 @@ class Pool {
     std::function<void(Block&)> claim;
   };
 
+  /// A private pool frees nothing by itself while memory lasts, and must go before Kokkos does.
+  explicit Pool(bool is_private = false) : is_private_(is_private) {}
+
   /// Throws OutOfMemory.
   void acquire(const Request& request);
 
   MemoryUsage usage();
   void release_idle();
   void set_limit(std::size_t bytes);
+  /// Counts every block that it ever allocated.
+  std::uint64_t blocks_made();
 
  private:
   struct Entry {
@@ -63,11 +68,25 @@ class Pool {
   std::size_t limit_ = 0;
   std::size_t peak_live_bytes_ = 0;
   std::uint64_t clock_ = 0;
+  std::uint64_t blocks_made_ = 0;
+  bool is_private_;
   bool has_finalize_hook_ = false;
 };
 
 template <class Device>
 Pool& pool();
+
+/// While one of these lives, its thread takes the default device's memory from another pool.
+class PoolScope {
+ public:
+  explicit PoolScope(Pool& own);
+  ~PoolScope();
+  PoolScope(const PoolScope&) = delete;
+  PoolScope& operator=(const PoolScope&) = delete;
+
+ private:
+  Pool* outer_;
+};
 
 /// For host memory. Gathers and hash probes land on a new page almost every time.
 void prefer_huge_pages(void* data, std::size_t bytes);

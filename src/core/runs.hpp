@@ -36,7 +36,7 @@ template <class Value, class T>
 LACUNA_INLINE Run<Value> load_run(const T* from, int count) {
   Run<Value> run;
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-  if (count == run_length && is_aligned(from, 16)) {
+  if (count == run_length && is_aligned(from, alignof(Pack<T, run_length>))) {
     const auto packed = *reinterpret_cast<const Pack<T, run_length>*>(from);
     LACUNA_EACH_LANE(i) run[i] = static_cast<Value>(packed.values[i]);
     return run;
@@ -54,7 +54,7 @@ LACUNA_INLINE Run<Value> load_run(const T* from, int count) {
 template <class T, class Value>
 LACUNA_INLINE void store_run(T* to, int count, const Run<Value>& run) {
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
-  if (count == run_length && is_aligned(to, 16)) {
+  if (count == run_length && is_aligned(to, alignof(Pack<T, run_length>))) {
     Pack<T, run_length> packed;
     LACUNA_EACH_LANE(i) packed.values[i] = static_cast<T>(run[i]);
     *reinterpret_cast<Pack<T, run_length>*>(to) = packed;

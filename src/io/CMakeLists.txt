@@ -1,4 +1,5 @@
-target_sources(lacuna PRIVATE files.cpp import.cpp tensor_file.cpp tensor_state.cpp voxel_files.cpp)
+target_sources(lacuna PRIVATE import.cpp scan_voxels.cpp tensor_state.cpp)
+lacuna_add_host_sources(files files.cpp scan_files.cpp tensor_file.cpp voxel_files.cpp)
 
 if(LACUNA_ENABLE_HDF5)
   lacuna_add_host_sources(hdf5 checkpoint_file.cpp hdf5.cpp hdf5_file.cpp vtk_file.cpp

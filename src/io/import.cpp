@@ -127,7 +127,13 @@ void import_weights(const Exec<Device>& exec, nn::ModuleTree<Real, Device>& mode
         parameter.shape[1] * parameter.shape[2] * parameter.shape[3] == parameter.geometry->taps();
     if (is_kernel) convolutions.emplace(parameter.name, *parameter.geometry);
   }
-  model.load_state(exec, translate(model.state(exec), convolutions, source, layout, options));
+  // A 2:4 mask belongs to the weights that are being replaced.
+  nn::State state = model.state(exec);
+  for (const auto& parameter : model.parameters()) {
+    const auto mask = state.find(parameter.name + "_mask");
+    if (mask != state.end() && mask->second.has_integers()) state.erase(mask);
+  }
+  model.load_state(exec, translate(std::move(state), convolutions, source, layout, options));
 }
 
 #define INSTANTIATE(Real, Device) LACUNA_COMPILE(import_weights<Real, Device>)

@@ -25,6 +25,9 @@ using ClassIds = std::vector<std::int32_t>;
 /// Whether `path` ends so, in any letter case.
 bool has_extension(const std::string& path, const std::string& extension);
 
+/// Rows of float32 that start with x, y and z. Refuses bytes that cannot be such rows.
+std::vector<float> read_raw_points(const std::string& path, int columns);
+
 /// KITTI's `.bin`: float32 x, y, z and intensity. Points that are not finite keep their places.
 Points read_scan(const std::string& path);
 

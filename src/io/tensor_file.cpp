@@ -54,6 +54,12 @@ std::string describe(const TensorFile& tensor) {
   return to_string(tensor.type) + " [" + extents + "]";
 }
 
+bool is_tensor_file(const std::string& path) {
+  std::int32_t word = 0;
+  open_input("read_tensor_file", path).stream.read(reinterpret_cast<char*>(&word), sizeof word);
+  return word == magic;
+}
+
 TensorFile read_tensor_file(const std::string& path) { return read_tensor_share(path, {}); }
 
 TensorFile read_tensor_share(const std::string& path, const Communicator& ranks) {
@@ -104,10 +110,10 @@ TensorFile read_tensor_share(const std::string& path, const Communicator& ranks)
 }
 
 void write_tensor_file(const std::string& path, const TensorFile& tensor) {
-  write_tensor_shares(path, tensor, 1, {});
+  write_tensor_shares(path, tensor, {});
 }
 
-void write_tensor_shares(const std::string& path, const TensorFile& share, std::int64_t lines,
+void write_tensor_shares(const std::string& path, const TensorFile& share,
                          const Communicator& ranks) {
   constexpr const char* name = "write_tensor_file";
   std::vector<std::int32_t> header = {magic, static_cast<std::int32_t>(share.shape.size()),
@@ -125,11 +131,8 @@ void write_tensor_shares(const std::string& path, const TensorFile& share, std::
         .append(
             {reinterpret_cast<const char*>(header.data()), header.size() * sizeof(std::int32_t)});
   }
-  const std::size_t stretch = share.bytes.size() / lines;
-  for (std::int64_t line = 0; line < lines; ++line) {
-    relay_to_first(ranks, name, {share.bytes.data() + line * stretch, stretch},
-                   [&](std::string_view piece) { file->append(piece); });
-  }
+  relay_to_first(ranks, name, {share.bytes.data(), share.bytes.size()},
+                 [&](std::string_view piece) { file->append(piece); });
   if (file) file->commit();
 }
 

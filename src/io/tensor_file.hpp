@@ -38,6 +38,36 @@ struct TensorFile {
   }
 };
 
+/// Calls `visit` with a pointer to the values, in their own type.
+template <class Visitor>
+void visit_values(const TensorFile& file, const Visitor& visit) {
+  switch (file.type) {
+    case FileType::int32:
+      return visit(file.values<std::int32_t>());
+    case FileType::float16:
+      return visit(file.values<half>());
+    case FileType::float32:
+      return visit(file.values<float>());
+    case FileType::int64:
+      return visit(file.values<std::int64_t>());
+    case FileType::uint64:
+      return visit(file.values<std::uint64_t>());
+    case FileType::uint32:
+      return visit(file.values<std::uint32_t>());
+    case FileType::int8:
+      return visit(file.values<std::int8_t>());
+    case FileType::uint8:
+      return visit(file.values<std::uint8_t>());
+    case FileType::uint16:
+      return visit(file.values<std::uint16_t>());
+    case FileType::int16:
+      return visit(file.values<std::int16_t>());
+  }
+}
+
+/// Whether it starts as a tensor file does.
+bool is_tensor_file(const std::string& path);
+
 /// For example "float16 [13092, 4]".
 std::string describe(const TensorFile& tensor);
 
@@ -49,9 +79,9 @@ TensorFile read_tensor_share(const std::string& path, const Communicator& ranks)
 /// Leaves either the whole new file or whatever was there before.
 void write_tensor_file(const std::string& path, const TensorFile& tensor);
 
-/// Collective. `share` has the whole shape, whose values make `lines` equal lines, and this rank's
-/// stretch of each. Rank 0 writes, and holds one stretch at a time.
-void write_tensor_shares(const std::string& path, const TensorFile& share, std::int64_t lines,
+/// Collective. `share` has the whole shape, and this rank's stretch of the values. Rank 0 writes,
+/// and holds one stretch at a time.
+void write_tensor_shares(const std::string& path, const TensorFile& share,
                          const Communicator& ranks);
 
 }  // namespace lacuna::detail

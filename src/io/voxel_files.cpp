@@ -1,115 +1,146 @@
 #include "io/voxel_files.hpp"
 
-#include <algorithm>
-#include "coords/set_access.hpp"
-#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
-#include "core/instantiate.hpp"
-#include "core/transfer.hpp"
 #include "distributed/collectives.hpp"
-#include "io/tensor_file.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
 
 namespace lacuna::detail {
 namespace {
 
-template <class T, class Stored>
-Matrix<T> upload(const Exec<DefaultDevice>& exec, const TensorFile& file, Share rows) {
-  const auto staged =
-      allocate_matrix<T, HostDevice>(Exec<HostDevice>(), "read_voxels", rows.count, file.shape[1]);
-  for (std::size_t i = 0; i < staged.size(); ++i) {
-    staged.data()[i] = static_cast<T>(file.values<Stored>()[i]);
-  }
-  return transfer_rows<DefaultDevice>(exec, staged, rows.count);
+constexpr const char* name = "read_voxels";
+
+std::vector<char> rounded_features(const std::string& path, const TensorFile& file, Share rows,
+                                   ScalarType scalar) {
+  const std::int64_t channels = file.shape[1];
+  std::vector<char> bytes(rows.count * channels * size_of(scalar));
+  with_scalar(scalar, [&](auto zero) {
+    auto* const features = reinterpret_cast<decltype(zero)*>(bytes.data());
+    visit_values(file, [&](const auto* values) {
+      for (std::int64_t i = 0; i < rows.count * channels; ++i) {
+        const auto value = static_cast<double>(values[i]);
+        features[i] = static_cast<decltype(zero)>(value);
+        if (!std::isinf(static_cast<double>(features[i])) || std::isinf(value)) continue;
+        fail<FileError>(name, path, ": row ", rows.first + i / channels, " has the value ", value,
+                        ", which overflows float16; use another precision");
+      }
+    });
+  });
+  return bytes;
 }
 
-/// [channel][cell] for this rank's stretch of the cells of a dense grid, in lexicographic order.
-template <class Stored>
-std::vector<Stored> dense_slab(const Communicator& ranks, const std::vector<Coordinate>& cells,
-                               const std::vector<Stored>& rows, std::int64_t channels,
-                               Index3 extents) {
-  constexpr const char* name = "to_dense";
-  if (const double values =
-          1.0 * extents[0] * extents[1] * extents[2] * static_cast<double>(channels);
-      values > 0x1p56) {
-    fail<OutOfMemory>(name, "out of memory: the grid has ", values, " values");
-  }
-  const std::int64_t volume = std::int64_t{extents[0]} * extents[1] * extents[2];
-  const std::int64_t stretch = ceil_divide(volume, ranks.size());
-  Mail<std::int64_t> places(ranks);
-  Mail<Stored> values(ranks);
-  for (std::size_t row = 0; row < cells.size(); ++row) {
-    const Index3& at = cells[row].position;
-    const std::int64_t cell = (std::int64_t{at[0]} * extents[1] + at[1]) * extents[2] + at[2];
-    const auto owner = static_cast<int>(cell / stretch);
-    places.post(owner, cell % stretch);
-    for (std::int64_t c = 0; c < channels; ++c) values.post(owner, rows[row * channels + c]);
-  }
-  const auto own_places = places.deliver(name);
-  const auto own_values = values.deliver(name);
-  const std::int64_t length = std::clamp<std::int64_t>(volume - ranks.rank() * stretch, 0, stretch);
-  std::vector<Stored> slab(channels * length);
-  for (std::size_t i = 0; i < own_values.size(); ++i)
-    slab[i % channels * length + own_places[i / channels]] = own_values[i];
-  return slab;
+std::vector<Coordinate> whole_cells(const std::string& path, const TensorFile& file, Share rows) {
+  const std::int64_t columns = file.shape[1];
+  std::vector<Coordinate> cells(rows.count);
+  visit_values(file, [&](const auto* values) {
+    for (std::int64_t i = 0; i < rows.count * columns; ++i) {
+      const auto value = static_cast<double>(values[i]);
+      if (!(std::abs(value) < 0x1p31 - 1) || value != std::floor(value)) {
+        fail<FileError>(name, path, ": row ", rows.first + i / columns, " has the index ", value,
+                        ", expected a whole number within int32");
+      }
+      Coordinate& cell = cells[i / columns];
+      const auto axis = static_cast<int>(i % columns + 3 - columns);
+      (i % columns == 0 ? cell.batch : cell.position[axis]) = static_cast<std::int32_t>(value);
+    }
+  });
+  return cells;
 }
 
 }  // namespace
 
-template <class T>
-Voxels<T> read_voxels(const Exec<DefaultDevice>& exec, const std::string& feature_path,
-                      const std::string& index_path, const Communicator& ranks) {
-  constexpr const char* name = "read_voxels";
+Voxels read_voxels(const std::string& feature_path, const std::string& index_path, int axes,
+                   ScalarType scalar, const Communicator& ranks) {
   const TensorFile features = read_tensor_share(feature_path, ranks);
-  const TensorFile indices = read_tensor_share(index_path, ranks);
-  const bool is_half = features.type == FileType::float16;
-  if (features.shape.size() != 2 || (!is_half && features.type != FileType::float32)) {
+  return make_voxels(feature_path, features, index_path, read_tensor_share(index_path, ranks), axes,
+                     scalar, ranks);
+}
+
+Voxels make_voxels(const std::string& feature_path, const TensorFile& features,
+                   const std::string& index_path, const TensorFile& indices, int axes,
+                   ScalarType scalar, const Communicator& ranks) {
+  if (features.shape.size() != 2 || features.shape[1] < 1) {
     fail<FileError>(name, feature_path, " holds ", describe(features),
-                    ", expected features of float16 or float32 [N, C]");
+                    ", expected features [N, C]");
   }
-  if (indices.shape.size() != 2 || indices.shape[1] != 4 || indices.type != FileType::int32) {
-    fail<FileError>(name, index_path, " holds ", describe(indices),
-                    ", expected indices of int32 [N, 4]");
+  if (indices.shape.size() != 2 || (indices.shape[1] != 4 && indices.shape[1] != 1 + axes)) {
+    fail<FileError>(name, index_path, " holds ", describe(indices), ", expected indices [N, ",
+                    1 + axes, "]");
   }
   if (features.shape[0] != indices.shape[0]) {
     fail<FileError>(name, feature_path, " has ", features.shape[0], " rows and ", index_path,
                     " has ", indices.shape[0], ", expected equal counts");
   }
   const Share rows = even_share(indices.shape[0], ranks);
-  return {upload<std::int32_t, std::int32_t>(exec, indices, rows),
-          is_half ? upload<T, half>(exec, features, rows) : upload<T, float>(exec, features, rows)};
+  Voxels voxels{{feature_path, features.type, features.shape},
+                {index_path, indices.type, indices.shape},
+                static_cast<std::int32_t>(features.shape[1]),
+                1,
+                whole_cells(index_path, indices, rows),
+                rounded_features(feature_path, features, rows, scalar)};
+  std::int32_t last_sample = 0;
+  for (const Coordinate& cell : voxels.cells) last_sample = std::max(last_sample, cell.batch);
+  voxels.batch_size +=
+      static_cast<std::int32_t>(all_reduce(ranks, name, last_sample, Combine::max));
+  return voxels;
 }
 
-template <class T>
-void write_features(const Exec<DefaultDevice>& exec, const std::string& path,
-                    const SparseTensor<T>& x, bool is_dense) {
-  constexpr bool is_half = std::is_same_v<T, half>;
-  using Stored = std::conditional_t<is_half, half, float>;
-  const std::int64_t channels = x.channels();
-  const auto own = download<DefaultDevice>(exec, x.features().data(), x.rows(exec) * channels);
-  std::vector<Stored> values(own.size());
-  std::transform(own.begin(), own.end(), values.begin(),
-                 [](T value) { return static_cast<Stored>(value); });
-
-  TensorFile file{is_half ? FileType::float16 : FileType::float32,
-                  {x.coords().global_rows(exec), channels},
-                  {}};
-  const Communicator& ranks = x.coords().communicator();
-  if (is_dense) {
-    const Index3 extents = x.coords().domain().extents();
-    file.shape = {1, channels, extents[0], extents[1], extents[2]};
-    values =
-        dense_slab(ranks, download<DefaultDevice>(exec, cells_of(exec, x.coords()), x.rows(exec)),
-                   values, channels, extents);
+void write_values(const std::string& path, const std::vector<std::int64_t>& shape, ScalarType type,
+                  std::vector<char> values, const Communicator& ranks) {
+  TensorFile file{FileType::float32, shape, std::move(values)};
+  if (type == ScalarType::i8 || type == ScalarType::f16) {
+    file.type = type == ScalarType::i8 ? FileType::int8 : FileType::float16;
+  } else if (type != ScalarType::f32) {
+    const std::size_t count = file.bytes.size() / size_of(type);
+    std::vector<char> floats(count * sizeof(float));
+    with_scalar(type, [&](auto zero) {
+      const auto* const given = file.values<decltype(zero)>();
+      std::transform(given, given + count, reinterpret_cast<float*>(floats.data()),
+                     [](auto value) { return static_cast<float>(value); });
+    });
+    file.bytes = std::move(floats);
   }
-  const auto* const bytes = reinterpret_cast<const char*>(values.data());
-  file.bytes.assign(bytes, bytes + values.size() * sizeof(Stored));
-  write_tensor_shares(path, file, is_dense ? channels : 1, ranks);
+  write_tensor_shares(path, file, ranks);
 }
 
-#define INSTANTIATE(T, Device)                                                                   \
-  LACUNA_COMPILE(write_features<T>)                                                              \
-  template Voxels<T> read_voxels<T>(const Exec<Device>&, const std::string&, const std::string&, \
-                                    const Communicator&);
-LACUNA_EACH_SCALAR(INSTANTIATE, DefaultDevice)
+void write_indices(const std::string& path, const std::vector<Coordinate>& cells, int axes,
+                   const Communicator& ranks) {
+  std::vector<std::int32_t> words;
+  for (const Coordinate& cell : cells) {
+    words.push_back(cell.batch);
+    for (int axis = 3 - axes; axis < 3; ++axis) words.push_back(cell.position[axis]);
+  }
+  const auto* const bytes = reinterpret_cast<const char*>(words.data());
+  const std::int64_t rows =
+      all_reduce(ranks, "write_indices", static_cast<std::int64_t>(cells.size()), Combine::sum);
+  write_tensor_shares(path, {FileType::int32, {rows, 1 + axes}, {bytes, bytes + 4 * words.size()}},
+                      ranks);
+}
+
+std::vector<char> dense_share(const DenseLayout& layout, const std::vector<Coordinate>& cells,
+                              const std::vector<char>& features, std::int32_t channels,
+                              ScalarType type, const Communicator& ranks) {
+  struct Entry {
+    std::int64_t place;
+    std::uint64_t bits;
+  };
+  const std::int64_t value_bytes = size_of(type);
+  const std::int64_t stretch = ceil_divide(layout.size, ranks.size());
+  Mail<Entry> mail(ranks);
+  for (std::int64_t i = 0; i < static_cast<std::int64_t>(cells.size()) * channels; ++i) {
+    const std::int64_t offset = layout.offset(cells[i / channels], static_cast<int>(i % channels));
+    Entry entry{offset % stretch, 0};
+    std::memcpy(&entry.bits, &features[i * value_bytes], value_bytes);
+    mail.post(static_cast<int>(offset / stretch), entry);
+  }
+  const std::vector<Entry> entries = mail.deliver("to_dense");
+  std::vector<char> share(
+      std::clamp<std::int64_t>(layout.size - ranks.rank() * stretch, 0, stretch) * value_bytes);
+  for (const Entry& entry : entries)
+    std::memcpy(&share[entry.place * value_bytes], &entry.bits, value_bytes);
+  return share;
+}
 
 }  // namespace lacuna::detail

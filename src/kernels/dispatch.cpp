@@ -6,6 +6,7 @@
 #include "kernels/cuda/direct_launch.hpp"
 #include "kernels/cuda/tensor_cores.hpp"
 #include "kernels/pad_channels.hpp"
+#include "kernels/panels.hpp"
 #include "kernels/portable/portable.hpp"
 #include "kernels/simd/cpu_features.hpp"
 #include "kernels/simd/simd.hpp"
@@ -22,6 +23,7 @@ const std::vector<TensorCoreKernel>& tensor_core_kernels([[maybe_unused]] Kernel
                                                          [[maybe_unused]] ScalarType scalar) {
 #if defined(LACUNA_HAS_WGMMA)
   if (kernel == Kernel::wgmma) return wgmma_kernels(scalar);
+  if (kernel == Kernel::wgmma_sparse) return wgmma_sparse_kernels(scalar);
 #endif
 #if defined(LACUNA_HAS_MMA_SYNC)
   if (kernel == Kernel::mma_sync) return mma_sync_kernels(scalar);
@@ -71,7 +73,10 @@ int processor_count(const Kokkos::Cuda& exec) {
 
 template <class Device>
 Tile run_tiled(const Exec<Device>& exec, ConvProblem problem, const KernelPlan& plan) {
-  const auto padded_copies = pad_channels<Device>(exec, problem);
+  const Owner padded_copies = plan.kernel == Kernel::wgmma_sparse
+                                  ? pad_rows<Device>(exec, problem.scalar, problem.input_rows, 1,
+                                                     problem.input, problem.in_channels)
+                                  : pad_channels<Device>(exec, problem);
   const std::vector<Tile> tiles = tiles_of(plan.kernel, problem.scalar);
   const bool is_forced = plan.tile && can_use(tiles.at(*plan.tile), problem);
   const std::size_t index =
@@ -101,7 +106,7 @@ template <class Device>
 KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_channels,
                        int out_channels, Kernel wanted, bool allow_tf32) {
   const std::vector<Kernel> usable = usable_kernels(exec, scalar, allow_tf32);
-  const bool is_depthwise = in_channels == 1 && out_channels == 1;
+  const bool is_depthwise = in_channels == 1 && out_channels == 1 && scalar != ScalarType::i8;
   Kernel kernel = wanted;
   if (wanted == Kernel::automatic) {
     kernel = is_depthwise && !is_simd(usable.front()) ? Kernel::portable : usable.front();
@@ -115,13 +120,31 @@ KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_chann
 }
 
 template <class Device>
+bool takes_sparse_cores(const Exec<Device>& exec, ScalarType scalar, int groups, int in_channels,
+                        int out_channels, Kernel wanted) {
+  const bool is_possible = usable_kernels(exec, scalar, false).front() == Kernel::wgmma &&
+                           groups == 1 && in_channels % 4 == 0 && out_channels % 4 == 0;
+  if (wanted == Kernel::wgmma_sparse && !is_possible) {
+    fail("convolve", "kernel wgmma_sparse needs a Hopper GPU, half, bfloat16 or int8, one group, ",
+         "and channels in fours");
+  }
+  // Zeros fill up a panel, and narrower layers spend their time on rows and not on weights.
+  const int depth = in_channels * size_of(scalar);
+  const bool is_faster = out_channels >= 2 * Panels::filters && depth >= 2 * Panels::depth_bytes &&
+                         out_channels % Panels::filters == 0 && depth % Panels::depth_bytes == 0;
+  return wanted == Kernel::wgmma_sparse ||
+         (wanted == Kernel::automatic && is_possible && is_faster);
+}
+
+template <class Device>
 KernelChoice run_kernel(const Exec<Device>& exec, ConvProblem problem, const KernelPlan& plan) {
   Tile tile;
   if (problem.neighbors.rows.bound == 0) {
     // Nothing to launch.
   } else if (is_simd(plan.kernel)) {
     if constexpr (std::is_same_v<Device, HostDevice>) {
-      tile = run_simd(exec, problem, plan);
+      tile = problem.scalar == ScalarType::i8 ? run_simd_int8(exec, problem, plan)
+                                              : run_simd(exec, problem, plan);
     }
   } else if (plan.is_depthwise) {
     tile = run_portable_depthwise<Device>(exec, problem);
@@ -141,6 +164,8 @@ std::vector<Kernel> available_kernels(const Exec<Device>& exec, bool allow_tf32)
 }
 
 #define INSTANTIATE(Device)                                                                        \
+  template bool detail::takes_sparse_cores<Device>(const Exec<Device>&, detail::ScalarType, int,   \
+                                                   int, int, Kernel);                              \
   template detail::KernelPlan detail::plan_kernel<Device>(const Exec<Device>&, detail::ScalarType, \
                                                           int, int, Kernel, bool);                 \
   template KernelChoice detail::run_kernel<Device>(const Exec<Device>&, detail::ConvProblem,       \

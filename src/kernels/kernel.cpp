@@ -25,6 +25,8 @@ std::string to_string(Kernel kernel) {
       return "mma_sync";
     case Kernel::wgmma:
       return "wgmma";
+    case Kernel::wgmma_sparse:
+      return "wgmma_sparse";
   }
   return "unknown";
 }

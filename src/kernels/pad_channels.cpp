@@ -6,20 +6,18 @@
 namespace lacuna::detail {
 namespace {
 
-/// Every scalar is a whole number of these, so one kernel serves all.
-using Unit = std::uint16_t;
-constexpr int chunk_units = chunk_bytes / sizeof(Unit);
-using Chunk = Pack<Unit, chunk_units>;
-
 /// A line is one group's input channels, of an input row or of a filter's tap.
 struct Lines {
   const void* source;
   std::int64_t count;
 };
 
-template <class Space>
+template <class Unit, class Space>
 void copy_lines(const Space& exec, Lines weights, Lines input, RowCount input_rows, int groups,
-                int line_units, Chunk* padded) {
+                int line_bytes, char* padded) {
+  constexpr int chunk_units = chunk_bytes / sizeof(Unit);
+  using Chunk = Pack<Unit, chunk_units>;
+  const int line_units = line_bytes / sizeof(Unit);
   const int line_chunks = ceil_divide(line_units, chunk_units);
   for_each_index(
       exec, "lacuna::convolve::pad_channels", (weights.count + input.count) * line_chunks,
@@ -35,7 +33,7 @@ void copy_lines(const Space& exec, Lines weights, Lines input, RowCount input_ro
         for (int u = 0; u < chunk_units; ++u) {
           chunk.values[u] = first + u < line_units ? source[first + u] : Unit{0};
         }
-        padded[i] = chunk;
+        reinterpret_cast<Chunk*>(padded)[i] = chunk;
       });
 }
 
@@ -54,13 +52,16 @@ Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
   if (weights.count + input.count == 0) return {};
 
   const int line_chunks = ceil_divide(line_bytes, chunk_bytes);
+  const std::int64_t padded_bytes = std::int64_t{line_chunks} * chunk_bytes;
   const auto storage =
-      allocate_buffer<Chunk, Device>(exec, "convolve", (weights.count + input.count) * line_chunks);
-  Chunk* const padded = storage.data;
-  copy_lines(exec, weights, input, problem.input_rows, problem.groups, line_bytes / 2, padded);
+      allocate_bytes<Device>(exec, "convolve", (weights.count + input.count) * padded_bytes);
+  // Every scalar but int8 is a whole number of 16-bit units, so two kernels serve all.
+  const auto copy = problem.scalar == ScalarType::i8 ? copy_lines<std::uint8_t, Exec<Device>>
+                                                     : copy_lines<std::uint16_t, Exec<Device>>;
+  copy(exec, weights, input, problem.input_rows, problem.groups, line_bytes, storage.data);
 
-  if (weights.count > 0) problem.weights = padded;
-  if (input.count > 0) problem.input = padded + weights.count * line_chunks;
+  if (weights.count > 0) problem.weights = storage.data;
+  if (input.count > 0) problem.input = storage.data + weights.count * padded_bytes;
   problem.in_channels = line_chunks * chunk_bytes / size_of(problem.scalar);
   return storage.owner;
 }

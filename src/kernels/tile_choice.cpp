@@ -11,8 +11,8 @@ std::size_t choose_tile(const std::vector<Tile>& tiles, const ConvProblem& probl
   const auto cost = [&](const Tile& tile) {
     const std::int64_t count = std::int64_t{ceil_divide(problem.neighbors.rows.bound, tile.rows)} *
                                ceil_divide(problem.out_channels, tile.channels) * problem.groups;
-    const int loading = tile.rows + tile.channels;
-    const int multiplying = tile.rows * tile.channels / 128;
+    const int loading = tile.rows + tile.channels * (tile.has_packed_weights ? 9 : 16) / 16;
+    const int multiplying = tile.rows * tile.channels / (tile.has_packed_weights ? 256 : 128);
     const int unused_channels = larger(tile.channels - problem.out_channels, 0);
     return ceil_divide(count, processors) *
            (loading + multiplying / (tile.is_persistent ? 4 : 2) + unused_channels / 8);

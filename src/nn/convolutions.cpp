@@ -4,6 +4,7 @@
 #include "coords/describe.hpp"
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
+#include "ops/filter_matrix.hpp"
 #include "ops/limits.hpp"
 #include "ops/weight_gradient.hpp"
 
@@ -80,6 +81,7 @@ Convolution<T, Device>::Convolution(std::int32_t inputs, std::int32_t outputs,
           kind == Kind::linear ? std::nullopt : std::optional(geometry))) {
   if (config.has_bias)
     bias_ = this->add_parameter("bias", {outputs}, by_fan_in(inputs, geometry, groups_));
+  if (groups_ == 1) this->allow_pruning();
 }
 
 template <class T, class Device>
@@ -106,6 +108,7 @@ RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
   options.algorithm = this->mode().algorithm;
   options.bias = bias_;
   options.background = background_;
+  options.mask = mask();
   return options;
 }
 
@@ -139,6 +142,7 @@ std::string Convolution<T, Device>::description() const {
     text += ", padding " + brief(geometry_.padding());
   if (geometry_.dilation() != 1) text += ", dilation " + brief(geometry_.dilation());
   if (groups_ != 1) text += ", " + std::to_string(groups_) + " groups";
+  if (mask()) text += ", 2:4";
   return text + (bias_ ? ")" : ", no bias)");
 }
 
@@ -147,7 +151,7 @@ FoldedWeights<T, Device> Convolution<T, Device>::folded(const Exec<Device>& exec
                                                         const BatchNorm<T, Device>* norm) const {
   constexpr const char* name = "fold_batch_norms";
   const Index3 k = geometry_.kernel();
-  const FoldedWeights<T, Device> result{
+  FoldedWeights<T, Device> result{
       allocate<Weights<T, Device>>(exec, name, outputs_, k[0], k[1], k[2], weight_.channels()),
       allocate_vector<T, Device>(exec, name, outputs_)};
   Fold<T> fold{weight_.features().data(), data_of(bias_),
@@ -164,6 +168,10 @@ FoldedWeights<T, Device> Convolution<T, Device>::folded(const Exec<Device>& exec
     fold.epsilon = norm->norm().epsilon;
   }
   for_each_index(exec, "lacuna::nn::fold", result.weights.size(), fold);
+  if (mask()) {
+    mask_in_place(exec, *mask(), result.weights);
+    result.packed = apply_mask(exec, *mask(), filter_matrix(result.weights, outputs_)).packed;
+  }
   return result;
 }
 

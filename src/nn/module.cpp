@@ -6,7 +6,9 @@
 #include "core/execution.hpp"
 #include "core/instantiate.hpp"
 #include "nn/arrays.hpp"
+#include "nn/masks.hpp"
 #include "nn/state_checks.hpp"
+#include "ops/filter_matrix.hpp"
 
 #include <atomic>
 #include <deque>
@@ -81,6 +83,8 @@ struct ModuleTree<Real, Device>::Parts {
   List buffers;
   std::deque<Counter> counters;
   std::vector<std::pair<std::string, std::unique_ptr<ModuleTree>>> children;
+  bool is_prunable = false;
+  std::optional<StructuredMask<Device>> mask;
 
   void claim(const std::string& name) {
     if (name.empty() || name.find_first_of(std::string("./\0", 3)) != std::string::npos ||
@@ -118,6 +122,16 @@ struct ModuleTree<Real, Device>::Parts {
     std::map<std::string, Counter*> all;
     walk(root, [&](const std::string& prefix, const ModuleTree& module) {
       for (Counter& counter : module.parts_->counters) all[prefix + counter.name] = &counter;
+    });
+    return all;
+  }
+
+  /// The modules that may have a mask, by its name in a State.
+  static std::map<std::string, Parts*> prunable(const ModuleTree& root) {
+    std::map<std::string, Parts*> all;
+    walk(root, [&](const std::string& prefix, const ModuleTree& module) {
+      Parts& parts = *module.parts_;
+      if (parts.is_prunable) all[prefix + parts.parameters.front().name + "_mask"] = &parts;
     });
     return all;
   }
@@ -182,12 +196,44 @@ void ModuleTree<Real, Device>::reset_parameters(const Exec<Device>& exec, std::u
   for (const auto& [name, counter] : Parts::all_counters(*this)) {
     counter->value = counter->is_seed ? static_cast<std::int64_t>(seed_for(seed, name)) : 0;
   }
+  for (const auto& entry : Parts::prunable(*this)) entry.second->mask.reset();
 }
 
 template <class Real, class Device>
 void ModuleTree<Real, Device>::fold_batch_norms(const Exec<Device>& exec) {
   eval();
   Parts::set_folding(*this, &exec);
+}
+
+template <class Real, class Device>
+int ModuleTree<Real, Device>::prune_2_4(const Exec<Device>& exec, std::int32_t least_channels) {
+  int count = 0;
+  for (const auto& [name, parts] : Parts::prunable(*this)) {
+    const Parameter<Real, Device>& weight = parts->parameters.front();
+    if (std::min(weight.shape.front(), weight.shape.back()) < least_channels) continue;
+    const auto& values = weight.value.features();
+    // An optimiser's momentum may have moved weights that an earlier mask dropped.
+    if (parts->mask) mask_in_place(exec, *parts->mask, values);
+    parts->mask = choose_mask(exec, filter_matrix(values, weight.shape.front()));
+    mask_in_place(exec, *parts->mask, values);
+    mark_overwritten(weight.value);
+    ++count;
+  }
+  return count;
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::allow_pruning() {
+  if (parts_->parameters.empty()) fail("Module", "has no parameter to prune");
+  const Parameter<Real, Device>& weight = parts_->parameters.front();
+  parts_->claim(weight.name + "_mask");
+  parts_->is_prunable =
+      weight.shape.size() > 1 && weight.shape.front() % 4 == 0 && weight.shape.back() % 4 == 0;
+}
+
+template <class Real, class Device>
+const std::optional<StructuredMask<Device>>& ModuleTree<Real, Device>::pruning_mask() const {
+  return parts_->mask;
 }
 
 template <class Real, class Device>
@@ -198,6 +244,9 @@ State ModuleTree<Real, Device>::state(const Exec<Device>& exec) const {
   }
   for (const auto& [name, counter] : Parts::all_counters(*this))
     state[name] = single(counter->value);
+  for (const auto& [name, parts] : Parts::prunable(*this)) {
+    if (parts->mask) state[name] = to_array(exec, *parts->mask);
+  }
   return state;
 }
 
@@ -206,7 +255,14 @@ void ModuleTree<Real, Device>::check_state(const State& state) const {
   StateForm form;
   for (const auto& tensor : Parts::tensors(*this)) form[tensor.name] = {tensor.shape, false};
   for (const auto& counter : Parts::all_counters(*this)) form[counter.first] = {{}, true};
+  std::vector<std::string> masks;
+  for (const auto& [name, parts] : Parts::prunable(*this)) {
+    if (state.count(name) == 0) continue;
+    form[name] = {mask_shape(parts->parameters.front().shape), true};
+    masks.push_back(name);
+  }
   check_form("Module::load_state", state, form);
+  for (const std::string& name : masks) mask_tiles(name, state.at(name));
 }
 
 template <class Real, class Device>
@@ -218,6 +274,10 @@ void ModuleTree<Real, Device>::load_state(const Exec<Device>& exec, const State&
   }
   for (const auto& [name, counter] : Parts::all_counters(*this)) {
     counter->value = state.at(name).template values<std::int64_t>().front();
+  }
+  for (const auto& [name, parts] : Parts::prunable(*this)) {
+    parts->mask.reset();
+    if (state.count(name) != 0) parts->mask = to_mask<Device>(exec, name, state.at(name));
   }
 }
 

@@ -1,6 +1,7 @@
 #include <lacuna/nn/activations.hpp>
 #include <lacuna/nn/sequential.hpp>
 #include <lacuna/ops/algebra.hpp>
+#include <lacuna/ops/structured.hpp>
 
 #include "autodiff/node.hpp"
 #include "core/fail.hpp"
@@ -87,8 +88,10 @@ Variable<T, Device> Sequential<T, Device>::run_fused(
   options.activation = activation;
   if (residual) options.residual = residual->tensor();
   const auto route = fused.convolution->route(exec, x.coords());
-  return {exec,
-          convolve(exec, x.tensor(), fused.folded.weights, route.geometry, route.target, options)};
+  const auto with = [&](const auto& weights) {
+    return convolve(exec, x.tensor(), weights, route.geometry, route.target, options);
+  };
+  return {exec, fused.folded.packed ? with(*fused.folded.packed) : with(fused.folded.weights)};
 }
 
 template <class T, class Device>

@@ -1,3 +1,2 @@
-lacuna_add_host_sources(onnx_reader graph.cpp reader.cpp LIBRARIES onnx_proto)
-target_sources(lacuna PRIVATE network.cpp)
+lacuna_add_host_sources(onnx node_fields.cpp reader.cpp writer.cpp LIBRARIES onnx_proto)
 target_link_libraries(lacuna PRIVATE onnx_proto)

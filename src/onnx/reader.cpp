@@ -1,263 +1,360 @@
-#include "onnx/reader.hpp"
+#include <lacuna/io/onnx.hpp>
 
-#include "core/arithmetic.hpp"
-#include "core/fail.hpp"
+#include "deploy/shapes.hpp"
 #include "io/files.hpp"
+#include "kernels/quantize.hpp"
+#include "onnx/dialect.hpp"
+#include "onnx/node_fields.hpp"
+#include "ops/limits.hpp"
 
-#include <onnx/onnx_pb.h>
-
-#include <cstring>
+#include <algorithm>
 #include <map>
-#include <set>
+#include <numeric>
 
-namespace lacuna::detail {
+namespace lacuna {
+namespace detail {
 namespace {
 
-constexpr const char* operation = "read_onnx";
+constexpr const char* operation = "load_onnx";
+constexpr int most_nodes = 16384;
+constexpr int most_ports = 256;
+
+int axes_of(const onnx::GraphProto& graph,
+            const std::map<std::string, const onnx::TensorProto*>& initializers) {
+  for (const auto& node : graph.node()) {
+    const auto weights = initializers.find(node.input_size() > 1 ? node.input(1) : "");
+    if (weights != initializers.end()) return weights->second->dims_size() == 4 ? 2 : 3;
+    for (const auto& attribute : node.attribute()) {
+      if (attribute.name() == "input_spatial_shape") return attribute.ints_size() == 2 ? 2 : 3;
+    }
+  }
+  return 3;
+}
 
 /// Reads nodes one at a time, and knows the names defined so far.
 class GraphReader {
  public:
-  GraphReader(std::string path, const onnx::GraphProto& proto, PointwiseWeights pointwise)
-      : path_(std::move(path)), proto_(proto), pointwise_(pointwise) {
+  GraphReader(const std::string& path, std::uint64_t file_bytes, const onnx::GraphProto& proto,
+              PointwiseWeights pointwise)
+      : path_(path),
+        proto_(proto),
+        pointwise_(pointwise),
+        // Nodes may share weights, but a small file must not ask for a huge model that way.
+        allowed_values_(
+            static_cast<std::int64_t>(std::max<std::uint64_t>(16 * file_bytes, 1 << 24))) {
     for (const auto& tensor : proto.initializer()) initializers_[tensor.name()] = &tensor;
+    graph_.axes = axes_of(proto, initializers_);
   }
 
   Graph read() {
+    if (proto_.node_size() > most_nodes) refuse("has more than ", most_nodes, " nodes");
     for (const auto& input : proto_.input()) {
-      if (initializers_.count(input.name()) == 0) values_[input.name()] = 0;
+      if (initializers_.count(input.name()) != 0) continue;
+      if (values_.count(input.name()) != 0) refuse("has the input '", input.name(), "' twice");
+      values_[input.name()] = graph_.add_input(input.name());
     }
-    if (values_.size() != 1) refuse("has ", values_.size(), " inputs, expected 1");
+    if (values_.empty() || values_.size() > most_ports) {
+      refuse("has ", values_.size(), " inputs, expected 1 to ", most_ports);
+    }
     if (proto_.output_size() == 0) refuse("has no outputs");
+    if (proto_.output_size() > most_ports) refuse("has more than ", most_ports, " outputs");
 
-    for (int i = 0; i < proto_.node_size(); ++i) {
-      node_ = &proto_.node(i);
-      place_ = "node " + (node_->name().empty() ? std::to_string(i) : "'" + node_->name() + "'") +
-               " (" + node_->op_type() + ")";
-      graph_.nodes.push_back(read_node());
-    }
-    place_ = "the graph";
+    for (int i = 0; i < proto_.node_size(); ++i) read_node({path_, proto_.node(i), i, graph_.axes});
     for (const auto& output : proto_.output()) {
-      graph_.outputs.push_back({output.name(), value_named(output.name())});
+      if (values_.count(output.name()) == 0)
+        refuse("has the output '", output.name(), "', which no node makes");
+      graph_.outputs.push_back(values_.at(output.name()));
+    }
+    infer_input_channels(graph_);
+    try {
+      value_channels(graph_, {});
+    } catch (const InvalidArgument& error) {
+      fail<FileError>(operation, path_, ": ", error.what());
     }
     return std::move(graph_);
   }
 
  private:
-  /// The strided convolution that an inverse one undoes.
-  struct Rulebook {
-    Geometry geometry;
-    int input;
-  };
-
-  struct Initializer {
-    std::vector<std::int64_t> shape;
-    std::vector<half> values;
-  };
-
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
-    fail<FileError>(operation, path_, ": ", place_, " ", parts...);
+    fail<FileError>(operation, path_, ": the graph ", parts...);
   }
 
-  /// A missing attribute reads as 0 or as empty.
-  [[nodiscard]] const onnx::AttributeProto& attribute(const std::string& name) const {
-    for (const auto& candidate : node_->attribute()) {
-      if (candidate.name() == name) return candidate;
-    }
-    return onnx::AttributeProto::default_instance();
-  }
-
-  [[nodiscard]] std::int32_t narrow(const std::string& what, std::int64_t value) const {
-    if (!fits_int32(value)) refuse("has ", what, " ", value, ", which overflows int32");
-    return static_cast<std::int32_t>(value);
-  }
-
-  [[nodiscard]] Index3 triple(const std::string& name, Index3 if_absent) const {
-    const auto& ints = attribute(name).ints();
-    if (ints.empty()) return if_absent;
-    if (ints.size() != 3) refuse("has ", ints.size(), " values in ", name, ", expected 3");
-    return {narrow(name, ints[0]), narrow(name, ints[1]), narrow(name, ints[2])};
-  }
-
-  [[nodiscard]] int value_named(const std::string& name) const {
+  [[nodiscard]] int value_named(const NodeFields& fields, const std::string& name,
+                                bool is_dense) const {
     const auto found = values_.find(name);
-    if (found == values_.end()) refuse("needs the value '", name, "', which no earlier node makes");
+    if (found == values_.end()) {
+      const bool comes_later = std::any_of(
+          proto_.node().begin(), proto_.node().end(),
+          [&](const auto& node) { return node.output_size() > 0 && node.output(0) == name; });
+      fields.refuse("needs the value '", name, "', which no earlier node makes",
+                    comes_later ? "; the graph has a cycle, or is out of order" : "");
+    }
+    if ((graph_.values[found->second].set == Graph::dense) != is_dense) {
+      fields.refuse("reads the ", is_dense ? "sparse" : "dense", " value '", name, "', expected a ",
+                    is_dense ? "dense" : "sparse", " one");
+    }
     return found->second;
   }
 
-  [[nodiscard]] std::vector<int> sparse_inputs(int count, int least_names, int most_names) const {
-    if (node_->input_size() < least_names || node_->input_size() > most_names) {
-      refuse("has ", node_->input_size(), " inputs, expected ", least_names,
-             least_names == most_names ? "" : " or " + std::to_string(most_names));
+  [[nodiscard]] std::vector<int> read_inputs(const NodeFields& fields, Node::Op op) const {
+    const int given = fields.proto().input_size();
+    const bool is_convolution = op == Node::Op::convolution;
+    const int least = is_convolution || op == Node::Op::add ? 2 : 1;
+    const int most = op == Node::Op::concat ? most_ports : (is_convolution ? 3 : least);
+    if (given < least || given > most) {
+      fields.refuse("has ", given, " inputs, expected ", least,
+                    least == most ? "" : " to " + std::to_string(most));
     }
-    std::vector<int> inputs;
-    for (int i = 0; i < count; ++i) {
-      inputs.push_back(value_named(node_->input(i)));
-      if (dense_values_.count(inputs.back()) != 0) {
-        refuse("reads the dense value '", node_->input(i), "', expected a sparse one");
-      }
+    std::vector<int> inputs(is_convolution ? 1 : given);
+    for (int i = 0; i < static_cast<int>(inputs.size()); ++i) {
+      inputs[i] = value_named(fields, fields.proto().input(i), op > Node::Op::scatter_dense);
     }
     return inputs;
   }
 
-  [[nodiscard]] Initializer initializer(const std::string& name, int rank) const {
+  Initializer initializer(const NodeFields& fields, int input, int rank) {
+    const std::string& name = fields.proto().input(input);
     const auto found = initializers_.find(name);
     if (found == initializers_.end())
-      refuse("needs the initializer '", name, "', which is missing");
-    const onnx::TensorProto& tensor = *found->second;
-    if (tensor.data_type() != onnx::TensorProto::FLOAT16) {
-      refuse("has '", name, "' of data type ", tensor.data_type(), ", expected FLOAT16 (10)");
-    }
-    if (tensor.dims_size() != rank) {
-      refuse("has '", name, "' of rank ", tensor.dims_size(), ", expected ", rank);
-    }
-    double bytes = sizeof(half);
-    for (const std::int64_t extent : tensor.dims()) {
-      if (narrow("the extent", extent) < 1) refuse("has '", name, "' with the extent ", extent);
-      bytes *= static_cast<double>(extent);
-    }
-    const std::string& data = tensor.raw_data();
-    if (bytes != static_cast<double>(data.size())) {
-      refuse("has '", name, "' with ", data.size(), " bytes of raw data, expected ", bytes);
-    }
-    Initializer result{{tensor.dims().begin(), tensor.dims().end()},
-                       std::vector<half>(data.size() / sizeof(half))};
-    std::memcpy(static_cast<void*>(result.values.data()), data.data(), data.size());
+      fields.refuse("needs the initializer '", name, "', which is missing");
+    Initializer result = fields.decode(*found->second, rank);
+    allowed_values_ -= static_cast<std::int64_t>(result.values.size());
+    if (allowed_values_ < 0) fields.refuse("and the nodes before it share their weights too often");
     return result;
   }
 
-  [[nodiscard]] Activation read_activation() const {
-    const std::string& name = attribute("activation").s();
-    if (name.empty() || name == "None") return Activation::none();
-    if (name == "ReLU") return Activation::relu();
-    if (name == "Sigmoid") return Activation::sigmoid();
-    refuse("has the activation '", name, "', expected None, ReLU or Sigmoid");
+  static Activation read_activation(const NodeFields& fields) {
+    const std::string& name = fields.text("activation");
+    const auto* const found = std::find(activation_names.begin(), activation_names.end(), name);
+    if (name.empty()) return Activation::none();
+    if (found == activation_names.end()) {
+      fields.refuse("has the activation '", name, "', expected None, ReLU, LeakyReLU or Sigmoid");
+    }
+    const auto kind = static_cast<Activation::Kind>(found - activation_names.begin());
+    if (kind != Activation::Kind::leaky_relu) return {kind, 0};
+    return fields.has("negative_slope") ? Activation::leaky_relu(fields.real("negative_slope"))
+                                        : Activation::leaky_relu();
   }
 
   /// Of a convolution that is not inverse.
-  [[nodiscard]] Geometry read_geometry(const Index3& kernel) const {
-    if (attribute("transposed").i() != 0) refuse("is transposed, which is not supported");
-    const Index3 dilation = triple("dilation", 1);
+  static Geometry read_geometry(const NodeFields& fields, const Index3& kernel) {
+    const Index3 dilation = fields.per_axis("dilation", 1);
     try {
-      if (attribute("subm").i() != 0) return Geometry::submanifold(kernel, dilation);
-      const Index3 stride = triple("stride", 1);
-      const Index3 padding = triple("padding", 0);
+      if (fields.integer("subm") != 0) return Geometry::submanifold(kernel, dilation);
+      const Index3 stride = fields.per_axis("stride", 1);
+      const Index3 padding = fields.per_axis("padding", 0);
+      if (fields.integer("transposed") != 0) {
+        Index3 extra = fields.per_axis("output_padding", 0);
+        for (int axis = 0; axis < 3; ++axis) {
+          extra[axis] = fields.narrow("output_padding",
+                                      extra[axis] - dilation_growth(kernel, dilation, axis));
+        }
+        return Geometry::transposed(kernel, stride, padding, extra, dilation);
+      }
       // This keeps its input's sites, and must keep their identity too, for a later Add.
       if (kernel == 1 && stride == 1 && padding == 0) return Geometry::submanifold(1);
-      return Geometry::strided(kernel, stride, padding, dilation);
+      const std::string& support = fields.text("support");
+      if (!support.empty() && support != "floor") {
+        fields.refuse("has the support '", support, "', expected floor or none");
+      }
+      return Geometry::strided(kernel, stride, padding, dilation,
+                               support.empty() ? Support::reached : Support::floor);
     } catch (const InvalidArgument& error) {
-      refuse("is not valid: ", error.what());
+      fields.refuse("is not valid: ", error.what());
     }
   }
 
-  [[nodiscard]] const Rulebook& inverse_partner(const Index3& kernel) const {
-    const std::string& name = attribute("rulebook").s();
-    const auto partner = rulebooks_.find(name);
-    if (partner == rulebooks_.end()) {
-      refuse("is inverse, but no earlier regular convolution has the rulebook '", name, "'");
+  /// Of several nodes with one rulebook, the one that made the input's sites, or else the latest.
+  [[nodiscard]] int find_partner(const NodeFields& fields, int input, const Index3& kernel) const {
+    const std::string& name = fields.text("rulebook");
+    const auto named = rulebooks_.find(name);
+    if (named == rulebooks_.end()) {
+      fields.refuse("is inverse, but no earlier regular convolution has the rulebook '", name, "'");
     }
-    if (partner->second.geometry.kernel() != kernel) {
-      refuse("has another kernel size than the convolution of the rulebook '", name, "'");
+    int partner = named->second.back();
+    for (const int node : named->second) {
+      if (graph_.values[graph_.value_of(node)].set == graph_.values[input].set) partner = node;
     }
-    return partner->second;
+    if (graph_.nodes[partner].convolution.value().geometry.kernel() != kernel) {
+      fields.refuse("has another kernel size than the convolution of the rulebook '", name, "'");
+    }
+    return partner;
   }
 
-  static std::vector<half> transpose(const std::vector<half>& by_input, std::size_t outputs) {
-    const std::size_t inputs = by_input.size() / outputs;
-    std::vector<half> by_output(by_input.size());
-    for (std::size_t i = 0; i < by_input.size(); ++i) {
-      by_output[i % outputs * inputs + i / outputs] = by_input[i];
+  void take_weights(const NodeFields& fields, Initializer weights, ConvParameters& conv) {
+    conv.weights = is_stored_by_input(conv, pointwise_)
+                       ? transposed(weights.values, conv.out_channels)
+                       : std::move(weights.values);
+    if (conv.groups < 1 || conv.out_channels % conv.groups != 0) {
+      fields.refuse("has ", conv.groups, " groups, expected a divisor of its ", conv.out_channels,
+                    " output channels");
     }
-    return by_output;
-  }
-
-  ConvParameters read_convolution(int input) {
-    Initializer weights = initializer(node_->input(1), 5);
-    const auto extent = [&](int axis) { return static_cast<std::int32_t>(weights.shape[axis]); };
-    const Index3 kernel(extent(1), extent(2), extent(3));
-    if (triple("kernel_size", kernel) != kernel) {
-      refuse("has a kernel_size that differs from its weights, which are [out, k0, k1, k2, in]");
+    if (conv.filter_size() > max_filter_values ||
+        std::int64_t{conv.group_inputs()} * conv.groups > max_channels) {
+      fields.refuse("has more than ", max_channels, " input channels, or ", max_filter_values,
+                    " weights for one output channel");
     }
-    const bool is_inverse = attribute("inverse").i() != 0;
-    const std::int32_t groups = narrow("groups", attribute("groups").i());
-    ConvParameters parameters{
-        is_inverse ? inverse_partner(kernel).geometry.inverse() : read_geometry(kernel),
-        groups == 0 ? 1 : groups,
-        extent(0),
-        std::move(weights.values),
-        {},
-        {}};
-
-    const std::string& rulebook = attribute("rulebook").s();
-    if (is_inverse) {
-      parameters.target = inverse_partner(kernel).input;
-    } else if (attribute("subm").i() == 0 && !rulebook.empty()) {
-      rulebooks_.insert_or_assign(rulebook, Rulebook{parameters.geometry, input});
+    conv.weight_ranges = fields.ranges("weight_dynamic_ranges");
+    const bool needs_ranges = weights.type == WeightType::int8 || !conv.weight_ranges.empty();
+    if (needs_ranges && static_cast<int>(conv.weight_ranges.size()) != conv.out_channels) {
+      fields.refuse("has ", conv.weight_ranges.size(), " weight_dynamic_ranges, expected ",
+                    conv.out_channels);
     }
-    if (pointwise_ == PointwiseWeights::spconv && kernel == 1 && parameters.groups == 1 &&
-        parameters.geometry.stride() == 1) {
-      parameters.weights = transpose(parameters.weights, extent(0));
-    }
-    if (node_->input_size() == 3 && !node_->input(2).empty()) {
-      parameters.bias = initializer(node_->input(2), 1).values;
-      if (parameters.bias.size() != static_cast<std::size_t>(extent(0))) {
-        refuse("has a bias of ", parameters.bias.size(), " channels, expected ", extent(0));
+    if (weights.type == WeightType::int8) {
+      const std::size_t size = conv.filter_size();
+      for (std::size_t i = 0; i < conv.weights.size(); ++i) {
+        conv.weights[i] *= conv.weight_ranges[i / size] / int8_steps;
       }
     }
-    return parameters;
+    // Saving must not round any layer, so a mix of types counts as float32.
+    graph_.weight_type =
+        !has_weights_ || graph_.weight_type == weights.type ? weights.type : WeightType::float32;
+    has_weights_ = true;
   }
 
-  Node read_node() {
-    Node node;
-    node.label = place_;
-    node.output = graph_.value_count++;
-    const std::string& op = node_->op_type();
-    if (op == "SparseConvolution") {
-      node.op = Node::Op::convolution;
-      node.inputs = sparse_inputs(1, 2, 3);
-      node.activation = read_activation();
-      node.convolution = read_convolution(node.inputs[0]);
-    } else if (op == "Add") {
-      node.op = Node::Op::add;
-      node.inputs = sparse_inputs(2, 2, 2);
-    } else if (op == "Relu") {
-      node.inputs = sparse_inputs(1, 1, 1);
+  ConvParameters read_convolution(const NodeFields& fields, int input) {
+    Initializer weights = initializer(fields, 1, graph_.axes + 2);
+    Index3 kernel = 1;
+    for (int i = 0; i < graph_.axes; ++i) {
+      kernel[3 - graph_.axes + i] = static_cast<std::int32_t>(weights.shape[1 + i]);
+    }
+    if (!fields.integers("kernel_size").empty() && fields.per_axis("kernel_size", 1) != kernel) {
+      fields.refuse("has a kernel_size that differs from its weights, which are ",
+                    describe(weights.shape), " as [out, kernel..., in]");
+    }
+    std::optional<int> partner;
+    if (fields.integer("inverse") != 0) partner = find_partner(fields, input, kernel);
+    ConvParameters conv{partner ? graph_.nodes[*partner].convolution.value().geometry.inverse()
+                                : read_geometry(fields, kernel),
+                        fields.integer("groups") == 0 ? 1 : fields.integer("groups"),
+                        static_cast<std::int32_t>(weights.shape.front())};
+    conv.partner = partner;
+    if (!partner && fields.integer("subm") == 0 && !fields.text("rulebook").empty()) {
+      rulebooks_[fields.text("rulebook")].push_back(static_cast<int>(graph_.nodes.size()));
+    }
+    take_weights(fields, std::move(weights), conv);
+    if (fields.proto().input_size() == 3 && !fields.proto().input(2).empty()) {
+      conv.bias = initializer(fields, 2, 1).values;
+      if (static_cast<int>(conv.bias.size()) != conv.out_channels) {
+        fields.refuse("has a bias of ", conv.bias.size(), " channels, expected ",
+                      conv.out_channels);
+      }
+    }
+    return conv;
+  }
+
+  /// The first layer on an input's sites tells the grid of the export, which is only a default.
+  void note_grid(const NodeFields& fields, int input) {
+    const int set = graph_.values[input].set;
+    const auto extents = fields.integers("input_spatial_shape");
+    if (set >= graph_.value_of(0) || graph_.inputs[set].grid ||
+        static_cast<int>(extents.size()) != graph_.axes ||
+        std::any_of(extents.begin(), extents.end(),
+                    [](auto e) { return e < 1 || !fits_int32(e); })) {
+      return;
+    }
+    graph_.inputs[set].grid = fields.per_axis("input_spatial_shape", 1);
+  }
+
+  void read_scatter(const NodeFields& fields, Node& node) {
+    const std::string& layout = fields.text("output_layout");
+    if (layout == "NCHW32" || layout == "NHWzC") {
+      fields.refuse("has the output_layout ", layout, ", which nothing documents; expected NCHW");
+    }
+    const std::string& format = fields.text("format");
+    if (!format.empty() && format != "xyz" && format != "zyx") {
+      fields.refuse("has the format '", format, "', expected xyz or zyx");
+    }
+    graph_.is_xyz = format == "xyz";
+    if (!fields.integers("input_spatial_shape").empty()) {
+      node.dense_extents = fields.per_axis("input_spatial_shape", 1);
+    }
+  }
+
+  static std::vector<std::int64_t> read_dims(const NodeFields& fields, Node::Op op) {
+    std::vector<std::int64_t> dims = fields.integers("dims");
+    if (dims.empty() || dims.size() > DenseLayout::most_rank) {
+      fields.refuse("has ", dims.size(), " values in dims, expected 1 to ",
+                    +DenseLayout::most_rank);
+    }
+    std::vector<std::int64_t> axes(dims.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    if (op == Node::Op::transpose && !std::is_permutation(dims.begin(), dims.end(), axes.begin())) {
+      fields.refuse("has the dims ", describe(dims), ", expected each axis once");
+    }
+    const auto unknown = std::count_if(dims.begin(), dims.end(), [](auto e) { return e < 1; });
+    if (op == Node::Op::reshape &&
+        (unknown > 1 || unknown != std::count(dims.begin(), dims.end(), -1))) {
+      fields.refuse("has the dims ", describe(dims), ", expected positive ones and at most one -1");
+    }
+    return dims;
+  }
+
+  static Node::Op read_op(const NodeFields& fields) {
+    const std::string& type = fields.proto().op_type();
+    if (type == "QuantAdd") return Node::Op::add;
+    std::string known;
+    for (int op = 0; op <= static_cast<int>(Node::Op::transpose); ++op) {
+      if (type == name_of(static_cast<Node::Op>(op))) return static_cast<Node::Op>(op);
+      known += name_of(static_cast<Node::Op>(op)) + std::string(", ");
+    }
+    fields.refuse("is not supported; expected ", known, "or QuantAdd");
+  }
+
+  void read_node(const NodeFields& fields) {
+    const Node::Op op = read_op(fields);
+    Node node{op, fields.name(), read_inputs(fields, op)};
+    if (op == Node::Op::convolution || op == Node::Op::add) {
+      node.is_int8 = fields.text("precision") == "int8";
+      node.gives_int8 = fields.text("output_precision") == "int8";
+    }
+    if (op == Node::Op::convolution || op == Node::Op::scatter_dense) {
+      node.input_ranges = {fields.range("input_dynamic_range")};
+      note_grid(fields, node.inputs.front());
+    }
+    if (op == Node::Op::convolution) {
+      node.activation = read_activation(fields);
+      node.convolution = read_convolution(fields, node.inputs.front());
+    } else if (op == Node::Op::add) {
+      node.input_ranges = {fields.range("input0_dynamic_range"),
+                           fields.range("input1_dynamic_range")};
+    } else if (op == Node::Op::relu) {
       node.activation = Activation::relu();
-    } else if (op == "ScatterDense") {
-      node.op = Node::Op::scatter_dense;
-      node.inputs = sparse_inputs(1, 1, 1);
-      const std::string& layout = attribute("output_layout").s();
-      if (layout == "NCHW32" || layout == "NHWzC") refuse("has the unsupported layout ", layout);
-      if (attribute("input_spatial_shape").ints_size() != 0) {
-        node.dense_extents = triple("input_spatial_shape", 0);
+    } else if (op == Node::Op::concat) {
+      if (fields.has("axis") && fields.integer("axis") != 1 && fields.integer("axis") != -1) {
+        fields.refuse("has the axis ", fields.integer("axis"), ", expected 1, the channels");
       }
-      dense_values_.insert(node.output);
+    } else if (op == Node::Op::scatter_dense) {
+      read_scatter(fields, node);
     } else {
-      refuse("is not supported; expected SparseConvolution, Add, Relu or ScatterDense");
+      node.dims = read_dims(fields, op);
     }
-    if (node_->output_size() != 1) refuse("has ", node_->output_size(), " outputs, expected 1");
-    if (!values_.emplace(node_->output(0), node.output).second) {
-      refuse("makes the value '", node_->output(0), "', which exists already");
+    const onnx::NodeProto& proto = fields.proto();
+    if (proto.output_size() != 1)
+      fields.refuse("has ", proto.output_size(), " outputs, expected 1");
+    if (values_.count(proto.output(0)) != 0) {
+      fields.refuse("makes the value '", proto.output(0), "', which exists already");
     }
-    return node;
+    values_[proto.output(0)] = graph_.add_node(std::move(node), proto.output(0));
   }
 
-  std::string path_;
+  const std::string& path_;
   const onnx::GraphProto& proto_;
   PointwiseWeights pointwise_;
+  std::int64_t allowed_values_;
   std::map<std::string, const onnx::TensorProto*> initializers_;
   std::map<std::string, int> values_;
-  std::set<int> dense_values_;
-  std::map<std::string, Rulebook> rulebooks_;
-  const onnx::NodeProto* node_ = nullptr;
-  std::string place_ = "the graph";
+  std::map<std::string, std::vector<int>> rulebooks_;  ///< the regular convolutions of each name
+  bool has_weights_ = false;
   Graph graph_;
 };
 
 }  // namespace
+}  // namespace detail
 
-Graph read_onnx(const std::string& path, PointwiseWeights pointwise) {
+Model load_onnx(const std::string& path, const OnnxOptions& options) {
+  using namespace detail;
   InputFile file = open_input(operation, path);
   if (!fits_int32(static_cast<std::int64_t>(file.size))) {
     fail<FileError>(operation, path, " has ", file.size, " bytes; an ONNX file is under 2 GiB");
@@ -266,7 +363,7 @@ Graph read_onnx(const std::string& path, PointwiseWeights pointwise) {
   if (!model.ParseFromIstream(&file.stream) || !model.has_graph()) {
     fail<FileError>(operation, path, " is not an ONNX model, or is cut short");
   }
-  return GraphReader(path, model.graph(), pointwise).read();
+  return ModelAccess::model(GraphReader(path, file.size, model.graph(), options.pointwise).read());
 }
 
-}  // namespace lacuna::detail
+}  // namespace lacuna

@@ -9,6 +9,7 @@
 
 #include "ops/activate_into.hpp"
 #include "ops/convolve_with_tile.hpp"
+#include "ops/filter_bank.hpp"
 #include "ops/limits.hpp"
 #include "ops/run_convolution.hpp"
 #include "ops/support.hpp"
@@ -21,48 +22,60 @@ namespace {
 constexpr const char* name = "convolve";
 
 template <class T, class Device>
-void check_parameters(const SparseTensor<T, Device>& x,
-                      const RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
-                      const ConvOptions<T, Device>& options) {
-  const auto extent = [&](int axis) { return static_cast<std::int64_t>(weights.extent(axis)); };
-  const Index3 kernel = geometry.kernel();
-  if (extent(1) != kernel[0] || extent(2) != kernel[1] || extent(3) != kernel[2]) {
-    fail(name, "got weights for kernel size (", extent(1), ", ", extent(2), ", ", extent(3),
-         "), expected ", describe(kernel), "; weights are [out, k0, k1, k2, in / groups]");
+FilterBank bank_of(const Weights<const T, Device>& weights) {
+  if (!weights.span_is_contiguous()) fail(name, "got weights with gaps, expected contiguous ones");
+  return {weights.data(),
+          static_cast<std::int64_t>(weights.size() * sizeof(T)),
+          static_cast<std::int64_t>(weights.extent(0)),
+          {weights.extent_int(1), weights.extent_int(2), weights.extent_int(3)},
+          static_cast<std::int64_t>(weights.extent(4))};
+}
+
+template <class T, class Device>
+void check_parameters(const SparseTensor<T, Device>& x, const FilterBank& weights,
+                      const Geometry& geometry, const ConvOptions<T, Device>& options) {
+  if (weights.kernel != geometry.kernel()) {
+    fail(name, "got weights for kernel size ", describe(weights.kernel), ", expected ",
+         describe(geometry.kernel()), "; weights are [out, k0, k1, k2, in / groups]");
   }
-  check_channels(name, extent(0));
+  check_channels(name, weights.outputs);
   const std::int32_t groups = options.groups;
-  check_groups(name, groups, x.channels(), extent(0));
-  if (extent(4) != x.channels() / groups) {
-    fail(name, "got weights for ", extent(4), " input channels, expected ", x.channels() / groups,
+  check_groups(name, groups, x.channels(), weights.outputs);
+  if (weights.inputs != x.channels() / groups) {
+    fail(name, "got weights for ", weights.inputs, " input channels, expected ",
+         x.channels() / groups,
          groups == 1 ? ", as in the input" : ", as in each group of the input");
   }
-  if (extent(4) * geometry.taps() > max_filter_values) {
-    fail(name, "got ", extent(4) * geometry.taps(),
+  if (weights.inputs * geometry.taps() > max_filter_values) {
+    fail(name, "got ", weights.inputs * geometry.taps(),
          " weights per output channel, expected at most ", max_filter_values);
   }
-  if (!weights.span_is_contiguous()) fail(name, "got weights with gaps, expected contiguous ones");
-  if (options.bias.size() != 0 && options.bias.size() != weights.extent(0)) {
-    fail(name, "got a bias of ", options.bias.size(), " channels, expected ", extent(0));
+  if (const std::int64_t biases = options.bias.size(); biases != 0 && biases != weights.outputs) {
+    fail(name, "got a bias of ", biases, " channels, expected ", weights.outputs);
   }
+}
+
+template <class View>
+bool overlap(const View& a, const void* data, std::int64_t bytes) {
+  const std::less<const void*> before;
+  return a.size() > 0 && bytes > 0 && before(a.data(), static_cast<const char*>(data) + bytes) &&
+         before(data, a.data() + a.size());
 }
 
 template <class A, class B>
 bool overlap(const A& a, const B& b) {
-  const std::less<const void*> before;
-  return a.size() > 0 && b.size() > 0 && before(a.data(), b.data() + b.size()) &&
-         before(b.data(), a.data() + a.size());
+  return overlap(a, b.data(), b.size() * sizeof(typename B::value_type));
 }
 
 template <class T, class Device>
-void check_output(const SparseTensor<T, Device>& x,
-                  const RowMajor<Weights<const T, Device>>& weights,
+void check_output(const SparseTensor<T, Device>& x, const FilterBank& weights,
                   const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options) {
-  if (y.channels() != weights.extent_int(0)) {
-    fail(name, "got an output of ", y.channels(), " channels, expected ", weights.extent(0));
+  if (y.channels() != weights.outputs) {
+    fail(name, "got an output of ", y.channels(), " channels, expected ", weights.outputs);
   }
   const auto& output = y.features();
-  if (overlap(output, x.features()) || overlap(output, weights) || overlap(output, options.bias)) {
+  if (overlap(output, x.features()) || overlap(output, weights.data, weights.bytes) ||
+      overlap(output, options.bias)) {
     fail(name, "the output overlaps the input, weights or bias, expected separate memory");
   }
   if (!options.residual) return;
@@ -81,8 +94,8 @@ void check_output(const SparseTensor<T, Device>& x,
 }  // namespace
 
 template <class T, class Device>
-void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                        const RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
+void convolve_with_bank(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                        const FilterBank& weights, const Geometry& geometry,
                         const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options,
                         std::optional<std::size_t> tile) {
   together(x.coords(), y.coords(), [&] {
@@ -100,23 +113,39 @@ void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>&
     problem.in_channels = x.channels() / options.groups;
     problem.out_channels = y.channels() / options.groups;
     problem.input = input.features().data();
-    problem.weights = weights.data();
+    problem.weights = weights.data;
     problem.bias = options.bias.size() != 0 ? options.bias.data() : nullptr;
     problem.residual = options.residual ? options.residual->features().data() : nullptr;
     problem.output = y.features().data();
     const bool fuses = is_fusable(options.activation);
     if (fuses) problem.activation = options.activation;
 
-    KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
-                                          problem.out_channels, options.kernel, options.allow_tf32);
+    KernelPlan plan{Kernel::wgmma_sparse, false, std::nullopt};
+    if (!weights.are_panels) {
+      plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels, problem.out_channels,
+                                 options.kernel, options.allow_tf32);
+    }
     plan.tile = tile;
-
+    const Algorithm algorithm = weights.are_panels ? Algorithm::precomputed : options.algorithm;
     const KernelChoice choice = run_convolution<Device>(
-        exec, {input.coords(), geometry, y.coords(), options.algorithm}, problem, plan);
+        exec, {input.coords(), geometry, y.coords(), algorithm}, problem, plan);
     if (!fuses) activate_into(exec, y, options.activation, y);
     if (options.report != nullptr) *options.report = choice;
   });
 }
+
+template <class T, class Device>
+void convolve_with_tile(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                        const RowMajor<Weights<const T, Device>>& weights, const Geometry& geometry,
+                        const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options,
+                        std::optional<std::size_t> tile) {
+  together(x.coords(), y.coords(), [&] {
+    convolve_with_bank(exec, x, bank_of<T, Device>(weights), geometry, y, options, tile);
+  });
+}
+
+#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(convolve_with_bank<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail
 
@@ -134,7 +163,7 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
                                  const Geometry& geometry, const CoordinateSet<Device>& target,
                                  const ConvOptions<T, Device>& options) {
   return detail::together(x.coords(), target, [&] {
-    detail::check_parameters(x, weights, geometry, options);
+    detail::check_parameters(x, detail::bank_of<T, Device>(weights), geometry, options);
     const SparseTensor<T, Device> y(
         target, detail::allocate_matrix<T, Device>(exec, detail::name, target.capacity(),
                                                    weights.extent_int(0)));
@@ -148,7 +177,7 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
                                  const detail::RowMajor<Weights<const T, Device>>& weights,
                                  const Geometry& geometry, const ConvOptions<T, Device>& options) {
   return detail::together(x, [&] {
-    detail::check_parameters(x, weights, geometry, options);
+    detail::check_parameters(x, detail::bank_of<T, Device>(weights), geometry, options);
     return convolve(exec, x, weights, geometry, output_coords(exec, x.coords(), geometry), options);
   });
 }

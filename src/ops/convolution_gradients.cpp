@@ -71,8 +71,10 @@ void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Devic
   problem.upstream = upstream.features().data();
   problem.sums = gradient;
 
+  // Neither of its operands is 2:4.
+  const Kernel wanted = settings.kernel == Kernel::wgmma_sparse ? Kernel::wgmma : settings.kernel;
   KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
-                                        problem.out_channels, settings.kernel, settings.allow_tf32);
+                                        problem.out_channels, wanted, settings.allow_tf32);
   plan.tile = tile;
   const KernelChoice choice = run_weight_gradient<Device>(
       exec, {x.coords(), geometry, upstream.coords(), settings.algorithm}, problem, plan);

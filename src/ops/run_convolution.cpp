@@ -77,7 +77,8 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
   if (rim == nullptr) return run_during_exchange(exec, name, sets, problem, plan, route, nullptr);
 
   const std::int64_t in_bytes = row_bytes(problem, problem.in_channels);
-  const std::int64_t out_bytes = row_bytes(problem, problem.out_channels);
+  const std::int64_t out_channels = std::int64_t{problem.groups} * problem.out_channels;
+  const std::int64_t out_bytes = out_channels * problem.output_value_bytes();
   const Buffer<std::int32_t>& own_inputs = rim->input_rows;
   const Buffer<std::int32_t>& outputs = rim->output_rows;
   const auto input = allocate_bytes<Device>(exec, name, rim->inputs.capacity() * in_bytes);
@@ -85,10 +86,12 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
   ConvProblem on_rim = problem;
   on_rim.input = input.data;
   on_rim.output = output.data;
+  Buffer<char> residual;
   if (problem.residual != nullptr) {  // now, since the output may overwrite it
-    copy_rows<Device>(exec, {problem.residual, outputs.data}, {output.data}, outputs.size,
-                      out_bytes);
-    on_rim.residual = output.data;
+    const std::int64_t bytes = out_channels * problem.residual_value_bytes();
+    residual = allocate_bytes<Device>(exec, name, outputs.size * bytes);
+    copy_rows<Device>(exec, {problem.residual, outputs.data}, {residual.data}, outputs.size, bytes);
+    on_rim.residual = residual.data;
   }
   const KernelChoice choice = run_during_exchange(exec, name, sets, problem, plan, route,
                                                   input.data + own_inputs.size * in_bytes);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/autodiff/operations.hpp>
+#include <lacuna/matrix/structured.hpp>
 #include <lacuna/ops/convolution_gradients.hpp>
 
 #include <optional>
@@ -16,6 +17,8 @@ struct RecordedConvOptions : ConvSettings {
   std::optional<Variable<T, Device>> residual;
   Activation activation;
   double background = 0;
+  /// The weights that it drops count as zero, and get a zero gradient. See ops/structured.hpp.
+  std::optional<StructuredMask<Device>> mask;
 };
 
 /// `weights` holds Weights as a matrix, [output channels * taps, input channels / groups], on

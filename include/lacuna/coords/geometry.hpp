@@ -35,7 +35,8 @@ class Geometry {
                           Support support = Support::reached);
 
   /// Transposed convolution onto every cell reached. `output_padding` widens a bounded output.
-  /// The arguments are in PyTorch's order.
+  /// It may be as low as -(dilation - 1) * (kernel - 1), which gives spconv's extent. The arguments
+  /// are in PyTorch's order.
   static Geometry transposed(Index3 kernel, Index3 stride, Index3 padding = 0,
                              Index3 output_padding = 0, Index3 dilation = 1);
 

@@ -15,6 +15,7 @@ enum class Kernel {
   simd_avx512,   ///< x86-64 with AVX-512 F, BW, DQ and VL
   mma_sync,      ///< tensor cores of NVIDIA sm_80 and later: half, bfloat16, TF32, double
   wgmma,         ///< tensor cores of NVIDIA Hopper: half, bfloat16, TF32
+  wgmma_sparse,  ///< its sparse tensor cores, for 2:4 weights only; see ops/structured.hpp
 };
 
 /// With one kernel and finite weights, both algorithms give the same bits.

@@ -24,6 +24,7 @@ template <class T, class Device = DefaultDevice>
 struct FoldedWeights {
   Weights<T, Device> weights;
   Vector<T, Device> bias;
+  std::optional<PackedMatrix<T, Device>> packed = {};  ///< the weights again, if they are pruned
 };
 
 /// Any convolution, with the parameters `weight`, laid out as Weights, and `bias`. They start
@@ -51,6 +52,10 @@ class Convolution : public Module<T, Device> {
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
   [[nodiscard]] const Master& weight() const { return weight_; }
   [[nodiscard]] const std::optional<Master>& bias() const { return bias_; }
+  /// After prune_2_4().
+  [[nodiscard]] const std::optional<StructuredMask<Device>>& mask() const {
+    return this->pruning_mask();
+  }
 
  protected:
   enum class Kind { general, inverse, linear };

@@ -3,6 +3,7 @@
 #include <lacuna/autodiff/variable.hpp>
 #include <lacuna/coords/geometry.hpp>
 #include <lacuna/kernels/kernel.hpp>
+#include <lacuna/matrix/structured.hpp>
 #include <lacuna/nn/state.hpp>
 
 #include <cstdint>
@@ -69,7 +70,13 @@ class ModuleTree {
   /// change. The copy follows loading and optimiser steps, and train() drops it.
   void fold_batch_norms(const Exec<Device>& exec);
 
-  /// A copy of the parameters, buffers and counters. Waits for `exec`.
+  /// Makes the weights of each Convolution 2:4, if it has one group and its input and output
+  /// channels are multiples of 4 and at least `least_channels`, and returns how many those are.
+  /// Training then goes on under their masks, which the state holds as `weight_mask`. Loading a
+  /// state without them, or reset_parameters(), lifts them.
+  int prune_2_4(const Exec<Device>& exec, std::int32_t least_channels = 16);
+
+  /// A copy of the parameters, buffers, counters and masks. Waits for `exec`.
   [[nodiscard]] State state(const Exec<Device>& exec) const;
   /// Throws InvalidArgument, naming an entry that is missing, unknown or of the wrong shape.
   void check_state(const State& state) const;
@@ -107,6 +114,11 @@ class ModuleTree {
   Variable<Real, Device> add_buffer(const std::string& name, const Shape& shape, Initial initial);
   /// A saved integer that starts at 0, or as a random seed. The reference is like add()'s.
   std::int64_t& add_counter(const std::string& name, bool is_seed = false);
+
+  /// Lets prune_2_4() act on this module's first parameter, whose first axis is its outputs and
+  /// whose last is its inputs.
+  void allow_pruning();
+  [[nodiscard]] const std::optional<StructuredMask<Device>>& pruning_mask() const;
 
   /// Called on each module by fold_batch_norms(), and with no instance to undo that.
   virtual void on_folding(const Exec<Device>* /*exec*/) {}

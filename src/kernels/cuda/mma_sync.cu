@@ -19,7 +19,7 @@ struct WarpProduct {
   static constexpr int shared_limit = 99 * 1024;
   /// An instruction takes its doubles from across the whole stage, so a tap must fill stages.
   static constexpr int instruction_chunks = std::is_same_v<T, double> ? stage_chunks : 2;
-  using Sums = Accumulator<T>[blocks][warp_channels / 2];
+  using Sums = SumOf<T>[blocks][warp_channels / 2];
 
   static __device__ __forceinline__ int first_row(int block) {
     return (threadIdx.x / 32 / warps_across * blocks + block) * 16;
@@ -110,6 +110,7 @@ const std::vector<TensorCoreKernel>& kernels_for() {
 }  // namespace
 
 const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar) {
+  if (scalar == ScalarType::i8) return kernels_for<std::int8_t>();
   return *with_scalar(scalar, [](auto value) { return &kernels_for<decltype(value)>(); });
 }
 

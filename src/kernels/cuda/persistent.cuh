@@ -2,6 +2,9 @@
 // many tiles. Its last warpgroup only loads and the others only multiply, handing stages back and
 // forth through barriers in shared memory, so loading runs on while a tile's sums are stored.
 // It needs a stored table.
+//
+// `Product` supplies the shape of a stage, a `Loader` that fills one, `steps_for()` a mask of taps,
+// and `run_tile()`, which multiplies those stages and stores the sums.
 
 #pragma once
 
@@ -23,13 +26,19 @@ class StageRing {
       : stages_(stages), barriers_(barriers) {}
 
   __device__ __forceinline__ std::uint32_t stage() const {
-    return stages_ + index_ * Layout<Product>::stage_bytes;
+    return stages_ + index_ * Product::stage_bytes;
   }
   __device__ __forceinline__ std::uint32_t full() const { return barriers_ + 16 * index_; }
   __device__ __forceinline__ std::uint32_t empty() const { return full() + 8; }
   __device__ __forceinline__ void wait_until_full() const { ptx::wait_at(full(), lap_); }
   /// Passes at once on the first lap.
   __device__ __forceinline__ void wait_until_empty() const { ptx::wait_at(empty(), lap_ ^ 1); }
+
+  /// Each multiplying warp says once that it has read a stage.
+  static __device__ __forceinline__ void release(std::uint32_t empty) {
+    if (threadIdx.x % 32 == 0) ptx::arrive(empty);
+  }
+  __device__ __forceinline__ void release() const { release(empty()); }
 
   __device__ __forceinline__ void advance() {
     if (++index_ < Product::stages) return;
@@ -51,7 +60,7 @@ __device__ __forceinline__ void load_tiles(const ConvProblem& problem, int tiles
   const unsigned thread = threadIdx.x - Product::threads;
   for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     const TilePlace<Product> place(problem, tile);
-    StageLoader<Product, loaders> loader(problem, place, thread);
+    typename Product::Loader loader(problem, place, thread);
     for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
       ptx::sync_loaders<loaders>();
       copy_sources<Product, loaders>(neighbors, place.first_slot, first_tap, thread,
@@ -62,9 +71,9 @@ __device__ __forceinline__ void load_tiles(const ConvProblem& problem, int tiles
 
       loader.start(taps, first_tap);
 #pragma unroll 1
-      for (int step = steps_for<Product>(problem, taps); step > 0; --step) {
+      for (int step = Product::steps_for(problem, taps); step > 0; --step) {
         ring.wait_until_empty();
-        loader.load_next(ring.stage(), sources);
+        loader.load_next(ring.stage(), sources, ring.full());
         ptx::arrive_when_copied(ring.full());
         ring.advance();
       }
@@ -78,39 +87,14 @@ template <class Product>
 __device__ __forceinline__ void multiply_tiles(const ConvProblem& problem, int tiles,
                                                StageRing<Product> ring) {
   const Neighbors& neighbors = problem.neighbors;
-  const auto release = [](std::uint32_t empty) {
-    if (threadIdx.x % 32 == 0) ptx::arrive(empty);
-  };
-  const auto count_steps = [&](std::int32_t first_slot) {
-    int steps = 0;
-    for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
-      steps +=
-          steps_for<Product>(problem, neighbors.tile_mask(first_slot, Product::rows, first_tap));
-    }
-    return steps;
-  };
-
   for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     const TilePlace<Product> place(problem, tile);
-    std::int32_t output_rows[Product::row_blocks * 2];
-    find_output_rows<Product>(neighbors, place.first_slot, neighbors.rows.get(), output_rows);
-    const int steps = __shfl_sync(~0U, count_steps(place.first_slot), 0);
-
-    WarpSums<Product> sums = {};
-    std::uint32_t previous = 0;
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      ring.wait_until_full();
-      Product::publish();
-      Product::multiply(sums, ring.stage());
-      ptx::wait_for_products<1>();
-      if (step > 0) release(previous);
-      previous = ring.empty();
-      ring.advance();
+    int steps = 0;
+    for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
+      steps += Product::steps_for(problem,
+                                  neighbors.tile_mask(place.first_slot, Product::rows, first_tap));
     }
-    Product::finish(sums);
-    if (steps > 0) release(previous);
-    store_sums<Product>(problem, output_rows, place.group, place.first_channel, sums);
+    Product::run_tile(problem, place, __shfl_sync(~0U, steps, 0), ring);
   }
 }
 
@@ -118,7 +102,7 @@ template <class Product>
 __global__ void __launch_bounds__(Product::threads + loaders, 1)
     persistent_kernel(const __grid_constant__ ConvProblem problem) {
   extern __shared__ __align__(swizzle_bytes) char shared[];
-  char* const barriers = shared + Product::stages * Layout<Product>::stage_bytes;
+  char* const barriers = shared + Product::stages * Product::stage_bytes;
   const StageRing<Product> ring(ptx::shared_address(shared), ptx::shared_address(barriers));
   if (threadIdx.x == 0) {
     StageRing<Product> each = ring;
@@ -147,11 +131,11 @@ __global__ void __launch_bounds__(Product::threads + loaders, 1)
 
 template <class Product>
 struct Persistent {
-  static constexpr Tile tile{Product::rows, Product::channels, true};
+  static constexpr Tile tile{Product::rows, Product::channels, true, Product::has_packed_weights};
 
   static int launch(const ConvProblem& problem, int processors, cudaStream_t stream) {
-    constexpr int bytes =
-        Layout<Product>::shared_bytes(Neighbors::group) + StageRing<Product>::barrier_bytes;
+    constexpr int bytes = Product::stages * Product::stage_bytes +
+                          StageRing<Product>::barrier_bytes + Neighbors::group * Product::rows * 4;
     static_assert(bytes <= Product::shared_limit);
     const int tiles = TilePlace<Product>::count(problem, problem.neighbors.rows.bound);
     return launch_kernel<persistent_kernel<Product>>(

@@ -83,6 +83,16 @@ __device__ __forceinline__ void multiply_16x8(float* sums, const std::uint32_t* 
 
 #undef LACUNA_MMA
 
+/// The same for int8.
+template <class T>
+__device__ __forceinline__ void multiply_16x8(std::int32_t* sums, const std::uint32_t* a,
+                                              const std::uint32_t* b) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
 /// The same for double. `upper` is from rows 0 to 7, and `lower` from rows 8 to 15.
 __device__ __forceinline__ void multiply_16x8(double* sums, double upper, double lower, double b) {
 #if __CUDA_ARCH__ >= 900

@@ -30,6 +30,7 @@ __device__ __forceinline__ void wait_for_products() {
 
 /// Keeps the compiler from moving a use of `sum` across this point.
 __device__ __forceinline__ void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+__device__ __forceinline__ void pin(std::int32_t& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 
 __device__ __forceinline__ void init_barrier(std::uint32_t barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
@@ -42,6 +43,21 @@ __device__ __forceinline__ void arrive(std::uint32_t barrier) {
 /// Arrives once all this thread's copies so far have landed.
 __device__ __forceinline__ void arrive_when_copied(std::uint32_t barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+/// Starts a copy to shared memory, for which the barrier's current phase then waits too.
+__device__ __forceinline__ void copy_in_bulk(std::uint32_t destination, const void* source,
+                                             std::uint32_t bytes, std::uint32_t barrier) {
+  asm volatile(
+      "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%3], %2;\n"
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(destination),
+      "l"(source), "r"(bytes), "r"(barrier)
+      : "memory");
+}
+
+__device__ __forceinline__ void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
 /// Waits until the barrier's phase of this parity is complete.
@@ -97,19 +113,21 @@ __device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address,
   ", %106, %107, %108, %109, %110, %111, %112, %113" \
   ", %114, %115, %116, %117, %118, %119, %120, %121" \
   ", %122, %123, %124, %125, %126, %127, %128, %129"
-#define LACUNA_SUMS_16(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), \
-  "+f"(sums[i + 4]), "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
-#define LACUNA_SUMS_32(i) LACUNA_SUMS_16(i), LACUNA_SUMS_16(i + 8)
-#define LACUNA_SUMS_64(i) LACUNA_SUMS_32(i), LACUNA_SUMS_32(i + 16)
-#define LACUNA_SUMS_96(i) LACUNA_SUMS_64(i), LACUNA_SUMS_32(i + 32)
-#define LACUNA_SUMS_128(i) LACUNA_SUMS_64(i), LACUNA_SUMS_64(i + 32)
-#define LACUNA_SUMS_192(i) LACUNA_SUMS_128(i), LACUNA_SUMS_64(i + 64)
-#define LACUNA_SUMS_256(i) LACUNA_SUMS_128(i), LACUNA_SUMS_128(i + 64)
+#define LACUNA_SUMS_16(as, i) as(sums[i]), as(sums[i + 1]), as(sums[i + 2]), as(sums[i + 3]), \
+  as(sums[i + 4]), as(sums[i + 5]), as(sums[i + 6]), as(sums[i + 7])
+#define LACUNA_SUMS_32(as, i) LACUNA_SUMS_16(as, i), LACUNA_SUMS_16(as, i + 8)
+#define LACUNA_SUMS_64(as, i) LACUNA_SUMS_32(as, i), LACUNA_SUMS_32(as, i + 16)
+#define LACUNA_SUMS_96(as, i) LACUNA_SUMS_64(as, i), LACUNA_SUMS_32(as, i + 32)
+#define LACUNA_SUMS_128(as, i) LACUNA_SUMS_64(as, i), LACUNA_SUMS_64(as, i + 32)
+#define LACUNA_SUMS_192(as, i) LACUNA_SUMS_128(as, i), LACUNA_SUMS_64(as, i + 64)
+#define LACUNA_SUMS_256(as, i) LACUNA_SUMS_128(as, i), LACUNA_SUMS_128(as, i + 64)
 
-#define LACUNA_WGMMA(n, depth_and_types, transposes)                              \
+#define LACUNA_WGMMA_AS(as, n, depth_and_types, options)                          \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n depth_and_types " {"        \
-               LACUNA_NAMES_##n "}, %0, %1, 1, 1, 1" transposes ";"               \
-               : "+l"(rows), "+l"(columns), LACUNA_SUMS_##n(0))
+               LACUNA_NAMES_##n "}, %0, %1, 1" options ";"                        \
+               : "+l"(rows), "+l"(columns), LACUNA_SUMS_##n(as, 0))
+#define LACUNA_WGMMA(n, depth_and_types, transposes)                              \
+  LACUNA_WGMMA_AS("+f", n, depth_and_types, ", 1, 1" transposes)
 
 #define LACUNA_DEFINE_PRODUCT(n)                                                  \
   template <class T, bool is_transposed = false>                                  \
@@ -127,6 +145,12 @@ __device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address,
     } else {                                                                      \
       LACUNA_WGMMA(n, "k8.f32.tf32.tf32", "");                                    \
     }                                                                             \
+  }                                                                               \
+  template <class T>                                                              \
+  __device__ __forceinline__ void start_product(std::int32_t (&sums)[n / 2],      \
+                                                std::uint64_t rows,               \
+                                                std::uint64_t columns) {          \
+    LACUNA_WGMMA_AS("+r", n, "k32.s32.s8.s8", "");                                \
   }
 
 // start_product<T>(sums, rows, columns) adds the product of 64 rows and n columns, 32 bytes deep.
@@ -137,6 +161,34 @@ LACUNA_DEFINE_PRODUCT(96)
 LACUNA_DEFINE_PRODUCT(128)
 LACUNA_DEFINE_PRODUCT(192)
 LACUNA_DEFINE_PRODUCT(256)
+
+#define LACUNA_WGMMA_SPARSE(as, n, next, last, depth_and_types, options)          \
+  asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #n depth_and_types " {"     \
+               LACUNA_NAMES_##n "}, %0, %1, %" #next ", %" #last ", 1" options ";" \
+               : "+l"(lines), "+l"(columns), LACUNA_SUMS_##n(as, 0)               \
+               : "r"(metadata), "n"(selector))
+
+#define LACUNA_DEFINE_SPARSE_PRODUCT(n, next, last)                               \
+  template <class T, int selector, class Sum>                                     \
+  __device__ __forceinline__ void start_sparse_product(                           \
+      Sum (&sums)[n / 2], std::uint64_t lines, std::uint64_t columns,             \
+      std::uint32_t metadata) {                                                   \
+    if constexpr (std::is_same_v<T, half>) {                                      \
+      LACUNA_WGMMA_SPARSE("+f", n, next, last, "k32.f32.f16.f16", ", 1, 1, 0, 0"); \
+    } else if constexpr (std::is_same_v<T, bfloat16>) {                           \
+      LACUNA_WGMMA_SPARSE("+f", n, next, last, "k32.f32.bf16.bf16", ", 1, 1, 0, 0"); \
+    } else {                                                                      \
+      LACUNA_WGMMA_SPARSE("+r", n, next, last, "k64.s32.s8.s8", "");              \
+    }                                                                             \
+  }
+
+// start_sparse_product<T, selector>(sums, lines, columns, metadata) adds the product of 64 packed
+// lines and n columns, 64 bytes deep. With 16-bit values, the selector says which two of each four
+// threads give the metadata. The two numbers after n are the operands that follow the sums.
+LACUNA_DEFINE_SPARSE_PRODUCT(32, 18, 19)
+LACUNA_DEFINE_SPARSE_PRODUCT(64, 34, 35)
+LACUNA_DEFINE_SPARSE_PRODUCT(128, 66, 67)
+LACUNA_DEFINE_SPARSE_PRODUCT(192, 98, 99)
 // clang-format on
 
 }  // namespace lacuna::detail::ptx

@@ -19,6 +19,8 @@ struct TensorCoreKernel {
 const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar);
 /// There are none for double.
 const std::vector<TensorCoreKernel>& wgmma_kernels(ScalarType scalar);
+/// For half, bfloat16 and int8, and one group. The weights are Panels.
+const std::vector<TensorCoreKernel>& wgmma_sparse_kernels(ScalarType scalar);
 
 struct GradientKernel {
   GradientTile tile;

@@ -7,7 +7,8 @@
 // c ^ (r % 8), which is the 128-byte swizzle of wgmma and leaves ldmatrix free of bank conflicts.
 //
 // No instruction spans two taps, so a tap that a row lacks adds an exact zero to it, and a row's
-// bits do not depend on which other rows share its tile.
+// bits do not depend on which other rows share its tile. Sums of integers are exact in any
+// order, so their taps follow one another with no gap.
 //
 // `Product` supplies the shape and the multiplication. Each warp keeps `row_blocks` blocks of 16
 // rows by `warp_channels` sums, in the accumulator layout of mma.m16n8.
@@ -15,7 +16,7 @@
 #pragma once
 
 #include "kernels/cuda/ptx.cuh"
-#include "kernels/epilogue.hpp"
+#include "kernels/integer_epilogue.hpp"
 
 namespace lacuna::detail {
 
@@ -67,11 +68,15 @@ struct TilePlace {
   }
 };
 
+template <class Product>
+constexpr int tap_alignment =
+    std::is_integral_v<typename Product::Scalar> ? 1 : Product::instruction_chunks;
+
 /// The 16-byte chunks that one tap takes in the stages.
 template <class Product>
 __device__ __forceinline__ std::uint32_t tap_chunks(const ConvProblem& problem) {
   return round_up(problem.in_channels * unsigned{sizeof(typename Product::Scalar)} / chunk_bytes,
-                  Product::instruction_chunks);
+                  +tap_alignment<Product>);
 }
 
 template <class Product>
@@ -160,7 +165,7 @@ class StageLoader {
   __device__ __forceinline__ void advance(unsigned chunks) {
     chunk_ += chunks;
 #pragma unroll
-    for (int i = 0; i < stage_chunks / Product::instruction_chunks; ++i) {
+    for (int i = 0; i < stage_chunks / tap_alignment<Product>; ++i) {
       if (chunk_ < tap_chunks_) break;
       chunk_ -= tap_chunks_;
       taps_ &= taps_ - 1;
@@ -194,8 +199,7 @@ __device__ __forceinline__ void find_output_rows(const Neighbors& neighbors,
 }
 
 template <class Product>
-using WarpSums =
-    Accumulator<typename Product::Scalar>[Product::row_blocks][Product::warp_channels / 2];
+using WarpSums = SumOf<typename Product::Scalar>[Product::row_blocks][Product::warp_channels / 2];
 
 template <class Product>
 __device__ __forceinline__ void store_sums(const ConvProblem& problem,
@@ -212,12 +216,12 @@ __device__ __forceinline__ void store_sums(const ConvProblem& problem,
     if (rows[r] == not_found) continue;
 #pragma unroll
     for (int first = 0; first < row_runs * run; first += batch * run) {
-      Accumulator<T> values[batch * run];
+      SumOf<T> values[batch * run];
 #pragma unroll
       for (int i = 0; i < batch * run; ++i) {
         values[i] = sums[r / 2][(first + i) / 2 * 4 + r % 2 * 2 + i % 2];
       }
-      finish_row<T, batch, run>(problem, rows[r], group, own_channel + 4 * first, 4 * run, values);
+      finish_sums<T, batch, run>(problem, rows[r], group, own_channel + 4 * first, 4 * run, values);
     }
   }
 }

@@ -19,7 +19,7 @@ struct WarpgroupProduct {
   static constexpr int stages = stage_count;
   static constexpr int shared_limit = 227 * 1024;
   static constexpr int instruction_chunks = 2;
-  using Sums = float[blocks][columns / 2];
+  using Sums = SumOf<T>[blocks][columns / 2];
 
   static __device__ __forceinline__ int first_row(int block) {
     return (threadIdx.x / 128 * blocks + block) * 64 + threadIdx.x / 32 % 4 * 16;
@@ -54,17 +54,60 @@ struct WarpgroupProduct {
   }
 };
 
+/// What the persistent pipeline needs besides.
+template <class T, int... shape>
+struct StreamedProduct : WarpgroupProduct<T, shape...> {
+  using Product = WarpgroupProduct<T, shape...>;
+  static constexpr bool has_packed_weights = false;
+  static constexpr int stage_bytes = Layout<Product>::stage_bytes;
+
+  static __device__ __forceinline__ int steps_for(const ConvProblem& problem, std::uint32_t taps) {
+    return detail::steps_for<Product>(problem, taps);
+  }
+
+  struct Loader : StageLoader<StreamedProduct, loaders> {
+    using StageLoader<StreamedProduct, loaders>::StageLoader;
+    __device__ __forceinline__ void load_next(std::uint32_t stage, const std::int32_t* sources,
+                                              std::uint32_t /*full*/) {
+      StageLoader<StreamedProduct, loaders>::load_next(stage, sources);
+    }
+  };
+
+  static __device__ __forceinline__ void run_tile(const ConvProblem& problem,
+                                                  const TilePlace<StreamedProduct>& place,
+                                                  int steps, StageRing<StreamedProduct>& ring) {
+    std::int32_t output_rows[Product::row_blocks * 2];
+    find_output_rows<Product>(problem.neighbors, place.first_slot, problem.neighbors.rows.get(),
+                              output_rows);
+    WarpSums<Product> sums = {};
+    std::uint32_t previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      ring.wait_until_full();
+      Product::publish();
+      Product::multiply(sums, ring.stage());
+      ptx::wait_for_products<1>();
+      if (step > 0) ring.release(previous);
+      previous = ring.empty();
+      ring.advance();
+    }
+    Product::finish(sums);
+    if (steps > 0) ring.release(previous);
+    store_sums<Product>(problem, output_rows, place.group, place.first_channel, sums);
+  }
+};
+
 template <class T>
 const std::vector<TensorCoreKernel>& kernels_for() {
   // Warpgroups, 64-row blocks of each, channels, stages; then the blocks that share a processor.
   // Of tiles that cost the same, the first is chosen.
   // clang-format off
-  return kernel_list<Persistent<WarpgroupProduct<T, 2, 1, 256, 4>>,
-                     Persistent<WarpgroupProduct<T, 2, 1, 192, 5>>,
-                     Persistent<WarpgroupProduct<T, 2, 2, 128, 4>>,
-                     Persistent<WarpgroupProduct<T, 2, 1, 128, 6>>,
-                     Persistent<WarpgroupProduct<T, 2, 2, 96, 4>>,
-                     Persistent<WarpgroupProduct<T, 2, 2, 64, 4>>,
+  return kernel_list<Persistent<StreamedProduct<T, 2, 1, 256, 4>>,
+                     Persistent<StreamedProduct<T, 2, 1, 192, 5>>,
+                     Persistent<StreamedProduct<T, 2, 2, 128, 4>>,
+                     Persistent<StreamedProduct<T, 2, 1, 128, 6>>,
+                     Persistent<StreamedProduct<T, 2, 2, 96, 4>>,
+                     Persistent<StreamedProduct<T, 2, 2, 64, 4>>,
                      Lockstep<WarpgroupProduct<T, 2, 1, 128, 3>, 2, Copies::after>,
                      Lockstep<WarpgroupProduct<T, 1, 1, 128, 4>, 2, Copies::after>,
                      Lockstep<WarpgroupProduct<T, 2, 2, 64, 2>, 2>,
@@ -80,6 +123,7 @@ const std::vector<TensorCoreKernel>& wgmma_kernels(ScalarType scalar) {
   if (scalar == ScalarType::f16) return kernels_for<half>();
   if (scalar == ScalarType::bf16) return kernels_for<bfloat16>();
   if (scalar == ScalarType::f32) return kernels_for<float>();
+  if (scalar == ScalarType::i8) return kernels_for<std::int8_t>();
   return kernel_list<>();
 }
 

@@ -2,22 +2,38 @@
 // input channels at a time in scratch memory, as [channel][row] and [channel][output channel], and
 // each of its 128 lanes adds their outer products to a block of registers. The next slice is on its
 // way to registers meanwhile. Only team barriers are used, so any warp width will do. A lane is a
-// thread on a GPU; on a CPU one thread plays them all.
+// thread on a GPU; on a CPU one thread plays them all. int8 runs as int32 words of four channels.
 
 #include "kernels/portable/portable.hpp"
 
 #include "core/execution.hpp"
 #include "core/instantiate.hpp"
-#include "kernels/epilogue.hpp"
+#include "kernels/integer_epilogue.hpp"
 
 namespace lacuna::detail {
 namespace {
 
 constexpr int tile_rows = 128;
 
+template <class Sum>
+KOKKOS_FORCEINLINE_FUNCTION void add_product(Sum& sum, Sum a, Sum b) {
+  if constexpr (std::is_integral_v<Sum>) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
+    sum = __dp4a(a, b, sum);
+#else
+    LACUNA_UNROLL
+    for (int shift = 0; shift < 32; shift += 8) {
+      sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
+    }
+#endif
+  } else {
+    sum += a * b;
+  }
+}
+
 template <class T, class Space, int tile_channels>
 struct TeamGemm {
-  using Sum = Accumulator<T>;
+  using Sum = SumOf<T>;
   static constexpr int lanes = 128;
   static constexpr int threads = runs_on_host<Space> ? 1 : lanes;
   static constexpr int own_lanes = lanes / threads;
@@ -128,7 +144,8 @@ struct TeamGemm {
       for (int i = 0; i < lane_rows; ++i) {
         LACUNA_UNROLL
         for (int j = 0; j < runs * run; ++j) {
-          mine.sums[i][j] += inputs[i / run].values[i % run] * weights[j / run].values[j % run];
+          add_product(mine.sums[i][j], inputs[i / run].values[i % run],
+                      weights[j / run].values[j % run]);
         }
       }
     }
@@ -139,9 +156,9 @@ struct TeamGemm {
     for (int i = 0; i < lane_rows; ++i) {
       const std::int32_t slot = place.first_slot + lane / lanes_across * lane_rows + i;
       if (slot >= place.rows) continue;
-      finish_row<T, runs, run>(problem, problem.neighbors.output_row(slot), place.group,
-                               place.first_channel + lane % lanes_across * run, lanes_across * run,
-                               mine.sums[i]);
+      finish_sums<T, runs, run>(problem, problem.neighbors.output_row(slot), place.group,
+                                place.first_channel + lane % lanes_across * run, lanes_across * run,
+                                mine.sums[i]);
     }
   }
 
@@ -199,12 +216,18 @@ std::vector<Tile> portable_tiles() { return {{tile_rows, 16}, {tile_rows, 32}, {
 
 template <class Device>
 void run_portable(const Exec<Device>& exec, const ConvProblem& problem, Tile tile) {
-  with_scalar(problem.scalar, [&](auto scalar) {
+  const auto run = [&](auto scalar, const ConvProblem& given) {
     using T = decltype(scalar);
-    if (tile.channels == 16) return launch<T, 16>(exec, problem);
-    if (tile.channels == 32) return launch<T, 32>(exec, problem);
-    return launch<T, 64>(exec, problem);
-  });
+    if (tile.channels == 16) return launch<T, 16>(exec, given);
+    if (tile.channels == 32) return launch<T, 32>(exec, given);
+    return launch<T, 64>(exec, given);
+  };
+  if (problem.scalar != ScalarType::i8) {
+    return with_scalar(problem.scalar, [&](auto scalar) { run(scalar, problem); });
+  }
+  ConvProblem in_words = problem;
+  in_words.in_channels /= 4;
+  run(std::int32_t{}, in_words);
 }
 
 #define INSTANTIATE(Device) \

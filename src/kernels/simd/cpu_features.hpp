@@ -5,6 +5,8 @@ namespace lacuna::detail {
 struct CpuFeatures {
   bool has_avx2 = false;    ///< with FMA and F16C
   bool has_avx512 = false;  ///< F, BW, DQ and VL
+  bool has_vnni = false;    ///< with AVX-512
+  bool has_sdot = false;    ///< Arm's dot products of bytes
 };
 
 /// Asks the processor, which is slow in a virtual machine.

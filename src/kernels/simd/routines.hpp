@@ -37,7 +37,7 @@ constexpr int spare_outer_lines = 8;
 
 template <class T>
 struct SimdRoutines {
-  using Sum = Accumulator<T>;
+  using Sum = SumOf<T>;
 
   int lanes;         ///< in one vector
   int most_vectors;  ///< across one register tile
@@ -68,5 +68,21 @@ template <class T>
 SimdRoutines<T> avx2_routines();
 template <class T>
 SimdRoutines<T> avx512_routines();
+
+/// int8 runs as int32 *words* of four adjacent input channels.
+struct Int8Routines {
+  /// It has only `list`, `multiply` and `widen`.
+  SimdRoutines<std::int32_t> words;
+  /// The instruction takes unsigned weights, so each has 128 added, and the sums an excess.
+  bool shifts_weights;
+  /// Takes `excess` from the sums of some channels of a row, and finishes them.
+  void (*finish)(const ConvProblem& problem, std::int32_t row, int first_channel, int channels,
+                 const std::int32_t* sums, std::int32_t excess);
+};
+
+Int8Routines generic_int8_routines();
+Int8Routines avx2_int8_routines();
+Int8Routines vnni_int8_routines();
+Int8Routines sdot_int8_routines();
 
 }  // namespace lacuna::detail

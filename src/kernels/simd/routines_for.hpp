@@ -23,8 +23,14 @@ class RoutinesFor {
             correlate};
   }
 
+  /// For words of int8, whose `Isa` also gives `dot(sums, word, weights)`.
+  static SimdRoutines<T> word_table() {
+    return {lanes,   Isa::most_vectors, list,   multiply<Isa::most_vectors>, nullptr, widen,
+            nullptr, nullptr,           nullptr};
+  }
+
  private:
-  using Sum = Accumulator<T>;
+  using Sum = SumOf<T>;
   static constexpr int lanes = Isa::vector_bytes / sizeof(Sum);
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
   typedef Sum Vec __attribute__((vector_size(Isa::vector_bytes), may_alias));
@@ -90,7 +96,13 @@ class RoutinesFor {
       for (int r = 0; r < rows; ++r) {
         const Sum input = inputs[r][k];
 #pragma GCC unroll 4
-        for (int v = 0; v < vectors; ++v) tile[r][v] += input * line[v];
+        for (int v = 0; v < vectors; ++v) {
+          if constexpr (std::is_integral_v<T>) {
+            tile[r][v] = Isa::dot(tile[r][v], input, line[v]);
+          } else {
+            tile[r][v] += input * line[v];
+          }
+        }
       }
       line += vectors;
     } while (++k < depth);

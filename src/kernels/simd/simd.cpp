@@ -1,237 +1,25 @@
-// A thread takes a block of output rows and a slab of output channels, whose sums stay in its
-// cache. For each tap it lists the block's pairs, and multiplies them by that tap's weights, which
-// were packed into panels one register tile wide. Only pairs that exist are multiplied.
-
 #include "kernels/simd/simd.hpp"
 
-#include "core/execution.hpp"
-#include "kernels/simd/blocks.hpp"
-
-#include <algorithm>
-#include <atomic>
+#include "kernels/simd/block_convolution.hpp"
 
 namespace lacuna::detail {
-namespace {
 
-using Host = Exec<HostDevice>;
-
-constexpr int least_block_rows = 64;
-constexpr int most_slab_channels = 256;
-/// Input channels per pass, such that a panel's weights stay in the first-level cache.
-constexpr int most_depth = 128;
-
-/// Adjacent output channels of one group.
-struct Panel {
-  int group;
-  int first_channel;  ///< in the whole output row
-  int channels;
-  int width;             ///< `channels`, rounded up to whole vectors
-  std::int64_t weights;  ///< where its packed [tap][input channel][width] start
-  int column;            ///< where its sums start in the slab
-};
-
-/// Adjacent panels.
-struct Slab {
-  int first_panel;
-  int last_panel;
-  int width;
-};
-
-template <class T>
-class BlockConvolution {
-  using Sum = Accumulator<T>;
-  static constexpr int line_values = cache_line / sizeof(Sum);
-  static constexpr bool widens_input = !std::is_same_v<T, Sum>;
-
- public:
-  BlockConvolution(const ConvProblem& problem, const SimdRoutines<T>& routines, bool is_depthwise)
-      : problem_(problem), routines_(routines), is_depthwise_(is_depthwise) {
-    plan_panels();
-  }
-
-  Tile run(const Host& exec, const BetweenBlocks& between_blocks) {
-    const std::int32_t rows = problem_.neighbors.rows.get();
-    const int threads = exec.concurrency();
-    const auto slabs = static_cast<std::int64_t>(slabs_.size());
-    int block_rows = most_block_rows;
-    while (block_rows > least_block_rows && rows * slabs < std::int64_t{4} * threads * block_rows) {
-      block_rows /= 2;
-    }
-    const std::int64_t items = ceil_divide(rows, block_rows) * slabs;
-    const std::int64_t workers = std::min<std::int64_t>(threads, items);
-
-    // A pitch that is a power of two would map a column of sums to few cache sets.
-    sums_pitch_ = round_up(widest_slab_, line_values) | line_values;
-    const std::int64_t sums_size = most_block_rows * sums_pitch_;
-    const std::int64_t own_size =
-        sums_size + (widens_input ? most_block_rows * most_slab_channels : 0);
-    const std::int64_t packed_size = round_up(packed_size_, line_values);
-    const auto storage = allocate_lines<Sum>(exec, "convolve", packed_size + workers * own_size);
-    packed_ = storage.data;
-
-    const int taps = problem_.neighbors.taps;
-    for_each_index(exec, "lacuna::convolve::pack_weights", std::int64_t{taps} * panels_.size(),
-                   [&](std::int64_t i) { pack(panels_[i / taps], static_cast<int>(i % taps)); });
-
-    // Blocks differ in their pairs, so threads claim them as they come.
-    std::atomic<std::int64_t> next_item{0};
-    for_each_index(exec, "lacuna::convolve::simd", workers, [&](std::int64_t worker) {
-      Sum* const sums = packed_ + packed_size + worker * own_size;
-      for (std::int64_t item = next_item++; item < items; item = next_item++) {
-        const auto first_slot = static_cast<std::int32_t>(item / slabs * block_rows);
-        run_block(first_slot, std::min(block_rows, rows - first_slot), slabs_[item % slabs], sums,
-                  sums + sums_size);
-        between_blocks();
-      }
-    });
-    return {block_rows, widest_slab_};
-  }
-
- private:
-  void plan_panels() {
-    const int groups = is_depthwise_ ? 1 : problem_.groups;
-    const int channels = is_depthwise_ ? problem_.groups : problem_.out_channels;
-    // Panels of even width: 129 channels are three of three vectors, not two of four and a single.
-    const int vectors = ceil_divide(channels, routines_.lanes);
-    const int even = ceil_divide(vectors, ceil_divide(vectors, routines_.most_vectors));
-    const int step = is_depthwise_ ? most_slab_channels : even * routines_.lanes;
-
-    for (int group = 0; group < groups; ++group) {
-      for (int first = 0; first < channels; first += step) {
-        const int count = std::min(step, channels - first);
-        const int width = round_up(count, routines_.lanes);
-        const auto index = static_cast<int>(panels_.size());
-        if (slabs_.empty() || slabs_.back().width + width > most_slab_channels) {
-          slabs_.push_back({index, index, 0});
-        }
-        Slab& slab = slabs_.back();
-        panels_.push_back(
-            {group, group * channels + first, count, width, packed_size_, slab.width});
-        slab.last_panel = index;
-        slab.width += width;
-        widest_slab_ = std::max(widest_slab_, slab.width);
-        packed_size_ += std::int64_t{problem_.neighbors.taps} * problem_.in_channels * width;
-      }
-    }
-  }
-
-  [[nodiscard]] Sum* packed(const Panel& panel, int tap, int input_channel) const {
-    return packed_ + panel.weights +
-           (std::int64_t{tap} * problem_.in_channels + input_channel) * panel.width;
-  }
-
-  void pack(const Panel& panel, int tap) const {
-    const std::int64_t filter_size = std::int64_t{problem_.neighbors.taps} * problem_.in_channels;
-    const T* const first_filter = static_cast<const T*>(problem_.weights) +
-                                  panel.first_channel * filter_size + tap * problem_.in_channels;
-    Sum block[most_slab_channels * line_values];
-    for (int first = 0; first < problem_.in_channels; first += line_values) {
-      const int depth = std::min(+line_values, problem_.in_channels - first);
-      routines_.widen(first_filter + first, filter_size, adjacent_rows(), panel.channels, depth,
-                      block, depth);
-      for (int k = 0; k < depth; ++k) {
-        Sum* const line = packed(panel, tap, first + k);
-        for (int c = 0; c < panel.channels; ++c) line[c] = block[c * depth + k];
-        std::fill(line + panel.channels, line + panel.width, Sum{0});
-      }
-    }
-  }
-
-  /// The pairs of `listed`, reading `channels` input channels from `first_channel` on.
-  PairList<Sum> with_input(PairList<Sum> listed, int first_channel, int channels,
-                           Sum* staging) const {
-    const T* const input = static_cast<const T*>(problem_.input) + first_channel;
-    listed.input_pitch = std::int64_t{problem_.groups} * problem_.in_channels;
-    if constexpr (widens_input) {
-      routines_.widen(input, listed.input_pitch, listed.input_rows, listed.count, channels, staging,
-                      channels);
-      listed.input = staging;
-      listed.input_pitch = channels;
-      listed.input_rows = adjacent_rows();
-    } else {
-      listed.input = input;
-    }
-    return listed;
-  }
-
-  void add_tap(const PairList<Sum>& listed, int tap, const Slab& slab, Sum* staging) const {
-    if (is_depthwise_) {
-      const Panel& panel = panels_[slab.first_panel];
-      routines_.scale(with_input(listed, panel.first_channel, panel.channels, staging),
-                      packed(panel, tap, 0), panel.channels);
-      return;
-    }
-    const int in_channels = problem_.in_channels;
-    const int step = ceil_divide(in_channels, ceil_divide(in_channels, most_depth));
-    for (int first = 0; first < in_channels; first += step) {
-      const int depth = std::min(step, in_channels - first);
-      PairList<Sum> pairs = listed;
-      for (int p = slab.first_panel; p <= slab.last_panel; ++p) {
-        const Panel& panel = panels_[p];
-        const bool is_new = p == slab.first_panel || panel.group != panels_[p - 1].group;
-        if (is_new) pairs = with_input(listed, panel.group * in_channels + first, depth, staging);
-        pairs.is_cold = is_new && !widens_input;
-        pairs.sums = listed.sums + panel.column;
-        routines_.multiply(pairs, packed(panel, tap, first), depth, panel.width / routines_.lanes);
-      }
-    }
-  }
-
-  void run_block(std::int32_t first_slot, int slots, const Slab& slab, Sum* sums,
-                 Sum* staging) const {
-    const Neighbors& neighbors = problem_.neighbors;
-    std::fill(sums, sums + slots * sums_pitch_, Sum{0});
-    std::int32_t input_rows[most_block_rows];
-    std::int32_t sum_rows[most_block_rows];
-    for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
-      std::uint32_t taps =
-          neighbors.tile_mask(first_slot, round_up(slots, Neighbors::group), first_tap);
-      for (; taps != 0; taps &= taps - 1) {
-        const int tap = first_tap + lowest_bit(taps);
-        const int count =
-            list_block_pairs(routines_, neighbors, first_slot, slots, tap, input_rows, sum_rows);
-        if (count == 0) continue;
-        add_tap({count, input_rows, sum_rows, nullptr, 0, sums, sums_pitch_, false}, tap, slab,
-                staging);
-      }
-    }
-    for (int i = 0; i < slots; ++i) {
-      finish(neighbors.output_row(first_slot + i), slab, sums + i * sums_pitch_);
-    }
-  }
-
-  void finish(std::int64_t row, const Slab& slab, Sum* sums) const {
+Tile run_simd(const Exec<HostDevice>& exec, const ConvProblem& problem, const KernelPlan& plan) {
+  return with_scalar(problem.scalar, [&](auto scalar) {
+    using T = decltype(scalar);
+    const SimdRoutines<T> routines = routines_of<T>(plan.kernel);
     const auto at = [](const void* values, std::int64_t offset) {
       return values == nullptr ? nullptr : static_cast<const T*>(values) + offset;
     };
-    for (int p = slab.first_panel; p <= slab.last_panel; ++p) {
-      const Panel& panel = panels_[p];
-      const std::int64_t offset =
-          row * problem_.groups * problem_.out_channels + panel.first_channel;
-      routines_.finish(sums + panel.column, panel.channels, at(problem_.bias, panel.first_channel),
-                       at(problem_.residual, offset), problem_.activation,
-                       static_cast<T*>(problem_.output) + offset);
-    }
-  }
-
-  const ConvProblem& problem_;
-  SimdRoutines<T> routines_;
-  bool is_depthwise_;
-  std::vector<Panel> panels_;
-  std::vector<Slab> slabs_;
-  int widest_slab_ = 0;
-  std::int64_t packed_size_ = 0;
-  std::int64_t sums_pitch_ = 0;
-  Sum* packed_ = nullptr;
-};
-
-}  // namespace
-
-Tile run_simd(const Host& exec, const ConvProblem& problem, const KernelPlan& plan) {
-  return with_scalar(problem.scalar, [&](auto scalar) {
-    using T = decltype(scalar);
-    return BlockConvolution<T>(problem, routines_of<T>(plan.kernel), plan.is_depthwise)
-        .run(exec, BetweenBlocks(plan.between_blocks));
+    const auto finish = [&](std::int32_t slot, const Panel& panel, Accumulator<T>* sums) {
+      const std::int64_t row = problem.neighbors.output_row(slot);
+      const std::int64_t offset = row * problem.groups * problem.out_channels + panel.first_channel;
+      routines.finish(sums, panel.channels, at(problem.bias, panel.first_channel),
+                      at(problem.residual, offset), problem.activation,
+                      static_cast<T*>(problem.output) + offset);
+    };
+    return BlockConvolution<T>(problem, routines, plan.is_depthwise)
+        .run(exec, BetweenBlocks(plan.between_blocks), finish);
   });
 }
 

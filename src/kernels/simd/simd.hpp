@@ -7,6 +7,8 @@ namespace lacuna::detail {
 
 /// Takes any width and alignment. Returns the largest share of one thread.
 Tile run_simd(const Exec<HostDevice>& exec, const ConvProblem& problem, const KernelPlan& plan);
+Tile run_simd_int8(const Exec<HostDevice>& exec, const ConvProblem& problem,
+                   const KernelPlan& plan);
 GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const GradientProblem& problem,
                                const KernelPlan& plan);
 

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <lacuna/coords/domain.hpp>
+#include <lacuna/core/detail/row_major.hpp>
+#include <lacuna/core/device.hpp>
+#include <lacuna/core/scalar.hpp>
+#include <lacuna/deploy/model.hpp>
+#include <lacuna/deploy/quantization.hpp>
+#include <lacuna/kernels/kernel.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace lacuna {
+
+namespace detail {
+class EngineCore;
+}  // namespace detail
+
+struct EngineOptions {
+  /// One for each input of the model, or none for the grids that it was exported for.
+  std::vector<Domain> grids = {};
+  /// Likewise, where the model does not say.
+  std::vector<std::int32_t> channels = {};
+  std::int32_t batch_size = 1;
+  Quantization quantization = Quantization::none;
+  /// See ConvOptions.
+  bool allow_tf32 = false;
+  Kernel kernel = Kernel::automatic;
+  /// The share by which a frame may outgrow the largest so far, at any level, without a warm-up.
+  double headroom = 0.125;
+  /// On CUDA, replays each frame as one graph.
+  bool uses_graph = true;
+  /// On CUDA, builds later maps on other streams while earlier layers compute.
+  bool overlaps_maps = true;
+};
+
+/// One frame of one input, in the device's memory. Of repeated coordinates the first row counts.
+template <class T>
+struct EngineInput {
+  /// [N, 4], batch index first. A 2D model takes [N, 3] too.
+  detail::RowMajorOf<Matrix<const std::int32_t>> coordinates;
+  detail::RowMajorOf<Matrix<const T>> features;
+  /// If given, only so many rows count. It is read on the device.
+  DeviceCount<> rows = {};
+};
+
+/// Memory of the caller's for one output, which may be larger than needed. Without values of the
+/// output's type, the engine uses its own.
+template <class T>
+struct EngineBuffer {
+  Vector<T> values = {};
+  Vector<std::int8_t> int8_values = {};
+  /// [rows, 4], for a sparse output. It may be left out.
+  Matrix<std::int32_t> coordinates = {};
+};
+
+/// These Views own nothing. The engine's memory stays as it is until its next run.
+template <class T>
+struct EngineOutput {
+  /// [rows, channels] if it is sparse.
+  std::vector<std::int64_t> shape;
+  bool is_dense = false;
+  Vector<const T> values;  ///< row-major
+  /// A dense output that the model quantises has these instead, in steps of `int8_step`.
+  Vector<const std::int8_t> int8_values;
+  float int8_step = 0;
+  CoordinateView<> coordinates;
+};
+
+struct LayerReport {
+  std::string name;  ///< of all the nodes that were fused into it
+  std::int64_t input_rows = 0;
+  std::int64_t output_rows = 0;
+  std::int32_t input_channels = 0;
+  std::int32_t output_channels = 0;
+  std::string precision;
+  std::string kernel;
+  double map_milliseconds = 0;
+  double milliseconds = 0;
+};
+
+/// Runs a Model on frame after frame, on the default device, with features of type `T`.
+///
+/// The first frame, and any that outgrows the engine's room, is a *warm-up*, which takes as long as
+/// several frames. Every other frame allocates no device memory, and waits for the device once.
+///
+/// An engine serves one thread at a time. Several run at once on a GPU, and take turns on a CPU.
+/// On CUDA a warm-up captures a graph, which a fence of the whole device from another thread would
+/// break; engines keep out of one another's way. An engine must go before Kokkos is finalised.
+template <class T>
+class Engine {
+  static_assert(detail::is_scalar<T>, "lacuna: T is double, float, half or bfloat16");
+
+ public:
+  /// Copies the weights to the device, and waits. Throws InvalidArgument, naming the node, if the
+  /// model does not fit the grids.
+  Engine(const Exec<DefaultDevice>& exec, const Model& model, const EngineOptions& options = {});
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+  ~Engine();
+
+  /// Runs in order on `exec`, and returns when the outputs are ready. `buffers` is empty or has an
+  /// entry for each output, and must not overlap the inputs. Throws InvalidArgument, naming the
+  /// row, for a coordinate outside its grid, and CapacityExceeded for a buffer of too few rows.
+  /// The buffers then hold nothing of use, and the engine stays usable.
+  const std::vector<EngineOutput<T>>& run(const Exec<DefaultDevice>& exec,
+                                          const std::vector<EngineInput<T>>& inputs,
+                                          const std::vector<EngineBuffer<T>>& buffers = {});
+
+  /// Runs a frame one layer at a time, and keeps no output.
+  std::vector<LayerReport> profile(const Exec<DefaultDevice>& exec,
+                                   const std::vector<EngineInput<T>>& inputs);
+
+  /// How many rows of the last frame were left out as repeats.
+  [[nodiscard]] std::int64_t repeated_rows() const;
+  [[nodiscard]] std::int64_t warm_ups() const;
+  [[nodiscard]] bool has_graph() const;
+  /// All that it holds on the device, weights included. memory_usage() does not count this.
+  [[nodiscard]] std::size_t memory_bytes() const;
+
+ private:
+  [[nodiscard]] detail::EngineCore& core() const;
+
+  std::unique_ptr<detail::EngineCore> core_;
+  std::vector<EngineOutput<T>> outputs_;
+};
+
+}  // namespace lacuna

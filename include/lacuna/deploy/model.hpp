@@ -1,0 +1,52 @@
+#pragma once
+
+#include <lacuna/coords/coordinate.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace lacuna {
+
+namespace detail {
+struct Graph;
+struct ModelAccess;
+}  // namespace detail
+
+/// One sparse tensor that a Model takes.
+struct ModelInput {
+  std::string name;
+  std::int32_t channels = 0;   ///< 0 if the model does not say
+  std::optional<Index3> grid;  ///< the extents that it was exported for
+};
+
+/// A trained network for an Engine, with its weights in host memory. load_onnx() and trace() make
+/// one. It is immutable, and its copies share it.
+class Model {
+ public:
+  // Moving copies, so that no handle is ever empty.
+  Model(const Model&) = default;
+  Model& operator=(const Model&) = default;
+  ~Model() = default;
+
+  /// 2 or 3. A 2D model runs on a grid whose first axis has the extent 1.
+  [[nodiscard]] int axes() const;
+  [[nodiscard]] const std::vector<ModelInput>& inputs() const;
+  [[nodiscard]] std::vector<std::string> output_names() const;
+  [[nodiscard]] std::int64_t parameter_count() const;
+  /// Whether any layer asks for int8, and has the dynamic range for it.
+  [[nodiscard]] bool has_ranges() const;
+  /// Its inputs, a line for each node, and its outputs.
+  [[nodiscard]] std::string summary() const;
+
+ private:
+  friend struct detail::ModelAccess;
+  explicit Model(std::shared_ptr<const detail::Graph> graph) : graph_(std::move(graph)) {}
+
+  std::shared_ptr<const detail::Graph> graph_;
+};
+
+}  // namespace lacuna

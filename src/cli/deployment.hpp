@@ -1,0 +1,76 @@
+#pragma once
+
+#include <lacuna/distributed/communicator.hpp>
+#include <lacuna/io/onnx.hpp>
+
+#include "io/scan_voxels.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+/// The commands for ONNX models. Each starts Kokkos if it needs it.
+namespace lacuna::cli {
+
+enum class Precision { f16, bf16, tf32, f32, f64 };
+
+/// A model, and where its frames come from: tensor files, or raw scans.
+struct FrameArguments {
+  std::string onnx;
+  PointwiseWeights pointwise = PointwiseWeights::spconv;
+  std::string feature;
+  std::string indice;
+  std::vector<std::int32_t> grid_size;
+  std::vector<std::string> scans;
+  detail::ScanSettings scan;
+};
+
+/// The flags that change how a frame runs, and not its result.
+struct Tuning {
+  bool cudagraph = true;
+  bool auxiliary_stream = true;
+  bool dds = false;
+};
+
+struct InferArguments {
+  FrameArguments frame;
+  Precision precision = Precision::f16;
+  bool int8 = false;
+  bool int8_weights = false;
+  Tuning tuning;
+  bool profiling = false;
+  bool search_best_perf = false;
+  bool stress = false;
+  bool verbose = false;
+  std::optional<int> runs;
+  // Only printed.
+  bool fp16 = true;
+  bool sortmask = false;
+  bool blackwell = false;
+  int fixed_points = 10000;
+};
+
+void infer(const InferArguments& arguments, const Communicator& ranks);
+
+struct CalibrateArguments {
+  FrameArguments frames;
+  std::string out;
+  std::optional<WeightType> weights;
+};
+
+void calibrate(const CalibrateArguments& arguments);
+
+struct ExportArguments {
+  std::string checkpoint;
+  std::string out;
+  OnnxOptions file;
+  std::vector<std::int32_t> grid_size;
+  bool is_dense = false;
+  bool is_xyz = false;
+};
+
+void export_model(const ExportArguments& arguments);
+
+void print_info(const std::string& path);
+
+}  // namespace lacuna::cli

@@ -1,0 +1,121 @@
+#include "cli/frames.hpp"
+
+#include "cli/arguments.hpp"
+#include "coords/describe.hpp"
+#include "distributed/collectives.hpp"
+
+#include <algorithm>
+
+namespace lacuna::cli {
+namespace {
+
+using detail::describe;
+using detail::ModelAccess;
+using detail::Voxels;
+
+void check_voxels(const Voxels& voxels, const ModelInput& input, const Domain& grid,
+                  const Communicator& ranks) {
+  if (input.channels != 0 && voxels.channels != input.channels) {
+    throw FileError(voxels.feature_source.path + " has " + std::to_string(voxels.channels) +
+                    " channels, but the model's input '" + input.name + "' takes " +
+                    std::to_string(input.channels));
+  }
+  const auto stray = std::find_if(
+      voxels.cells.begin(), voxels.cells.end(),
+      [&](const Coordinate& cell) { return cell.batch < 0 || !grid.contains(cell.position); });
+  if (stray == voxels.cells.end()) return;
+  const std::int64_t row = detail::even_share(voxels.index_source.shape.front(), ranks).first +
+                           (stray - voxels.cells.begin());
+  throw FileError(voxels.index_source.path + ": row " + std::to_string(row) + ", " +
+                  describe(*stray) +
+                  (stray->batch < 0 ? ", has a negative batch index"
+                                    : ", is outside the domain " + describe(grid)));
+}
+
+}  // namespace
+
+Frames::Frames(const FrameArguments& arguments, bool is_single)
+    : arguments_(arguments),
+      model_(load_onnx(arguments.onnx, {arguments.pointwise})),
+      scans_(arguments.scans) {
+  const std::size_t inputs = model_.inputs().size();
+  const auto list = [&](const std::string& text) {
+    return is_single && inputs == 1 && !text.empty() ? std::vector{text} : split_list(text);
+  };
+  features_ = list(arguments.feature);
+  indices_ = list(arguments.indice);
+  if (indices_.empty()) scans_.insert(scans_.end(), features_.begin(), features_.end());
+  if (scans_.empty() && (features_.size() != indices_.size() || features_.size() % inputs != 0)) {
+    throw InvalidArgument("got " + std::to_string(features_.size()) + " files in --feature and " +
+                          std::to_string(indices_.size()) +
+                          " in --indice, expected one each for every " +
+                          "input of a frame; the model has " + std::to_string(inputs));
+  }
+  if (is_single && size() != 1)
+    throw InvalidArgument("got " + std::to_string(size()) + " frames, expected one");
+  grids_ = choose_grids();
+}
+
+std::vector<Domain> Frames::choose_grids() const {
+  const detail::Graph& graph = *ModelAccess::graph(model_);
+  const std::vector<std::int32_t>& given = arguments_.grid_size;
+  const std::size_t inputs = graph.inputs.size();
+  std::vector<Domain> grids = detail::exported_grids(graph);
+  if (given.empty()) {
+    if (grids.empty() && scans_.empty())
+      throw InvalidArgument("--grid_size is needed, since the model does not say");
+    if (grids.empty()) grids = {Domain::bounded(detail::grid_of(arguments_.scan, graph))};
+    return grids;
+  }
+  const std::size_t axes = given.size() == 3 ? 3 : graph.axes;
+  if (given.size() != axes && given.size() != axes * inputs) {
+    throw InvalidArgument("--grid_size has " + std::to_string(given.size()) +
+                          " extents, expected " + std::to_string(axes) +
+                          (inputs > 1 ? ", or as many for each input" : ""));
+  }
+  grids.clear();
+  for (std::size_t input = 0; input < inputs; ++input) {
+    const std::int32_t* const own = &given[input * axes % given.size()];
+    grids.push_back(Domain::bounded({axes == 3 ? own[0] : 1, own[axes - 2], own[axes - 1]}));
+  }
+  return grids;
+}
+
+std::size_t Frames::size() const {
+  return scans_.empty() ? features_.size() / model_.inputs().size() : scans_.size();
+}
+
+std::vector<std::string> Frames::paths() const {
+  std::vector<std::string> all = {arguments_.onnx};
+  for (const auto& list : {features_, indices_, scans_})
+    all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communicator& ranks) const {
+  const detail::Graph& graph = *ModelAccess::graph(model_);
+  Frame frame;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    const std::size_t file = index * graph.inputs.size() + i;
+    frame.push_back(
+        scans_.empty()
+            ? detail::read_voxels(features_[file], indices_[file], graph.axes, scalar, ranks)
+            : detail::voxelize_scan(scans_[index], arguments_.scan, graph, scalar, ranks));
+    check_voxels(frame.back(), graph.inputs[i], grids_[i], ranks);
+  }
+  return frame;
+}
+
+std::int32_t batch_size_of(const Frame& frame) {
+  std::int32_t size = 1;
+  for (const Voxels& voxels : frame) size = std::max(size, voxels.batch_size);
+  return size;
+}
+
+std::vector<std::int32_t> channels_of(const Frame& frame) {
+  std::vector<std::int32_t> channels;
+  for (const Voxels& voxels : frame) channels.push_back(voxels.channels);
+  return channels;
+}
+
+}  // namespace lacuna::cli

@@ -1,0 +1,147 @@
+#include <lacuna/deploy/engine.hpp>
+
+#include "core/fail.hpp"
+#include "core/instantiate.hpp"
+#include "deploy/engine_core.hpp"
+#include "deploy/turn.hpp"
+
+namespace lacuna {
+namespace {
+
+using namespace detail;
+constexpr const char* name = "Engine";
+
+template <class View>
+void check_contiguous(const View& view) {
+  if (view.size() > 0 && !view.span_is_contiguous()) {
+    fail(name, "got a View with gaps, expected a contiguous one");
+  }
+}
+
+template <class T>
+std::vector<RawInput> raw_inputs(const std::vector<EngineInput<T>>& inputs) {
+  std::vector<RawInput> raw;
+  for (const EngineInput<T>& input : inputs) {
+    check_contiguous(input.coordinates);
+    check_contiguous(input.features);
+    if (input.coordinates.extent(0) != input.features.extent(0)) {
+      fail(name, "got ", input.coordinates.extent(0), " rows of coordinates and ",
+           input.features.extent(0), " of features, expected equal counts");
+    }
+    raw.push_back({input.coordinates.data(), input.features.data(),
+                   static_cast<std::int64_t>(input.features.extent(0)),
+                   input.coordinates.extent_int(1), input.features.extent_int(1),
+                   input.rows.data()});
+  }
+  return raw;
+}
+
+template <class T>
+RawBuffer raw_buffer(const EngineBuffer<T>& buffer, bool is_int8) {
+  check_contiguous(buffer.coordinates);
+  if (buffer.coordinates.data() != nullptr && buffer.coordinates.extent(1) != 4) {
+    fail(name, "got a buffer of ", buffer.coordinates.extent(1),
+         " columns of coordinates, expected 4");
+  }
+  return {is_int8 ? static_cast<void*>(buffer.int8_values.data()) : buffer.values.data(),
+          static_cast<std::int64_t>(is_int8 ? buffer.int8_values.size() : buffer.values.size()),
+          buffer.coordinates.data(), static_cast<std::int64_t>(buffer.coordinates.extent(0))};
+}
+
+template <class T>
+EngineOutput<T> typed_output(const RawOutput& raw) {
+  EngineOutput<T> output;
+  output.shape = raw.shape;
+  output.is_dense = raw.is_dense;
+  if (raw.form.type == ScalarType::i8) {
+    output.int8_values =
+        Vector<const std::int8_t>(static_cast<const std::int8_t*>(raw.values), raw.value_count);
+    output.int8_step = raw.form.step;
+  } else {
+    output.values = Vector<const T>(static_cast<const T*>(raw.values), raw.value_count);
+  }
+  if (raw.coordinates != nullptr)
+    output.coordinates = CoordinateView<>(raw.coordinates, raw.shape.front());
+  return output;
+}
+
+}  // namespace
+
+template <class T>
+Engine<T>::Engine(const Exec<DefaultDevice>& exec, const Model& model,
+                  const EngineOptions& options) {
+  const Turn turn;
+  core_ = std::make_unique<EngineCore>(exec, model, scalar_type_of<T>, options);
+}
+
+template <class T>
+Engine<T>::Engine(Engine&& other) noexcept = default;
+
+template <class T>
+Engine<T>& Engine<T>::operator=(Engine&& other) noexcept {
+  const Turn turn;
+  core_ = std::move(other.core_);
+  outputs_ = std::move(other.outputs_);
+  return *this;
+}
+
+template <class T>
+Engine<T>::~Engine() {
+  if (!core_) return;
+  const Turn turn;
+  core_.reset();
+}
+
+template <class T>
+EngineCore& Engine<T>::core() const {
+  if (!core_) fail(name, "this engine was moved from");
+  return *core_;
+}
+
+template <class T>
+const std::vector<EngineOutput<T>>& Engine<T>::run(const Exec<DefaultDevice>& exec,
+                                                   const std::vector<EngineInput<T>>& inputs,
+                                                   const std::vector<EngineBuffer<T>>& buffers) {
+  const std::vector<RawOutput>& known = core().outputs();
+  std::vector<RawBuffer> raw_buffers;
+  for (std::size_t i = 0; i < buffers.size(); ++i) {
+    raw_buffers.push_back(
+        raw_buffer(buffers[i], i < known.size() && known[i].form.type == ScalarType::i8));
+  }
+  outputs_.clear();
+  for (const RawOutput& raw : core_->run(exec, raw_inputs(inputs), raw_buffers)) {
+    outputs_.push_back(typed_output<T>(raw));
+  }
+  return outputs_;
+}
+
+template <class T>
+std::vector<LayerReport> Engine<T>::profile(const Exec<DefaultDevice>& exec,
+                                            const std::vector<EngineInput<T>>& inputs) {
+  return core().profile(exec, raw_inputs(inputs));
+}
+
+template <class T>
+std::int64_t Engine<T>::repeated_rows() const {
+  return core().repeated_rows();
+}
+
+template <class T>
+std::int64_t Engine<T>::warm_ups() const {
+  return core().warm_ups();
+}
+
+template <class T>
+bool Engine<T>::has_graph() const {
+  return core().has_graph();
+}
+
+template <class T>
+std::size_t Engine<T>::memory_bytes() const {
+  return core().memory_bytes();
+}
+
+#define INSTANTIATE(T, Device) template class Engine<T>;
+LACUNA_EACH_SCALAR(INSTANTIATE, DefaultDevice)
+
+}  // namespace lacuna

@@ -1,0 +1,111 @@
+#include "deploy/network.hpp"
+
+#include <lacuna/coords/kernel_map.hpp>
+
+#include "coords/set_access.hpp"
+#include "deploy/row_kernels.hpp"
+#include "ops/run_convolution.hpp"
+
+namespace lacuna::detail {
+namespace {
+
+using Kind = Plan::Step::Kind;
+
+void check_same_sites(const Instance& exec, const Node& node, const CoordinateSet<>& from,
+                      const CoordinateSet<>& onto) {
+  const std::int64_t shared = KernelMap<>(exec, from, Geometry::submanifold(1), onto).pairs(exec);
+  if (shared == from.global_rows(exec) && shared == onto.global_rows(exec)) return;
+  fail("Model", node.label(), " has inputs on ", onto.global_rows(exec), " and ",
+       from.global_rows(exec), " sites, of which ", shared, " are shared; expected the same sites");
+}
+
+}  // namespace
+
+Network::Network(const Instance& exec, std::shared_ptr<const Graph> graph,
+                 const NetworkSettings& settings)
+    : graph_(std::move(graph)), plan_(make_plan(*graph_, settings)), scalar_(settings.scalar) {
+  for (const Plan::Step& step : plan_.steps) {
+    layers_.push_back(step.kind == Kind::blend ? LayerWeights()
+                                               : upload_layer(exec, plan_, step, settings));
+  }
+}
+
+Sets Network::derive_sets(const Instance& exec, Sets sets) const {
+  std::vector<Domain> domains;
+  for (const CoordinateSet<>& set : sets) domains.push_back(set.domain());
+  set_domains(*graph_, domains);
+  for (const Graph::SetRule& rule : graph_->set_rules) {
+    sets.push_back(output_coords(exec, sets[rule.source], rule.geometry));
+  }
+  for (const Plan::Step& step : plan_.steps) {
+    if (step.kind != Kind::align) continue;
+    check_same_sites(exec, *step.node, sets[plan_.values[step.inputs.front()].set],
+                     sets[plan_.values[step.output].set]);
+  }
+  return sets;
+}
+
+KernelChoice Network::run_step(const Instance& exec, std::size_t index, const CoordinateSet<>& from,
+                               const CoordinateSet<>& onto, Features& features) const {
+  const Plan::Step& step = plan_.steps[index];
+  const Plan::Value& result = plan_.values[step.output];
+  const bool has_second = step.inputs.size() == 2;
+  features.resize(plan_.values.size());
+  Buffer<char>& output = features[step.output];
+  if (!output.owner) {
+    output = allocate_bytes<DefaultDevice>(exec, "Engine", onto.capacity() * result.row_bytes());
+  }
+  if (step.kind == Kind::blend) {
+    const auto input = [&](int value) {
+      return BlendInput{features[value].data, plan_.values[value].type, plan_.values[value].step};
+    };
+    const Blend blend{input(step.inputs.front()),
+                      has_second ? input(step.inputs.back()) : BlendInput(),
+                      step.activation,
+                      output.data,
+                      result.type,
+                      1 / result.step,
+                      result.channels,
+                      step.first_channel};
+    run_blend(exec, scalar_, blend, row_count(exec, onto),
+              plan_.values[step.inputs.front()].channels);
+    return {};
+  }
+
+  const LayerWeights& layer = layers_[index];
+  ConvProblem problem = layer.problem;
+  problem.input = features[step.inputs.front()].data;
+  problem.residual = has_second ? features[step.inputs.back()].data : nullptr;
+  problem.output = output.data;
+  const Buffer<char> expanded =
+      layer.needs_expanding() ? expand_weights(exec, layer) : Buffer<char>();
+  if (expanded.owner) problem.weights = expanded.data;
+  return run_convolution<DefaultDevice>(exec, {from, step.geometry(), onto, Algorithm::precomputed},
+                                        problem, layer.kernel);
+}
+
+void Network::expire(std::size_t index, Features& features) const {
+  for (const int value : plan_.steps[index].expiring) features[value] = {};
+}
+
+Features Network::run(
+    const Instance& exec, const Sets& sets, Features features,
+    const std::function<void(const Plan::Step&, const Features&)>& observe) const {
+  return together(sets.front(), [&] {
+    for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
+      const Plan::Step& step = plan_.steps[i];
+      run_step(exec, i, sets[plan_.values[step.inputs.front()].set],
+               sets[plan_.values[step.output].set], features);
+      if (observe) observe(step, features);
+      expire(i, features);
+    }
+    return std::move(features);
+  });
+}
+
+DenseForm Network::form_of(const Plan::Output& output, const CoordinateSet<>& set) const {
+  return dense_form(*graph_, output.dense.value(), set.batch_size(),
+                    plan_.values[output.value].channels, set.domain());
+}
+
+}  // namespace lacuna::detail

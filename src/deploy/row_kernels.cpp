@@ -1,0 +1,82 @@
+#include "deploy/row_kernels.hpp"
+
+#include "core/runs.hpp"
+#include "kernels/epilogue.hpp"
+#include "kernels/quantize.hpp"
+
+namespace lacuna::detail {
+namespace {
+
+template <class T>
+struct BlendRuns {
+  using Sum = Accumulator<T>;
+  static constexpr bool meets_int8 = std::is_same_v<T, half>;
+  Blend blend;
+
+  static KOKKOS_FORCEINLINE_FUNCTION Run<Sum> load(const BlendInput& input, const RunPlace& at) {
+    if (meets_int8 && input.type == ScalarType::i8) {
+      Run<Sum> run =
+          load_run<Sum>(static_cast<const std::int8_t*>(input.data) + at.offset, at.count);
+      LACUNA_EACH_LANE(i) run[i] *= input.step;
+      return run;
+    }
+    return load_run<Sum>(static_cast<const T*>(input.data) + at.offset, at.count);
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const RunPlace& at) const {
+    Run<Sum> sums = load(blend.first, at);
+    if (blend.second.data != nullptr) {
+      const Run<Sum> more = load(blend.second, at);
+      LACUNA_EACH_LANE(i) sums[i] += more[i];
+    }
+    apply_activation(blend.activation, sums.values, run_length);
+    const std::int64_t offset = at.row * blend.output_channels + blend.first_channel + at.channel;
+    if (meets_int8 && blend.output_type == ScalarType::i8) {
+      Run<std::int8_t> steps;
+      LACUNA_EACH_LANE(i)
+      steps[i] = round_to_int8(static_cast<float>(sums[i]) * blend.output_factor);
+      store_run(static_cast<std::int8_t*>(blend.output) + offset, at.count, steps);
+    } else {
+      store_run(static_cast<T*>(blend.output) + offset, at.count, sums);
+    }
+  }
+};
+
+template <class T>
+struct ExpandRuns {
+  const std::int8_t* steps;
+  const float* scales;
+  T* weights;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const RunPlace& at) const {
+    Run<float> run = load_run<float>(steps + at.offset, at.count);
+    LACUNA_EACH_LANE(i) run[i] *= scales[at.row];
+    store_run(weights + at.offset, at.count, run);
+  }
+};
+
+}  // namespace
+
+void run_blend(const Instance& exec, ScalarType scalar, const Blend& blend, RowCount rows,
+               std::int32_t channels) {
+  with_scalar(scalar, [&](auto zero) {
+    for_each_run(exec, "lacuna::Engine::blend", rows, channels, BlendRuns<decltype(zero)>{blend});
+  });
+}
+
+Buffer<char> expand_weights(const Instance& exec, const LayerWeights& layer) {
+  const ScalarType scalar = layer.problem.scalar;
+  auto weights =
+      allocate_bytes<DefaultDevice>(exec, "Engine", layer.weights.size * size_of(scalar));
+  with_scalar(scalar, [&](auto zero) {
+    using T = decltype(zero);
+    for_each_run(exec, "lacuna::Engine::expand_weights",
+                 RowCount{static_cast<std::int32_t>(layer.scales.size)},
+                 static_cast<int>(layer.weights.size / layer.scales.size),
+                 ExpandRuns<T>{reinterpret_cast<const std::int8_t*>(layer.weights.data),
+                               layer.scales.data, reinterpret_cast<T*>(weights.data)});
+  });
+  return weights;
+}
+
+}  // namespace lacuna::detail
