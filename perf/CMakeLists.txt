@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-add_executable(lacuna_perf hash_table.cpp layers.cpp main.cpp maps.cpp network.cpp
+add_executable(lacuna_perf hash_table.cpp layers.cpp main.cpp maps.cpp masks.cpp network.cpp
   training.cpp workloads.cpp)
 lacuna_configure_target(lacuna_perf)
 target_include_directories(lacuna_perf PRIVATE ${PROJECT_SOURCE_DIR}/examples)

@@ -17,6 +17,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("concurrency", std::to_string(perf::Instance().concurrency()));
   perf::add_layer_benchmarks();
   perf::add_map_benchmarks();
+  perf::add_mask_benchmarks();
   perf::add_network_benchmarks();
   perf::add_table_benchmarks();
   perf::add_training_benchmarks();

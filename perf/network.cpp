@@ -1,6 +1,10 @@
-// CenterPoint from coordinates on the device to the dense output, with every map built each time.
+// CenterPoint from coordinates on the device to the dense output, with every map built each time:
+// in an Engine, and through the modules, one operation after another.
 
-#include "support/centerpoint.hpp"
+#include <lacuna/deploy/calibration.hpp>
+#include <lacuna/deploy/engine.hpp>
+#include <lacuna/deploy/trace.hpp>
+
 #include "workloads.hpp"
 
 #include <cmath>
@@ -8,57 +12,100 @@
 namespace lacuna::perf {
 namespace {
 
-using examples::CenterPoint;
-
 template <class T>
-Dense<T> infer(const CenterPoint<T>& network, const Matrix<T>& features) {
-  const Instance exec;
-  Dense<T> dense = to_dense(exec, network.run(exec, {workload("lidar").new_set(), features}));
-  exec.fence();
-  return dense;
-}
+struct Detector {
+  nn::CenterPointBackbone<T> backbone;
+  Matrix<T> features{"features", workload("lidar").cells.size(), 5};
 
-template <class T>
-Matrix<T> random_features() {
-  Matrix<T> features("features", workload("lidar").cells.size(), CenterPoint<T>::input_channels);
-  fill_random(Instance(), features, 1);
-  return features;
-}
+  Detector() {
+    backbone.reset_parameters(Instance(), 1);
+    backbone.fold_batch_norms(Instance());
+    fill_random(Instance(), features, 1);
+  }
+  [[nodiscard]] SparseTensor<T> input() const { return {workload("lidar").new_set(), features}; }
+  Dense<T> infer() {
+    const NoGradient no_gradient;
+    Dense<T> dense = to_dense(Instance(), backbone(Instance(), input()).tensor());
+    Instance().fence();
+    return dense;
+  }
+};
 
 /// The float64 kernels stand in for a reference; the tests hold them to an independent one.
-template <class T>
-void check_against_double(const Dense<T>& dense) {
+template <class View>
+void check_against_double(const View& dense, double tolerance) {
   const auto got = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), dense);
-  const auto expected = Kokkos::create_mirror_view_and_copy(
-      Kokkos::HostSpace(), infer(CenterPoint<double>(Instance()), random_features<double>()));
+  const auto expected =
+      Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), Detector<double>().infer());
   double error = 0;
   double size = 0;
-  for (std::size_t i = 0; i < got.size(); ++i) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
     error += std::pow(got.data()[i] - expected.data()[i], 2);
     size += std::pow(expected.data()[i], 2);
   }
-  // Each of 21 layers rounds its weights and its output.
-  require(std::sqrt(error / size) < 42 * (sizeof(T) == 2 ? 0x1p-11 : 0x1p-22),
-          "the output is right");
+  require(std::sqrt(error / size) < tolerance, "the output is right");
+}
+
+/// Each of 21 layers rounds its weights and its output.
+template <class T>
+constexpr double rounding = 42 * (sizeof(T) == 2 ? 0x1p-11 : 0x1p-22);
+
+double mebibytes(std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+template <class T>
+void run_modules(benchmark::State& state) {
+  Detector<T> detector;
+  release_cached_memory();
+  const std::size_t before = memory_usage().live_bytes;
+  measure(state, [&] { detector.infer(); });
+  state.counters["MiB"] =
+      mebibytes(memory_usage().live_bytes + memory_usage().cached_bytes - before);
+  check_against_double(detector.infer(), rounding<T>);
 }
 
 template <class T>
-void run_network(benchmark::State& state) {
-  const CenterPoint<T> network{Instance()};
-  const Matrix<T> features = random_features<T>();
-  release_cached_memory();
-  measure(state, [&] { infer(network, features); });
-  const MemoryUsage usage = memory_usage();
-  state.counters["pool_MiB"] =
-      static_cast<double>(usage.live_bytes + usage.cached_bytes) / (1 << 20);
-  check_against_double(infer(network, features));
+void run_engine(benchmark::State& state, const EngineOptions& options) {
+  const Instance exec;
+  const bool is_int8 = options.quantization == Quantization::int8;
+  Detector<float> source;
+  Model model = trace(exec, source.backbone, source.input(), {true});
+  if (is_int8) {
+    Calibration calibration(model);
+    calibration.add_frame(exec, {source.input()});
+    model = calibration.result();
+  }
+  Engine<T> engine(exec, model, options);
+  const std::size_t weight_bytes = engine.memory_bytes();
+  const std::vector<EngineInput<T>> inputs = {
+      {workload("lidar").coordinates, convert<T>(exec, source.input()).features()}};
+  measure(state, [&] { engine.run(exec, inputs); });
+  state.counters["MiB"] = mebibytes(engine.memory_bytes() - weight_bytes);
+  // In int8 that is a cosine of 0.998.
+  check_against_double(engine.run(exec, inputs).front().values,
+                       is_int8 ? std::sqrt(2 * 0.002) : rounding<T>);
+}
+
+template <class T>
+void add_engine(const std::string& name, const EngineOptions& options = {}) {
+  add_benchmark("centerpoint/engine/" + name,
+                [options](benchmark::State& state) { run_engine<T>(state, options); });
 }
 
 }  // namespace
 
 void add_network_benchmarks() {
-  add_benchmark("centerpoint/f16", run_network<half>);
-  if (on_cpu) add_benchmark("centerpoint/f32", run_network<float>);
+  using Usual = std::conditional_t<on_cpu, float, half>;
+  add_benchmark(std::string("centerpoint/modules/") + scalar_name<Usual>(false),
+                run_modules<Usual>);
+  add_engine<half>("f16");
+  add_engine<half>("int8", {{}, {}, 1, Quantization::int8});
+  if (on_cpu) return add_engine<float>("f32");
+  EngineOptions options;
+  options.overlaps_maps = false;
+  add_engine<half>("f16/one_stream", options);
+  options.overlaps_maps = true;
+  options.uses_graph = false;
+  add_engine<half>("f16/no_graph", options);
 }
 
 }  // namespace lacuna::perf

@@ -6,6 +6,7 @@ add_library(lacuna_test_support STATIC
   support/dense_reference.cpp
   support/fields.cpp
   support/gradient_check.cpp
+  support/int8_check.cpp
   support/main.cpp)
 lacuna_configure_target(lacuna_test_support)
 target_link_libraries(lacuna_test_support PUBLIC lacuna::lacuna Catch2::Catch2)
@@ -27,7 +28,8 @@ endfunction()
 
 lacuna_add_tests(core memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
-lacuna_add_tests(kernels agreement dispatch gradient_agreement)
+lacuna_add_tests(kernels agreement dispatch gradient_agreement int8)
+lacuna_add_tests(structured convolution packing training)
 lacuna_add_tests(ops algebra convolution elementwise instances known_faults norm points pooling
   solver_input sparse_tensor)
 lacuna_add_tests(autodiff finite_difference tape)
@@ -57,8 +59,8 @@ if(LACUNA_ENABLE_ONNX)
   target_include_directories(lacuna_test_models PRIVATE .)
   target_link_libraries(lacuna_test_models PRIVATE onnx_proto)
 
-  lacuna_add_tests(onnx network)
-  target_link_libraries(test_onnx PRIVATE lacuna_test_models)
+  lacuna_add_tests(deploy engine export onnx)
+  target_link_libraries(test_deploy PRIVATE lacuna_test_models)
   lacuna_add_tests(capi interface)
   target_link_libraries(test_capi PRIVATE lacuna_test_models)
 endif()
@@ -68,6 +70,10 @@ if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)
   lacuna_add_tests(cli infer second_kitti segmentation)
   target_link_libraries(test_cli PRIVATE lacuna_test_models PNG::PNG ${LACUNA_HDF5_LIBRARIES})
   add_dependencies(test_cli lacuna_program)
+endif()
+
+if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX)
+  include(models/models.cmake)
 endif()
 
 if(LACUNA_ENABLE_MPI)

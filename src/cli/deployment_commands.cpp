@@ -106,6 +106,8 @@ void add_frames(CLI::App& command, FrameArguments& frames) {
       .add_option("--max-points", frames.scan.max_points,
                   "For a scan: the points of a voxel's mean; default 5 for 4 channels, else 10")
       ->check(positive());
+  add_choice<bool>(command, "--format", frames.scan.is_xyz, {{"zyx", false}, {"xyz", true}},
+                   "For a scan: the order of the model's axes; default what it says, else zyx");
 }
 
 void check_frames(const FrameArguments& frames) {
@@ -170,6 +172,7 @@ void add_infer(CLI::App& app, const Communicator& ranks) {
       throw CLI::ValidationError("--int8", "expected --precision=f16 beside it");
     }
     if (graph->count() > 0 && arguments->tuning.cudagraph) arguments->tuning.dds = true;
+    if (arguments->profiling || arguments->search_best_perf) arguments->verbose = false;
     infer(*arguments, ranks);
   });
 }
@@ -202,7 +205,7 @@ void add_export(CLI::App& app, const Communicator& ranks) {
       add_grid(command, arguments->grid_size, false, "The grid to record in the model");
   command.add_flag("--dense", arguments->is_dense, "End with ScatterDense")->needs(grid);
   add_choice<bool>(command, "--format", arguments->is_xyz, {{"zyx", false}, {"xyz", true}},
-                   "The order of the axes, for ScatterDense to record; default zyx");
+                   "The order of the axes, for the model to record; default zyx");
   command.callback([arguments, &ranks] {
     if (ranks.rank() == 0) export_model(*arguments);
   });

@@ -5,6 +5,7 @@
 #include "distributed/collectives.hpp"
 
 #include <algorithm>
+#include <cstdio>
 
 namespace lacuna::cli {
 namespace {
@@ -30,6 +31,19 @@ void check_voxels(const Voxels& voxels, const ModelInput& input, const Domain& g
                   describe(*stray) +
                   (stray->batch < 0 ? ", has a negative batch index"
                                     : ", is outside the domain " + describe(grid)));
+}
+
+/// Detectors give their grid one more layer of z than their range has.
+void warn_of_odd_scan(const Voxels& voxels, const Index3& spanned, const Index3& grid) {
+  const char* const path = voxels.index_source.path.c_str();
+  if (voxels.index_source.shape.front() == 0)
+    std::fprintf(stderr, "warning: no point of %s lies within --range\n", path);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (spanned[axis] == grid[axis] || spanned[axis] + 1 == grid[axis]) continue;
+    std::fprintf(stderr, "warning: --range spans %s cells, but the grid has %s\n",
+                 describe(spanned).c_str(), describe(grid).c_str());
+    return;
+  }
 }
 
 }  // namespace
@@ -101,6 +115,9 @@ Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communica
         scans_.empty()
             ? detail::read_voxels(features_[file], indices_[file], graph.axes, scalar, ranks)
             : detail::voxelize_scan(scans_[index], arguments_.scan, graph, scalar, ranks));
+    if (!scans_.empty() && ranks.rank() == 0) {
+      warn_of_odd_scan(frame.back(), detail::grid_of(arguments_.scan, graph), grids_[i].extents());
+    }
     check_voxels(frame.back(), graph.inputs[i], grids_[i], ranks);
   }
   return frame;

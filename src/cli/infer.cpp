@@ -72,7 +72,7 @@ class Inference {
       std::printf("Set DDS num of points (%zu) pointer to %p\n", frame_.front().cells.size(),
                   address);
     }
-    runner->run(1);
+    naming_model([&] { runner->run(1); });
     if (const std::int64_t repeats = runner->repeated_rows(); repeats > 0) {
       warn(std::to_string(repeats) + " rows repeat the site of an earlier one, and are left out");
     }
@@ -104,6 +104,15 @@ class Inference {
     return is_int8_ ? "Int8" : names.at(static_cast<std::size_t>(arguments_.precision));
   }
 
+  template <class Action>
+  std::invoke_result_t<Action> naming_model(const Action& action) const {
+    try {
+      return action();
+    } catch (const Error& error) {
+      throw Error(arguments_.frame.onnx + ": " + error.what());
+    }
+  }
+
   void warn(const std::string& text) const {
     if (ranks_.rank() == 0) std::fprintf(stderr, "warning: %s\n", text.c_str());
   }
@@ -115,11 +124,9 @@ class Inference {
     options.allow_tf32 = arguments_.precision == Precision::tf32;
     options.uses_graph = tuning.cudagraph;
     options.overlaps_maps = tuning.auxiliary_stream;
-    try {
+    return naming_model([&] {
       return make_runner(frames_.model(), frame_, scalar(), options, tuning.dds, ranks_);
-    } catch (const InvalidArgument& error) {
-      throw InvalidArgument(arguments_.frame.onnx + ": " + error.what());
-    }
+    });
   }
 
   void print_arguments() const {

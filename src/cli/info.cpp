@@ -1,5 +1,7 @@
 #include "cli/deployment.hpp"
 
+#include <lacuna/core/error.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -49,7 +51,12 @@ void print_tensor(const detail::TensorFile& tensor) {
 
 void print_info(const std::string& path) {
   if (detail::is_tensor_file(path)) return print_tensor(detail::read_tensor_file(path));
-  std::fputs(load_onnx(path).summary().c_str(), stdout);
+  try {
+    std::fputs(load_onnx(path).summary().c_str(), stdout);
+  } catch (const FileError& error) {
+    throw FileError(error.what() +
+                    std::string("; nor does it start as a tensor file, with 01 11 ff 33"));
+  }
 }
 
 }  // namespace lacuna::cli

@@ -43,6 +43,13 @@ RawBuffer raw_buffer(const EngineBuffer<T>& buffer, bool is_int8) {
     fail(name, "got a buffer of ", buffer.coordinates.extent(1),
          " columns of coordinates, expected 4");
   }
+  const bool has_values =
+      is_int8 ? buffer.int8_values.data() != nullptr : buffer.values.data() != nullptr;
+  if (!has_values &&
+      buffer.values.size() + buffer.int8_values.size() + buffer.coordinates.size() > 0) {
+    fail(name, "got a buffer without ", is_int8 ? "int8_values" : "values",
+         ", which its output has");
+  }
   return {is_int8 ? static_cast<void*>(buffer.int8_values.data()) : buffer.values.data(),
           static_cast<std::int64_t>(is_int8 ? buffer.int8_values.size() : buffer.values.size()),
           buffer.coordinates.data(), static_cast<std::int64_t>(buffer.coordinates.extent(0))};

@@ -32,6 +32,9 @@ EngineCore::EngineCore(const Instance& exec, const Model& model, ScalarType scal
   if (!(options.headroom >= 0 && options.headroom <= 1000)) {
     fail(name, "got the headroom ", options.headroom, ", expected 0 to 1000");
   }
+  if (options.reserved_rows < 0 || options.reserved_rows > max_rows) {
+    fail(name, "got ", options.reserved_rows, " reserved rows, expected 0 to 2^30");
+  }
   const std::vector<Domain> grids = options.grids.empty() ? exported_grids(graph) : options.grids;
   if (grids.empty()) fail(name, "the model does not say what its grid is; give it in the options");
   for (const Domain& grid : grids) {
@@ -59,7 +62,8 @@ EngineCore::EngineCore(const Instance& exec, const Model& model, ScalarType scal
     outputs_.back().value_count = dense->layout.size;
   }
   own_.resize(outputs_.size());
-  setup_.capacities.resize(domains.size());
+  setup_.capacities.resize(domains.size(), options.reserved_rows);
+  setup_.merges_repeats = options.expects_repeats;
 
   const std::size_t port_bytes = (grids.size() + outputs_.size()) * sizeof(Port);
   pinned_ = decltype(pinned_)("lacuna::Engine::ports",
@@ -100,7 +104,11 @@ Port EngineCore::own_port(const Instance& exec, std::size_t index) {
     const PoolScope scope(lasting_);
     own = {};
     lasting_.release_idle();
-    own = {allocate_bytes<DefaultDevice>(exec, name, bytes),
+    const Graph& graph = network_->graph();
+    const std::string purpose = std::string(name) + ", for the output '" +
+                                graph.values[graph.outputs[index]].name + "'" +
+                                (output.is_dense ? " of " + describe(output.shape) : "");
+    own = {allocate_bytes<DefaultDevice>(exec, purpose.c_str(), bytes),
            allocate_buffer<std::int32_t, DefaultDevice>(exec, name, std::int64_t{4} * rows)};
   }
   return {own.values.data, output.is_dense ? nullptr : own.coordinates.data, nullptr, rows};
@@ -175,11 +183,23 @@ void EngineCore::make_room(const Instance& exec) {
 
 void EngineCore::warm_up(const Instance& exec, const std::vector<RawBuffer>& buffers) {
   const Turn turn;
+  const std::vector<std::int32_t> capacities = setup_.capacities;
   make_room(exec);
   ++warm_ups_;
   lanes_.drop_graph();
   working_.release_idle();
-  connect_outputs(exec, buffers);
+  try {
+    connect_outputs(exec, buffers);
+    settle(exec);
+  } catch (...) {  // a frame that was too large must not burden the next
+    setup_.capacities = capacities;
+    working_.release_idle();
+    throw;
+  }
+  is_warm_ = true;
+}
+
+void EngineCore::settle(const Instance& exec) {
   // A pass chooses among all the blocks that earlier ones made, and so may need others again. Once
   // it has needed none, every later pass chooses as it did.
   std::uint64_t blocks = 0;
@@ -192,7 +212,6 @@ void EngineCore::warm_up(const Instance& exec, const std::vector<RawBuffer>& buf
     const PoolScope scope(working_);
     lanes_.capture([this] { enqueue_frame(*network_, setup_, lanes_); });
   }
-  is_warm_ = true;
 }
 
 void EngineCore::launch(const Instance& exec) {

@@ -72,6 +72,7 @@ class EngineCore {
   [[nodiscard]] Measured measure(const Instance& exec) const;
   void make_room(const Instance& exec);
   void warm_up(const Instance& exec, const std::vector<RawBuffer>& buffers);
+  void settle(const Instance& exec);
   void launch(const Instance& exec);
   [[nodiscard]] bool is_frame_sound() const;
   void collect_outputs();

@@ -16,6 +16,14 @@ void check(cudaError_t status, const char* action) {
   fail<Error>("Engine", "cannot ", action, ": ", cudaGetErrorString(status));
 }
 
+bool fences_each_launch() {
+#if defined(KOKKOS_ENABLE_DEBUG_BOUNDS_CHECK)
+  return true;
+#else
+  return Kokkos::Tools::profileLibraryLoaded();
+#endif
+}
+
 template <auto destroy>
 struct Destroy {
   template <class Handle>
@@ -93,6 +101,7 @@ void Lanes::run(const Instance& caller, const std::function<void()>& enqueue) {
 }
 
 void Lanes::capture(const std::function<void()>& enqueue) {
+  if (fences_each_launch()) return;
   state_->begin();
   cudaStream_t stream = (*this)[0].cuda_stream();
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a graph");

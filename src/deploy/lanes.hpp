@@ -31,6 +31,7 @@ class Lanes {
   /// the others by its end.
   void run(const Instance& caller, const std::function<void()>& enqueue);
   /// Records the same as a graph, and runs nothing. `enqueue` must neither allocate nor wait.
+  /// There is no graph while a tool listens or Kokkos checks bounds, since it then waits by itself.
   void capture(const std::function<void()>& enqueue);
   [[nodiscard]] bool has_graph() const;
   /// Runs the graph on `caller`, and waits.

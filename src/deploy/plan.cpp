@@ -119,6 +119,12 @@ class Planner {
         if (layer.ranges[i] == 0) needs_float[layer.inputs[i]] = true;
       }
     }
+    // Whatever reads a dense output counts on the range that the model states.
+    for (const Layer& layer : layers_) {
+      const int input = layer.inputs.front();
+      if (layer.node->op == Node::Op::scatter_dense && layer.ranges.front() != widest[input])
+        needs_float[input] = true;
+    }
     for (const Layer& layer : layers_) {
       if (!layer.writes_int8() || needs_float[layer.output] || widest[layer.output] == 0) continue;
       plan_.values[layer.output].type = ScalarType::i8;

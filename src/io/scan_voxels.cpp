@@ -37,6 +37,12 @@ int columns_of(const std::string& path, const Graph& graph) {
   return channels;
 }
 
+/// From z, y, x to the model's order. A 2D model keeps z as its first axis.
+Index3 in_model_order(const Index3& zyx, const ScanSettings& settings, const Graph& graph) {
+  if (!settings.is_xyz.value_or(graph.is_xyz)) return zyx;
+  return graph.axes == 2 ? Index3(zyx[0], zyx[2], zyx[1]) : Index3(zyx[2], zyx[1], zyx[0]);
+}
+
 }  // namespace
 
 Index3 grid_of(const ScanSettings& settings, const Graph& graph) {
@@ -44,10 +50,9 @@ Index3 grid_of(const ScanSettings& settings, const Graph& graph) {
   for (int axis = 0; axis < 3; ++axis) {
     const double cells =
         (settings.range[3 + axis] - settings.range[axis]) / settings.voxel_size[axis];
-    extents[graph.is_xyz ? axis : 2 - axis] =
-        static_cast<std::int32_t>(std::clamp(std::round(cells), 1.0, 0x1p30));
+    extents[2 - axis] = static_cast<std::int32_t>(std::clamp(std::round(cells), 1.0, 0x1p30));
   }
-  return extents;
+  return in_model_order(extents, settings, graph);
 }
 
 Voxels voxelize_scan(const std::string& path, const ScanSettings& settings, const Graph& graph,
@@ -72,8 +77,11 @@ Voxels voxelize_scan(const std::string& path, const ScanSettings& settings, cons
                      settings.max_points != 0 ? settings.max_points : usual_points});
   const auto means = remap(exec, make_row_tensor(exec, points), voxels.to_means);
   const auto& cells = voxels.coordinates;
-  for (std::size_t row = 0; graph.is_xyz && row < cells.extent(0); ++row)
-    std::swap(cells(row, 1), cells(row, 3));
+  for (std::size_t row = 0; row < cells.extent(0); ++row) {
+    const Index3 cell =
+        in_model_order({cells(row, 1), cells(row, 2), cells(row, 3)}, settings, graph);
+    for (int axis = 0; axis < 3; ++axis) cells(row, 1 + axis) = cell[axis];
+  }
   return make_voxels(path, share_of(means.features(), FileType::float32, ranks), path,
                      share_of(cells, FileType::int32, ranks), 3, scalar, ranks);
 }

@@ -9,6 +9,7 @@ struct ScanSettings {
   std::vector<double> voxel_size;
   std::vector<double> range;    ///< the three lower bounds, and then the upper ones
   std::int32_t max_points = 0;  ///< 0 for what detectors are trained with
+  std::optional<bool> is_xyz;   ///< in place of what the model says
 };
 
 /// The extents that the range has, in the order of the model's axes.

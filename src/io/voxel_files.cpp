@@ -49,6 +49,29 @@ std::vector<Coordinate> whole_cells(const std::string& path, const TensorFile& f
   return cells;
 }
 
+/// One stray batch index would multiply the size of every dense output.
+std::int32_t count_samples(const Voxels& voxels, Share rows, const Communicator& ranks) {
+  constexpr std::int64_t spare_samples = 16;
+  const auto& cells = voxels.cells;
+  const auto last = std::max_element(
+      cells.begin(), cells.end(), [](const auto& a, const auto& b) { return a.batch < b.batch; });
+  const std::int64_t own = last == cells.end() ? 0 : std::max(last->batch, 0);
+  const std::int64_t samples = 1 + all_reduce(ranks, name, own, Combine::max);
+  std::vector<std::int64_t> is_used(
+      std::min(samples, 2 * voxels.index_source.shape[0] + spare_samples));
+  for (const Coordinate& cell : cells) {
+    if (cell.batch >= 0 && cell.batch < static_cast<std::int64_t>(is_used.size()))
+      is_used[cell.batch] = 1;
+  }
+  all_reduce(ranks, name, is_used, Combine::max);
+  if (samples > 2 * std::count(is_used.begin(), is_used.end(), 1) + spare_samples &&
+      own == samples - 1) {
+    fail<FileError>(name, voxels.index_source.path, ": row ", rows.first + (last - cells.begin()),
+                    " has the batch index ", own, ", which would leave most samples empty");
+  }
+  return static_cast<std::int32_t>(samples);
+}
+
 }  // namespace
 
 Voxels read_voxels(const std::string& feature_path, const std::string& index_path, int axes,
@@ -80,10 +103,7 @@ Voxels make_voxels(const std::string& feature_path, const TensorFile& features,
                 1,
                 whole_cells(index_path, indices, rows),
                 rounded_features(feature_path, features, rows, scalar)};
-  std::int32_t last_sample = 0;
-  for (const Coordinate& cell : voxels.cells) last_sample = std::max(last_sample, cell.batch);
-  voxels.batch_size +=
-      static_cast<std::int32_t>(all_reduce(ranks, name, last_sample, Combine::max));
+  voxels.batch_size = count_samples(voxels, rows, ranks);
   return voxels;
 }
 

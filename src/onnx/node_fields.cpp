@@ -147,6 +147,9 @@ Initializer NodeFields::decode(const onnx::TensorProto& tensor, int rank) const 
            " listed values, expected ", count, " values");
   }
   result.values = values_of(tensor, result.type);
+  for (const float value : result.values) {
+    if (!std::isfinite(value)) refuse(own, " with the value ", value, ", expected finite ones");
+  }
   return result;
 }
 

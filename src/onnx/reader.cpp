@@ -17,6 +17,7 @@ namespace {
 
 constexpr const char* operation = "load_onnx";
 constexpr int most_nodes = 16384;
+constexpr int most_sets = 1024;
 constexpr int most_ports = 256;
 
 int axes_of(const onnx::GraphProto& graph,
@@ -206,6 +207,9 @@ class GraphReader {
       for (std::size_t i = 0; i < conv.weights.size(); ++i) {
         conv.weights[i] *= conv.weight_ranges[i / size] / int8_steps;
       }
+    } else if (is_stored_by_input(conv, pointwise_)) {
+      // An exporter measures the rows that the shape suggests, which are not the output channels.
+      conv.weight_ranges.clear();
     }
     // Saving must not round any layer, so a mix of types counts as float32.
     graph_.weight_type =
@@ -257,16 +261,19 @@ class GraphReader {
     graph_.inputs[set].grid = fields.per_axis("input_spatial_shape", 1);
   }
 
-  void read_scatter(const NodeFields& fields, Node& node) {
+  void note_format(const NodeFields& fields) {
+    const std::string& format = fields.text("format");
+    if (format.empty()) return;
+    if (format != "xyz" && format != "zyx")
+      fields.refuse("has the format '", format, "', expected xyz or zyx");
+    graph_.is_xyz = format == "xyz";
+  }
+
+  static void read_scatter(const NodeFields& fields, Node& node) {
     const std::string& layout = fields.text("output_layout");
     if (layout == "NCHW32" || layout == "NHWzC") {
       fields.refuse("has the output_layout ", layout, ", which nothing documents; expected NCHW");
     }
-    const std::string& format = fields.text("format");
-    if (!format.empty() && format != "xyz" && format != "zyx") {
-      fields.refuse("has the format '", format, "', expected xyz or zyx");
-    }
-    graph_.is_xyz = format == "xyz";
     if (!fields.integers("input_spatial_shape").empty()) {
       node.dense_extents = fields.per_axis("input_spatial_shape", 1);
     }
@@ -312,6 +319,7 @@ class GraphReader {
     if (op == Node::Op::convolution || op == Node::Op::scatter_dense) {
       node.input_ranges = {fields.range("input_dynamic_range")};
       note_grid(fields, node.inputs.front());
+      note_format(fields);
     }
     if (op == Node::Op::convolution) {
       node.activation = read_activation(fields);
@@ -337,6 +345,8 @@ class GraphReader {
       fields.refuse("makes the value '", proto.output(0), "', which exists already");
     }
     values_[proto.output(0)] = graph_.add_node(std::move(node), proto.output(0));
+    if (graph_.set_rules.size() > most_sets)
+      fields.refuse("makes more than ", most_sets, " sets of sites in all");
   }
 
   const std::string& path_;

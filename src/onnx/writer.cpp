@@ -9,6 +9,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace lacuna {
@@ -91,7 +92,7 @@ class GraphWriter {
     }
     const std::vector<half> rounded(values.begin(), values.end());
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!std::isinf(static_cast<float>(rounded[i])) || std::isinf(values[i])) continue;
+      if (!std::isinf(static_cast<float>(rounded[i]))) continue;
       fail<FileError>(operation, path_, ": node '", fields.node.name(), "' has the parameter ",
                       values[i], ", which overflows float16; save it in float32");
     }
@@ -99,6 +100,12 @@ class GraphWriter {
   }
 
   void write_parameters(const Fields& fields, std::size_t index, const ConvParameters& conv) {
+    for (const auto* const values : {&conv.weights, &conv.bias}) {
+      if (std::all_of(values->begin(), values->end(), [](float v) { return std::isfinite(v); }))
+        continue;
+      fail<FileError>(operation, path_, ": node '", fields.node.name(),
+                      "' has a parameter that is not finite");
+    }
     const std::string stem = "spconv" + std::to_string(index);
     Shape shape = per_axis(conv.geometry.kernel());
     shape.insert(shape.begin(), conv.out_channels);
@@ -116,7 +123,8 @@ class GraphWriter {
     // libspconv's parser reads a bias whether there is one or not.
     add_floats(fields, stem + ".bias", {conv.out_channels},
                conv.bias.empty() ? std::vector<float>(conv.out_channels) : conv.bias);
-    if (weight_type_ == WeightType::int8 || !conv.weight_ranges.empty()) {
+    if (weight_type_ == WeightType::int8 || !conv.weight_ranges.empty() ||
+        graph_.nodes[index].is_int8) {
       const std::vector<float> ranges = conv.ranges();
       fields.add("weight_dynamic_ranges", Attribute::FLOATS)
           .mutable_floats()
@@ -172,6 +180,8 @@ class GraphWriter {
       fields.real("negative_slope", static_cast<float>(node.activation.slope));
     }
     const int set = graph_.values[node.inputs.front()].set;
+    // A model need not have a ScatterDense to say this.
+    if (set < graph_.value_of(0) && graph_.is_xyz) fields.text("format", "xyz");
     if (set < graph_.value_of(0) && graph_.inputs[set].grid) {
       fields.integers("input_spatial_shape", per_axis(graph_.inputs[set].grid.value()));
     }

@@ -32,7 +32,7 @@ TEST_CASE("infer on several ranks saves the same bytes, and prints once") {
   std::vector<std::int32_t> indices;
   std::vector<float> features;
   for (int i = 0; i < 300; ++i) {
-    const int cell = i * 617 % 1000;
+    const int cell = i % 290 * 617 % 1000;  // the last rank repeats some of the first
     indices.insert(indices.end(), {0, cell / 100, cell / 10 % 10, cell % 10});
     features.push_back(std::sin(static_cast<float>(i)));
   }
@@ -43,14 +43,17 @@ TEST_CASE("infer on several ranks saves the same bytes, and prints once") {
       {{"SparseConvolution", {"0", "w"}, "1", {{"subm", 1}}},
        {"SparseConvolution", {"1", "w"}, "2", {{"stride", twos}, {"rulebook", "down"}}},
        {"SparseConvolution", {"2", "w"}, "3", {{"inverse", 1}, {"rulebook", "down"}}},
-       {"ScatterDense", {"2"}, "4"}},
+       {"ScatterDense", {"2"}, "d"},
+       {"Transpose", {"d"}, "4", {{"dims", OnnxModel::Ints{0, 4, 2, 1, 3}}}}},
       {{"w", {{1, 3, 3, 3, 1}, {features.begin(), features.begin() + 27}}}},
       {"2", "3", "4"}};
   const std::string arguments =
       "infer --feature=f --indice=i --onnx=" + directory.write("m", model.bytes());
   const auto saved = [&] {
     std::string bytes;
-    for (const char* const name : {"output0_2.tensor", "output1_3.tensor", "output2_4.tensor"}) {
+    for (const char* const name :
+         {"output0_2.tensor", "output0_2.indices.tensor", "output1_3.indices.tensor",
+          "output1_3.tensor", "output2_4.tensor"}) {
       bytes += read_bytes(directory.path(name));
       CHECK(std::filesystem::remove(directory.path(name)));
     }
@@ -60,6 +63,7 @@ TEST_CASE("infer on several ranks saves the same bytes, and prints once") {
   const std::string alone = saved();
   const Outcome shared = run_program(directory, arguments + " --grid_size=10,10,10", 3);
   CHECK_THAT(shared.text, mentions("ranks: 3"));
+  CHECK(occurrences(shared.text, "warning: 10 rows repeat") == 1);
   CHECK(occurrences(shared.text, "Done inference task") == 1);
   CHECK((saved() == alone && shared.status == 0));
 

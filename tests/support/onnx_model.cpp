@@ -4,6 +4,8 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <array>
+
 namespace lacuna::test {
 
 std::string OnnxModel::bytes() const {
@@ -28,6 +30,8 @@ std::string OnnxModel::bytes() const {
     for (const auto& [name, value] : node.attributes) {
       onnx::AttributeProto& attribute = *proto.add_attribute();
       attribute.set_name(name);
+      attribute.set_type(
+          std::array{attribute.INT, attribute.STRING, attribute.INTS}.at(value.index()));
       if (const auto* number = std::get_if<int>(&value)) attribute.set_i(*number);
       if (const auto* text = std::get_if<std::string>(&value)) attribute.set_s(*text);
       if (const auto* ints = std::get_if<Ints>(&value))

@@ -32,7 +32,11 @@ struct EngineOptions {
   Kernel kernel = Kernel::automatic;
   /// The share by which a frame may outgrow the largest so far, at any level, without a warm-up.
   double headroom = 0.125;
-  /// On CUDA, replays each frame as one graph.
+  /// The room that every level has from the first frame on.
+  std::int32_t reserved_rows = 0;
+  /// Merges repeated coordinates from the first frame on, and not only once it has met some.
+  bool expects_repeats = false;
+  /// On CUDA, replays each frame as one graph, unless a Kokkos tool is loaded.
   bool uses_graph = true;
   /// On CUDA, builds later maps on other streams while earlier layers compute.
   bool overlaps_maps = true;
@@ -45,17 +49,17 @@ struct EngineInput {
   detail::RowMajorOf<Matrix<const std::int32_t>> coordinates;
   detail::RowMajorOf<Matrix<const T>> features;
   /// If given, only so many rows count. It is read on the device.
-  DeviceCount<> rows = {};
+  DeviceCount<> rows = DeviceCount<>();
 };
 
-/// Memory of the caller's for one output, which may be larger than needed. Without values of the
-/// output's type, the engine uses its own.
+/// Memory of the caller's for one output, which may be larger than needed. It has values of the
+/// output's type, or else nothing, and then the engine uses its own.
 template <class T>
 struct EngineBuffer {
-  Vector<T> values = {};
-  Vector<std::int8_t> int8_values = {};
+  Vector<T> values = Vector<T>();
+  Vector<std::int8_t> int8_values = Vector<std::int8_t>();
   /// [rows, 4], for a sparse output. It may be left out.
-  Matrix<std::int32_t> coordinates = {};
+  Matrix<std::int32_t> coordinates = Matrix<std::int32_t>();
 };
 
 /// These Views own nothing. The engine's memory stays as it is until its next run.

@@ -30,6 +30,9 @@ class RoutinesFor {
   }
 
  private:
+  template <class>
+  friend class Int8Finish;
+
   using Sum = SumOf<T>;
   static constexpr int lanes = Isa::vector_bytes / sizeof(Sum);
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
