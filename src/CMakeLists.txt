@@ -32,6 +32,8 @@ function(lacuna_add_host_sources name)
 endfunction()
 
 lacuna_add_sources(core any_matrix buffer copy_rows fill pinned pool start_kokkos)
+lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
+  small_dense_product small_product sparse_product term_lists triplets)
 lacuna_add_sources(distributed communicator route sum_over_ranks)
 lacuna_add_host_sources(collectives distributed/agreement.cpp distributed/collectives.cpp)
 if(LACUNA_ENABLE_MPI)
@@ -48,6 +50,8 @@ lacuna_add_sources(ops activations batch convolution convolution_gradients cross
   distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
   sparse_tensor sums top_k)
 lacuna_add_sources(autodiff backward convolution_rules elementwise_rules row_rules variable)
+lacuna_add_sources(ops assemble)
+lacuna_add_sources(autodiff batched_rules)
 lacuna_add_sources(nn blocks convolutions data_parallel module networks norms optimizers schedules
   sequential state update)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.
