@@ -20,6 +20,9 @@ foreach(example 01_first_convolution 02_centerpoint_layers 03_training simulate_
   add_example(${example} ${example}.cpp)
 endforeach()
 
+add_example(07_poisson 07_poisson.cpp)
+add_example(10_small_systems 10_small_systems.cpp)
+
 if(lacuna_HAS_HDF5)
   add_example(04_level_set 04_level_set/main.cpp)
 

@@ -31,6 +31,8 @@ lacuna_add_tests(kernels agreement dispatch gradient_agreement)
 lacuna_add_tests(ops algebra convolution elementwise instances known_faults norm points pooling
   solver_input sparse_tensor)
 lacuna_add_tests(autodiff finite_difference tape)
+lacuna_add_tests(batched algebra container crs_matrix gradient handle)
+target_sources(test_batched PRIVATE batched/dense_batch.cpp)
 lacuna_add_tests(nn module networks optimizer)
 lacuna_add_tests(io import tensor_file)
 
@@ -81,6 +83,9 @@ if(LACUNA_BUILD_EXAMPLES)
   set_tests_properties("examples: training" PROPERTIES PASS_REGULAR_EXPRESSION "unseen voxels: 0\\.00")
   add_test(NAME "examples: CenterPoint" COMMAND 02_centerpoint_layers)
   set_tests_properties("examples: CenterPoint" PROPERTIES PASS_REGULAR_EXPRESSION "output +128 -> 128.*useful GFLOP")
+  add_test(NAME "examples: Poisson" COMMAND 07_poisson)
+  add_test(NAME "examples: small systems" COMMAND 10_small_systems)
+  set_tests_properties("examples: Poisson" "examples: small systems" PROPERTIES LABELS batched)
 endif()
 
 # The level set trains a network, restarts on other ranks, and leaves it for C and Fortran to run.
