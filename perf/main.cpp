@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("kokkos", std::to_string(KOKKOS_VERSION));
   benchmark::AddCustomContext("backend", perf::Instance::name());
   benchmark::AddCustomContext("concurrency", std::to_string(perf::Instance().concurrency()));
+  perf::add_batched_benchmarks();
   perf::add_layer_benchmarks();
   perf::add_map_benchmarks();
   perf::add_network_benchmarks();
