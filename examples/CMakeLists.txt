@@ -16,9 +16,13 @@ function(add_example name)
   endif()
 endfunction()
 
-foreach(example 01_first_convolution 02_centerpoint_layers 03_training simulate_scan)
+foreach(example 01_first_convolution 02_centerpoint_layers 03_training 08_pruning 09_engine
+    simulate_scan)
   add_example(${example} ${example}.cpp)
 endforeach()
+
+add_example(07_poisson 07_poisson.cpp)
+add_example(10_small_systems 10_small_systems.cpp)
 
 if(lacuna_HAS_HDF5)
   add_example(04_level_set 04_level_set/main.cpp)

@@ -32,7 +32,8 @@ function(lacuna_add_host_sources name)
 endfunction()
 
 lacuna_add_sources(core any_matrix buffer copy_rows fill pinned pool start_kokkos)
-lacuna_add_sources(matrix structured)
+lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
+  small_dense_product small_product sparse_product structured term_lists triplets)
 lacuna_add_sources(distributed communicator route sum_over_ranks)
 lacuna_add_host_sources(collectives distributed/agreement.cpp distributed/collectives.cpp)
 if(LACUNA_ENABLE_MPI)
@@ -45,10 +46,11 @@ lacuna_add_sources(coords any_coordinates bricks capped_voxels cell_groups coord
 lacuna_add_sources(coords/sharding halo ownership shared_settings)
 lacuna_add_host_sources(sharding
   coords/sharding/cell_masks.cpp coords/sharding/curve.cpp coords/sharding/directory.cpp)
-lacuna_add_sources(ops activations batch convolution convolution_gradients cross_entropy dense
-  distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
+lacuna_add_sources(ops activations assemble batch convolution convolution_gradients cross_entropy
+  dense distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
   sparse_tensor structured sums top_k)
-lacuna_add_sources(autodiff backward convolution_rules elementwise_rules row_rules variable)
+lacuna_add_sources(autodiff backward batched_rules convolution_rules elementwise_rules row_rules
+  variable)
 lacuna_add_sources(nn blocks convolutions data_parallel module networks norms optimizers schedules
   sequential state update)
 lacuna_add_sources(deploy calibration engine engine_core frame_pass lanes layer_weights network

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/autodiff/backward.hpp>
+#include <lacuna/autodiff/batched.hpp>
 #include <lacuna/autodiff/convolution.hpp>
 #include <lacuna/autodiff/operations.hpp>
 #include <lacuna/autodiff/operators.hpp>
@@ -38,6 +39,8 @@
 #include <lacuna/io/vtk.hpp>
 #include <lacuna/kernels/activation.hpp>
 #include <lacuna/kernels/kernel.hpp>
+#include <lacuna/matrix/batch_algebra.hpp>
+#include <lacuna/matrix/batch_build.hpp>
 #include <lacuna/matrix/structured.hpp>
 #include <lacuna/nn/activations.hpp>
 #include <lacuna/nn/blocks.hpp>
@@ -52,6 +55,7 @@
 #include <lacuna/nn/sequential.hpp>
 #include <lacuna/nn/state.hpp>
 #include <lacuna/ops/algebra.hpp>
+#include <lacuna/ops/assemble.hpp>
 #include <lacuna/ops/batch.hpp>
 #include <lacuna/ops/convolution.hpp>
 #include <lacuna/ops/convolution_gradients.hpp>
