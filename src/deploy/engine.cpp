@@ -28,10 +28,13 @@ std::vector<RawInput> raw_inputs(const std::vector<EngineInput<T>>& inputs) {
       fail(name, "got ", input.coordinates.extent(0), " rows of coordinates and ",
            input.features.extent(0), " of features, expected equal counts");
     }
+    if (input.rows && input.rows->data() == nullptr) {
+      fail(name, "got an unallocated View of rows, expected one that holds a count");
+    }
     raw.push_back({input.coordinates.data(), input.features.data(),
                    static_cast<std::int64_t>(input.features.extent(0)),
                    input.coordinates.extent_int(1), input.features.extent_int(1),
-                   input.rows.data()});
+                   input.rows ? input.rows->data() : nullptr});
   }
   return raw;
 }

@@ -191,7 +191,7 @@ TEST_CASE("outputs go to the caller's buffers, if they fit") {
   const Guarded<float> rows(Values(3, NAN), true);
   const Guarded<float> dense(Values(8, NAN), true);
   const Matrix<std::int32_t> cells("cells", 5, 4);
-  const std::vector<EngineBuffer<float>> buffers = {{Vector<float>(rows.data(), 3), {}, cells},
+  const std::vector<EngineBuffer<float>> buffers = {{Vector<float>(rows.data(), 3), cells},
                                                     {Vector<float>(dense.data(), 8)}};
   const auto& outputs = engine.run(Instance(), on_line({2, 0, 1}, {4, 1, 2}), buffers);
   CHECK(rows.read() == Values{6, 3, 7});
@@ -206,7 +206,7 @@ TEST_CASE("outputs go to the caller's buffers, if they fit") {
   CHECK_FAILS(InvalidArgument, "got a buffer of 3 values for output 1, expected 8",
               engine.run(Instance(), four, {buffers[0], buffers[0]}));
   CHECK_FAILS(InvalidArgument, "a buffer without values",
-              engine.run(Instance(), four, {{{}, {}, cells}, {}}));
+              engine.run(Instance(), four, {{Vector<float>(), cells}, {}}));
   CHECK_FAILS(InvalidArgument, "got 1 buffers", engine.run(Instance(), four, {buffers[0]}));
   CHECK(download(engine.run(Instance(), four)[0].values) == Values{1, 2, 3, 4});
   CHECK(engine.warm_ups() == 1);

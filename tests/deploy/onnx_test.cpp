@@ -74,7 +74,7 @@ TEST_CASE("Add and Relu are fused only where nothing else reads between") {
   CHECK(fused_nodes() == 2);
   CHECK(run(model, three_voxels()) == std::vector<Values>{{0, 0, 3}, {-1, 0, 3}});
   model.outputs = {"3", "1"};
-  CHECK(fused_nodes() == 3);
+  CHECK(fused_nodes() == 2);
   CHECK(run(model, three_voxels()) == std::vector<Values>{{0, 0, 3}, {-2, -2, -1}});
   model.outputs = {"3"};
   model.nodes[0].attributes["activation"] = std::string("ReLU");

@@ -1,4 +1,4 @@
-#include "support/conv_case.hpp"
+#include "support/differences.hpp"
 #include "support/fields.hpp"
 #include "support/files.hpp"
 
@@ -34,42 +34,19 @@ struct Student {
 }  // namespace
 
 TEST_CASE("masked convolution has right first and second derivatives") {
-  using Value = Variable<double>;
   const Instance exec;
   const Geometry geometry = Geometry::strided(2, 2);
   const auto x = padded_tensor<double>(1, 40, 6, {Domain::bounded(5)});
   const auto weights = padded_like<double>(2, row_list(exec, std::int64_t{5} * 8), 6);
   RecordedConvOptions<double> options;
   options.mask = choose_mask(exec, Matrix<double>(weights.features().data(), 5, 48));
-  const auto first = [&](const std::vector<Value>& leaves) {
-    const Value y = convolve(exec, leaves[0], leaves[1], geometry, options);
-    return dot(exec, y, y);
+  const auto layer = [&](const Inputs& leaves) {
+    return convolve(exec, leaves[0], leaves[1], geometry, options);
   };
-  const auto second = [&](const std::vector<Value>& leaves) {
-    const auto slopes = gradients(exec, first(leaves), leaves, Tape::extend);
-    return dot(exec, slopes[0], slopes[0]) + dot(exec, slopes[1], slopes[1]);
-  };
-  const auto check = [&](const auto& function) {
-    constexpr double step = 1e-6;
-    const std::vector<Value> leaves = {Value::leaf(exec, x), Value::leaf(exec, weights)};
-    const auto claimed = gradients(exec, function(leaves), leaves);
-    CHECK(is_2_4(exec, Matrix<double>(claimed[1].features().data(), 5, 48)));
-    for (int i = 0; i < 2; ++i) {
-      const auto direction = padded_like<double>(3 + i, leaves[i].coords(), 6);
-      const auto at = [&](double distance) {
-        std::vector<Value> moved = leaves;
-        moved[i] =
-            Value::leaf(exec, add(exec, leaves[i].tensor(), scale(exec, direction, distance)));
-        return item(exec, function(moved));
-      };
-      const double measured = (at(step) - at(-step)) / (2 * step);
-      CHECK(std::abs(measured) > 1e-2);
-      CHECK(std::abs(item(exec, dot(exec, claimed[i].tensor(), direction)) - measured) <=
-            1e-6 * std::abs(measured));
-    }
-  };
-  check(first);
-  check(second);
+  check_twice({x, weights}, layer);
+  const Inputs leaves = leaves_of({x, weights});
+  const Value slopes = gradients(exec, project(layer(leaves), 3), leaves)[1];
+  CHECK(is_2_4(exec, Matrix<double>(slopes.features().data(), 5, 48)));
 }
 
 TEMPLATE_TEST_CASE("a pruned network recovers under its masks, and folds with them", "", half,

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,21 +46,31 @@ struct EngineOptions {
 /// One frame of one input, in the device's memory. Of repeated coordinates the first row counts.
 template <class T>
 struct EngineInput {
+  EngineInput(const detail::RowMajorOf<Matrix<const std::int32_t>>& its_coordinates,
+              const detail::RowMajorOf<Matrix<const T>>& its_features)
+      : coordinates(its_coordinates), features(its_features) {}
+
   /// [N, 4], batch index first. A 2D model takes [N, 3] too.
-  detail::RowMajorOf<Matrix<const std::int32_t>> coordinates;
-  detail::RowMajorOf<Matrix<const T>> features;
-  /// If given, only so many rows count. It is read on the device.
-  DeviceCount<> rows = DeviceCount<>();
+  Matrix<const std::int32_t> coordinates;
+  Matrix<const T> features;
+  /// If set, only so many rows count. It is read on the device.
+  std::optional<DeviceCount<>> rows;
 };
 
 /// Memory of the caller's for one output, which may be larger than needed. It has values of the
 /// output's type, or else nothing, and then the engine uses its own.
 template <class T>
 struct EngineBuffer {
-  Vector<T> values = Vector<T>();
-  Vector<std::int8_t> int8_values = Vector<std::int8_t>();
+  EngineBuffer() = default;
+  EngineBuffer(const Vector<T>& its_values) : values(its_values) {}
+  EngineBuffer(const Vector<T>& its_values,
+               const detail::RowMajorOf<Matrix<std::int32_t>>& its_coordinates)
+      : values(its_values), coordinates(its_coordinates) {}
+
+  Vector<T> values;
+  Vector<std::int8_t> int8_values;
   /// [rows, 4], for a sparse output. It may be left out.
-  Matrix<std::int32_t> coordinates = Matrix<std::int32_t>();
+  Matrix<std::int32_t> coordinates;
 };
 
 /// These Views own nothing. The engine's memory stays as it is until its next run.

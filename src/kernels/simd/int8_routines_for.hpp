@@ -5,6 +5,14 @@
 
 namespace lacuna::detail {
 
+template <class Value, int lanes>
+struct VectorType {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
+  typedef Value type __attribute__((vector_size(lanes * sizeof(Value))));
+};
+template <class Value, int lanes>
+using VectorOf = typename VectorType<Value, lanes>::type;
+
 /// finish_integer_run() in the compiler's vector types, which it would not find by itself.
 template <class Isa>
 class Int8Finish {
@@ -26,13 +34,11 @@ class Int8Finish {
  private:
   static constexpr int lanes = Isa::vector_bytes / 4;
   static constexpr int most_channels = Isa::most_vectors * lanes;
-  // NOLINTBEGIN(modernize-use-using): GCC drops the attribute from a dependent alias.
-  typedef float Floats __attribute__((vector_size(Isa::vector_bytes)));
-  typedef std::int32_t Words __attribute__((vector_size(Isa::vector_bytes)));
-  typedef std::uint32_t Unsigned __attribute__((vector_size(Isa::vector_bytes)));
-  typedef std::int16_t Shorts __attribute__((vector_size(Isa::vector_bytes / 2)));
-  typedef std::int8_t Bytes __attribute__((vector_size(Isa::vector_bytes / 4)));
-  // NOLINTEND(modernize-use-using)
+  using Floats = VectorOf<float, lanes>;
+  using Words = VectorOf<std::int32_t, lanes>;
+  using Unsigned = VectorOf<std::uint32_t, lanes>;
+  using Shorts = VectorOf<std::int16_t, lanes>;
+  using Bytes = VectorOf<std::int8_t, lanes>;
 
   template <class Vector>
   static LACUNA_INLINE Vector load(const void* from) {
