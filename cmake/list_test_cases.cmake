@@ -16,5 +16,8 @@ function(lacuna_list_test_cases topic program catch_version)
     add_test("${topic}: ${name}" ${program} "${pattern}")
     set_tests_properties("${topic}: ${name}" PROPERTIES LABELS ${topic} TIMEOUT 900
       SKIP_REGULAR_EXPRESSION "SKIPPED:" FAIL_REGULAR_EXPRESSION "No test cases matched")
+    if(name MATCHES "flat memory")  # it reads the free memory of the whole GPU
+      set_tests_properties("${topic}: ${name}" PROPERTIES RUN_SERIAL TRUE)
+    endif()
   endforeach()
 endfunction()

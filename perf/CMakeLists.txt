@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 
 add_executable(lacuna_perf hash_table.cpp layers.cpp main.cpp maps.cpp masks.cpp network.cpp
-  training.cpp workloads.cpp)
+  structured.cpp training.cpp workloads.cpp)
 target_sources(lacuna_perf PRIVATE batched.cpp block_diagonal.cpp)
 lacuna_configure_target(lacuna_perf)
 target_include_directories(lacuna_perf PRIVATE ${PROJECT_SOURCE_DIR}/examples)

@@ -2,8 +2,6 @@
 
 #include "kernels/dispatch.hpp"
 #include "ops/convolve_with_tile.hpp"
-#include "ops/filter_bank.hpp"
-#include "ops/filter_matrix.hpp"
 #include "workloads.hpp"
 
 #include <cmath>
@@ -20,7 +18,6 @@ struct Layer {
   Algorithm algorithm = Algorithm::precomputed;
   bool depthwise = false;
   std::optional<std::size_t> tile = std::nullopt;
-  bool is_2_4 = false;
 };
 
 const std::map<Cell, int>& rows_by_cell(const std::string& name) {
@@ -93,17 +90,8 @@ void run_layer(benchmark::State& state, const Layer& layer) {
   options.algorithm = layer.algorithm;
   options.report = &choice;
   const Geometry geometry = Geometry::submanifold(3);
-  if (layer.is_2_4) {
-    const auto pruned = prune_2_4(exec, detail::filter_matrix(weights, channels));
-    detail::mask_in_place(exec, pruned.mask, weights);
-    measure(state, [&] {
-      detail::convolve_packed(exec, x, pruned.packed, geometry, y, options, layer.tile);
-    });
-  } else {
-    measure(state, [&] {
-      detail::convolve_with_tile(exec, x, weights, geometry, y, options, layer.tile);
-    });
-  }
+  measure(state,
+          [&] { detail::convolve_with_tile(exec, x, weights, geometry, y, options, layer.tile); });
   check_rows(layer, x, weights, y);
 
   state.SetLabel(to_string(choice));
@@ -136,27 +124,9 @@ void add_variants(Layer layer) {
   }
 }
 
-/// The dense kernel, the dispatcher's choice for 2:4 weights, and each sparse tile forced.
-void add_structured(Layer layer) {
-  add<half>("structured", layer, "/dense");
-  layer.is_2_4 = true;
-  add<half>("structured", layer, "/2:4");
-  layer.kernel = Kernel::wgmma_sparse;
-  const std::size_t tiles = detail::tiles_of(layer.kernel, detail::ScalarType::f16).size();
-  if (tiles > 0) add<half>("structured", layer, "/forced");
-  for (layer.tile = 0; *layer.tile < tiles; ++*layer.tile) {
-    add<half>("tiles", layer, "/wgmma_sparse/" + std::to_string(*layer.tile));
-  }
-}
-
 }  // namespace
 
 void add_layer_benchmarks() {
-  for (const char* const name : {"shell", "lidar", "patch"}) {
-    for (const int channels : {128, 192, 256, 384, 512}) {
-      if (!on_cpu) add_structured({name, channels});
-    }
-  }
   using Usual = std::conditional_t<on_cpu, float, half>;
   const std::vector<Layer> layers = {{"shell", 32}, {"shell", 64}, {"shell", 128}, {"shell", 256},
                                      {"lidar", 16}, {"lidar", 32}, {"lidar", 64},  {"lidar", 128}};

@@ -3,7 +3,7 @@
 int main(int argc, char** argv) {
   namespace perf = lacuna::perf;
   // Forced kernels and tiles are for tuning, and run only when a filter asks for them.
-  std::string usual = "--benchmark_filter=-^(forced|tiles|gradient_tiles)/";
+  std::string usual = "--benchmark_filter=-^(forced|tiles|gradient_tiles|structured_sweep)/";
   std::vector<char*> arguments(argv, argv + argc);
   arguments.insert(arguments.begin() + 1, usual.data());
   int count = argc + 1;
@@ -20,6 +20,7 @@ int main(int argc, char** argv) {
   perf::add_map_benchmarks();
   perf::add_mask_benchmarks();
   perf::add_network_benchmarks();
+  perf::add_structured_benchmarks();
   perf::add_table_benchmarks();
   perf::add_training_benchmarks();
   benchmark::RunSpecifiedBenchmarks();

@@ -37,7 +37,7 @@ void run_apply(benchmark::State& state, int size) {
   const Matrix<half> matrix = random_matrix(size);
   const StructuredMask<> mask = choose_mask(exec, matrix);
   measure(state, [&] { apply_mask(exec, mask, matrix); });
-  count_bytes(state, size, 4 + 3.0 / 8);
+  count_bytes(state, size, 4 + 1.0 / 8);
 
   const auto on_host = [](const Matrix<half>& view) {
     return Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), view);

@@ -39,27 +39,15 @@ Workload read_lidar() {
   return lidar;
 }
 
-/// A cap of the shell, as small as the last level of a detector.
-Workload make_patch() {
-  Workload patch = make_shell();
-  patch.cells.resize(8000);
-  return patch;
-}
-
 }  // namespace
 
 const Workload& workload(const std::string& name) {
   static std::map<std::string, Workload> made;
   if (made.count(name) == 0) {
-    Workload fresh =
-        name == "lidar" ? read_lidar() : (name == "shell" ? make_shell() : make_patch());
+    Workload fresh = name == "shell" ? make_shell() : read_lidar();
     fresh.coordinates = Matrix<std::int32_t>(name, fresh.cells.size(), 4);
     Kokkos::deep_copy(fresh.coordinates, Matrix<std::int32_t, HostDevice>(fresh.cells[0].data(),
                                                                           fresh.cells.size(), 4));
-    if (name == "patch") {
-      fresh.pairs =
-          KernelMap<>(Instance(), fresh.new_set(), Geometry::submanifold(3)).pairs(Instance());
-    }
     made[name] = std::move(fresh);
     Kokkos::push_finalize_hook([name] { made.erase(name); });
   }

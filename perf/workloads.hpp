@@ -26,7 +26,7 @@ struct Workload {
   [[nodiscard]] CoordinateSet<> new_set() const { return {Instance(), coordinates, options}; }
 };
 
-/// "shell", "patch" or "lidar". The last needs LACUNA_TEST_DATA, and throws without it.
+/// "shell" or "lidar". The second needs LACUNA_TEST_DATA, and throws without it.
 const Workload& workload(const std::string& name);
 
 /// Registers a benchmark that reports the median of several runs. An exception, such as a failed
@@ -50,6 +50,7 @@ void add_layer_benchmarks();
 void add_map_benchmarks();
 void add_mask_benchmarks();
 void add_network_benchmarks();
+void add_structured_benchmarks();
 void add_table_benchmarks();
 void add_training_benchmarks();
 

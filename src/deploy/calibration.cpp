@@ -24,23 +24,10 @@ float largest_magnitude(const Instance& exec, const Buffer<char>& features, std:
   return largest;
 }
 
-/// For each value, whether some of its channels have come from an input past no convolution.
-std::vector<bool> find_raw_values(const Graph& graph) {
-  std::vector<bool> is_raw(graph.inputs.size(), true);
-  for (const Node& node : graph.nodes) {
-    const auto is_input_raw = [&](int input) { return static_cast<bool>(is_raw[input]); };
-    // A sum is as mixed as the more mixed of its terms.
-    is_raw.push_back(!node.convolution &&
-                     (node.op == Node::Op::add
-                          ? std::all_of(node.inputs.begin(), node.inputs.end(), is_input_raw)
-                          : std::any_of(node.inputs.begin(), node.inputs.end(), is_input_raw)));
-  }
-  return is_raw;
-}
-
-bool suits_int8(const Node& node, const std::vector<bool>& is_raw) {
+bool suits_int8(const Graph& graph, const Node& node) {
   constexpr int least_group_channels = 8;
-  if (is_raw[node.inputs.front()] || is_raw[node.inputs.back()]) return false;
+  if (graph.values[node.inputs.front()].is_raw || graph.values[node.inputs.back()].is_raw)
+    return false;
   if (!node.convolution) return node.op == Node::Op::add;
   const ConvParameters& conv = *node.convolution;
   return conv.filter_size() <= most_int8_terms &&
@@ -99,14 +86,13 @@ void Calibration::add_frame(const Exec<DefaultDevice>& exec,
 Model Calibration::result() const {
   if (!has_seen_rows_) fail(name, "has had no frame with any rows");
   Graph graph = *ModelAccess::graph(model_);
-  const std::vector<bool> is_raw = find_raw_values(graph);
   std::vector<bool> needs_float(graph.values.size());
   for (const int output : graph.outputs) needs_float[output] = true;
   for (std::size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = graph.nodes[i];
     const bool feeds_int8 = !needs_float[graph.value_of(i)];
     node.input_ranges.clear();
-    node.is_int8 = suits_int8(node, is_raw);
+    node.is_int8 = suits_int8(graph, node);
     if (node.convolution || node.op == Node::Op::add) {
       node.gives_int8 = feeds_int8;
       for (const int input : node.inputs) {

@@ -67,7 +67,7 @@ const char* name_of(Node::Op op) {
 int Graph::add_input(const std::string& name) {
   const auto index = static_cast<int>(inputs.size());
   inputs.push_back({name, 0, std::nullopt});
-  values.push_back({name, index});
+  values.push_back({name, index, true});
   return index;
 }
 
@@ -94,7 +94,11 @@ int Graph::add_node(Node node, const std::string& value_name) {
       set = derived_set(set, geometry);
     }
   }
-  values.push_back({value_name, set});
+  const auto raw_inputs = static_cast<std::size_t>(std::count_if(
+      node.inputs.begin(), node.inputs.end(), [&](int input) { return values[input].is_raw; }));
+  const bool is_raw =
+      !node.convolution && raw_inputs >= (node.op == Node::Op::add ? node.inputs.size() : 1);
+  values.push_back({value_name, set, is_raw});
   nodes.push_back(std::move(node));
   return static_cast<int>(values.size()) - 1;
 }

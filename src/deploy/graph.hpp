@@ -66,6 +66,9 @@ struct Graph {
   struct Value {
     std::string name;
     int set;  ///< or `dense`
+    /// Some of its channels have passed no convolution. Such channels, like metres and intensities,
+    /// differ too much in size for int8, and so do their weights.
+    bool is_raw;
   };
   struct SetRule {
     int source;

@@ -45,20 +45,19 @@ void upload_quantized(const Instance& exec, const ConvParameters& conv, float in
 
 /// `Unit` is any type of the weights' size.
 template <class Unit>
-void pack_if_faster(const Instance& exec, int taps, Kernel wanted, LayerWeights& layer) {
+void pack_if_pruned(const Instance& exec, int taps, Kernel wanted, LayerWeights& layer) {
+  constexpr std::int64_t many_rows = 1 << 30;
   const ConvProblem& problem = layer.problem;
   const Matrix<const Unit> dense(reinterpret_cast<const Unit*>(layer.weights.data),
                                  problem.out_channels, std::int64_t{taps} * problem.in_channels);
   if (problem.groups != 1 || problem.in_channels % 4 != 0 || problem.out_channels % 4 != 0 ||
-      !takes_sparse_cores<DefaultDevice>(exec, problem.scalar, 1, problem.in_channels,
-                                         problem.out_channels, wanted) ||
+      !takes_sparse_cores<DefaultDevice>(exec, layer.shape(taps, many_rows), wanted) ||
       !is_2_4(exec, dense, Along::rows)) {
     return;
   }
   const PackedMatrix<Unit> packed = pack(exec, dense);
-  layer.weights = make_panels<DefaultDevice>(
+  layer.panels = make_panels<DefaultDevice>(
       exec, {packed_rows(packed), problem.scalar, problem.out_channels, taps, problem.in_channels});
-  layer.kernel = {Kernel::wgmma_sparse, false, std::nullopt};
   wait_for(exec);
 }
 
@@ -92,16 +91,16 @@ LayerWeights upload_layer(const Instance& exec, const Plan& plan, const Plan::St
     problem.rescale = {layer.scales.data, reinterpret_cast<const float*>(layer.bias.data),
                        residual.type,     residual.step,
                        output.type,       1 / output.step};
-    pack_if_faster<std::int8_t>(exec, conv.geometry.taps(), settings.kernel, layer);
+    pack_if_pruned<std::int8_t>(exec, conv.geometry.taps(), settings.kernel, layer);
   } else {
     layer.bias = upload_rounded(exec, *step.node, conv.bias, problem.scalar);
     problem.bias = layer.bias.data;
-    if (settings.quantization == Quantization::weights && !aligns) {
+    if (settings.quantization == Quantization::weights && !aligns && !input.is_raw) {
       upload_quantized(exec, conv, 1, layer);
     } else {
       layer.weights = upload_rounded(exec, *step.node, conv.weights, problem.scalar);
       if (size_of(problem.scalar) == 2) {
-        pack_if_faster<half>(exec, conv.geometry.taps(), settings.kernel, layer);
+        pack_if_pruned<half>(exec, conv.geometry.taps(), settings.kernel, layer);
       }
     }
   }

@@ -23,7 +23,10 @@ void check_same_sites(const Instance& exec, const Node& node, const CoordinateSe
 
 Network::Network(const Instance& exec, std::shared_ptr<const Graph> graph,
                  const NetworkSettings& settings)
-    : graph_(std::move(graph)), plan_(make_plan(*graph_, settings)), scalar_(settings.scalar) {
+    : graph_(std::move(graph)),
+      plan_(make_plan(*graph_, settings)),
+      scalar_(settings.scalar),
+      wanted_(settings.kernel) {
   for (const Plan::Step& step : plan_.steps) {
     layers_.push_back(step.kind == Kind::blend ? LayerWeights()
                                                : upload_layer(exec, plan_, step, settings));
@@ -80,8 +83,16 @@ KernelChoice Network::run_step(const Instance& exec, std::size_t index, const Co
   const Buffer<char> expanded =
       layer.needs_expanding() ? expand_weights(exec, layer) : Buffer<char>();
   if (expanded.owner) problem.weights = expanded.data;
-  return run_convolution<DefaultDevice>(exec, {from, step.geometry(), onto, Algorithm::precomputed},
-                                        problem, layer.kernel);
+  const Geometry geometry = step.geometry();
+  KernelPlan kernel = layer.kernel;
+  if (layer.panels.data != nullptr &&
+      takes_sparse_cores<DefaultDevice>(
+          exec, layer.shape(geometry.taps(), rows_of_all_ranks(exec, onto)), wanted_)) {
+    problem.weights = layer.panels.data;
+    kernel.kernel = Kernel::wgmma_sparse;
+  }
+  return run_convolution<DefaultDevice>(exec, {from, geometry, onto, Algorithm::precomputed},
+                                        problem, kernel);
 }
 
 void Network::expire(std::size_t index, Features& features) const {

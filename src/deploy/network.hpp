@@ -45,6 +45,7 @@ class Network {
   std::shared_ptr<const Graph> graph_;
   Plan plan_;
   ScalarType scalar_;
+  Kernel wanted_;
   std::vector<LayerWeights> layers_;  ///< for each step
 };
 

@@ -67,7 +67,8 @@ class Planner {
       check_channels("Engine", channels[i]);
     }
     for (std::size_t i = 0; i < channels.size(); ++i) {
-      plan_.values.push_back({graph_.values[i].set, channels[i], settings_.scalar});
+      plan_.values.push_back(
+          {graph_.values[i].set, channels[i], settings_.scalar, 1, graph_.values[i].is_raw});
     }
   }
 

@@ -24,6 +24,7 @@ struct Plan {
     std::int32_t channels;
     ScalarType type;
     float step = 1;  ///< the worth of 1 in int8
+    bool is_raw = false;
 
     [[nodiscard]] std::int64_t row_bytes() const { return std::int64_t{channels} * size_of(type); }
   };

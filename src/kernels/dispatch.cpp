@@ -71,6 +71,16 @@ int processor_count(const Kokkos::Cuda& exec) {
 }
 #endif
 
+/// The gain is in weights that need not be loaded. It is lost where zeros fill up the widest tile,
+/// where tiles leave processors idle, and where the layer is too short to repay making its panels.
+bool gains_from_sparse_cores(const PrunedShape& shape) {
+  const std::int64_t depth = std::int64_t{shape.in_channels} * size_of(shape.scalar);
+  const auto filter_bytes = static_cast<double>(depth * shape.taps);
+  const double outputs = static_cast<double>(shape.rows) * shape.out_channels;
+  return shape.out_channels % (2 * Panels::filters) == 0 && depth % Panels::depth_bytes == 0 &&
+         filter_bytes >= 1024 && outputs >= 0x1p23 && outputs * filter_bytes >= 0x1p35;
+}
+
 template <class Device>
 Tile run_tiled(const Exec<Device>& exec, ConvProblem problem, const KernelPlan& plan) {
   const Owner padded_copies = plan.kernel == Kernel::wgmma_sparse
@@ -120,20 +130,16 @@ KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_chann
 }
 
 template <class Device>
-bool takes_sparse_cores(const Exec<Device>& exec, ScalarType scalar, int groups, int in_channels,
-                        int out_channels, Kernel wanted) {
-  const bool is_possible = usable_kernels(exec, scalar, false).front() == Kernel::wgmma &&
-                           groups == 1 && in_channels % 4 == 0 && out_channels % 4 == 0;
+bool takes_sparse_cores(const Exec<Device>& exec, const PrunedShape& shape, Kernel wanted) {
+  const bool is_possible = usable_kernels(exec, shape.scalar, false).front() == Kernel::wgmma &&
+                           shape.groups == 1 && shape.in_channels % 4 == 0 &&
+                           shape.out_channels % 4 == 0;
   if (wanted == Kernel::wgmma_sparse && !is_possible) {
     fail("convolve", "kernel wgmma_sparse needs a Hopper GPU, half, bfloat16 or int8, one group, ",
          "and channels in fours");
   }
-  // Zeros fill up a panel, and narrower layers spend their time on rows and not on weights.
-  const int depth = in_channels * size_of(scalar);
-  const bool is_faster = out_channels >= 2 * Panels::filters && depth >= 2 * Panels::depth_bytes &&
-                         out_channels % Panels::filters == 0 && depth % Panels::depth_bytes == 0;
   return wanted == Kernel::wgmma_sparse ||
-         (wanted == Kernel::automatic && is_possible && is_faster);
+         (wanted == Kernel::automatic && is_possible && gains_from_sparse_cores(shape));
 }
 
 template <class Device>
@@ -164,8 +170,8 @@ std::vector<Kernel> available_kernels(const Exec<Device>& exec, bool allow_tf32)
 }
 
 #define INSTANTIATE(Device)                                                                        \
-  template bool detail::takes_sparse_cores<Device>(const Exec<Device>&, detail::ScalarType, int,   \
-                                                   int, int, Kernel);                              \
+  template bool detail::takes_sparse_cores<Device>(const Exec<Device>&,                            \
+                                                   const detail::PrunedShape&, Kernel);            \
   template detail::KernelPlan detail::plan_kernel<Device>(const Exec<Device>&, detail::ScalarType, \
                                                           int, int, Kernel, bool);                 \
   template KernelChoice detail::run_kernel<Device>(const Exec<Device>&, detail::ConvProblem,       \

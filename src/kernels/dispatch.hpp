@@ -38,11 +38,21 @@ template <class Device>
 KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_channels,
                        int out_channels, Kernel wanted, bool allow_tf32);
 
-/// Whether 2:4 weights go to `Kernel::wgmma_sparse`, with a precomputed map. This too never looks
-/// at the rows. Throws InvalidArgument if that kernel is wanted and cannot run.
+/// A convolution with 2:4 weights.
+struct PrunedShape {
+  ScalarType scalar;
+  int groups;
+  int in_channels;
+  int out_channels;
+  int taps;
+  std::int64_t rows;  ///< of the output, on all ranks together
+};
+
+/// Whether it goes to `Kernel::wgmma_sparse`, with a precomputed map. That is slower on few rows,
+/// so this choice alone looks at them. Throws InvalidArgument if that kernel is wanted and cannot
+/// run.
 template <class Device>
-bool takes_sparse_cores(const Exec<Device>& exec, ScalarType scalar, int groups, int in_channels,
-                        int out_channels, Kernel wanted);
+bool takes_sparse_cores(const Exec<Device>& exec, const PrunedShape& shape, Kernel wanted);
 
 /// The tiles for which a kernel is compiled. A SIMD kernel has none: it adapts as it runs.
 std::vector<Tile> tiles_of(Kernel kernel, ScalarType scalar);

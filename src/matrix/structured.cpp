@@ -10,13 +10,29 @@ namespace detail {
 
 struct MaskAccess {
   template <class Device>
-  static StructuredMask<Device> trusted(std::int64_t rows, std::int64_t columns,
-                                        const Matrix<std::uint16_t, Device>& tiles) {
+  static StructuredMask<Device> trusted(const Exec<Device>& exec, std::int64_t rows,
+                                        std::int64_t columns,
+                                        const Matrix<const std::uint16_t, Device>& tiles) {
+    const std::int64_t down = ceil_divide(rows, 4);
+    const std::int64_t across = ceil_divide(columns, 4);
+    const auto metadata =
+        allocate_matrix<std::uint16_t, Device>(exec, "StructuredMask", down, across);
+    const auto transposed =
+        allocate_matrix<std::uint16_t, Device>(exec, "StructuredMask", across, down);
+    for_each_index(exec, "lacuna::StructuredMask", down * across,
+                   EncodeTiles{tiles.data(), down, across, metadata.data(), transposed.data()});
     StructuredMask<Device> mask;
     mask.rows_ = rows;
     mask.columns_ = columns;
     mask.tiles_ = tiles;
+    mask.metadata_ = metadata;
+    mask.transposed_metadata_ = transposed;
     return mask;
+  }
+
+  template <class Device>
+  static const auto& metadata(const StructuredMask<Device>& mask, bool of_transpose) {
+    return of_transpose ? mask.transposed_metadata_ : mask.metadata_;
   }
 };
 
@@ -30,15 +46,15 @@ PaddedMatrix<Value> padded(const AnyMatrix<T, Device>& dense) {
 
 template <class T, class Device>
 PackedMatrix<T, Device> new_packed(const Exec<Device>& exec, const char* operation,
-                                   std::int64_t rows, std::int64_t columns) {
-  const std::int64_t quads = ceil_divide(columns, 4);
-  return {rows, columns, allocate_matrix<T, Device>(exec, operation, rows, 2 * quads),
-          allocate_matrix<std::uint16_t, Device>(exec, operation, ceil_divide(rows, 4), quads)};
+                                   std::int64_t rows, std::int64_t columns,
+                                   const Matrix<const std::uint16_t, Device>& metadata) {
+  return {rows, columns,
+          allocate_matrix<T, Device>(exec, operation, rows, 2 * ceil_divide(columns, 4)), metadata};
 }
 
 template <class T, class Device>
-PackedOutput<BitsOf<T>> output_of(const PackedMatrix<T, Device>& matrix) {
-  return {reinterpret_cast<BitsOf<T>*>(matrix.values.data()), matrix.metadata.data()};
+BitsOf<T>* bits_of(const Matrix<T, Device>& matrix) {
+  return reinterpret_cast<BitsOf<T>*>(matrix.data());
 }
 
 template <class T, class Device>
@@ -110,7 +126,7 @@ StructuredMask<Device> Structured<T, Device>::choose(const Exec<Device>& exec, c
       exec, "choose_mask", source.tiles_down(), source.tiles_across());
   for_each_index(exec, "lacuna::choose_mask", tiles.size(),
                  ChooseTiles<T>{source, tiles.data(), patterns});
-  return MaskAccess::trusted<Device>(dense.rows, dense.columns, tiles);
+  return MaskAccess::trusted<Device>(exec, dense.rows, dense.columns, tiles);
 }
 
 template <class T, class Device>
@@ -119,12 +135,14 @@ StructuredMatrix<T, Device> Structured<T, Device>::apply(const Exec<Device>& exe
                                                          const Dense& dense) {
   constexpr const char* name = "apply_mask";
   check_fit(name, mask, dense);
-  StructuredMatrix<T, Device> result{new_packed<T, Device>(exec, name, dense.rows, dense.columns),
-                                     new_packed<T, Device>(exec, name, dense.columns, dense.rows),
+  StructuredMatrix<T, Device> result{new_packed<T, Device>(exec, name, dense.rows, dense.columns,
+                                                           MaskAccess::metadata(mask, false)),
+                                     new_packed<T, Device>(exec, name, dense.columns, dense.rows,
+                                                           MaskAccess::metadata(mask, true)),
                                      mask};
   const auto launch = [&](auto kernel) {
-    kernel = {padded<BitsOf<T>>(dense), mask.tiles().data(), output_of(result.packed),
-              output_of(result.transposed)};
+    kernel = {padded<BitsOf<T>>(dense), mask.tiles().data(), bits_of(result.packed.values),
+              bits_of(result.transposed.values)};
     for_each_index(exec, "lacuna::apply_mask", kernel.threads(), kernel);
   };
   if constexpr (sizeof(T) == 2) {
@@ -147,8 +165,7 @@ Matrix<T, Device> Structured<T, Device>::masked(const Exec<Device>& exec,
   const auto source = padded<BitsOf<T>>(dense);
   const auto result = allocate_matrix<T, Device>(exec, "masked", dense.rows, dense.columns);
   for_each_index(exec, "lacuna::masked", dense.rows * source.tiles_across(),
-                 MaskQuads<BitsOf<T>>{source, mask.tiles().data(),
-                                      reinterpret_cast<BitsOf<T>*>(result.data())});
+                 MaskQuads<BitsOf<T>>{source, mask.tiles().data(), bits_of(result)});
   return result;
 }
 
@@ -168,9 +185,11 @@ PackedMatrix<T, Device> Structured<T, Device>::pack(const Exec<Device>& exec, co
          " has more than two non-zeros in the four columns from ", quad % source.tiles_across() * 4,
          ", expected a 2:4 matrix; prune_2_4() makes one");
   }
-  auto result = new_packed<T, Device>(exec, "pack", dense.rows, dense.columns);
-  for_each_index(exec, "lacuna::pack", result.metadata.size(),
-                 PackNonzeros<BitsOf<T>>{source, output_of(result)});
+  const auto metadata = allocate_matrix<std::uint16_t, Device>(exec, "pack", source.tiles_down(),
+                                                               source.tiles_across());
+  auto result = new_packed<T, Device>(exec, "pack", dense.rows, dense.columns, metadata);
+  for_each_index(exec, "lacuna::pack", metadata.size(),
+                 PackNonzeros<BitsOf<T>>{source, bits_of(result.values), metadata.data()});
   return result;
 }
 
@@ -180,8 +199,7 @@ Matrix<T, Device> Structured<T, Device>::unpack(const Exec<Device>& exec,
   check_packed("unpack", packed);
   const auto result = allocate_matrix<T, Device>(exec, "unpack", packed.rows, packed.columns);
   for_each_index(exec, "lacuna::unpack", packed.values.size() / 2,
-                 UnpackQuads<BitsOf<T>>{packed_rows(packed), packed.columns,
-                                        reinterpret_cast<BitsOf<T>*>(result.data())});
+                 UnpackQuads<BitsOf<T>>{packed_rows(packed), packed.columns, bits_of(result)});
   return result;
 }
 
@@ -190,8 +208,7 @@ Matrix<T, Device> Structured<T, Device>::unpack(const Exec<Device>& exec,
 template <class Device>
 StructuredMask<Device>::StructuredMask(
     const Exec<Device>& exec, std::int64_t rows, std::int64_t columns,
-    const detail::RowMajor<Matrix<const std::uint16_t, Device>>& tiles)
-    : rows_(rows), columns_(columns), tiles_(tiles) {
+    const detail::RowMajor<Matrix<const std::uint16_t, Device>>& tiles) {
   using namespace detail;
   constexpr const char* name = "StructuredMask";
   const std::int64_t across = ceil_divide(columns, 4);
@@ -204,6 +221,7 @@ StructuredMask<Device>::StructuredMask(
     fail(name, "tile (", tile / across, ", ", tile % across,
          ") does not keep two values of each row and column");
   }
+  *this = MaskAccess::trusted<Device>(exec, rows, columns, tiles);
 }
 
 #define INSTANTIATE(T, Device) template struct detail::Structured<T, Device>;

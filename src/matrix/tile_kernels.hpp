@@ -85,10 +85,23 @@ struct ChooseTiles {
   }
 };
 
-template <class Bits>
-struct PackedOutput {
-  Bits* values;
+/// The metadata of both packed forms.
+struct EncodeTiles {
+  const std::uint16_t* tiles;
+  std::int64_t down;
+  std::int64_t across;
   std::uint16_t* metadata;
+  std::uint16_t* transposed;
+
+  static KOKKOS_INLINE_FUNCTION unsigned codes_of(unsigned tile) {
+    unsigned codes = 0;
+    for (int r = 0; r < 4; ++r) codes |= code_of(tile >> 4 * r) << 4 * r;
+    return codes;
+  }
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    metadata[i] = codes_of(tiles[i]);
+    transposed[i % across * down + i / across] = codes_of(transpose_tile(tiles[i]));
+  }
 };
 
 /// A thread packs a block of `down` by `across` tiles both ways. A block of several tiles lies
@@ -96,14 +109,14 @@ struct PackedOutput {
 template <class Bits, int down, int across>
 struct PackBlocks {
   static constexpr bool is_whole = down * across > 1;
-  /// A warp takes 4 by 8 blocks, and 16 warps a patch, so that neither form is written in scraps.
-  static constexpr int patch_down = 16;
+  /// Each of a patch's four warps takes 4 by 8 blocks, so that neither form is written in scraps.
+  static constexpr int patch_down = 4;
   static constexpr int patch_across = 32;
 
   PaddedMatrix<Bits> dense;
   const std::uint16_t* tiles;
-  PackedOutput<Bits> packed;
-  PackedOutput<Bits> transposed;
+  Bits* packed;
+  Bits* transposed;
 
   [[nodiscard]] KOKKOS_INLINE_FUNCTION std::int64_t patches_across() const {
     return ceil_divide(dense.tiles_across(), across * patch_across);
@@ -113,12 +126,10 @@ struct PackBlocks {
            patch_across;
   }
 
-  /// Returns the code.
-  static KOKKOS_FORCEINLINE_FUNCTION unsigned keep_two(unsigned kept, Bits a, Bits b, Bits c,
-                                                       Bits d, Bits* two) {
+  static KOKKOS_FORCEINLINE_FUNCTION void keep_two(unsigned kept, Bits a, Bits b, Bits c, Bits d,
+                                                   Bits* two) {
     two[0] = (kept & 1) != 0 ? a : ((kept & 2) != 0 ? b : c);
     two[1] = (kept & 8) != 0 ? d : ((kept & 4) != 0 ? c : b);
-    return code_of(kept);
   }
 
   template <class Value, int count>
@@ -129,10 +140,9 @@ struct PackBlocks {
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
     const std::int64_t patch = i / (patch_down * patch_across);
     const auto own = static_cast<int>(i % (patch_down * patch_across));
-    const std::int64_t top =
-        (patch / patches_across() * patch_down + own / 128 * 4 + own / 8 % 4) * down;
+    const std::int64_t top = (patch / patches_across() * patch_down + own % 32 / 8) * down;
     const std::int64_t left =
-        (patch % patches_across() * patch_across + own / 32 % 4 * 8 + own % 8) * across;
+        (patch % patches_across() * patch_across + own / 32 * 8 + own % 8) * across;
     if (top < dense.tiles_down() && left < dense.tiles_across()) pack_block(top, left);
   }
 
@@ -155,43 +165,29 @@ struct PackBlocks {
       }
     }
 
-    Pack<std::uint16_t, across> row_codes = {};
     LACUNA_UNROLL
     for (int r = 0; r < 4 * down; ++r) {
       Pack<Bits, 2 * across> kept;
       LACUNA_UNROLL
       for (int t = 0; t < across; ++t) {
         const Bits* const quad = lines[r].values + 4 * t;
-        row_codes.values[t] |= keep_two(masks[r / 4].values[t] >> r % 4 * 4, quad[0], quad[1],
-                                        quad[2], quad[3], kept.values + 2 * t)
-                               << r % 4 * 4;
+        keep_two(masks[r / 4].values[t] >> r % 4 * 4, quad[0], quad[1], quad[2], quad[3],
+                 kept.values + 2 * t);
       }
-      if (is_whole || 4 * top + r < dense.rows) {
-        store(packed.values + 2 * ((4 * top + r) * width + left), kept);
-      }
-      if (r % 4 < 3) continue;
-      store(packed.metadata + (top + r / 4) * width + left, row_codes);
-      row_codes = {};
+      if (is_whole || 4 * top + r < dense.rows)
+        store(packed + 2 * ((4 * top + r) * width + left), kept);
     }
-
-    Pack<std::uint16_t, down> column_codes = {};
     LACUNA_UNROLL
     for (int c = 0; c < 4 * across; ++c) {
       Pack<Bits, 2 * down> kept;
       LACUNA_UNROLL
       for (int t = 0; t < down; ++t) {
-        column_codes.values[t] |=
-            keep_two(transpose_tile(masks[t].values[c / 4]) >> c % 4 * 4, lines[4 * t].values[c],
-                     lines[4 * t + 1].values[c], lines[4 * t + 2].values[c],
-                     lines[4 * t + 3].values[c], kept.values + 2 * t)
-            << c % 4 * 4;
+        keep_two(transpose_tile(masks[t].values[c / 4]) >> c % 4 * 4, lines[4 * t].values[c],
+                 lines[4 * t + 1].values[c], lines[4 * t + 2].values[c], lines[4 * t + 3].values[c],
+                 kept.values + 2 * t);
       }
-      if (is_whole || 4 * left + c < dense.columns) {
-        store(transposed.values + 2 * ((4 * left + c) * height + top), kept);
-      }
-      if (c % 4 < 3) continue;
-      store(transposed.metadata + (left + c / 4) * height + top, column_codes);
-      column_codes = {};
+      if (is_whole || 4 * left + c < dense.columns)
+        store(transposed + 2 * ((4 * left + c) * height + top), kept);
     }
   }
 };
@@ -200,7 +196,8 @@ struct PackBlocks {
 template <class Bits>
 struct PackNonzeros {
   PaddedMatrix<Bits> dense;
-  PackedOutput<Bits> packed;
+  Bits* values;
+  std::uint16_t* metadata;
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t tile) const {
     const std::int64_t quad = tile % dense.tiles_across();
@@ -212,11 +209,11 @@ struct PackNonzeros {
       const unsigned code = code_of(kept);
       codes |= code << 4 * r;
       if (row >= dense.rows) continue;
-      Bits* const two = packed.values + 2 * (row * dense.tiles_across() + quad);
+      Bits* const two = values + 2 * (row * dense.tiles_across() + quad);
       two[0] = dense.at(row, 4 * quad + code % 4);
       two[1] = dense.at(row, 4 * quad + code / 4);
     }
-    packed.metadata[tile] = codes;
+    metadata[tile] = codes;
   }
 };
 

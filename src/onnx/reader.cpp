@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 
 namespace lacuna {
 namespace detail {
@@ -66,6 +67,7 @@ class GraphReader {
         refuse("has the output '", output.name(), "', which no node makes");
       graph_.outputs.push_back(values_.at(output.name()));
     }
+    graph_.weight_type = common_weight_type();
     infer_input_channels(graph_);
     try {
       value_channels(graph_, {});
@@ -183,7 +185,7 @@ class GraphReader {
     return partner;
   }
 
-  void take_weights(const NodeFields& fields, Initializer weights, ConvParameters& conv) {
+  void take_weights(const NodeFields& fields, Initializer weights, ConvParameters& conv) const {
     conv.weights = is_stored_by_input(conv, pointwise_)
                        ? transposed(weights.values, conv.out_channels)
                        : std::move(weights.values);
@@ -211,10 +213,13 @@ class GraphReader {
       // An exporter measures the rows that the shape suggests, which are not the output channels.
       conv.weight_ranges.clear();
     }
-    // Saving must not round any layer, so a mix of types counts as float32.
-    graph_.weight_type =
-        !has_weights_ || graph_.weight_type == weights.type ? weights.type : WeightType::float32;
-    has_weights_ = true;
+  }
+
+  /// Saving must not round any layer. A model of int8 has float32 where it reads raw features.
+  [[nodiscard]] WeightType common_weight_type() const {
+    if (weight_types_.count(WeightType::int8) != 0 && !has_deep_floats_) return WeightType::int8;
+    if (weight_types_.size() > 1) return WeightType::float32;
+    return weight_types_.empty() ? WeightType::float16 : *weight_types_.begin();
   }
 
   ConvParameters read_convolution(const NodeFields& fields, int input) {
@@ -237,6 +242,9 @@ class GraphReader {
     if (!partner && fields.integer("subm") == 0 && !fields.text("rulebook").empty()) {
       rulebooks_[fields.text("rulebook")].push_back(static_cast<int>(graph_.nodes.size()));
     }
+    weight_types_.insert(weights.type);
+    has_deep_floats_ =
+        has_deep_floats_ || (weights.type != WeightType::int8 && !graph_.values[input].is_raw);
     take_weights(fields, std::move(weights), conv);
     if (fields.proto().input_size() == 3 && !fields.proto().input(2).empty()) {
       conv.bias = initializer(fields, 2, 1).values;
@@ -356,7 +364,8 @@ class GraphReader {
   std::map<std::string, const onnx::TensorProto*> initializers_;
   std::map<std::string, int> values_;
   std::map<std::string, std::vector<int>> rulebooks_;  ///< the regular convolutions of each name
-  bool has_weights_ = false;
+  std::set<WeightType> weight_types_;
+  bool has_deep_floats_ = false;
   Graph graph_;
 };
 

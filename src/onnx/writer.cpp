@@ -114,7 +114,8 @@ class GraphWriter {
       return is_stored_by_input(conv, pointwise_) ? transposed(weights, conv.group_inputs())
                                                   : weights;
     };
-    if (weight_type_ == WeightType::int8) {
+    if (weight_type_ == WeightType::int8 &&
+        !graph_.values[graph_.nodes[index].inputs.front()].is_raw) {
       add_initializer(fields, stem + ".weight", shape, onnx::TensorProto::INT8,
                       as_stored(conv.int8_weights()));
     } else {

@@ -17,6 +17,12 @@ struct ConvSets {
   Algorithm algorithm;
 };
 
+/// For PrunedShape. It does not wait.
+template <class Device>
+std::int64_t rows_of_all_ranks(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  return set.communicator().is_distributed() ? set.global_rows(exec) : set.capacity();
+}
+
 /// These fill in the problem's rows and neighbours.
 template <class Device>
 KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& sets,

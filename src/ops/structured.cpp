@@ -8,6 +8,7 @@
 #include "matrix/structured_checks.hpp"
 #include "ops/filter_bank.hpp"
 #include "ops/limits.hpp"
+#include "ops/run_convolution.hpp"
 #include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
 
@@ -51,7 +52,9 @@ void convolve_packed(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
   constexpr ScalarType scalar = scalar_type_of<T>;
   const std::int32_t inputs = inputs_of("convolve", weights, geometry);
   const auto outputs = static_cast<std::int32_t>(weights.rows);
-  if (takes_sparse_cores<Device>(exec, scalar, options.groups, inputs, outputs, options.kernel)) {
+  const PrunedShape shape{scalar,  options.groups,  inputs,
+                          outputs, geometry.taps(), rows_of_all_ranks(exec, y.coords())};
+  if (takes_sparse_cores<Device>(exec, shape, options.kernel)) {
     return convolve_on_sparse_cores(
         exec, x, {packed_rows(weights), scalar, outputs, geometry.taps(), inputs}, geometry, y,
         options, tile);
@@ -99,8 +102,9 @@ SparseTensor<T, Device> convolve_input_gradient(const Exec<Device>& exec,
     constexpr ScalarType scalar = scalar_type_of<T>;
     const std::int32_t inputs = inputs_of(name, weights.packed, geometry);
     const auto outputs = static_cast<std::int32_t>(weights.packed.rows);
-    if (!takes_sparse_cores<Device>(exec, scalar, settings.groups, outputs, inputs,
-                                    settings.kernel)) {
+    const PrunedShape shape{scalar, settings.groups, outputs,
+                            inputs, geometry.taps(), rows_of_all_ranks(exec, input)};
+    if (!takes_sparse_cores<Device>(exec, shape, settings.kernel)) {
       const Matrix<T, Device> dense = unpack(exec, weights.packed);
       const Index3 k = geometry.kernel();
       return convolve_input_gradient(

@@ -111,6 +111,18 @@ TEST_CASE("a pruned network is exported with its zeros") {
   const auto x = random_input(16, {7, 8, 9});
   check_near(run_once(trace(Instance(), layers, x), x)[0],
              values_of(layers(Instance(), x).tensor()), 0x1p-16);
+  if (available_kernels<half>(Instance()).front() != Kernel::wgmma) return;
+
+  EngineOptions options;
+  options.kernel = Kernel::wgmma_sparse;
+  const Model model = trace(Instance(), layers, x);
+  const auto narrow = convert<half>(Instance(), x);
+  check_near(run_once(model, narrow, options)[0], run_once(model, x)[0], 6 * 0x1p-11);
+  options.batch_size = 2;
+  for (const LayerReport& layer :
+       Engine<half>(Instance(), model, options).profile(Instance(), inputs_of(narrow))) {
+    CHECK_THAT(layer.kernel, mentions("wgmma_sparse"));
+  }
 }
 
 TEST_CASE("what a model cannot hold is refused by name") {

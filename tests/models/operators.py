@@ -207,19 +207,22 @@ class Case(ProgramCase):
 
     def test_weights_that_are_2_4_along_their_inputs(self):
         net = Network(256)
-        y = net.blocks(0, "a")
+        y = net.node("Add", [net.subm(net.subm(0, 256), 256, activation="None"), 1])
         for node in net.nodes:
             if node.parameters:
                 quads = node.parameters[0].reshape(-1, 4)
                 np.put_along_axis(quads, np.argsort(np.abs(quads), axis=1)[:, :2], 0, axis=1)
-        frame = self.random_frame(700, 256, GRID)
-        self.check(net, [y], [frame], GRID, ["f16"])
-        flags = self.prepare(net, [y], [frame], GRID)
+        # Enough rows for sparse tensor cores, with few enough neighbours to be quick.
+        grid = (80, 80, 80)
+        frame = self.random_frame(33000, 256, grid)
+        self.check(net, [y], [frame], grid, ["f16"])
+        flags = self.prepare(net, [y], [frame], grid)
+        text = self.lacuna("infer", *flags, "--verbose")
+        self.assertEqual(text.count("wgmma_sparse"), text.count("wgmma"))
         exact = self.output(0, y)
         self.lacuna("calibrate", *flags, "--out=int8.onnx")
-        text = self.lacuna("infer", *flags, "--onnx=int8.onnx", "--int8", "--verbose")
+        self.lacuna("infer", *flags, "--onnx=int8.onnx", "--int8")
         self.assertGreater(cosine(self.output(0, y), exact), 0.998)
-        self.assertEqual(text.count("wgmma_sparse"), text.count("wgmma"))
 
     def test_pointwise_weights_are_not_clipped_at_the_ranges_of_their_rows(self):
         net = Network(32)

@@ -159,7 +159,9 @@ def run(net, inputs, quantization=None):
     for node in net.nodes:
         x, *others = (values[i] for i in node.inputs)
         if node.op == "SparseConvolution":
-            y = convolve(x, node, rulebooks, quantization)
+            is_first = node.inputs[0] < len(inputs)
+            is_float = is_first and quantization == "weights"
+            y = convolve(x, node, rulebooks, None if is_float else quantization)
         elif node.op in ("Add", "QuantAdd"):
             y = x.like(x.features + others[0].on(x))
         elif node.op == "Concat":

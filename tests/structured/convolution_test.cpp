@@ -172,17 +172,19 @@ TEST_CASE("a 2:4 linear layer multiplies by the transpose, and bad weights are r
 }
 
 #if defined(KOKKOS_ENABLE_CUDA)
-TEST_CASE("only wide layers go to the sparse tensor cores by themselves") {
-  const auto kernel_for = [](int channels) {
+TEST_CASE("only wide layers of many rows go to the sparse tensor cores by themselves") {
+  const auto kernel_for = [](int rows, int channels) {
     KernelChoice choice;
     ConvOptions<half> options;
     options.report = &choice;
-    linear(Instance(), make_tensor<half>(on_x({0}), Values(channels), {}, channels),
-           pack(Instance(), Matrix<half>("weights", channels, channels)), options);
+    convolve(Instance(), random_tensor<half>(Instance(), rows, channels, {Domain::bounded(64)}, 1),
+             pack(Instance(), Matrix<half>("weights", channels, 27 * channels)),
+             Geometry::submanifold(3), options);
     return choice.kernel;
   };
-  CHECK(kernel_for(64) != Kernel::wgmma_sparse);
-  CHECK((kernel_for(512) == Kernel::wgmma_sparse) == has_sparse_cores());
+  CHECK(kernel_for(50000, 64) != Kernel::wgmma_sparse);
+  CHECK(kernel_for(100, 256) != Kernel::wgmma_sparse);
+  CHECK((kernel_for(50000, 256) == Kernel::wgmma_sparse) == has_sparse_cores());
 }
 #endif
 

@@ -9,7 +9,8 @@ enum class Quantization {
   /// For features of half. Each layer follows its precision and ranges in the model, and sums
   /// exactly in int32. A layer without a range stays in half.
   int8,
-  /// Weights are held in int8, with a range for each output channel. Features are not quantised.
+  /// Weights are held in int8, with a range for each output channel. Features are not quantised,
+  /// nor are the weights of layers that read an input.
   weights,
 };
 

@@ -15,7 +15,8 @@ enum class PointwiseWeights {
   as_shaped,  ///< as [out, in], like those of every other kernel size
 };
 
-/// libspconv itself reads only float16. int8 has one range for each output channel.
+/// libspconv itself reads only float16. int8 has one range for each output channel, and leaves
+/// layers that read an input in float32.
 enum class WeightType { float16, float32, int8 };
 
 struct OnnxOptions {

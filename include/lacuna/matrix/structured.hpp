@@ -37,6 +37,9 @@ class StructuredMask {
   std::int64_t rows_ = 0;
   std::int64_t columns_ = 0;
   Matrix<const std::uint16_t, Device> tiles_;
+  // They depend on no value, so all matrices under this mask share them.
+  Matrix<const std::uint16_t, Device> metadata_;
+  Matrix<const std::uint16_t, Device> transposed_metadata_;
 };
 
 /// A matrix whose rows are 2:4, without its zeros.
@@ -48,7 +51,7 @@ struct PackedMatrix {
   Matrix<T, Device> values;
   /// [ceil(rows / 4), ceil(columns / 4)]. From bit 4 r on, two bits each give the columns of the
   /// two values in row r of a tile.
-  Matrix<std::uint16_t, Device> metadata;
+  Matrix<const std::uint16_t, Device> metadata;
 };
 
 template <class T, class Device = DefaultDevice>

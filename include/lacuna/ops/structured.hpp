@@ -4,10 +4,10 @@
 #include <lacuna/ops/convolution_gradients.hpp>
 
 /// Convolution with 2:4 weights, which are Weights seen as the matrix
-/// [output channels, taps * input channels / groups]. Wide layers of half or bfloat16 run on
-/// Hopper's sparse tensor cores, always with a precomputed map. All others unpack the weights for
-/// a dense kernel, and agree to rounding. `Kernel::wgmma_sparse` forces the former for any layer of
-/// one group whose channels come in fours.
+/// [output channels, taps * input channels / groups]. Wide layers of many rows, in half or
+/// bfloat16, run on Hopper's sparse tensor cores, always with a precomputed map. All others unpack
+/// the weights for a dense kernel, and agree to rounding. `Kernel::wgmma_sparse` forces the former
+/// for any layer of one group whose channels come in fours.
 namespace lacuna {
 
 template <class T, class Device>

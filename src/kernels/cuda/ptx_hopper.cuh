@@ -56,10 +56,6 @@ __device__ __forceinline__ void copy_in_bulk(std::uint32_t destination, const vo
       : "memory");
 }
 
-__device__ __forceinline__ void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
-
 /// Waits until the barrier's phase of this parity is complete.
 __device__ __forceinline__ void wait_at(std::uint32_t barrier, std::uint32_t parity) {
   asm volatile(
@@ -188,7 +184,6 @@ LACUNA_DEFINE_PRODUCT(256)
 LACUNA_DEFINE_SPARSE_PRODUCT(32, 18, 19)
 LACUNA_DEFINE_SPARSE_PRODUCT(64, 34, 35)
 LACUNA_DEFINE_SPARSE_PRODUCT(128, 66, 67)
-LACUNA_DEFINE_SPARSE_PRODUCT(192, 98, 99)
 // clang-format on
 
 }  // namespace lacuna::detail::ptx

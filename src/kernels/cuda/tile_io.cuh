@@ -15,8 +15,8 @@
 
 #pragma once
 
+#include "kernels/cuda/block_epilogue.cuh"
 #include "kernels/cuda/ptx.cuh"
-#include "kernels/integer_epilogue.hpp"
 
 namespace lacuna::detail {
 
@@ -211,6 +211,14 @@ __device__ __forceinline__ void store_sums(const ConvProblem& problem,
   constexpr int row_runs = Product::warp_channels / (4 * run);
   constexpr int batch = row_runs % 2 == 0 && sizeof(T) < 8 ? 2 : 1;
   const int own_channel = first_channel + Product::first_column() + threadIdx.x % 4 * run;
+  const auto sum_at = [&](int r, int i) { return sums[r / 2][i / 2 * 4 + r % 2 * 2 + i % 2]; };
+  if constexpr (std::is_integral_v<T>) {
+    using Epilogue = BlockEpilogue<T, Product::row_blocks * 2, row_runs, run>;
+    if (Epilogue::suits(problem)) {
+      return Epilogue(problem, group, own_channel, 4 * run)
+          .finish([&](int r) { return rows[r]; }, sum_at);
+    }
+  }
 #pragma unroll
   for (int r = 0; r < Product::row_blocks * 2; ++r) {
     if (rows[r] == not_found) continue;
@@ -218,9 +226,7 @@ __device__ __forceinline__ void store_sums(const ConvProblem& problem,
     for (int first = 0; first < row_runs * run; first += batch * run) {
       SumOf<T> values[batch * run];
 #pragma unroll
-      for (int i = 0; i < batch * run; ++i) {
-        values[i] = sums[r / 2][(first + i) / 2 * 4 + r % 2 * 2 + i % 2];
-      }
+      for (int i = 0; i < batch * run; ++i) values[i] = sum_at(r, first + i);
       finish_sums<T, batch, run>(problem, rows[r], group, own_channel + 4 * first, 4 * run, values);
     }
   }

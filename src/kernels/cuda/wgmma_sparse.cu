@@ -121,13 +121,18 @@ struct SparseProduct {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int i = 0; i < own_slots; ++i) ptx::pin(sums[i % 2][i / 2]);
+    const auto row_of = [&](int r) {
+      return __shfl_sync(~0U, held[r / 8], r / 2 % 4 * 8 + lane % 4 * 2 + r % 2);
+    };
+    const auto sum_at = [&](int r, int c) { return sums[c / 2][r / 2 * 4 + r % 2 + c % 2 * 2]; };
+    const int channel = warp_channel + lane / 4 * 4;
+    using Epilogue = BlockEpilogue<T, own_slots / 4, 1, 4>;
+    if (Epilogue::suits(problem)) return Epilogue(problem, 0, channel, 0).finish(row_of, sum_at);
 #pragma unroll
-    for (int i = 0; i < own_slots / 4; ++i) {
-      const std::int32_t row = __shfl_sync(~0U, held[i / 8], i / 2 % 4 * 8 + lane % 4 * 2 + i % 2);
-      const int at = i / 2 * 4 + i % 2;
-      SumOf<T> values[4] = {sums[0][at], sums[0][at + 2], sums[1][at], sums[1][at + 2]};
-      if (row != not_found)
-        finish_sums<T, 1, 4>(problem, row, 0, warp_channel + lane / 4 * 4, 0, values);
+    for (int r = 0; r < own_slots / 4; ++r) {
+      const std::int32_t row = row_of(r);
+      SumOf<T> values[4] = {sum_at(r, 0), sum_at(r, 1), sum_at(r, 2), sum_at(r, 3)};
+      if (row != not_found) finish_sums<T, 1, 4>(problem, row, 0, channel, 0, values);
     }
   }
 
@@ -159,15 +164,6 @@ struct SparseProduct {
       ring.release();
       ring.advance();
     }
-    if (problem.residual != nullptr && warp_channel < problem.out_channels) {
-      const int bytes = std::is_integral_v<T> ? size_of(problem.rescale.residual) : sizeof(T);
-#pragma unroll
-      for (const std::int32_t row : held) {
-        if (row == not_found) continue;
-        ptx::prefetch(ptx::offset_by(problem.residual, row, problem.out_channels * bytes) +
-                      warp_channel * bytes);
-      }
-    }
     store(problem, sums, held, warp_channel);
   }
 };
@@ -176,8 +172,7 @@ template <class T>
 const std::vector<TensorCoreKernel>& kernels_for() {
   // Warpgroups down, panels across, slots of each warpgroup, stages.
   // clang-format off
-  return kernel_list<Persistent<SparseProduct<T, 1, 2, 192, 4>>,
-                     Persistent<SparseProduct<T, 1, 2, 128, 5>>,
+  return kernel_list<Persistent<SparseProduct<T, 1, 2, 128, 5>>,
                      Persistent<SparseProduct<T, 2, 1, 128, 4>>,
                      Persistent<SparseProduct<T, 1, 2, 64, 7>>,
                      Persistent<SparseProduct<T, 2, 1, 64, 8>>,
