@@ -93,10 +93,10 @@ TEST_CASE("every flag of libspconv is taken with its syntax") {
   const std::string help = run_program(task, "infer --help").text;
   for (const std::string flag :
        {"fp16", "int8", "sortmask", "blackwell", "auxiliary_stream", "cudagraph", "verbose"}) {
-    CHECK_THAT(help, mentions("--" + flag));
-    CHECK_THAT(task.infer("--" + flag + "=false --" + flag).text,
-               mentions("  " + flag + ": true\n"));
-    CHECK_THAT(task.infer("--" + flag + "=true --" + flag + "=1").text,
+    const std::string word = " --" + flag;
+    CHECK_THAT(help, mentions(word));
+    CHECK_THAT(task.infer((word + "=false").append(word)).text, mentions("  " + flag + ": true\n"));
+    CHECK_THAT(task.infer((word + "=true").append(word + "=1")).text,
                mentions("  " + flag + ": false\n"));
   }
   const Outcome outcome = task.infer("--cudagraph --fixed_points=1 --int8 --verbose");

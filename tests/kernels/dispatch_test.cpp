@@ -29,9 +29,11 @@ TEST_CASE("every kernel that the hardware can run is offered") {
   if (Instance().cuda_device_prop().major >= 8) expected.push_back(Kernel::mma_sync);
 #endif
   if (on_cpu) {
+#if defined(__x86_64__)  // under an emulator the file describes the host
     const std::string flags = read_bytes("/proc/cpuinfo");
     if (flags.find(" avx512vl") != std::string::npos) expected.push_back(Kernel::simd_avx512);
     if (flags.find(" avx2") != std::string::npos) expected.push_back(Kernel::simd_avx2);
+#endif
     expected.push_back(Kernel::simd_generic);
   }
   expected.push_back(Kernel::portable);
