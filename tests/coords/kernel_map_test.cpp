@@ -1,8 +1,8 @@
 #include "coords/neighbor_table.hpp"
-#include "io/voxel_files.hpp"
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
 #include "support/files.hpp"
+#include "support/lidar.hpp"
 
 #include <bitset>
 #include <numeric>
@@ -14,12 +14,10 @@ namespace {
 std::vector<std::int64_t> count_levels(const std::string& stem, const std::string& order,
                                        Index3 grid) {
   const Instance exec;
-  const auto voxels = detail::read_voxels<half>(exec, stem + ".features.tensor",
-                                                stem + ".indices_" + order + ".tensor");
   const auto zyx = [&](int z, int y, int x) {
     return order == "zyx" ? Index3(z, y, x) : Index3(x, y, z);
   };
-  CoordinateSet<> set(exec, voxels.coordinates, {Domain::bounded(grid)});
+  CoordinateSet<> set = read_lidar(stem, order, grid).coords();
   std::vector<std::int64_t> counts;
   for (const Geometry& down :
        {Geometry::strided(3, 2, 1), Geometry::strided(3, 2, 1),

@@ -1,7 +1,6 @@
 #include "support/fields.hpp"
 #include "support/files.hpp"
-
-#include "io/voxel_files.hpp"
+#include "support/lidar.hpp"
 
 #include <cmath>
 
@@ -159,12 +158,9 @@ TEST_CASE("CenterPoint reaches the published sites on a real scan") {
   const auto stem = public_data("scans/voxels/centerpoint");
   if (!stem) return;
   const Instance exec;
-  const auto voxels =
-      detail::read_voxels<float>(exec, *stem + ".features.tensor", *stem + ".indices_zyx.tensor");
   nn::CenterPointBackbone<float> network;
   network.fold_batch_norms(exec);
-  const auto y = network(exec, make_sparse_tensor(exec, voxels.coordinates, voxels.features,
-                                                  {Domain::bounded({41, 1440, 1440})}));
+  const auto y = network(exec, read_lidar(*stem, "zyx", {41, 1440, 1440}));
   CHECK(y.tensor().rows(exec) == 7658);
   CHECK(y.coords().domain() == Domain::bounded({2, 180, 180}));
 }
