@@ -82,6 +82,8 @@ if(LACUNA_ENABLE_MPI)
   include(distributed/launching.cmake)
 endif()
 
+add_subdirectory(docs)
+
 if(LACUNA_BUILD_EXAMPLES)
   add_test(NAME "examples: first convolution" COMMAND 01_first_convolution)
   set_tests_properties("examples: first convolution" PROPERTIES PASS_REGULAR_EXPRESSION "3 7 6\n")

@@ -1,0 +1,28 @@
+# Compiles the code blocks of the README and of docs/, and checks their links.
+#
+# A block is the body of a function, and is never linked or run. The variables that a page's blocks
+# take for granted stand in context/<page>.hpp, or <page>.h for C.
+
+enable_language(C)
+
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB contexts CONFIGURE_DEPENDS context/*)
+
+add_custom_command(OUTPUT snippets.cpp snippets.c
+  COMMAND ${CMAKE_COMMAND} "-Dpages=${pages}" "-Dcontexts=${contexts}"
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake
+  DEPENDS ${pages} ${contexts} extract.cmake markdown.cmake
+  COMMENT "Extracting the code blocks of the docs"
+  VERBATIM)
+
+add_library(test_docs OBJECT snippets.cpp snippets.c)
+lacuna_configure_target(test_docs)
+target_link_libraries(test_docs PRIVATE lacuna::lacuna)
+target_include_directories(test_docs PRIVATE .)
+set_target_properties(test_docs PROPERTIES OPTIMIZE_DEPENDENCIES ON)  # only the headers are needed
+target_compile_options(test_docs PRIVATE -O0 -Wno-unused-variable -Wno-unused-but-set-variable
+  -Wno-unused-local-typedefs $<$<COMPILE_LANGUAGE:C>:-pedantic-errors>)
+
+add_test(NAME "docs: links and anchors resolve"
+  COMMAND ${CMAKE_COMMAND} "-Dpages=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/check_links.cmake)
+set_tests_properties("docs: links and anchors resolve" PROPERTIES LABELS docs)

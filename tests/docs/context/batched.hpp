@@ -1,0 +1,10 @@
+const auto matrices = given<std::int32_t>();
+const auto indices = given<Matrix<std::int32_t>>();
+const auto values = given<Vector<double>>();
+const auto sums = given<Vector<double>>();
+const auto x = given<Vector<double>>();
+const auto a = given<batched::Matrices<double>>();
+const auto b = given<batched::Matrices<double>>();
+const auto input = given<Variable<double>>();
+const auto grid = given<CoordinateSet<>>();
+const auto weights = given<Weights<double>>();

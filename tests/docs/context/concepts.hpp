@@ -1,0 +1,3 @@
+const auto cells = given<Matrix<std::int32_t>>();
+const auto features = given<Matrix<float>>();
+const auto weights = given<Weights<float>>();

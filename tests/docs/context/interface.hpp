@@ -1,0 +1,4 @@
+const auto cells = given<Matrix<std::int32_t>>();
+const auto features = given<Matrix<float>>();
+const auto weights = given<Weights<float>>();
+const auto count = given<DeviceCount<>>();

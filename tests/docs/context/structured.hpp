@@ -1,0 +1,1 @@
+auto& network = given<nn::UNet<float>>();
