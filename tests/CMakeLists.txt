@@ -36,7 +36,9 @@ lacuna_add_tests(autodiff finite_difference tape)
 lacuna_add_tests(batched algebra container crs_matrix gradient handle)
 target_sources(test_batched PRIVATE batched/dense_batch.cpp)
 lacuna_add_tests(nn module networks optimizer)
-lacuna_add_tests(io import tensor_file)
+lacuna_add_tests(io import point_file tensor_file)
+add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
+  ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/findings $<TARGET_FILE_DIR:test_io>/findings)
 
 if(LACUNA_ENABLE_SAFETENSORS)
   target_sources(test_io PRIVATE io/safetensors_test.cpp io/smart_tree_test.cpp)
@@ -44,7 +46,7 @@ endif()
 
 if(LACUNA_ENABLE_HDF5)
   target_sources(test_io PRIVATE io/checkpoint_test.cpp io/checkpoint_damage_test.cpp
-    io/vtk_test.cpp)
+    io/hdf5_points_test.cpp io/vtk_test.cpp)
   target_link_libraries(test_io PRIVATE ${LACUNA_HDF5_LIBRARIES})
   add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy
     ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1.h5
@@ -75,7 +77,7 @@ if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)
 endif()
 
 if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX)
-  include(models/models.cmake)
+  include(python.cmake)
 endif()
 
 if(LACUNA_ENABLE_MPI)

@@ -35,6 +35,7 @@
 #include <lacuna/io/checkpoint_file.hpp>
 #include <lacuna/io/import.hpp>
 #include <lacuna/io/onnx.hpp>
+#include <lacuna/io/point_file.hpp>
 #include <lacuna/io/safetensors.hpp>
 #include <lacuna/io/vtk.hpp>
 #include <lacuna/kernels/activation.hpp>

@@ -12,7 +12,7 @@ lacuna: only on Debian 12 are missing dependencies installed for you. Elsewhere,
   - a C++17 compiler with OpenMP, CMake 3.21 or later, and Ninja
   - Kokkos 3.4 or later and KokkosKernels in one prefix, and export Kokkos_ROOT=<that prefix>
   - the development files of MPI, parallel HDF5, ONNX, protobuf, CLI11, nlohmann-json, libpng,
-    Catch2 (2 or 3) and Google Benchmark
+    liblzf, Catch2 (2 or 3) and Google Benchmark
   - for some of the tests, Python 3 with NumPy and onnx
 On Ubuntu, all but Kokkos:
 TEXT
@@ -20,7 +20,7 @@ TEXT
 }
 
 build_packages=(g++ cmake ninja-build libonnx-dev libprotobuf-dev libcli11-dev catch2 libbenchmark-dev
-  nlohmann-json3-dev libpng-dev libopenmpi-dev openmpi-bin libhdf5-openmpi-dev gfortran
+  nlohmann-json3-dev libpng-dev liblzf-dev libopenmpi-dev openmpi-bin libhdf5-openmpi-dev gfortran
   python3-onnx python3-numpy libopenblas0-pthread)
 
 install_dependencies() {

@@ -71,6 +71,4 @@ struct ExportArguments {
 
 void export_model(const ExportArguments& arguments);
 
-void print_info(const std::string& path);
-
 }  // namespace lacuna::cli

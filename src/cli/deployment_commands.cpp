@@ -4,6 +4,7 @@
 
 #include "cli/arguments.hpp"
 #include "cli/deployment.hpp"
+#include "cli/point_flags.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -83,9 +84,7 @@ void add_frames(CLI::App& command, FrameArguments& frames) {
            "Extents, in the order of the indices; default the model's");
   add_pointwise(command, frames.pointwise);
 
-  command
-      .add_option("scan", frames.scans,
-                  "In place of the tensor files: a .bin of float32 x, y, z, ...")
+  command.add_option("scan", frames.scans, "In place of the tensor files: a file of points")
       ->type_name("FILE")
       ->take_all();
   const auto settle_size = [](std::vector<double>& sizes) {
@@ -108,6 +107,10 @@ void add_frames(CLI::App& command, FrameArguments& frames) {
       ->check(positive());
   add_choice<bool>(command, "--format", frames.scan.is_xyz, {{"zyx", false}, {"xyz", true}},
                    "For a scan: the order of the model's axes; default what it says, else zyx");
+  add_feature_columns(
+      command, frames.scan.feature_columns,
+      "For a scan: the channels after x, y and z; default all other columns, or intensity");
+  add_point_flags(command, frames.scan.file);
 }
 
 void check_frames(const FrameArguments& frames) {
@@ -212,13 +215,6 @@ void add_export(CLI::App& app, const Communicator& ranks) {
 }
 #endif
 
-void add_info(CLI::App& app) {
-  const auto path = std::make_shared<std::string>();
-  CLI::App& command = *app.add_subcommand("info", "Describe an ONNX model or a tensor file");
-  command.add_option("file", *path)->type_name("FILE")->required();
-  command.callback([path] { print_info(*path); });
-}
-
 }  // namespace
 
 void add_deployment_commands(CLI::App& app, const Communicator& ranks) {
@@ -227,7 +223,6 @@ void add_deployment_commands(CLI::App& app, const Communicator& ranks) {
 #if defined(LACUNA_ENABLE_HDF5)
   add_export(app, ranks);
 #endif
-  add_info(app);
 }
 
 void settle_switches(const CLI::App& app, std::vector<std::string>& words) {

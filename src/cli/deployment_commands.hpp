@@ -11,7 +11,7 @@ class App;
 
 namespace lacuna::cli {
 
-/// Adds infer, calibrate, export and info.
+/// Adds infer, calibrate and export.
 void add_deployment_commands(CLI::App& app, const Communicator& ranks);
 
 /// For libspconv, a switch is on only for the exact text `true`. This turns any other value of one

@@ -34,8 +34,13 @@ void check_voxels(const Voxels& voxels, const ModelInput& input, const Domain& g
 }
 
 /// Detectors give their grid one more layer of z than their range has.
-void warn_of_odd_scan(const Voxels& voxels, const Index3& spanned, const Index3& grid) {
+void warn_of_odd_scan(const detail::VoxelizedScan& scan, const Index3& spanned,
+                      const Index3& grid) {
+  const Voxels& voxels = scan.voxels;
   const char* const path = voxels.index_source.path.c_str();
+  if (scan.not_finite > 0)
+    std::fprintf(stderr, "warning: %zu points of %s are not finite, and are left out\n",
+                 scan.not_finite, path);
   if (voxels.index_source.shape.front() == 0)
     std::fprintf(stderr, "warning: no point of %s lies within --range\n", path);
   for (int axis = 0; axis < 3; ++axis) {
@@ -111,12 +116,14 @@ Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communica
   Frame frame;
   for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
     const std::size_t file = index * graph.inputs.size() + i;
-    frame.push_back(
-        scans_.empty()
-            ? detail::read_voxels(features_[file], indices_[file], graph.axes, scalar, ranks)
-            : detail::voxelize_scan(scans_[index], arguments_.scan, graph, scalar, ranks));
-    if (!scans_.empty() && ranks.rank() == 0) {
-      warn_of_odd_scan(frame.back(), detail::grid_of(arguments_.scan, graph), grids_[i].extents());
+    if (scans_.empty()) {
+      frame.push_back(
+          detail::read_voxels(features_[file], indices_[file], graph.axes, scalar, ranks));
+    } else {
+      auto scan = detail::voxelize_scan(scans_[index], arguments_.scan, graph, scalar, ranks);
+      if (ranks.rank() == 0)
+        warn_of_odd_scan(scan, detail::grid_of(arguments_.scan, graph), grids_[i].extents());
+      frame.push_back(std::move(scan.voxels));
     }
     check_voxels(frame.back(), graph.inputs[i], grids_[i], ranks);
   }

@@ -2,9 +2,12 @@
 
 #include "cli/arguments.hpp"
 #include "cli/deployment_commands.hpp"
+#include "cli/info.hpp"
+#include "cli/point_flags.hpp"
 #include "cli/runtime.hpp"
 #include "cli/segmentation.hpp"
 #include "io/hdf5_quiet.hpp"
+#include "io/strings.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -21,49 +24,49 @@ using lacuna::cli::PredictArguments;
 using lacuna::cli::TrainArguments;
 
 #if defined(LACUNA_ENABLE_HDF5)
+using lacuna::cli::at_least;
 using lacuna::cli::split_list;
-
-/// CLI11 by itself reads a leading 0 as octal, and clamps a number that overflows.
-CLI::Validator at_least(std::int64_t least) {
-  const auto normalize = [least](std::string& text) -> std::string {
-    std::int64_t value = 0;
-    const char* const end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data(), end, value);
-    if (error != std::errc() || stop != end || value < least) {
-      return "got '" + text + "', expected a whole number from " + std::to_string(least) +
-             " to 2^63 - 1";
-    }
-    text = std::to_string(value);
-    return "";
-  };
-  return {normalize, ""};
-}
 
 void check_train(const TrainArguments& arguments) {
   if (!(arguments.voxel_size > 0) || !std::isfinite(arguments.voxel_size)) {
     throw CLI::ValidationError("--voxel-size", "expected a finite size above 0");
   }
   const auto& labels = arguments.labels;
+  if (!arguments.reading.label_column.empty()) return;
   if (labels.size() != arguments.scans.size() || std::count(labels.begin(), labels.end(), "") > 0) {
     throw CLI::ValidationError("--labels", "expected one file for each of the " +
-                                               std::to_string(arguments.scans.size()) + " scans");
+                                               std::to_string(arguments.scans.size()) +
+                                               " scans, or --label-column");
   }
+}
+
+/// Follows --labels.
+void add_scan_flags(CLI::App& command, lacuna::cli::ScanArguments& arguments,
+                    const char* usual_features) {
+  command.add_option("--label-column", arguments.label_column, "The scan's own column of labels")
+      ->type_name("NAME")
+      ->excludes("--labels");
+  lacuna::cli::add_feature_columns(command, arguments.feature_columns, usual_features);
+  lacuna::cli::add_point_flags(command, arguments.file);
 }
 
 void add_train(CLI::App& app, TrainArguments& arguments, const Communicator& ranks, int& status) {
   CLI::App& train =
       *app.add_subcommand("train", "Train a U-Net to label the points of lidar scans");
   train.footer("Ctrl-C saves and stops. A resumed run gives the same bits as an unbroken one.");
-  train.add_option("scan", arguments.scans, "KITTI scans: .bin of float32 x, y, z, intensity")
+  train
+      .add_option("scan", arguments.scans,
+                  "Files of points: .bin, .ply, .pcd, .las, .npy, .h5 or text")
       ->type_name("FILE")
       ->required();
   train
       .add_option_function<std::string>(
           "--labels",
           [&arguments](const std::string& text) { arguments.labels = split_list(text); },
-          "One .label for each scan")
-      ->type_name("FILE[,FILE...]")
-      ->required();
+          "A .label, .npy or text file for each scan")
+      ->type_name("FILE[,FILE...]");
+  add_scan_flags(train, arguments.reading,
+                 "What the network sees of a point, or none; default intensity if there is one");
   train.add_option("--voxel-size", arguments.voxel_size, "In the units of the scans")->required();
   train.add_option("--out", arguments.out, "The checkpoint, an HDF5 file")
       ->type_name("FILE")
@@ -85,11 +88,11 @@ void add_train(CLI::App& app, TrainArguments& arguments, const Communicator& ran
           "--ignore",
           [&arguments](const std::string& text) {
             for (const std::string& item : split_list(text)) {
-              if (item.empty() || item.size() > 5 ||
-                  item.find_first_not_of("0123456789") != std::string::npos) {
+              const char* const end = item.data() + item.size();
+              const auto [stop, error] =
+                  std::from_chars(item.data(), end, arguments.ignore.emplace_back());
+              if (error != std::errc() || stop != end)
                 throw CLI::ValidationError("--ignore", "got '" + item + "', expected a class id");
-              }
-              arguments.ignore.push_back(std::stoi(item));
             }
           },
           "Class ids that are neither learnt nor scored")
@@ -105,16 +108,29 @@ void add_predict(CLI::App& app, PredictArguments& arguments, const Communicator&
   predict.add_option("model", arguments.model, "A checkpoint from lacuna train")
       ->type_name("FILE")
       ->required();
-  predict.add_option("scan", arguments.scan, "A KITTI .bin")->type_name("FILE")->required();
+  predict.add_option("scan", arguments.scan, "A file of points")->type_name("FILE")->required();
   predict
       .add_option("--out", arguments.out,
                   "Labels as .label, .npy or coloured .ply, or a top view as .png")
       ->type_name("FILE")
       ->required();
-  predict.add_option("--labels", arguments.labels, "A .label to score against")->type_name("FILE");
+  predict.add_option("--labels", arguments.labels, "A .label, .npy or text file to score against")
+      ->type_name("FILE");
+  add_scan_flags(predict, arguments.reading,
+                 "In place of the columns that the model was trained on");
   predict.callback([&] { lacuna::cli::predict(arguments, ranks); });
 }
 #endif
+
+void add_info(CLI::App& app, lacuna::cli::InfoArguments& arguments) {
+  CLI::App& info = *app.add_subcommand(
+      "info", "Describe a file of points, a checkpoint, a model or a tensor file");
+  info.add_option("file", arguments.path)->type_name("FILE")->required();
+  info.add_flag("--json", arguments.as_json,
+                "Print one JSON object, with numbers at full precision");
+  lacuna::cli::add_point_flags(info, arguments.points);
+  info.callback([&] { lacuna::cli::print_info(arguments); });
+}
 
 int run(int argc, char** argv, const Communicator& ranks) {
   CLI::App app("Sparse voxel convolution on CPUs and GPUs", "lacuna");
@@ -134,6 +150,8 @@ int run(int argc, char** argv, const Communicator& ranks) {
   add_train(app, train_arguments, ranks, status);
   add_predict(app, predict_arguments, ranks);
 #endif
+  lacuna::cli::InfoArguments info_arguments;
+  add_info(app, info_arguments);
   try {
     ranks.together([&] { app.parse(std::vector(words.rbegin(), words.rend())); });
   } catch (const CLI::ParseError& error) {
@@ -148,7 +166,8 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error like a full disk
   std::optional<lacuna::cli::MpiRuntime> mpi;
   const auto report = [&mpi](const char* cause) {
-    if (!mpi || mpi->ranks().rank() == 0) std::fprintf(stderr, "error: %s\n", cause);
+    if (!mpi || mpi->ranks().rank() == 0)
+      std::fprintf(stderr, "error: %s\n", lacuna::detail::printable(cause).c_str());
   };
   try {
     return run(argc, argv, mpi.emplace().ranks());

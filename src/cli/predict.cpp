@@ -1,5 +1,6 @@
 #include "segment/predict.hpp"
 
+#include "cli/arguments.hpp"
 #include "cli/runtime.hpp"
 #include "cli/scan_input.hpp"
 #include "cli/segmentation.hpp"
@@ -33,14 +34,15 @@ void predict(const PredictArguments& arguments, const Communicator& ranks) {
   if (ranks.rank() == 0) detail::check_label_path(arguments.out);
   const Checkpoint checkpoint = read_checkpoint(arguments.model);
   const segment::Task task = segment::Task::in(checkpoint);
-  const segment::LabelledScan scan = load_scan(arguments.scan, arguments.labels, ranks);
+  const segment::LabelledScan scan =
+      ScanReader(arguments.reading, &task, ranks).read(arguments.scan, arguments.labels);
 
   const KokkosRuntime kokkos(ranks);
   const auto predicted =
       segment::predict(segment::Instance(), ranks, checkpoint, scan.points, scan.name);
   if (ranks.rank() != 0) return;
   detail::write_labels(arguments.out, scan.points, predicted);
-  if (!arguments.labels.empty()) print_score(segment::score(task, scan, predicted));
+  if (!scan.labels.empty()) print_score(segment::score(task, scan, predicted));
   std::printf("Saved %s for %zu points\n", arguments.out.c_str(), predicted.size());
 }
 

@@ -1,27 +1,33 @@
 #pragma once
 
-#include <lacuna/core/error.hpp>
-
-#include "cli/arguments.hpp"
+#include "cli/segmentation.hpp"
 #include "segment/task.hpp"
-
-#include <algorithm>
-#include <cstdio>
 
 namespace lacuna::cli {
 
-/// Without a path for labels, it has none. Says how many points are left out.
-inline segment::LabelledScan load_scan(const std::string& path, const std::string& labels,
-                                       const Communicator& ranks) {
-  segment::LabelledScan scan{path, detail::read_scan(path), {}};
-  if (!labels.empty()) scan.labels = detail::read_labels(labels, scan.points.size(), path);
-  const auto unusable = std::count_if(scan.points.begin(), scan.points.end(),
-                                      [](const auto& point) { return !point.is_finite(); });
-  if (unusable > 0 && ranks.rank() == 0) {
-    std::fprintf(stderr, "warning: %td points of %s are not finite, and are left out\n", unusable,
-                 path.c_str());
+/// Reads the scans of train and predict, and gives all of them the same features.
+class ScanReader {
+ public:
+  /// With the task of a model, the features are those that it was trained on. Without one, and
+  /// without the flag, they are the intensity if the first scan has one.
+  ScanReader(const ScanArguments& arguments, const segment::Task* task, const Communicator& ranks);
+
+  /// Without a path or a column for labels, it has none. Says how many points are left out.
+  segment::LabelledScan read(const std::string& path, const std::string& labels);
+
+  /// Known once a scan has been read.
+  [[nodiscard]] std::vector<std::string> features() const {
+    return features_.value_or(std::vector<std::string>{});
   }
-  return scan;
-}
+
+ private:
+  detail::Points points_in(const detail::points::Table& table, std::optional<std::size_t> label);
+  void warn(const std::string& text) const;
+
+  const ScanArguments& arguments_;
+  const segment::Task* task_;
+  bool is_quiet_;
+  std::optional<std::vector<std::string>> features_;
+};
 
 }  // namespace lacuna::cli

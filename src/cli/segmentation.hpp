@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/distributed/communicator.hpp>
+#include <lacuna/io/point_file.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -9,7 +10,14 @@
 
 namespace lacuna::cli {
 
+struct ScanArguments {
+  PointFileOptions file;
+  std::optional<std::vector<std::string>> feature_columns;
+  std::string label_column;
+};
+
 struct TrainArguments {
+  ScanArguments reading;
   std::vector<std::string> scans;
   std::vector<std::string> labels;
   double voxel_size = 0;
@@ -25,6 +33,7 @@ struct TrainArguments {
 int train(const TrainArguments& arguments, const Communicator& ranks);
 
 struct PredictArguments {
+  ScanArguments reading;
   std::string model;
   std::string scan;
   std::string out;

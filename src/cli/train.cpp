@@ -1,3 +1,4 @@
+#include "cli/arguments.hpp"
 #include "cli/progress.hpp"
 #include "cli/runtime.hpp"
 #include "cli/scan_input.hpp"
@@ -82,15 +83,19 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
   if (ranks.rank() == 0) detail::check_writable("train", arguments.out);
   std::optional<Checkpoint> earlier;
   if (arguments.resume) earlier = read_checkpoint(arguments.out);
+  Task task = earlier ? resumed_task(*earlier, arguments) : Task();
+  ScanReader reader(arguments.reading, earlier ? &task : nullptr, ranks);
   std::vector<segment::LabelledScan> scans;
   std::size_t points = 0;
   for (std::size_t i = 0; i < arguments.scans.size(); ++i) {
-    points +=
-        scans.emplace_back(load_scan(arguments.scans[i], arguments.labels[i], ranks)).points.size();
+    scans.push_back(
+        reader.read(arguments.scans[i], arguments.labels.empty() ? "" : arguments.labels[i]));
+    points += scans.back().points.size();
   }
-  const Task task = earlier ? resumed_task(*earlier, arguments)
-                            : Task::for_scans(scans, arguments.voxel_size, arguments.ignore,
-                                              arguments.seed.value_or(0));
+  if (!earlier) {
+    task = Task::for_scans(scans, reader.features(), arguments.voxel_size, arguments.ignore,
+                           arguments.seed.value_or(0));
+  }
   const KokkosRuntime kokkos(ranks);
   const segment::Instance exec;
   segment::Trainer trainer(exec, ranks, task, std::move(scans), earlier);
@@ -104,6 +109,8 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
   catch_stop_signals();
   std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
               trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());
+  if (task.centres_scans)
+    std::puts("The scans lie far from the origin, so each is taken about its own centre");
   if (ranks.is_distributed()) std::printf("Sharing each batch between %d ranks\n", ranks.size());
   if (earlier) std::printf("Resuming from step %" PRId64 "\n", trainer.steps());
   const int signal = run_steps(exec, ranks, trainer, arguments);

@@ -1,8 +1,17 @@
 target_sources(lacuna PRIVATE import.cpp scan_voxels.cpp tensor_state.cpp)
-lacuna_add_host_sources(files files.cpp scan_files.cpp tensor_file.cpp voxel_files.cpp)
+lacuna_add_host_sources(files files.cpp scan_files.cpp strings.cpp tensor_file.cpp voxel_files.cpp)
+
+set(readers arrays columns las npy pcd ply point_file raw table text text_encoding text_fields
+  text_layout words)
+list(TRANSFORM readers REPLACE "(.+)" "points/\\1.cpp")
+lacuna_add_host_sources(points ${readers})
+if(LACUNA_ENABLE_LZF)
+  target_link_libraries(lacuna_points PRIVATE liblzf::liblzf)
+  target_link_libraries(lacuna PRIVATE liblzf::liblzf)
+endif()
 
 if(LACUNA_ENABLE_HDF5)
-  lacuna_add_host_sources(hdf5 checkpoint_file.cpp hdf5.cpp hdf5_file.cpp vtk_file.cpp
+  lacuna_add_host_sources(hdf5 checkpoint_file.cpp hdf5.cpp hdf5_file.cpp points/hdf5.cpp vtk_file.cpp
     LIBRARIES ${LACUNA_HDF5_LIBRARIES})
   target_link_libraries(lacuna PRIVATE ${LACUNA_HDF5_LIBRARIES})
 endif()

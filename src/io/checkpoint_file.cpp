@@ -26,6 +26,10 @@ void for_each_group(Contents& checkpoint, const Visit& visit) {
   visit("extras", checkpoint.extras);
 }
 
+bool has_format_name(hid_t file) {
+  return check(H5Aexists(file, "format")) != 0 && hdf5::read_text(file, "format") == format_name;
+}
+
 bool has_rows(const std::string& entry) { return entry == "coordinates" || entry == "features"; }
 
 class Writer {
@@ -140,7 +144,7 @@ class Reader {
  private:
   void check_format(hid_t file, const std::string& path) {
     entry = "the attribute 'format'";
-    if (check(H5Aexists(file, "format")) == 0 || hdf5::read_text(file, "format") != format_name) {
+    if (!has_format_name(file)) {
       fail<FileError>(operation, path,
                       " is an HDF5 file, but its attribute 'format' does not say '", format_name,
                       "'");
@@ -217,5 +221,14 @@ Checkpoint read_checkpoint(const std::string& path, const Communicator& ranks) {
 }
 
 Checkpoint detail::read_network(const std::string& path) { return read_file(path, {}, false); }
+
+bool detail::is_checkpoint(const std::string& path) {
+  try {
+    const hdf5::Session session;
+    return has_format_name(hdf5::open_to_read(path));
+  } catch (const hdf5::Failure&) {
+    return false;
+  }
+}
 
 }  // namespace lacuna

@@ -56,12 +56,6 @@ void write_single(hid_t object, const char* name, hid_t type, const void* value)
   write_attribute(object, name, type, Handle(H5Screate(H5S_SCALAR)), value);
 }
 
-std::vector<hsize_t> extents_of(hid_t space) {
-  std::vector<hsize_t> extents(check(H5Sget_simple_extent_ndims(space)));
-  check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
-  return extents;
-}
-
 hid_t space_for_rows(hid_t space, std::int64_t rows) {
   std::vector<hsize_t> extents = extents_of(space);
   extents.front() = rows;
@@ -138,31 +132,41 @@ void write_array(hid_t group, const std::string& name, const nn::Array& array) {
   if (array.size() > 0) check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.data()));
 }
 
-StoredArray::StoredArray(hid_t group, const std::string& name, std::uint64_t file_bytes)
-    : dataset_(open_member(group, name)) {
-  if (H5Iget_type(dataset_) != H5I_DATASET) throw Failure("it is not a dataset");
-  const Handle properties(H5Dget_create_plist(dataset_));
+std::vector<hsize_t> extents_of(hid_t space) {
+  std::vector<hsize_t> extents(check(H5Sget_simple_extent_ndims(space)));
+  check(H5Sget_simple_extent_dims(space, extents.data(), nullptr));
+  return extents;
+}
+
+void check_stored(hid_t dataset, std::uint64_t file_bytes) {
+  const Handle properties(H5Dget_create_plist(dataset));
   if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0) {
     throw Failure("its values lie in another file");
   }
-  const Handle space(H5Dget_space(dataset_));
+  const Handle space(H5Dget_space(dataset));
   const std::vector<hsize_t> extents = extents_of(space);
-  const Handle stored(H5Dget_type(dataset_));
-  type_ = element_type_for(stored);
-  shape_.assign(extents.begin(), extents.end());
-
-  auto bytes = static_cast<double>(H5Tget_size(stored));
+  auto bytes = static_cast<double>(H5Tget_size(Handle(H5Dget_type(dataset))));
   for (const hsize_t extent : extents) bytes *= static_cast<double>(extent);
   const bool is_compressed = H5Pget_nfilters(properties) > 1 ||
                              (H5Pget_nfilters(properties) == 1 &&
                               H5Pget_filter2(properties, 0, nullptr, nullptr, nullptr, 0, nullptr,
                                              nullptr) != H5Z_FILTER_FLETCHER32);
   const auto held =
-      static_cast<double>(std::min<std::uint64_t>(H5Dget_storage_size(dataset_), file_bytes));
+      static_cast<double>(std::min<std::uint64_t>(H5Dget_storage_size(dataset), file_bytes));
   if (H5Sget_simple_extent_type(space) == H5S_NULL ||
       bytes > held * (is_compressed ? most_compression : 1)) {
-    throw Failure("the file does not hold all the values of its shape " + nn::to_string(shape_));
+    throw Failure("the file does not hold all the values of its shape " +
+                  nn::to_string({extents.begin(), extents.end()}));
   }
+}
+
+StoredArray::StoredArray(hid_t group, const std::string& name, std::uint64_t file_bytes)
+    : dataset_(open_member(group, name)) {
+  if (H5Iget_type(dataset_) != H5I_DATASET) throw Failure("it is not a dataset");
+  type_ = element_type_for(Handle(H5Dget_type(dataset_)));
+  check_stored(dataset_, file_bytes);
+  const std::vector<hsize_t> extents = extents_of(Handle(H5Dget_space(dataset_)));
+  shape_.assign(extents.begin(), extents.end());
 }
 
 nn::Array StoredArray::read() const {

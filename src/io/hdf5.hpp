@@ -2,13 +2,14 @@
 
 #include <lacuna/nn/state.hpp>
 
+#include "distributed/collectives.hpp"
+
 #include <hdf5.h>
 
 #include <mutex>
 #include <stdexcept>
 #include <string>
 #include <vector>
-#include "distributed/collectives.hpp"
 
 /// A thin layer over HDF5's C interface.
 namespace lacuna::detail::hdf5 {
@@ -63,7 +64,12 @@ Handle new_dataset_properties();
 /// With a checksum.
 void write_array(hid_t group, const std::string& name, const nn::Array& array);
 
-/// A dataset of plain numbers that the file of `file_bytes` can hold, and that lies nowhere else.
+std::vector<hsize_t> extents_of(hid_t space);
+
+/// Throws unless the file of `file_bytes` can hold the dataset's values, and they lie nowhere else.
+void check_stored(hid_t dataset, std::uint64_t file_bytes);
+
+/// A dataset of plain numbers that has passed check_stored().
 class StoredArray {
  public:
   StoredArray(hid_t group, const std::string& name, std::uint64_t file_bytes);

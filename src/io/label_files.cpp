@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "io/files.hpp"
+#include "io/strings.hpp"
 #include "io/top_view.hpp"
 
 #include <algorithm>
@@ -36,7 +37,7 @@ std::string as_ply(const Points& points, const ClassIds& labels) {
                       "\nproperty uchar red\nproperty uchar green\nproperty uchar blue"
                       "\nproperty int label\nend_header\n";
   for (std::size_t i = 0; i < points.size(); ++i) {
-    append(bytes, points[i].position);
+    append(bytes, points.positions[i]);
     append(bytes, colour_of(labels[i]));
     append(bytes, labels[i]);
   }

@@ -1,97 +1,99 @@
 #include "io/scan_files.hpp"
 
-#include "core/fail.hpp"
-#include "io/files.hpp"
+#include "io/points/readers.hpp"
+#include "io/points/text_fields.hpp"
 
-#include <algorithm>
-#include <cctype>
+#include <cfloat>
 
 namespace lacuna::detail {
 namespace {
 
-constexpr std::uint64_t most_points = 1 << 30;
+using namespace points;
 
-template <class Value>
-std::vector<Value> read_records(const char* operation, const std::string& path, int columns,
-                                const std::string& form) {
-  InputFile file = open_input(operation, path);
-  const std::uint64_t record_bytes = columns * sizeof(Value);
-  if (file.size % record_bytes != 0 || file.size / record_bytes > most_points) {
-    fail<FileError>(operation, path, " has ", file.size, " bytes, expected a multiple of ",
-                    record_bytes, " (", form, ") and at most 2^30 points");
-  }
-  std::vector<Value> values(file.size / sizeof(Value));
-  file.stream.read(reinterpret_cast<char*>(values.data()), static_cast<std::streamsize>(file.size));
-  if (!file.stream) fail<FileError>(operation, "cannot read ", path);
-  return values;
+Table read_label_words(Source& source) {
+  if (source.size() % 4 != 0)
+    source.refuse("has ", source.size(),
+                  " bytes, expected a multiple of 4 (a uint32 for each point)");
+  Table table;
+  table.rows = source.size() / 4;
+  source.check_rows(table.rows);
+  table.columns.push_back({"", {'u', 2}, keep(source.read(0, source.size())), 0, 4});
+  return table;
 }
 
-std::string form_of(int columns) {
-  return columns == 4 ? "float32 x, y, z and intensity"
-                      : "float32 x, y, z and " + std::to_string(columns - 3) + " more";
+/// The first line may be a header.
+Table read_label_lines(Source& source) {
+  const std::string text = read_decoded(source);
+  std::vector<double> values;
+  bool is_first = true;
+  for (Lines lines(text); lines.next();) {
+    const std::string_view line = trimmed(lines.line());
+    if (line.empty() || comment_in(line)) continue;
+    if (const auto number = parse_field(line)) {
+      values.push_back(number->value);
+    } else if (!is_first) {
+      source.refuse("has ", excerpt(line), " on line ", lines.number(), ", expected one class id");
+    }
+    is_first = false;
+  }
+  Table table;
+  table.rows = values.size();
+  table.add_doubles(std::move(values), {""});
+  return table;
+}
+
+Table read_label_table(Source& source) {
+  if (has_extension(source.path(), ".label")) return read_label_words(source);
+  if (has_extension(source.path(), ".npy")) return read_npy(source);
+  for (const char* const extension : {".txt", ".csv", ".labels", ".seg"}) {
+    if (has_extension(source.path(), extension)) return read_label_lines(source);
+  }
+  source.refuse("is not named like a label file, expected a .label, .npy, .txt, .csv, .labels or ",
+                ".seg; for labels inside the scan, pass --label-column");
 }
 
 }  // namespace
 
-bool has_extension(const std::string& path, const std::string& extension) {
-  const auto is_alike = [](unsigned char wanted, unsigned char given) {
-    return wanted == std::tolower(given);
-  };
-  return path.size() >= extension.size() &&
-         std::equal(extension.rbegin(), extension.rend(), path.rbegin(), is_alike);
-}
-
-std::vector<float> read_raw_points(const std::string& path, int columns) {
-  constexpr const char* operation = "read_scan";
-  std::vector<float> values = read_records<float>(operation, path, columns, form_of(columns));
-  // Bytes of any other layout read as numbers that are mostly huge, tiny or not finite.
-  const std::size_t count = values.size() / columns;
-  std::size_t finite = 0;
-  std::size_t implausible = 0;
-  for (std::size_t row = 0; row < count; ++row) {
-    const float* const point = &values[row * columns];
-    if (!std::all_of(point, point + columns, [](float value) { return std::isfinite(value); }))
-      continue;
-    ++finite;
-    if (std::any_of(point, point + columns, [](float value) { return std::abs(value) > 1e8; }) ||
-        std::any_of(point, point + 3,
-                    [](float value) { return value != 0 && std::abs(value) < 1e-25; })) {
-      ++implausible;
+Points points_of(const Table& table, const std::vector<std::size_t>& columns) {
+  Points points{columns.size()};
+  points.positions.reserve(table.rows);
+  points.features.reserve(table.rows * columns.size());
+  for (std::size_t row = 0; row < table.rows; ++row) {
+    points.positions.push_back(table.position(row));
+    for (const std::size_t column : columns) {
+      const double value = table.columns[column][row];
+      points.features.push_back(std::abs(value) <= FLT_MAX ? static_cast<float>(value) : NAN);
     }
-  }
-  if (implausible > count / 50) {
-    fail<FileError>(operation, implausible, " of the ", count, " points in ", path,
-                    " have implausible values, expected ", form_of(columns));
-  }
-  if (finite == 0) fail<FileError>(operation, path, " has no finite point");
-  return values;
-}
-
-Points read_scan(const std::string& path) {
-  if (!has_extension(path, ".bin") || has_extension(path, ".pcd.bin")) {
-    fail<FileError>("read_scan", path, " is not named like a KITTI scan, expected a .bin of ",
-                    form_of(4));
-  }
-  const std::vector<float> values = read_raw_points(path, 4);
-  Points points(values.size() / 4);
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    points[i] = {{values[4 * i], values[4 * i + 1], values[4 * i + 2]}, values[4 * i + 3]};
   }
   return points;
 }
 
-ClassIds read_labels(const std::string& path, std::size_t points, const std::string& scan_path) {
-  constexpr const char* operation = "read_labels";
-  if (!has_extension(path, ".label")) {
-    fail<FileError>(operation, path, " is not named like a label file, expected a .label");
+ClassIds labels_in(const Table& table, std::size_t column, const Points& points) {
+  constexpr double largest_id = 65535;  // what a .label can hold
+  ClassIds labels(table.rows);
+  for (std::size_t row = 0; row < table.rows; ++row) {
+    const double label = table.columns[column][row];
+    if (std::abs(label) <= largest_id && label == std::floor(label)) {
+      labels[row] = static_cast<std::int32_t>(label);
+    } else if (points.is_finite(row)) {
+      fail<FileError>("read_labels", table.path, " has the label ", label, " for point ", row + 1,
+                      ", expected a whole number of at most ", largest_id);
+    }
   }
-  ClassIds labels = read_records<std::int32_t>(operation, path, 1, "a uint32 for each point");
-  if (labels.size() != points) {
-    fail<FileError>(operation, path, " has ", labels.size(), " labels, but ", scan_path, " has ",
-                    points, " points");
-  }
-  for (std::int32_t& label : labels) label &= 0xffff;
   return labels;
+}
+
+ClassIds read_labels(const std::string& path, const Points& points, const std::string& scan_path) {
+  const PointFileOptions none;
+  Source source(path, none, "read_labels");
+  Table table = read_label_table(source);
+  table.path = path;
+  if (table.columns.size() != 1 || !table.columns[0].fault.empty())
+    source.refuse("has ", table.columns.size(), " values for each point, expected one number");
+  if (table.rows != points.size())
+    source.refuse("has ", table.rows, " labels, but ", scan_path, " has ", points.size(),
+                  " points");
+  return labels_in(table, 0, points);
 }
 
 }  // namespace lacuna::detail

@@ -1,37 +1,47 @@
 #pragma once
 
-#include <array>
-#include <cmath>
-#include <cstdint>
-#include <string>
-#include <vector>
+#include "io/points/table.hpp"
 
-/// Lidar scans and their labels. Failures throw FileError, naming the file.
+#include <algorithm>
+#include <cmath>
+
+/// The points and labels that a segmentation works on. Failures throw FileError, naming the file.
 namespace lacuna::detail {
 
-struct Point {
-  std::array<double, 3> position;
-  float intensity;
+using Position = std::array<double, 3>;
 
-  [[nodiscard]] bool is_finite() const {
-    return std::isfinite(position[0]) && std::isfinite(position[1]) && std::isfinite(position[2]) &&
-           std::isfinite(intensity);
+/// Points that are not finite keep their places.
+struct Points {
+  std::size_t channels = 0;
+  std::vector<Position> positions = {};
+  std::vector<float> features = {};  ///< [size(), channels]
+
+  [[nodiscard]] std::size_t size() const { return positions.size(); }
+  [[nodiscard]] const float* features_of(std::size_t p) const {
+    return features.data() + p * channels;
+  }
+  [[nodiscard]] bool is_finite(std::size_t p) const {
+    const auto holds = [](double value) { return std::isfinite(value); };
+    return std::all_of(positions[p].begin(), positions[p].end(), holds) &&
+           std::all_of(features_of(p), features_of(p + 1), holds);
+  }
+  /// Adds point `p` of others, at a place of its own.
+  void add(const Points& others, std::size_t p, const Position& position) {
+    positions.push_back(position);
+    features.insert(features.end(), others.features_of(p), others.features_of(p + 1));
   }
 };
 
-using Points = std::vector<Point>;
 using ClassIds = std::vector<std::int32_t>;
 
-/// Whether `path` ends so, in any letter case.
-bool has_extension(const std::string& path, const std::string& extension);
+/// With the given columns as their features.
+Points points_of(const points::Table& table, const std::vector<std::size_t>& columns);
 
-/// Rows of float32 that start with x, y and z. Refuses bytes that cannot be such rows.
-std::vector<float> read_raw_points(const std::string& path, int columns);
+/// A point that is not finite needs no valid label.
+ClassIds labels_in(const points::Table& table, std::size_t column, const Points& points);
 
-/// KITTI's `.bin`: float32 x, y, z and intensity. Points that are not finite keep their places.
-Points read_scan(const std::string& path);
-
-/// SemanticKITTI's `.label`: a uint32 for each point, whose low 16 bits are its class.
-ClassIds read_labels(const std::string& path, std::size_t points, const std::string& scan_path);
+/// One label for each point: SemanticKITTI's `.label`, whose low 16 bits are the class, a `.npy`,
+/// or lines of text.
+ClassIds read_labels(const std::string& path, const Points& points, const std::string& scan_path);
 
 }  // namespace lacuna::detail

@@ -4,6 +4,8 @@
 
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
+#include "io/points/columns.hpp"
+#include "io/points/readers.hpp"
 #include "io/scan_files.hpp"
 
 #include <algorithm>
@@ -22,19 +24,41 @@ TensorFile share_of(const View& matrix, FileType type, const Communicator& ranks
       type, {matrix.extent_int(0), matrix.extent_int(1)}, {first, first + rows.count * row_bytes}};
 }
 
-/// KITTI's scans have 4 columns and nuScenes's 5, and the two easily pass for one another.
-int columns_of(const std::string& path, const Graph& graph) {
-  const std::int32_t channels = graph.inputs.front().channels;
-  if (graph.inputs.size() != 1 || channels < 3) {
-    fail(name, "a raw scan needs a model with one input of at least 3 channels");
+/// The columns of the channels after x, y and z.
+std::vector<std::size_t> feature_columns(const points::Table& table, const ScanSettings& settings,
+                                         std::size_t count) {
+  std::vector<std::size_t> columns;
+  const std::vector<std::string> names = names_of(table);
+  // nuScenes's intensities are not on KITTI's scale, so its scans must not pass for those.
+  const bool is_nuscenes = has_extension(table.path, ".pcd.bin") && settings.file.columns == 0;
+  if (settings.feature_columns) {
+    for (const std::string& wanted : *settings.feature_columns)
+      columns.push_back(find_column(table, wanted));
+  } else if (names.size() == 3 + count) {
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (std::count(table.axes.begin(), table.axes.end(), i) == 0)
+        columns.push_back(usable_column(table, i));
+    }
+  } else if (count == 1 && !is_nuscenes && !points::matching_columns(names, "intensity").empty()) {
+    columns.push_back(find_column(table, "intensity"));
   }
-  if (!has_extension(path, ".bin"))
-    fail<FileError>(name, path, " is not named like a raw scan, expected a .bin");
-  if (has_extension(path, ".pcd.bin") && channels != 5) {
-    fail<FileError>(name, path, " is named like a nuScenes scan of 5 columns, but the model takes ",
-                    channels);
+  if (columns.size() != count) {
+    fail<FileError>(name, table.path, is_nuscenes ? " is named like a nuScenes scan of " : " has ",
+                    names.size(), " columns, but the model takes ", 3 + count, ". Name the ", count,
+                    " after x, y and z in --feature-columns; `lacuna info` lists them");
   }
-  return channels;
+  return columns;
+}
+
+/// Cells are computed in float. Map coordinates would lose their fractions there, so those are
+/// taken from the range's corner, in double.
+Position origin_of(const ScanSettings& settings) {
+  Position origin = {};
+  for (int axis = 0; axis < 3; ++axis) {
+    const double low = settings.range[axis];
+    if (std::abs(low) > 4 * (settings.range[3 + axis] - low)) origin[axis] = low;
+  }
+  return origin;
 }
 
 /// From z, y, x to the model's order. A 2D model keeps z as its first axis.
@@ -55,35 +79,56 @@ Index3 grid_of(const ScanSettings& settings, const Graph& graph) {
   return in_model_order(extents, settings, graph);
 }
 
-Voxels voxelize_scan(const std::string& path, const ScanSettings& settings, const Graph& graph,
-                     ScalarType scalar, const Communicator& ranks) {
-  const int columns = columns_of(path, graph);
-  std::vector<float> values = read_raw_points(path, columns);
-  const auto count = static_cast<std::int32_t>(values.size() / columns);
-  // A point with no place is left out, and so must be one with a feature that is not finite.
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (!std::isfinite(values[i])) values[i - i % columns] = NAN;
+VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& settings,
+                            const Graph& graph, ScalarType scalar, const Communicator& ranks) {
+  const std::int32_t channels = graph.inputs.front().channels;
+  if (graph.inputs.size() != 1 || channels < 3)
+    fail(name, "a scan needs a model with one input of at least 3 channels");
+  const points::Table table = points::read_table(path, settings.file, channels);
+  const Points scan = points_of(table, feature_columns(table, settings, channels - 3));
+  const auto count = static_cast<std::int32_t>(scan.size());
+
+  CappedGrid grid{settings.voxel_size,
+                  {},
+                  {},
+                  std::max(count, 1),
+                  settings.max_points != 0 ? settings.max_points
+                  : channels == 4          ? 5
+                                           : 10};
+  const Position origin = origin_of(settings);
+  for (int axis = 0; axis < 3; ++axis) {
+    grid.low.push_back(settings.range[axis] - origin[axis]);
+    grid.high.push_back(settings.range[3 + axis] - origin[axis]);
   }
+  std::vector<double> places;
+  std::vector<float> values;
+  std::size_t not_finite = 0;
+  for (std::size_t p = 0; p < scan.size(); ++p) {
+    const bool is_finite = scan.is_finite(p);
+    not_finite += is_finite ? 0 : 1;
+    for (int axis = 0; axis < 3; ++axis) {
+      places.push_back(is_finite ? scan.positions[p][axis] - origin[axis] : NAN);
+      values.push_back(static_cast<float>(scan.positions[p][axis]));
+    }
+    values.insert(values.end(), scan.features_of(p), scan.features_of(p + 1));
+  }
+  if (not_finite == scan.size()) fail<FileError>(name, path, " has no finite point");
+
   const Exec<HostDevice> exec;
-  const Matrix<float, HostDevice> points(values.data(), count, columns);
-  const auto middle = settings.range.begin() + 3;
-  const std::int32_t usual_points = columns == 4 ? 5 : 10;
   const CappedVoxels<HostDevice> voxels =
-      capped_voxels(exec, points,
-                    {settings.voxel_size,
-                     {settings.range.begin(), middle},
-                     {middle, settings.range.end()},
-                     count,
-                     settings.max_points != 0 ? settings.max_points : usual_points});
-  const auto means = remap(exec, make_row_tensor(exec, points), voxels.to_means);
+      capped_voxels(exec, Matrix<double, HostDevice>(places.data(), count, 3), grid);
+  const auto means =
+      remap(exec, make_row_tensor(exec, Matrix<float, HostDevice>(values.data(), count, channels)),
+            voxels.to_means);
   const auto& cells = voxels.coordinates;
   for (std::size_t row = 0; row < cells.extent(0); ++row) {
     const Index3 cell =
         in_model_order({cells(row, 1), cells(row, 2), cells(row, 3)}, settings, graph);
     for (int axis = 0; axis < 3; ++axis) cells(row, 1 + axis) = cell[axis];
   }
-  return make_voxels(path, share_of(means.features(), FileType::float32, ranks), path,
-                     share_of(cells, FileType::int32, ranks), 3, scalar, ranks);
+  return {make_voxels(path, share_of(means.features(), FileType::float32, ranks), path,
+                      share_of(cells, FileType::int32, ranks), 3, scalar, ranks),
+          not_finite};
 }
 
 }  // namespace lacuna::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <lacuna/io/point_file.hpp>
+
 #include "io/voxel_files.hpp"
 
 namespace lacuna::detail {
@@ -10,14 +12,21 @@ struct ScanSettings {
   std::vector<double> range;    ///< the three lower bounds, and then the upper ones
   std::int32_t max_points = 0;  ///< 0 for what detectors are trained with
   std::optional<bool> is_xyz;   ///< in place of what the model says
+  PointFileOptions file;
+  std::optional<std::vector<std::string>> feature_columns;  ///< the channels after x, y and z
 };
 
 /// The extents that the range has, in the order of the model's axes.
 Index3 grid_of(const ScanSettings& settings, const Graph& graph);
 
-/// Collective. Reads a raw scan with a column for each channel of the model's input, and voxelises
-/// it as spconv does. A voxel's features are the mean of its first points.
-Voxels voxelize_scan(const std::string& path, const ScanSettings& settings, const Graph& graph,
-                     ScalarType scalar, const Communicator& ranks);
+struct VoxelizedScan {
+  Voxels voxels;
+  std::size_t not_finite;  ///< points, which are left out
+};
+
+/// Collective. Reads a column for each channel of the model's input, x, y and z first, and
+/// voxelises as spconv does. A voxel's features are the mean of its first points.
+VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& settings,
+                            const Graph& graph, ScalarType scalar, const Communicator& ranks);
 
 }  // namespace lacuna::detail

@@ -23,8 +23,8 @@ struct Span {
 /// A few far points would shrink all the rest, so those may fall outside.
 Span span_of(const Points& points, int axis) {
   std::vector<double> values;
-  for (const Point& point : points) {
-    if (point.is_finite()) values.push_back(point.position[axis]);
+  for (std::size_t p = 0; p < points.size(); ++p) {
+    if (points.is_finite(p)) values.push_back(points.positions[p][axis]);
   }
   std::sort(values.begin(), values.end());
   const std::size_t outliers = values.size() / 400;
@@ -60,11 +60,11 @@ std::string top_view_png(const Points& points, const ClassIds& labels) {
   std::vector<Colour> pixels(std::size_t{1} * width * height, background);
   std::vector<double> highest(pixels.size(), -HUGE_VAL);
   for (std::size_t i = 0; i < points.size(); ++i) {
-    const auto [x, y, z] = points[i].position;
+    const auto [x, y, z] = points.positions[i];
     const double column = width / 2.0 + scale * (x - across.centre);
     const double row = height / 2.0 - scale * (y - up.centre);
     if (!(column >= 0 && column <= width - dot && row >= 0 && row <= height - dot)) continue;
-    for (int part = 0; part < dot * dot && points[i].is_finite(); ++part) {
+    for (int part = 0; part < dot * dot && points.is_finite(i); ++part) {
       const std::size_t pixel = (static_cast<std::size_t>(row) + part / dot) * width +
                                 static_cast<std::size_t>(column) + part % dot;
       if (z <= highest[pixel]) continue;

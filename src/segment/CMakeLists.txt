@@ -1,6 +1,6 @@
 find_package(PNG REQUIRED)
 
-add_library(lacuna_scan_files OBJECT ../io/label_files.cpp ../io/top_view.cpp)
+add_library(lacuna_scan_files OBJECT ../io/label_files.cpp ../io/top_view.cpp origin.cpp)
 lacuna_configure_target(lacuna_scan_files)
 lacuna_compile_for_host_only(lacuna_scan_files)
 target_link_libraries(lacuna_scan_files PRIVATE PNG::PNG)

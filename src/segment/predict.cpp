@@ -12,14 +12,14 @@ ClassIds predict(const Instance& exec, const Communicator& ranks, const Checkpoi
   const Task task = Task::in(checkpoint);
   const auto network = rebuild<float>(exec, checkpoint);
   network->fold_batch_norms(exec);
-  count_voxels(exec, ranks, points, task.voxel_size, name);
+  // A point that is not finite falls in no voxel, and so spoils none.
+  Batch batch{task.placed(points), {}, 1};
+  for (std::size_t p = 0; p < points.size(); ++p) {
+    if (!points.is_finite(p)) batch.points.positions[p][0] = NAN;
+  }
+  count_voxels(exec, ranks, batch.points, task.voxel_size, name);
 
   const NoGradient no_gradient;
-  // A point that is not finite falls in no voxel, and so spoils none.
-  Batch batch{points, {}, 1};
-  for (Point& point : batch.points) {
-    if (!point.is_finite()) point.position[0] = NAN;
-  }
   const auto scores = score_points(exec, ranks, *network, task, batch).tensor();
   if (!std::isfinite(item(exec, total(exec, scores, Total::mean)))) {
     detail::fail<Error>("predict", "the model in ", checkpoint.source,
@@ -33,7 +33,7 @@ ClassIds predict(const Instance& exec, const Communicator& ranks, const Checkpoi
   std::copy(all.begin(), all.end(), reinterpret_cast<char*>(ids.data()));
   const std::int32_t none = task.ignored_ids.empty() ? 0 : task.ignored_ids.front();
   for (std::size_t p = 0; p < ids.size(); ++p)
-    ids[p] = points[p].is_finite() ? task.class_ids[ids[p]] : none;
+    ids[p] = points.is_finite(p) ? task.class_ids[ids[p]] : none;
   return ids;
 }
 
@@ -51,7 +51,7 @@ Score score(const Task& task, const LabelledScan& scan, const ClassIds& predicte
   Score result;
   for (std::size_t p = 0; p < predicted.size(); ++p) {
     const std::int32_t label = scan.labels[p];
-    if (!scan.points[p].is_finite() || task.ignores(label)) continue;
+    if (!scan.points.is_finite(p) || task.ignores(label)) continue;
     const int is_right = predicted[p] == label ? 1 : 0;
     ++result.points;
     result.correct += is_right;

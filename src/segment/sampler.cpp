@@ -27,17 +27,18 @@ Sampler::Sampler(const Instance& exec, const Communicator& ranks, const Task& ta
                  std::vector<LabelledScan> scans)
     : voxel_size_(task.voxel_size), seed_(task.seed) {
   for (LabelledScan& scan : scans) {
-    const double voxels = count_voxels(exec, ranks, scan.points, voxel_size_, scan.name);
+    const Points points = task.placed(std::move(scan.points));
+    const double voxels = count_voxels(exec, ranks, points, voxel_size_, scan.name);
     std::vector<std::pair<double, std::size_t>> angles;
-    for (std::size_t p = 0; p < scan.points.size(); ++p) {
-      const Point& point = scan.points[p];
-      if (point.is_finite())
-        angles.emplace_back(std::atan2(point.position[1], point.position[0]), p);
+    for (std::size_t p = 0; p < points.size(); ++p) {
+      if (points.is_finite(p))
+        angles.emplace_back(std::atan2(points.positions[p][1], points.positions[p][0]), p);
     }
     std::sort(angles.begin(), angles.end());
     Source& source = sources_.emplace_back();
+    source.points.channels = points.channels;
     for (const auto& [angle, p] : angles) {
-      source.points.push_back(scan.points[p]);
+      source.points.add(points, p, points.positions[p]);
       source.channels.push_back(channel_of(task, scan.labels[p], scan.name));
     }
     source.wedge_points =
@@ -54,6 +55,7 @@ LabelledBatch Sampler::batch(std::int64_t step) const {
 
   LabelledBatch result;
   result.batch.size = samples_per_batch;
+  result.batch.points.channels = sources_.front().points.channels;
   for (int sample = 0; sample < samples_per_batch; ++sample) {
     const Source& source = sources_[pick(sources_.size())];
     const std::size_t first = pick(source.points.size());
@@ -66,11 +68,10 @@ LabelledBatch Sampler::batch(std::int64_t step) const {
                                          within(voxel_size_ / 2)};
     for (std::size_t i = 0; i < source.wedge_points; ++i) {
       const std::size_t p = (first + i) % source.points.size();
-      const auto [x, y, z] = source.points[p].position;
-      result.batch.points.push_back(
-          {{cosine * x - sine * y + shift[0], mirror * (sine * x + cosine * y) + shift[1],
-            scale * z + shift[2]},
-           source.points[p].intensity});
+      const auto [x, y, z] = source.points.positions[p];
+      result.batch.points.add(source.points, p,
+                              {cosine * x - sine * y + shift[0],
+                               mirror * (sine * x + cosine * y) + shift[1], scale * z + shift[2]});
       result.batch.samples.push_back(sample);
       result.channels.push_back(source.channels[p]);
     }

@@ -6,6 +6,7 @@
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
 #include "nn/state_checks.hpp"
+#include "segment/origin.hpp"
 
 #include <algorithm>
 #include <set>
@@ -15,33 +16,63 @@ namespace {
 
 using namespace lacuna::detail;
 
-std::array<double, Task::measures> measure(const Point& point) {
-  const auto [x, y, z] = point.position;
-  return {z, point.intensity, std::sqrt(x * x + y * y)};
+double measure(const Points& points, std::size_t p, std::size_t which) {
+  const auto [x, y, z] = points.positions[p];
+  if (which == 0) return z;
+  return which <= points.channels ? points.features_of(p)[which - 1] : std::sqrt(x * x + y * y);
 }
 
-PointCloud<> cloud_of(const Instance& exec, const Communicator& ranks, const Batch& batch,
+/// A checkpoint holds only numbers, so names are stored as their bytes, with a 0 after each.
+nn::Array as_bytes(const std::vector<std::string>& names) {
+  std::vector<std::int32_t> bytes;
+  for (const std::string& name : names) {
+    for (const unsigned char byte : name) bytes.push_back(byte);
+    bytes.push_back(0);
+  }
+  return nn::Array(bytes);
+}
+
+std::vector<std::string> as_names(const nn::Array& bytes) {
+  std::vector<std::string> names(1);
+  for (const std::int32_t byte : bytes.values<std::int32_t>()) {
+    if (byte == 0)
+      names.emplace_back();
+    else
+      names.back() += static_cast<char>(byte);
+  }
+  names.pop_back();
+  return names;
+}
+
+PointCloud<> cloud_of(const Instance& exec, const Communicator& ranks, const Points& points,
+                      const std::vector<std::int32_t>& all_samples, std::int32_t batch_size,
                       double voxel_size) {
   std::vector<double> positions;
-  positions.reserve(3 * batch.points.size());
-  for (const Point& point : batch.points) {
-    positions.insert(positions.end(), point.position.begin(), point.position.end());
-  }
+  const Share share = even_share(points.size(), ranks);
+  positions.reserve(3 * share.count);
+  for (std::int64_t p = share.first; p < share.first + share.count; ++p)
+    positions.insert(positions.end(), points.positions[p].begin(), points.positions[p].end());
   const auto held = upload<DefaultDevice>(exec, "segment", positions);
-  const auto samples = upload<DefaultDevice>(exec, "segment", batch.samples);
-  return {exec, Matrix<const double>(held.data, batch.points.size(), 3),
-          VoxelGrid{{voxel_size, voxel_size, voxel_size}, {}, {}, batch.size, ranks},
+  const auto samples = upload<DefaultDevice>(exec, "segment", own_share(all_samples, ranks));
+  return {exec, Matrix<const double>(held.data, share.count, 3),
+          VoxelGrid{{voxel_size, voxel_size, voxel_size}, {}, {}, batch_size, ranks},
           Vector<const std::int32_t>(samples.data, samples.size)};
 }
 
-Task parse(const nn::State& state) {
+Task parse(nn::State state) {
   constexpr const char* operation = "segment";
   if (state.count("class_ids") == 0)
     fail(operation, "`lacuna train` did not write this: entry 'class_ids' is missing");
   const auto list = [&](const char* name) {
     return EntryForm{{static_cast<std::int64_t>(entry_of(operation, state, name).size())}, true};
   };
-  const EntryForm per_measure{{Task::measures}, false};
+  // Two entries are there only where they differ from the default.
+  Task task;
+  if (const auto entry = state.extract("feature_columns"))
+    task.feature_columns = as_names(entry.mapped());
+  if (const auto entry = state.extract("centres_scans"))
+    task.centres_scans = entry.mapped() == single(std::int32_t{1});
+  const EntryForm per_measure{{static_cast<std::int64_t>(task.measures())}, false};
   check_form(operation, state,
              {{"voxel_size", {}},
               {"class_ids", list("class_ids")},
@@ -49,19 +80,19 @@ Task parse(const nn::State& state) {
               {"feature_centres", per_measure},
               {"feature_spreads", per_measure},
               {"seed", {{}, true}}});
-  Task task{state.at("voxel_size").values<double>().front(),
-            state.at("class_ids").values<std::int32_t>(),
-            state.at("ignored_ids").values<std::int32_t>(),
-            state.at("feature_centres").values<double>(),
-            state.at("feature_spreads").values<double>(),
-            state.at("seed").values<std::int64_t>().front()};
+  task.voxel_size = state.at("voxel_size").values<double>().front();
+  task.class_ids = state.at("class_ids").values<std::int32_t>();
+  task.ignored_ids = state.at("ignored_ids").values<std::int32_t>();
+  task.centres = state.at("feature_centres").values<double>();
+  task.spreads = state.at("feature_spreads").values<double>();
+  task.seed = state.at("seed").values<std::int64_t>().front();
   const auto require = [&](bool holds, const char* entry) {
     if (!holds) fail(operation, "entry '", entry, "' is out of range");
   };
   require(task.voxel_size > 0 && std::isfinite(task.voxel_size), "voxel_size");
   const ClassIds& ids = task.class_ids;
   require(!ids.empty() && ids.front() >= 0 && std::is_sorted(ids.begin(), ids.end()), "class_ids");
-  for (int i = 0; i < Task::measures; ++i) {
+  for (std::size_t i = 0; i < task.measures(); ++i) {
     require(std::isfinite(task.centres[i]), "feature_centres");
     require(task.spreads[i] > 0, "feature_spreads");
   }
@@ -70,30 +101,35 @@ Task parse(const nn::State& state) {
 
 }  // namespace
 
-Task Task::for_scans(const std::vector<LabelledScan>& scans, double voxel_size,
+Task Task::for_scans(const std::vector<LabelledScan>& scans,
+                     std::vector<std::string> feature_columns, double voxel_size,
                      ClassIds ignored_ids, std::int64_t seed) {
   const std::set<std::int32_t> ignored(ignored_ids.begin(), ignored_ids.end());
-  Task task{voxel_size,
-            {},
-            {ignored.begin(), ignored.end()},
-            std::vector<double>(measures),
-            std::vector<double>(measures),
-            seed};
+  Task task{voxel_size, {},   {ignored.begin(), ignored.end()}, {},
+            {},         seed, std::move(feature_columns)};
+  task.centres = task.spreads = std::vector<double>(task.measures());
+  task.centres_scans = std::any_of(scans.begin(), scans.end(), [](const LabelledScan& scan) {
+    return is_far_from_origin(scan.points);
+  });
   std::set<std::int32_t> ids;
   double count = 0;
   for (const LabelledScan& scan : scans) {
-    for (std::size_t p = 0; p < scan.points.size(); ++p) {
-      if (!scan.points[p].is_finite()) continue;
+    const Points points = task.placed(scan.points);
+    for (std::size_t p = 0; p < points.size(); ++p) {
+      if (!points.is_finite(p)) continue;
       if (ignored.count(scan.labels[p]) == 0) ids.insert(scan.labels[p]);
-      const auto values = measure(scan.points[p]);
       ++count;
-      for (int i = 0; i < measures; ++i) {  // Welford's update
-        const double deviation = values[i] - task.centres[i];
+      for (std::size_t i = 0; i < task.measures(); ++i) {  // Welford's update
+        const double value = measure(points, p, i);
+        const double deviation = value - task.centres[i];
         task.centres[i] += deviation / count;
-        task.spreads[i] += deviation * (values[i] - task.centres[i]);
+        task.spreads[i] += deviation * (value - task.centres[i]);
       }
     }
   }
+  if (!ids.empty() && *ids.begin() < 0)
+    fail("train", "the labels have the negative class ", *ids.begin(),
+         "; pass --ignore=", *ids.begin());
   // A measure that never varied in training must not be magnified later.
   for (double& spread : task.spreads)
     spread = spread > 1e-12 * count ? std::sqrt(spread / count) : 1;
@@ -110,9 +146,19 @@ Task Task::in(const Checkpoint& checkpoint) {
 }
 
 nn::State Task::state() const {
-  return {{"voxel_size", single(voxel_size)},      {"class_ids", nn::Array(class_ids)},
-          {"ignored_ids", nn::Array(ignored_ids)}, {"feature_centres", nn::Array(centres)},
-          {"feature_spreads", nn::Array(spreads)}, {"seed", single(seed)}};
+  nn::State state = {
+      {"voxel_size", single(voxel_size)},      {"class_ids", nn::Array(class_ids)},
+      {"ignored_ids", nn::Array(ignored_ids)}, {"feature_centres", nn::Array(centres)},
+      {"feature_spreads", nn::Array(spreads)}, {"seed", single(seed)}};
+  if (feature_columns != Task().feature_columns)
+    state["feature_columns"] = as_bytes(feature_columns);
+  if (centres_scans) state["centres_scans"] = single(std::int32_t{1});
+  return state;
+}
+
+Points Task::placed(Points points) const {
+  if (centres_scans) centre(points);
+  return points;
 }
 
 bool Task::ignores(std::int32_t id) const {
@@ -120,21 +166,21 @@ bool Task::ignores(std::int32_t id) const {
 }
 
 Variable<float> score_points(const Instance& exec, const Communicator& ranks,
-                             nn::Module<float>& network, const Task& task, const Batch& whole) {
-  const Batch batch{own_share(whole.points, ranks), own_share(whole.samples, ranks), whole.size};
+                             nn::Module<float>& network, const Task& task, const Batch& batch) {
+  const Share share = even_share(batch.points.size(), ranks);
   std::vector<float> values;
-  values.reserve(Task::features * batch.points.size());
-  for (const Point& point : batch.points) {
-    const auto measured = measure(point);
-    for (int i = 0; i < Task::measures; ++i) {
-      values.push_back(static_cast<float>((measured[i] - task.centres[i]) / task.spreads[i]));
-    }
+  values.reserve(task.channels() * share.count);
+  for (std::int64_t p = share.first; p < share.first + share.count; ++p) {
+    for (std::size_t i = 0; i < task.measures(); ++i)
+      values.push_back(
+          static_cast<float>((measure(batch.points, p, i) - task.centres[i]) / task.spreads[i]));
     values.push_back(1);
   }
-  const PointCloud<> cloud = cloud_of(exec, ranks, batch, task.voxel_size);
+  const PointCloud<> cloud =
+      cloud_of(exec, ranks, batch.points, batch.samples, batch.size, task.voxel_size);
   const auto held = upload<DefaultDevice>(exec, "segment", values);
   const SparseTensor<float> features(cloud.points(),
-                                     Matrix<float>(held.data, batch.points.size(), Task::features));
+                                     Matrix<float>(held.data, share.count, task.channels()));
   const SparseTensor<float> voxels = voxelize(exec, features, cloud);
   const Variable<float> scores =
       network(exec, ranks.is_distributed() ? balance(exec, voxels) : voxels);
@@ -148,9 +194,7 @@ Variable<float> score_points(const Instance& exec, const Communicator& ranks,
 std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,
                           double voxel_size, const std::string& name) {
   try {
-    return cloud_of(exec, ranks, {own_share(points, ranks), {}, 1}, voxel_size)
-        .voxels()
-        .global_rows(exec);
+    return cloud_of(exec, ranks, points, {}, 1, voxel_size).voxels().global_rows(exec);
   } catch (const InvalidArgument& error) {
     throw InvalidArgument(name + ": " + error.what());
   }

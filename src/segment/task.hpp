@@ -14,8 +14,8 @@
 namespace lacuna::segment {
 
 using detail::ClassIds;
-using detail::Point;
 using detail::Points;
+using detail::Position;
 using Instance = Exec<DefaultDevice>;
 
 struct LabelledScan {
@@ -26,25 +26,31 @@ struct LabelledScan {
 
 /// What a network's inputs and outputs mean. It is saved with the weights.
 struct Task {
-  /// Height, intensity, and distance from the sensor's vertical axis. A constant 1 follows them.
-  static constexpr int measures = 3;
-  static constexpr int features = measures + 1;
   static constexpr std::size_t most_classes = 1024;
 
   double voxel_size = 0;
   ClassIds class_ids;    ///< of the output channels, ascending
   ClassIds ignored_ids;  ///< ascending
+  /// Of the measures: a point's height, its features, and its distance from the vertical axis.
   std::vector<double> centres;
   std::vector<double> spreads;
   std::int64_t seed = 0;
+  std::vector<std::string> feature_columns = {"intensity"};
+  bool centres_scans = false;  ///< see origin.hpp
 
   /// Takes the classes, and the centre and spread of each measure, from the finite points.
-  static Task for_scans(const std::vector<LabelledScan>& scans, double voxel_size,
+  static Task for_scans(const std::vector<LabelledScan>& scans,
+                        std::vector<std::string> feature_columns, double voxel_size,
                         ClassIds ignored_ids, std::int64_t seed);
   /// Throws FileError if the checkpoint is not of a segmentation.
   static Task in(const Checkpoint& checkpoint);
   [[nodiscard]] nn::State state() const;
 
+  [[nodiscard]] std::size_t measures() const { return feature_columns.size() + 2; }
+  /// The network's input is the measures and a constant 1.
+  [[nodiscard]] std::int32_t channels() const { return static_cast<std::int32_t>(measures() + 1); }
+  /// The points as the network is to see them.
+  [[nodiscard]] Points placed(Points points) const;
   [[nodiscard]] bool ignores(std::int32_t id) const;
 };
 
@@ -57,7 +63,7 @@ struct Batch {
 
 /// The network's scores for each point of this rank's even_share() of a batch: those of its voxel.
 Variable<float> score_points(const Instance& exec, const Communicator& ranks,
-                             nn::Module<float>& network, const Task& task, const Batch& whole);
+                             nn::Module<float>& network, const Task& task, const Batch& batch);
 
 /// Throws InvalidArgument, naming the scan, if its points do not fit a grid.
 std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,

@@ -10,7 +10,7 @@ namespace {
 
 std::unique_ptr<nn::Module<float>> new_network(const Instance& exec, const Task& task) {
   auto network = std::make_unique<nn::UNet<float>>(
-      nn::UNetConfig{Task::features,
+      nn::UNetConfig{task.channels(),
                      static_cast<std::int32_t>(task.class_ids.size()),
                      {16, 32, 48, 64, 64},
                      {64, 48, 32, 32},

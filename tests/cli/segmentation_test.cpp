@@ -105,7 +105,7 @@ TEST_CASE("train and predict name what is wrong and write nothing") {
        std::vector<std::tuple<std::string, int, std::string>>{
            {"train cut.bin" + rest + "m.h5", 1, "multiple of 16"},
            {"train short.bin" + rest + "m.h5", 1, "400 labels, but short.bin has 399"},
-           {"train text.bin" + rest + "m.h5", 1, "implausible"},
+           {"train text.bin" + rest + "m.h5", 1, "holds text"},
            {"train scan.bin scan.bin" + rest + "m.h5", 2, "each of the 2 scans"},
            {"train scan.bin" + rest + "nowhere/m.h5", 1, "cannot write nowhere/m.h5"},
            {"train scan.bin" + rest + "scan.bin", 1, "overwrite the input"},

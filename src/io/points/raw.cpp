@@ -1,0 +1,161 @@
+// Points with no header. Nothing in such a file says that the layout is wrong, so the values must.
+
+#include "io/points/readers.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lacuna::detail::points {
+namespace {
+
+constexpr std::size_t most_guessed_columns = 16;
+constexpr std::size_t sample_bytes = 1 << 18;
+
+NumberType type_of(const std::string& dtype) {
+  if (dtype.empty()) return {'f', 4};
+  const std::string name = lower_case(dtype);
+  const bool is_short_name = name == "f16" || name == "f32" || name == "f64";
+  if (const auto type = type_named(is_short_name ? "float" + name.substr(1) : name)) return *type;
+  if (const auto type = type_coded(name)) return *type;
+  fail(operation, "got the --dtype ", excerpt(dtype),
+       ", expected a NumPy type such as float16, float32, float64, int32 or >f4");
+}
+
+/// Bytes of another type read as floats that are often huge or tiny.
+bool is_implausible(double value, NumberType type) {
+  const double size = std::abs(value);
+  if (type.kind != 'f' || !std::isfinite(size)) return false;
+  const double largest = type.bytes == 2 ? 2e4 : type.bytes == 4 ? 1e8 : 1e15;
+  return size > largest || (size != 0 && size < 1e-25);
+}
+
+/// The points with such a value among their first `checked`.
+std::size_t count_implausible(std::string_view bytes, NumberType type, std::size_t columns,
+                              std::size_t checked) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; at + columns * type.bytes <= bytes.size(); at += columns * type.bytes) {
+    bool is_odd = false;
+    for (std::size_t i = 0; i < checked; ++i) {
+      const double value = type.decode(&bytes[at + i * type.bytes]);
+      is_odd = is_odd || (is_implausible(value, type) && (i < 3 || std::abs(value) > 1));
+    }
+    count += is_odd ? 1 : 0;
+  }
+  return count;
+}
+
+/// Tells the number of columns from how unlike each other they are. With a wrong number, each is a
+/// mix of the true ones, and they all look the same.
+class ColumnEvidence {
+ public:
+  ColumnEvidence(std::string_view sample, NumberType type, std::uint64_t file_bytes)
+      : file_values_(file_bytes / type.bytes) {
+    for (std::size_t at = 0; at + type.bytes <= sample.size(); at += type.bytes) {
+      const double value = type.decode(&sample[at]);
+      values_.push_back(std::isfinite(value) ? std::asinh(value) : 0);
+    }
+  }
+
+  /// The count that the values clearly favour over `assumed`, which may be 0 for none; else that.
+  [[nodiscard]] std::size_t better_than(std::size_t assumed) const {
+    std::size_t best = assumed;
+    double to_beat = contrast(assumed);
+    for (std::size_t columns = 3; columns <= most_guessed_columns; ++columns) {
+      if (file_values_ % columns != 0) continue;
+      // Beams that take turns, or a grid, also make a multiple of the true count stand out.
+      const bool is_multiple = best != 0 && columns % best == 0;
+      const double chance =
+          8.0 * static_cast<double>(columns) / static_cast<double>(values_.size());
+      const double own = contrast(columns);
+      if (own <= (is_multiple ? 3 : 1.5) * to_beat + chance + (is_multiple ? 0.1 : 0.01)) continue;
+      best = columns;
+      to_beat = own;
+    }
+    return best;
+  }
+
+ private:
+  /// The share of the variance that lies between the columns.
+  [[nodiscard]] double contrast(std::size_t columns) const {
+    const std::size_t rows = columns == 0 ? 0 : values_.size() / columns;
+    if (rows == 0) return 0;
+    std::vector<double> means(columns);
+    double square = 0;
+    for (std::size_t i = 0; i < rows * columns; ++i) {
+      means[i % columns] += values_[i] / static_cast<double>(rows);
+      square += values_[i] * values_[i] / static_cast<double>(rows * columns);
+    }
+    double mean = 0;
+    double square_of_means = 0;
+    for (const double own : means) {
+      mean += own / static_cast<double>(columns);
+      square_of_means += own * own / static_cast<double>(columns);
+    }
+    const double variance = square - mean * mean;
+    return variance > 1e-9 ? (square_of_means - mean * mean) / variance : 0;
+  }
+
+  std::uint64_t file_values_;
+  std::vector<double> values_;
+};
+
+/// The flags of a layout that fits, to end a message with.
+std::string advice(std::string_view sample, std::uint64_t file_bytes) {
+  for (const NumberType type : {NumberType{'f', 4}, NumberType{'f', 8}, NumberType{'f', 2}}) {
+    const std::size_t allowed = sample.size() / type.bytes / 200;
+    if (file_bytes % type.bytes != 0 || count_implausible(sample, type, 1, 1) > allowed) continue;
+    const std::size_t columns = ColumnEvidence(sample, type, file_bytes).better_than(0);
+    if (columns != 0)
+      return "; it looks like --columns=" + std::to_string(columns) + " --dtype=" + type.name();
+  }
+  return "; if it is whole, give its layout with --columns and --dtype";
+}
+
+}  // namespace
+
+Table read_raw(Source& source, std::int32_t usual_columns) {
+  const PointFileOptions& options = source.options();
+  const NumberType type = type_of(options.dtype);
+  const bool is_nuscenes = has_extension(source.path(), ".pcd.bin");
+  const std::size_t columns = options.columns != 0 ? options.columns
+                              : is_nuscenes        ? 5
+                                                   : usual_columns;
+  const std::size_t stride = columns * type.bytes;
+  const std::string layout = std::to_string(columns) + " values of " + type.name() + " a point";
+  const std::string sample = source.read(0, sample_bytes);
+  const auto is_in_text = [](char c) { return (c >= ' ' && c <= '~') || (c >= '\t' && c <= '\r'); };
+  if (sample.size() >= 64 && type.kind == 'f' &&
+      std::all_of(sample.begin(), sample.end(), is_in_text))
+    source.refuse("holds text, expected ", layout, "; name it .txt if it is a table of points");
+  if (source.size() % stride != 0) {
+    source.refuse("has ", source.size(), " bytes, expected a multiple of ", stride, " (", layout,
+                  ")", advice(sample, source.size()));
+  }
+  Table table;
+  table.rows = source.size() / stride;
+  source.check_rows(table.rows);
+
+  std::string bytes = source.read(0, source.size());
+  // A type that the caller has vouched for may hold anything after the position, such as times.
+  const std::size_t implausible =
+      count_implausible(bytes, type, columns, options.dtype.empty() ? columns : 3);
+  if (implausible > table.rows / 50) {
+    source.refuse("has implausible values in ", implausible, " of its ", table.rows,
+                  " points, if read as ", layout, advice(sample, source.size()));
+  }
+  if (options.columns == 0) {
+    const std::size_t likely = ColumnEvidence(sample, type, source.size()).better_than(columns);
+    if (likely != columns) {
+      source.refuse("is implausible as ", layout, ": its values repeat their pattern every ",
+                    likely, ". Say which is right with --columns=", likely,
+                    " or --columns=", columns);
+    }
+  }
+  const Bytes kept = keep(std::move(bytes));
+  for (std::size_t i = 0; i < columns; ++i)
+    table.columns.push_back({i == 3 ? "intensity" : "", type, kept, i * type.bytes, stride});
+  if (is_nuscenes && columns == 5) table.columns[4].name = "ring";
+  return table;
+}
+
+}  // namespace lacuna::detail::points
