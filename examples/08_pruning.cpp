@@ -6,12 +6,13 @@
 using namespace lacuna;
 
 void prune_and_recover(const Kokkos::DefaultExecutionSpace& exec) {
-  nn::Sequential<half> network(nn::SubMConv3D<half>(4, 32), nn::ReLU<half>(),
-                               nn::SubMConv3D<half>(32, 32), nn::ReLU<half>(),
-                               nn::Linear<half>(32, 4));
+  nn::Sequential<lacuna::half> network(nn::SubMConv3D<lacuna::half>(4, 32),
+                                       nn::ReLU<lacuna::half>(),
+                                       nn::SubMConv3D<lacuna::half>(32, 32),
+                                       nn::ReLU<lacuna::half>(), nn::Linear<lacuna::half>(32, 4));
   network.reset_parameters(exec, 1);
   const auto loss_on = [&](int seed) {
-    const Variable x(exec, random_tensor<half>(exec, 500, 4, {Domain::bounded(12)}, seed));
+    const Variable x(exec, random_tensor<lacuna::half>(exec, 500, 4, {Domain::bounded(12)}, seed));
     return mse_loss(exec, network(exec, x), average_pool(exec, x, Geometry::submanifold(3)));
   };
   const auto train = [&](int steps) {

@@ -19,9 +19,9 @@ void deploy(const Kokkos::DefaultExecutionSpace& exec) {
 
   EngineOptions options;
   options.quantization = Quantization::int8;
-  Engine<half> engine(exec, calibration.result(), options);
+  Engine<lacuna::half> engine(exec, calibration.result(), options);
   for (const int rows : {3000, 500, 0, 2500}) {
-    const auto frame = random_tensor<half>(exec, rows, 5, grid, rows);
+    const auto frame = random_tensor<lacuna::half>(exec, rows, 5, grid, rows);
     const auto& outputs = engine.run(exec, {{frame.coords().coordinates(), frame.features()}});
     std::printf("%4d voxels gave %s\n", rows, nn::to_string(outputs[0].shape).c_str());
   }
