@@ -53,6 +53,19 @@ Table whole_table(const Exec<Device>& exec, const KernelMap<Device>& map, const 
   return extended.route ? cached_table(exec, extended.set, map.geometry(), map.output()) : own;
 }
 
+/// All of hashed_neighbors() except the input's hash table.
+template <class Device>
+Neighbors without_index(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                        const Geometry& geometry, const CoordinateSet<Device>& output) {
+  const SetState<Device>& target = state_on(exec, output);
+  Neighbors hashed;
+  hashed.rows = target.row_count();
+  hashed.taps = geometry.taps();
+  hashed.output_cells = target.rows();
+  hashed.relation = make_relation(geometry, input.domain(), output.domain());
+  return hashed;
+}
+
 }  // namespace
 
 bool is_centred(const Geometry& geometry) {
@@ -96,19 +109,9 @@ void check_target(const char* operation, const CoordinateSet<Device>& input,
 
 template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                           const Geometry& geometry, const CoordinateSet<Device>& output,
-                           bool is_for_table) {
-  const SetState<Device>& target = state_on(exec, output);
-  Neighbors hashed;
-  hashed.rows = target.row_count();
-  hashed.taps = geometry.taps();
-  hashed.output_cells = target.rows();
-  // A mirrored table of one tap looks nothing up.
-  if (!(is_for_table && geometry.taps() == 1 && same_coords(input, output) &&
-        is_centred(geometry))) {
-    hashed.input_index = hash_index(exec, input);
-  }
-  hashed.relation = make_relation(geometry, input.domain(), output.domain());
+                           const Geometry& geometry, const CoordinateSet<Device>& output) {
+  Neighbors hashed = without_index(exec, input, geometry, output);
+  hashed.input_index = hash_index(exec, input);
   return hashed;
 }
 
@@ -123,11 +126,14 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
     table->origin.make_visible_to(exec);
     return table;
   }
-  const Neighbors hashed = hashed_neighbors(exec, input, geometry, output, true);
+  TableMethod method;
+  method.is_mirrored = is_own_mirror(input, geometry, output);
+  // A mirrored table of one tap looks nothing up.
+  const Neighbors hashed = method.is_mirrored && geometry.taps() == 1
+                               ? without_index(exec, input, geometry, output)
+                               : hashed_neighbors(exec, input, geometry, output);
   constexpr bool on_host = runs_on_host<Exec<Device>>;
   const RowCount input_rows = state.row_count();
-  TableMethod method;
-  method.is_mirrored = same_coords(input, output) && is_centred(geometry);
   // Bricks cost a pass over the input, which a few output rows would not repay.
   method.uses_bricks = Bricks::suits(hashed.relation) &&
                        hashed.rows.bound >= input_rows.bound / 16 &&
@@ -196,7 +202,7 @@ Matrix<std::int32_t, Device> KernelMap<Device>::neighbors(const Exec<Device>& ex
                                      const CoordinateSet<Device>&);                              \
   template detail::Neighbors detail::hashed_neighbors(                                           \
       const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                        \
-      const CoordinateSet<Device>&, bool);                                                       \
+      const CoordinateSet<Device>&);                                                             \
   template std::shared_ptr<const detail::NeighborTable<Device>> detail::cached_table(            \
       const Exec<Device>&, const CoordinateSet<Device>&, const Geometry&,                        \
       const CoordinateSet<Device>&);

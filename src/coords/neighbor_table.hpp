@@ -46,6 +46,13 @@ struct NeighborTable {
 /// Whether, within one set, row a reads b at a tap exactly when b reads a at the opposite tap.
 bool is_centred(const Geometry& geometry);
 
+/// Whether a map is its own inverse with the taps reversed.
+template <class Device>
+bool is_own_mirror(const CoordinateSet<Device>& input, const Geometry& geometry,
+                   const CoordinateSet<Device>& output) {
+  return same_coords(input, output) && is_centred(geometry);
+}
+
 /// Throws InvalidArgument unless a convolution can go from one set to the other.
 template <class Device>
 void check_target(const char* operation, const CoordinateSet<Device>& input,
@@ -54,13 +61,11 @@ void check_target(const char* operation, const CoordinateSet<Device>& input,
 /// Neighbors by hash lookup, valid while both sets live.
 template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                           const Geometry& geometry, const CoordinateSet<Device>& output,
-                           bool is_for_table = false);
+                           const Geometry& geometry, const CoordinateSet<Device>& output);
 
 /// Ways to build a table. All give the same neighbours.
 struct TableMethod {
-  /// Promises one set on both sides, and is_centred().
-  bool is_mirrored = false;
+  bool is_mirrored = false;  ///< needs is_own_mirror()
   bool uses_bricks = false;  ///< needs Bricks::suits()
   bool sorts_rows = false;
 };

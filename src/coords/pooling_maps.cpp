@@ -51,7 +51,7 @@ RowMap<Device> window_map(const Exec<Device>& exec, const CoordinateSet<Device>&
     OwnedLinks links = table_links(exec, source, geometry, target);
     if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
     if (divisor == Divisor::window) links.divisor = geometry.taps();
-    const bool is_mirrored = same_coords(source, target) && is_centred(geometry);
+    const bool is_mirrored = is_own_mirror(source, geometry, target);
     const auto reverse = [=](const Exec<Device>& later) {
       return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), source);
     };

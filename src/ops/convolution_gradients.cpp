@@ -104,8 +104,8 @@ SparseTensor<T, Device> convolve_input_gradient(
     check_channels(name, inputs);
     check_target(name, input, geometry, upstream.coords());
 
-    // A centred kernel is its own inverse with the taps reversed, so its forward map serves.
-    const bool is_mirrored = same_coords(input, upstream.coords()) && is_centred(geometry);
+    // A mirrored map serves both ways, with the taps reversed.
+    const bool is_mirrored = is_own_mirror(input, geometry, upstream.coords());
     const FilterShape shape{settings.groups, upstream.channels() / settings.groups, geometry.taps(),
                             weights.extent_int(4)};
     const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());

@@ -117,8 +117,8 @@ SparseTensor<T, Device> convolve_input_gradient(const Exec<Device>& exec,
       fail(name, "got a packed transpose of ", transposed.rows, " x ", transposed.columns,
            ", expected ", weights.packed.columns, " x ", outputs);
     }
-    // A centred kernel is its own inverse with the taps reversed, so its forward map serves.
-    const bool is_mirrored = same_coords(input, upstream.coords()) && is_centred(geometry);
+    // A mirrored map serves both ways, with the taps reversed.
+    const bool is_mirrored = is_own_mirror(input, geometry, upstream.coords());
     const auto gradient = new_tensor<T>(exec, name, input, inputs);
     convolve_on_sparse_cores(
         exec, upstream,

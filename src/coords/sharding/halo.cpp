@@ -35,7 +35,7 @@ template <class Device>
 bool needs_halo(const CoordinateSet<Device>& input, const Geometry& geometry,
                 const CoordinateSet<Device>& output) {
   return input.communicator().is_distributed() &&
-         !(geometry.taps() == 1 && is_centred(geometry) && same_coords(input, output));
+         !(geometry.taps() == 1 && is_own_mirror(input, geometry, output));
 }
 
 template <class Device>
