@@ -3,7 +3,6 @@
 
 #include "autodiff/bucket_sums.hpp"
 #include "autodiff/node.hpp"
-#include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "ops/support.hpp"
 
@@ -28,9 +27,7 @@ AnyVariable<Device> sum_of(const Exec<Device>& exec, const AnyVariable<Device>& 
 template <class T, class Device>
 Variable<T, Device> zeros(const Exec<Device>& exec, const CoordinateSet<Device>& coords,
                           std::int32_t channels) {
-  const auto x = new_tensor<T>(exec, name, coords, channels);
-  fill<Device>(exec, {with_zeros(x.features())});
-  return {exec, x};
+  return {exec, zero_tensor<T>(exec, name, coords, channels)};
 }
 
 template <class Device>

@@ -27,6 +27,12 @@ template <class Device>
 void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& source,
                       const CoordinateSet<Device>& target);
 
+/// The options of a set on the same grid that is not distributed.
+template <class Device>
+SetOptions on_this_rank(const CoordinateSet<Device>& set) {
+  return {set.domain(), set.batch_size(), set.stride()};
+}
+
 /// Communicator::together() for the ranks of a set. Every operation runs within it.
 template <class Device, class Body>
 auto together(const CoordinateSet<Device>& set, const Body& body) {

@@ -3,7 +3,6 @@
 
 #include "autodiff/bucket_sums.hpp"
 #include "autodiff/node.hpp"
-#include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
 #include "ops/support.hpp"
@@ -43,8 +42,7 @@ void average_gradients(const Exec<Device>& exec, const Communicator& ranks,
       const Variable<Real, Device>& value = parameters[i].value;
       const auto own = value.gradient();
       const auto share = own ? scale(exec, *own, 1.0 / ranks.size())
-                             : new_tensor<Real>(exec, name, value.coords(), value.channels());
-      if (!own) fill<Device>(exec, {with_zeros(share.features())});
+                             : zero_tensor<Real>(exec, name, value.coords(), value.channels());
       leaves.push_back(TapeAccess::node(value));
       shares.emplace_back(Variable<Real, Device>(exec, share));
     }

@@ -4,7 +4,6 @@
 
 #include "autodiff/node.hpp"
 #include "core/execution.hpp"
-#include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "nn/arrays.hpp"
 #include "nn/state_checks.hpp"
@@ -68,8 +67,7 @@ Optimizer<Real, Device>::Optimizer(const std::vector<Parameter<Real, Device>>& p
     check_setting("a decay factor of", parameter.decay_factor);
     Slot slot{parameter, {}, 0};
     while (slot.moments.size() < moment_names(rule).size()) {
-      slot.moments.push_back(new_tensor<Real>(exec, name, value.coords(), value.channels()));
-      fill<Device>(exec, {with_zeros(slot.moments.back().features())});
+      slot.moments.push_back(zero_tensor<Real>(exec, name, value.coords(), value.channels()));
     }
     slots_.push_back(slot);
   }

@@ -164,9 +164,7 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
                                  const ConvOptions<T, Device>& options) {
   return detail::together(x.coords(), target, [&] {
     detail::check_parameters(x, detail::bank_of<T, Device>(weights), geometry, options);
-    const SparseTensor<T, Device> y(
-        target, detail::allocate_matrix<T, Device>(exec, detail::name, target.capacity(),
-                                                   weights.extent_int(0)));
+    const auto y = detail::new_tensor<T>(exec, detail::name, target, weights.extent_int(0));
     convolve_into(exec, x, weights, geometry, y, options);
     return y;
   });

@@ -34,7 +34,7 @@ CoordinateSet<Device> gather_cells(const Exec<Device>& exec, const CoordinateSet
   if (Access::state(set)->is_list) return row_list<Device>(exec, rows);
   const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
   gather_rows(exec, set, cells_of(exec, set), sizeof(Coordinate), coordinates.data());
-  return trusted_set<Device>(exec, coordinates, {set.domain(), set.batch_size(), set.stride()});
+  return trusted_set<Device>(exec, coordinates, on_this_rank(set));
 }
 
 }  // namespace

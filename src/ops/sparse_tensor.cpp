@@ -2,6 +2,7 @@
 
 #include "coords/set_state.hpp"
 #include "core/fail.hpp"
+#include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "core/transfer.hpp"
 #include "distributed/collectives.hpp"
@@ -56,7 +57,17 @@ SparseTensor<T, Device> new_tensor(const Exec<Device>& exec, const char* operati
   return {coords, allocate_matrix<T, Device>(exec, operation, coords.capacity(), channels)};
 }
 
-#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(new_tensor<T, Device>)
+template <class T, class Device>
+SparseTensor<T, Device> zero_tensor(const Exec<Device>& exec, const char* operation,
+                                    const CoordinateSet<Device>& coords, std::int64_t channels) {
+  auto x = new_tensor<T>(exec, operation, coords, channels);
+  fill<Device>(exec, {with_zeros(x.features())});
+  return x;
+}
+
+#define INSTANTIATE_DETAIL(T, Device)   \
+  LACUNA_COMPILE(new_tensor<T, Device>) \
+  LACUNA_COMPILE(zero_tensor<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail

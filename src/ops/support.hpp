@@ -12,6 +12,11 @@ template <class T, class Device>
 SparseTensor<T, Device> new_tensor(const Exec<Device>& exec, const char* operation,
                                    const CoordinateSet<Device>& coords, std::int64_t channels);
 
+/// The same, filled with zeros.
+template <class T, class Device>
+SparseTensor<T, Device> zero_tensor(const Exec<Device>& exec, const char* operation,
+                                    const CoordinateSet<Device>& coords, std::int64_t channels);
+
 template <class T, class Device, class Body>
 auto together(const SparseTensor<T, Device>& x, const Body& body) {
   return together(x.coords(), body);

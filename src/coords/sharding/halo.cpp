@@ -24,11 +24,6 @@ std::vector<Leg> legs_of(const std::vector<BrickCells>& records, std::int32_t Br
   return legs;
 }
 
-template <class Device>
-SetOptions on_this_rank(const CoordinateSet<Device>& set) {
-  return {set.domain(), set.batch_size(), set.stride()};
-}
-
 }  // namespace
 
 template <class Device>
