@@ -6,7 +6,6 @@
 #include "core/instantiate.hpp"
 #include "ops/filter_matrix.hpp"
 #include "ops/limits.hpp"
-#include "ops/weight_gradient.hpp"
 
 #include <cmath>
 

@@ -13,7 +13,6 @@
 #include "ops/limits.hpp"
 #include "ops/run_convolution.hpp"
 #include "ops/support.hpp"
-#include "ops/weight_gradient.hpp"
 
 namespace lacuna {
 namespace detail {

@@ -47,14 +47,6 @@ void transpose_filters(const Space& exec, const T* weights, FilterShape shape, b
 
 }  // namespace
 
-void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,
-                  std::int64_t outputs) {
-  if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {
-    fail(operation, "got ", groups, " groups, expected a divisor of both ", inputs, " input and ",
-         outputs, " output channels");
-  }
-}
-
 template <class T, class Device>
 void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                            const SparseTensor<T, Device>& upstream, const Geometry& geometry,

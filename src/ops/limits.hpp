@@ -16,4 +16,12 @@ inline void check_channels(const char* operation, std::int64_t channels) {
   }
 }
 
+inline void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,
+                         std::int64_t outputs) {
+  if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {
+    fail(operation, "got ", groups, " groups, expected a divisor of both ", inputs, " input and ",
+         outputs, " output channels");
+  }
+}
+
 }  // namespace lacuna::detail

@@ -20,10 +20,6 @@ template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> own_channel_sums(const Exec<Device>& exec,
                                                       const SparseTensor<T, Device>& x);
 
-/// Throws InvalidArgument unless the groups divide both channel counts.
-void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,
-                  std::int64_t outputs);
-
 template <class T, class Device>
 ConvOptions<T, Device> options_from(const ConvSettings& settings) {
   ConvOptions<T, Device> options;
