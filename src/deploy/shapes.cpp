@@ -5,7 +5,6 @@
 #include "ops/limits.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace lacuna::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include "autodiff/trace_notes.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
-#include "deploy/shapes.hpp"
+#include "deploy/graph.hpp"
 #include "kernels/conv_problem.hpp"
 
 #include <utility>

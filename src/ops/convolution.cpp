@@ -3,7 +3,7 @@
 
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
-#include "coords/set_state.hpp"
+#include "core/execution.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -13,6 +13,8 @@
 #include "ops/limits.hpp"
 #include "ops/run_convolution.hpp"
 #include "ops/support.hpp"
+
+#include <functional>
 
 namespace lacuna {
 namespace detail {

@@ -2,7 +2,7 @@
 
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
-#include "coords/set_state.hpp"
+#include "core/allocate.hpp"
 #include "core/instantiate.hpp"
 
 #include "distributed/sum_over_ranks.hpp"

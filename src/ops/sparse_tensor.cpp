@@ -1,6 +1,6 @@
 #include <lacuna/ops/sparse_tensor.hpp>
 
-#include "coords/set_state.hpp"
+#include "core/allocate.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"

@@ -7,8 +7,6 @@
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
 
-#include <algorithm>
-
 namespace lacuna::detail {
 namespace {
 
