@@ -3,7 +3,7 @@
 
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
-#include "coords/set_state.hpp"
+#include "core/execution.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -13,7 +13,8 @@
 #include "ops/limits.hpp"
 #include "ops/run_convolution.hpp"
 #include "ops/support.hpp"
-#include "ops/weight_gradient.hpp"
+
+#include <functional>
 
 namespace lacuna {
 namespace detail {
@@ -164,9 +165,7 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
                                  const ConvOptions<T, Device>& options) {
   return detail::together(x.coords(), target, [&] {
     detail::check_parameters(x, detail::bank_of<T, Device>(weights), geometry, options);
-    const SparseTensor<T, Device> y(
-        target, detail::allocate_matrix<T, Device>(exec, detail::name, target.capacity(),
-                                                   weights.extent_int(0)));
+    const auto y = detail::new_tensor<T>(exec, detail::name, target, weights.extent_int(0));
     convolve_into(exec, x, weights, geometry, y, options);
     return y;
   });

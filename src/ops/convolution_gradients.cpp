@@ -2,7 +2,7 @@
 
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
-#include "coords/set_state.hpp"
+#include "core/allocate.hpp"
 #include "core/instantiate.hpp"
 
 #include "distributed/sum_over_ranks.hpp"
@@ -46,14 +46,6 @@ void transpose_filters(const Space& exec, const T* weights, FilterShape shape, b
 }
 
 }  // namespace
-
-void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,
-                  std::int64_t outputs) {
-  if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {
-    fail(operation, "got ", groups, " groups, expected a divisor of both ", inputs, " input and ",
-         outputs, " output channels");
-  }
-}
 
 template <class T, class Device>
 void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
@@ -104,8 +96,8 @@ SparseTensor<T, Device> convolve_input_gradient(
     check_channels(name, inputs);
     check_target(name, input, geometry, upstream.coords());
 
-    // A centred kernel is its own inverse with the taps reversed, so its forward map serves.
-    const bool is_mirrored = same_coords(input, upstream.coords()) && is_centred(geometry);
+    // A mirrored map serves both ways, with the taps reversed.
+    const bool is_mirrored = is_own_mirror(input, geometry, upstream.coords());
     const FilterShape shape{settings.groups, upstream.channels() / settings.groups, geometry.taps(),
                             weights.extent_int(4)};
     const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());

@@ -7,8 +7,6 @@
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
 
-#include <algorithm>
-
 namespace lacuna::detail {
 namespace {
 
@@ -24,18 +22,13 @@ std::vector<Leg> legs_of(const std::vector<BrickCells>& records, std::int32_t Br
   return legs;
 }
 
-template <class Device>
-SetOptions on_this_rank(const CoordinateSet<Device>& set) {
-  return {set.domain(), set.batch_size(), set.stride()};
-}
-
 }  // namespace
 
 template <class Device>
 bool needs_halo(const CoordinateSet<Device>& input, const Geometry& geometry,
                 const CoordinateSet<Device>& output) {
   return input.communicator().is_distributed() &&
-         !(geometry.taps() == 1 && is_centred(geometry) && same_coords(input, output));
+         !(geometry.taps() == 1 && is_own_mirror(input, geometry, output));
 }
 
 template <class Device>
