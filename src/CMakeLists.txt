@@ -34,8 +34,9 @@ endfunction()
 lacuna_add_sources(core any_matrix buffer copy_rows fill pinned pool start_kokkos)
 lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
   small_dense_product small_product sparse_product structured term_lists triplets)
-lacuna_add_sources(distributed communicator route sum_over_ranks)
-lacuna_add_host_sources(collectives distributed/agreement.cpp distributed/collectives.cpp)
+lacuna_add_sources(distributed choose_device route sum_over_ranks)
+lacuna_add_host_sources(collectives
+  distributed/agreement.cpp distributed/collectives.cpp distributed/communicator.cpp)
 if(LACUNA_ENABLE_MPI)
   lacuna_add_host_sources(mpi distributed/mpi.cpp LIBRARIES MPI::MPI_CXX)
   target_link_libraries(lacuna PUBLIC MPI::MPI_CXX PRIVATE ${CMAKE_DL_LIBS})

@@ -47,6 +47,8 @@ int status_of(const Body& body) {
     return note(LACUNA_OUT_OF_MEMORY, "lacuna: out of host memory");
   } catch (const std::exception& error) {
     return note(LACUNA_OTHER_ERROR, error.what());
+  } catch (...) {
+    return note(LACUNA_OTHER_ERROR, "lacuna: an exception of an unknown type");
   }
 }
 

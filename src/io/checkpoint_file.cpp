@@ -116,7 +116,7 @@ class Reader {
   std::string entry = "the header";
 
   Checkpoint read(const std::string& path, const Communicator& ranks, bool wants_tensors) {
-    file_bytes_ = open_input(operation, path).size;
+    unread_bytes_ = open_input(operation, path).size;
     if (H5Fis_hdf5(path.c_str()) <= 0) fail<FileError>(operation, path, " is not an HDF5 file");
     const Handle file = hdf5::open_to_read(path);
     check_format(file, path);
@@ -162,7 +162,7 @@ class Reader {
     entry = "/tensors/" + name;
     const Handle group = hdf5::open_member(tensors, name);
     if (check(H5Lexists(group, "is_list", H5P_DEFAULT)) == 0) return true;  // it is no tensor
-    const auto kind = hdf5::StoredArray(group, "is_list", file_bytes_).read().values<double>();
+    const auto kind = hdf5::StoredArray(group, "is_list", unread_bytes_).read().values<double>();
     return kind == std::vector{static_cast<double>(ListKind::on_every_rank)};
   }
 
@@ -175,7 +175,8 @@ class Reader {
     nn::State state;
     for (const std::string& member : hdf5::members(group)) {
       entry = own_folder + member;
-      const hdf5::StoredArray stored(group, member, file_bytes_);
+      const hdf5::StoredArray stored(group, member, unread_bytes_);
+      unread_bytes_ -= stored.stored_bytes();
       if (ranks.is_distributed() && has_rows(member) && !stored.shape().empty()) {
         const std::int64_t rows = stored.shape().front();
         const Share share = even_share(rows, ranks);
@@ -189,7 +190,7 @@ class Reader {
     return state;
   }
 
-  std::uint64_t file_bytes_ = 0;
+  std::uint64_t unread_bytes_ = 0;
 };
 
 Checkpoint read_file(const std::string& path, const Communicator& ranks, bool wants_tensors) {

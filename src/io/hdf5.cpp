@@ -138,7 +138,7 @@ std::vector<hsize_t> extents_of(hid_t space) {
   return extents;
 }
 
-void check_stored(hid_t dataset, std::uint64_t file_bytes) {
+std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes) {
   const Handle properties(H5Dget_create_plist(dataset));
   if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0) {
     throw Failure("its values lie in another file");
@@ -151,20 +151,20 @@ void check_stored(hid_t dataset, std::uint64_t file_bytes) {
                              (H5Pget_nfilters(properties) == 1 &&
                               H5Pget_filter2(properties, 0, nullptr, nullptr, nullptr, 0, nullptr,
                                              nullptr) != H5Z_FILTER_FLETCHER32);
-  const auto held =
-      static_cast<double>(std::min<std::uint64_t>(H5Dget_storage_size(dataset), file_bytes));
+  const auto held = std::min<std::uint64_t>(H5Dget_storage_size(dataset), file_bytes);
   if (H5Sget_simple_extent_type(space) == H5S_NULL ||
-      bytes > held * (is_compressed ? most_compression : 1)) {
+      bytes > static_cast<double>(held) * (is_compressed ? most_compression : 1)) {
     throw Failure("the file does not hold all the values of its shape " +
                   nn::to_string({extents.begin(), extents.end()}));
   }
+  return held;
 }
 
 StoredArray::StoredArray(hid_t group, const std::string& name, std::uint64_t file_bytes)
     : dataset_(open_member(group, name)) {
   if (H5Iget_type(dataset_) != H5I_DATASET) throw Failure("it is not a dataset");
   type_ = element_type_for(Handle(H5Dget_type(dataset_)));
-  check_stored(dataset_, file_bytes);
+  stored_bytes_ = check_stored(dataset_, file_bytes);
   const std::vector<hsize_t> extents = extents_of(Handle(H5Dget_space(dataset_)));
   shape_.assign(extents.begin(), extents.end());
 }
@@ -228,6 +228,7 @@ std::string read_text(hid_t object, const char* name) {
     check(H5Aread(attribute, type, &held));
     std::string text = held != nullptr ? held : "";
     H5free_memory(held);
+    if (text.size() > most_text_bytes) throw Failure("it is not a short text");
     return text;
   }
   std::vector<char> letters(H5Tget_size(type) + 1);

@@ -66,8 +66,9 @@ void write_array(hid_t group, const std::string& name, const nn::Array& array);
 
 std::vector<hsize_t> extents_of(hid_t space);
 
-/// Throws unless the file of `file_bytes` can hold the dataset's values, and they lie nowhere else.
-void check_stored(hid_t dataset, std::uint64_t file_bytes);
+/// Throws unless `file_bytes` can hold the dataset's values, and they lie nowhere else. Returns the
+/// bytes that they take there. A reader counts those off, since many names can lead to one dataset.
+std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes);
 
 /// A dataset of plain numbers that has passed check_stored().
 class StoredArray {
@@ -75,6 +76,7 @@ class StoredArray {
   StoredArray(hid_t group, const std::string& name, std::uint64_t file_bytes);
 
   [[nodiscard]] hid_t dataset() const { return dataset_; }
+  [[nodiscard]] std::uint64_t stored_bytes() const { return stored_bytes_; }
   [[nodiscard]] const nn::Shape& shape() const { return shape_; }
   [[nodiscard]] nn::Array read() const;
   /// Along the first axis, which there must be.
@@ -84,6 +86,7 @@ class StoredArray {
   Handle dataset_;
   nn::ElementType type_;
   nn::Shape shape_;
+  std::uint64_t stored_bytes_;
 };
 
 /// Some rows of a dataset, and a buffer that holds just those.

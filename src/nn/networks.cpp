@@ -61,9 +61,12 @@ class Settings {
     return values.front();
   }
 
-  /// Counts only the largest layers: each width has a square 3x3x3 one for each block.
-  void check_size(const std::vector<std::string>& lists, double most) const {
-    double count = 0;
+  /// Counts only the largest layers: each width has a square 3x3x3 one for each block, and the last
+  /// leads to the `outputs`.
+  void check_size(const std::vector<std::string>& lists, const std::string& outputs,
+                  double most) const {
+    const Widths last = list(lists.back());
+    double count = last.empty() ? 0 : static_cast<double>(last.back()) * number(outputs);
     for (const std::string& name : lists) {
       const Widths widths = list(name);
       for (std::size_t i = 0; i < widths.size(); ++i) {
@@ -73,8 +76,8 @@ class Settings {
       }
     }
     if (count > most) {
-      fail("make_network", "entries '", lists.front(), "' and 'blocks' ask for at least ", count,
-           " parameters, expected at most ", most);
+      fail("make_network", "entries '", outputs, "', '", lists.front(),
+           "' and 'blocks' ask for at least ", count, " parameters, expected at most ", most);
     }
   }
 
@@ -210,17 +213,19 @@ std::unique_ptr<Module<T, Device>> make_network(const Architecture& architecture
   const std::string& name = architecture.name;
   const Settings get(architecture.settings);
   if (name == "ResNet") {
-    get.check_size({"widths"}, most_parameters);
+    get.check_size({"widths"}, "classes", most_parameters);
     return std::make_unique<ResNet<T, Device>>(ResNetConfig{
         get.number("inputs"), get.number("classes"), get.list("widths"), get.number("blocks")});
   }
   if (name == "UNet") {
-    get.check_size({"encoder", "decoder"}, most_parameters);
+    get.check_size({"encoder", "decoder"}, "outputs", most_parameters);
     return std::make_unique<UNet<T, Device>>(UNetConfig{get.number("inputs"), get.number("outputs"),
                                                         get.list("encoder"), get.list("decoder"),
                                                         get.number("blocks")});
   }
   if (name == "CenterPointBackbone") {
+    if (27.0 * 16 * get.number("inputs") > most_parameters)
+      fail("make_network", "entry 'inputs' asks for more than ", most_parameters, " parameters");
     return std::make_unique<CenterPointBackbone<T, Device>>(get.number("inputs"));
   }
   if (name == "PillarNetBackbone") return std::make_unique<PillarNetBackbone<T, Device>>();

@@ -1,9 +1,8 @@
 # Only the parsers are built, not the library. The preset `fuzz` instruments them.
 set(parts collectives files models onnx points safetensors)
 list(TRANSFORM parts REPLACE "(.+)" "$<TARGET_OBJECTS:lacuna_\\1>")
-set(more coords/geometry distributed/communicator nn/state)
-list(TRANSFORM more REPLACE "(.+)" "${lacuna_SOURCE_DIR}/src/\\1.cpp")
-add_executable(lacuna_fuzz fuzzer.cpp ${parts} ${more})
+add_executable(lacuna_fuzz fuzzer.cpp ${parts} ${lacuna_SOURCE_DIR}/src/coords/geometry.cpp
+  ${lacuna_SOURCE_DIR}/src/nn/state.cpp)
 lacuna_configure_target(lacuna_fuzz)
 target_include_directories(lacuna_fuzz PRIVATE ..)
 target_link_libraries(lacuna_fuzz PRIVATE onnx_proto liblzf::liblzf)

@@ -96,6 +96,12 @@ TEST_CASE("a newer or foreign file is refused by name") {
                                                     H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
       }),
       mentions("/model/huge: the file does not hold"));
+  CHECK_THAT(
+      error_after([](hid_t file) {
+        hdf5::write_array(file, "model/large", nn::Array(nn::ElementType::float32, {100'000}));
+        H5Lcreate_hard(file, "model/large", file, "model/once_more", H5P_DEFAULT, H5P_DEFAULT);
+      }),
+      mentions("the file does not hold"));
   const Scratch directory;
   CHECK_FAILS(FileError, "not an HDF5 file", read_checkpoint(directory.write("text.h5", "text")));
   CHECK_FAILS(FileError, "cannot open", read_checkpoint(directory.path("none.h5")));

@@ -66,6 +66,11 @@ TEST_CASE("a checkpoint that does not fit changes neither model nor optimiser") 
   other.architecture = nn::UNet<half>({1, 1, {2, 2}, {2}, 64}).architecture();
   other.architecture.settings["encoder"] = nn::Array(std::vector{4096, 4096});
   CHECK_FAILS(FileError, "'encoder' and 'blocks' ask for", rebuild<half>(exec, other));
+  other.architecture = nn::UNet<half>({1, 1, {2, 2}, {64}, 1}).architecture();
+  other.architecture.settings["outputs"] = nn::Array(std::vector{1 << 20});
+  CHECK_FAILS(FileError, "'outputs'", rebuild<half>(exec, other));
+  other.architecture = {"CenterPointBackbone", {{"inputs", nn::Array(std::vector{1 << 20})}}};
+  CHECK_FAILS(FileError, "'inputs' asks for", rebuild<half>(exec, other));
   CHECK(run.checkpoint().model == before.model);
   CHECK(run.checkpoint().optimizer == before.optimizer);
 }

@@ -101,7 +101,10 @@ class Case(PointsCase):
         expected = self.train("a.las", "--label-column=classification", steps=60)
         self.other_formats(shift=(-9000000, 12345, 0))
         self.assertTrue(self.train("a.csv", "--label-column=label", steps=60) == expected)
-        np.testing.assert_array_equal(self.predict("a.las"), self.label)
+        found = self.predict("a.las")
+        np.testing.assert_array_equal(self.predict("a.csv"), found)
+        # About another origin, some points of unlike classes share a voxel.
+        self.assertGreater(np.mean(found == self.label), 0.9)
         self.train("a.bin", "--labels=a.label")
         self.predict("a.las")
         self.assertIn("far from the origin", self.printed)

@@ -171,8 +171,8 @@ class Hdf5Reader {
     return fits && width <= most_columns ? width : 0;
   }
 
-  Bytes read_values(hid_t dataset, hid_t type, std::size_t bytes_each) const {
-    hdf5::check_stored(dataset, source_.size());
+  Bytes read_values(hid_t dataset, hid_t type, std::size_t bytes_each) {
+    unread_bytes_ -= hdf5::check_stored(dataset, unread_bytes_);
     std::vector<char> bytes(table_.rows * bytes_each);
     if (!bytes.empty()) check(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.data()));
     return keep(std::move(bytes));
@@ -216,6 +216,7 @@ class Hdf5Reader {
 
   const Source& source_;
   Handle file_;
+  std::uint64_t unread_bytes_ = source_.size();
   Table table_{"", "", 1, {}};
   std::size_t objects_ = 0;
 };

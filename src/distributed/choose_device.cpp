@@ -1,0 +1,18 @@
+#include <lacuna/distributed/communicator.hpp>
+
+#include <Kokkos_Core.hpp>
+
+namespace lacuna {
+
+int choose_device(const Communicator& world) {
+  int devices = 0;
+#if defined(KOKKOS_ENABLE_CUDA)
+  static_cast<void>(cudaGetDeviceCount(&devices));
+#elif defined(KOKKOS_ENABLE_HIP)
+  static_cast<void>(hipGetDeviceCount(&devices));
+#endif
+  // With none to be found, Kokkos says why as it starts.
+  return world.node_rank() % (devices > 0 ? devices : 1);
+}
+
+}  // namespace lacuna
