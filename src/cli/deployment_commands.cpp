@@ -107,9 +107,9 @@ void add_frames(CLI::App& command, FrameArguments& frames) {
       ->check(positive());
   add_choice<bool>(command, "--format", frames.scan.is_xyz, {{"zyx", false}, {"xyz", true}},
                    "For a scan: the order of the model's axes; default what it says, else zyx");
-  add_feature_columns(
-      command, frames.scan.feature_columns,
-      "For a scan: the channels after x, y and z; default all other columns, or intensity");
+  add_feature_columns(command, frames.scan.feature_columns,
+                      "For a scan: the channels after x, y and z; default intensity for 4 "
+                      "channels, else all others");
   add_point_flags(command, frames.scan.file);
 }
 

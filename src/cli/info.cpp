@@ -200,6 +200,7 @@ Description describe_model(const std::string& path) {
 
 Description describe_file(const InfoArguments& arguments) {
   const std::string& path = arguments.path;
+  detail::open_input("info", path);
   if (detail::is_tensor_file(path)) return describe_tensor(arguments);
 #if defined(LACUNA_ENABLE_HDF5)
   if (arguments.points.dataset.empty() && detail::is_checkpoint(path))

@@ -30,8 +30,8 @@ void ScanReader::warn(const std::string& text) const {
 }
 
 detail::Points ScanReader::points_in(const Table& table, std::optional<std::size_t> label) {
-  const auto intensity = matching_columns(names_of(table), "intensity");
-  const bool has_intensity = !intensity.empty() && intensity.front() != label;
+  const auto intensity = intensity_column(table);
+  const bool has_intensity = intensity && intensity != label;
   if (!features_) features_ = has_intensity ? Task().feature_columns : std::vector<std::string>{};
   if (!has_intensity && !arguments_.feature_columns && features_ == Task().feature_columns) {
     if (task_ == nullptr) {
@@ -58,6 +58,11 @@ detail::Points ScanReader::points_in(const Table& table, std::optional<std::size
       throw InvalidArgument("the column " + detail::excerpt(name) +
                             " is both a feature and the label");
   }
+  // A number means nothing in another file, and a synonym is found under the usual name too.
+  if (names_.empty()) {
+    for (const std::size_t column : columns)
+      names_.push_back(column == intensity ? "intensity" : table.columns[column].name);
+  }
   return detail::points_of(table, columns);
 }
 
@@ -71,7 +76,15 @@ segment::LabelledScan ScanReader::read(const std::string& path, const std::strin
 
   std::size_t unusable = 0;
   for (std::size_t p = 0; p < table.rows; ++p) unusable += scan.points.is_finite(p) ? 0 : 1;
-  if (unusable == table.rows) throw FileError(path + " has no finite point");
+  if (unusable == table.rows) {
+    throw FileError(path + (bounds_of(table).points == 0
+                                ? " has no finite point"
+                                : " has no point whose features are finite; choose others, or "
+                                  "none, with --feature-columns"));
+  }
+  if (table.bare_rows > 0)
+    warn(std::to_string(table.bare_rows) + " empty rows between the points of " + path +
+         " are passed over, and get no label");
   if (unusable > 0)
     warn(std::to_string(unusable) + " points of " + path + " are not finite, and are left out");
   if (task_ != nullptr && !task_->centres_scans && segment::is_far_from_origin(scan.points))

@@ -15,10 +15,8 @@ class ScanReader {
   /// Without a path or a column for labels, it has none. Says how many points are left out.
   segment::LabelledScan read(const std::string& path, const std::string& labels);
 
-  /// Known once a scan has been read.
-  [[nodiscard]] std::vector<std::string> features() const {
-    return features_.value_or(std::vector<std::string>{});
-  }
+  /// Their names in the first scan.
+  [[nodiscard]] const std::vector<std::string>& features() const { return names_; }
 
  private:
   detail::Points points_in(const detail::points::Table& table, std::optional<std::size_t> label);
@@ -28,6 +26,7 @@ class ScanReader {
   const segment::Task* task_;
   bool is_quiet_;
   std::optional<std::vector<std::string>> features_;
+  std::vector<std::string> names_;
 };
 
 }  // namespace lacuna::cli

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
 #include "io/files.hpp"
+#include "io/strings.hpp"
 #include "segment/trainer.hpp"
 
 #include <cinttypes>
@@ -109,6 +110,11 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
   catch_stop_signals();
   std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
               trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());
+  std::string features;
+  for (const std::string& name : task.feature_columns)
+    features += (features.empty() ? "" : ", ") + name;
+  std::printf("Features besides the position: %s\n",
+              features.empty() ? "none" : detail::printable(features).c_str());
   if (task.centres_scans)
     std::puts("The scans lie far from the origin, so each is taken about its own centre");
   if (ranks.is_distributed()) std::printf("Sharing each batch between %d ranks\n", ranks.size());

@@ -147,6 +147,13 @@ std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes) {
   const std::vector<hsize_t> extents = extents_of(space);
   auto bytes = static_cast<double>(H5Tget_size(Handle(H5Dget_type(dataset))));
   for (const hsize_t extent : extents) bytes *= static_cast<double>(extent);
+  for (int i = 0; i < H5Pget_nfilters(properties); ++i) {
+    const H5Z_filter_t filter =
+        H5Pget_filter2(properties, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
+    if (H5Zfilter_avail(filter) > 0) continue;
+    throw Failure("it is compressed with the filter " + std::to_string(filter) +
+                  ", which this HDF5 lacks; write it with gzip instead");
+  }
   const bool is_compressed = H5Pget_nfilters(properties) > 1 ||
                              (H5Pget_nfilters(properties) == 1 &&
                               H5Pget_filter2(properties, 0, nullptr, nullptr, nullptr, 0, nullptr,

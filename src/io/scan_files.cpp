@@ -27,12 +27,15 @@ Table read_label_lines(Source& source) {
   std::vector<double> values;
   bool is_first = true;
   for (Lines lines(text); lines.next();) {
-    const std::string_view line = trimmed(lines.line());
+    std::string_view line = trimmed(lines.line());
     if (line.empty() || comment_in(line)) continue;
-    if (const auto number = parse_field(line)) {
-      values.push_back(number->value);
+    if (line.size() > 2 && line.front() == '"' && line.back() == '"')
+      line = line.substr(1, line.size() - 2);
+    if (const auto number = parse_number(line)) {
+      values.push_back(*number);
     } else if (!is_first) {
-      source.refuse("has ", excerpt(line), " on line ", lines.number(), ", expected one class id");
+      source.refuse("has ", excerpt(line), " on line ", lines.number(),
+                    ", expected a class id alone");
     }
     is_first = false;
   }

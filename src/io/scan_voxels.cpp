@@ -34,17 +34,19 @@ std::vector<std::size_t> feature_columns(const points::Table& table, const ScanS
   if (settings.feature_columns) {
     for (const std::string& wanted : *settings.feature_columns)
       columns.push_back(find_column(table, wanted));
+  } else if (count == 1) {
+    const auto intensity = intensity_column(table);
+    if (intensity && !is_nuscenes) columns.push_back(usable_column(table, *intensity));
   } else if (names.size() == 3 + count) {
     for (std::size_t i = 0; i < names.size(); ++i) {
       if (std::count(table.axes.begin(), table.axes.end(), i) == 0)
         columns.push_back(usable_column(table, i));
     }
-  } else if (count == 1 && !is_nuscenes && !points::matching_columns(names, "intensity").empty()) {
-    columns.push_back(find_column(table, "intensity"));
   }
   if (columns.size() != count) {
     fail<FileError>(name, table.path, is_nuscenes ? " is named like a nuScenes scan of " : " has ",
-                    names.size(), " columns, but the model takes ", 3 + count, ". Name the ", count,
+                    names.size(), " columns", count == 1 && !is_nuscenes ? " and no intensity" : "",
+                    ", but the model takes ", 3 + count, ". Name the ", count,
                     " after x, y and z in --feature-columns; `lacuna info` lists them");
   }
   return columns;

@@ -87,6 +87,12 @@ class Case(PointsCase):
         self.assertTrue(self.train("four.xyz", "--label-column=4") == blind)
         failure = self.train("four.xyz", "--label-column=4", "--feature-columns=4", status=1)
         self.assertIn("both a feature and the label", failure)
+        self.write("four.csv", "x,y,z,label\n1,2,0,17")
+        self.assertIn("no intensity", self.infer(4, "four.csv", status=1))
+
+    def test_a_feature_chosen_by_number_is_remembered_by_name(self):
+        by_number = self.train("a.bin", "--labels=a.label", "--feature-columns=4")
+        self.assertTrue(self.train("a.bin", "--labels=a.label") == by_number)
 
     def test_labels_that_are_no_class_ids_are_refused(self):
         self.assertIn("whole number", self.train("a.bin", "--label-column=x", status=1))

@@ -66,8 +66,16 @@ class Case(PointsCase):
         self.assert_refused("five.bin", sweep.tobytes(), "--columns=5")
         self.assert_refused("three.bin", kitti[:, :3].tobytes(), "--columns=3")
         self.assert_refused("shuffled.bin", self.random.permutation(sweep).tobytes(), "--columns=5")
+        around = np.fromfile(self.data("scans/lidar/semantickitti_00_000000.bin"), "<f4").reshape(
+            -1, 4
+        )
+        self.assert_refused("around.bin", around[:, :3].tobytes(), "--columns=3")
+        self.assert_refused("around.pcd.bin", around[:124665].tobytes(), "--columns=4")
+        self.assert_refused("round.bin", np.rint(kitti).astype("<f8").tobytes(), "--dtype=float64")
         self.assert_refused("four.pcd.bin", kitti.tobytes(), "--columns=4")
-        self.assert_refused("wide.bin", kitti.astype("<f8").tobytes(), "--columns=4 --dtype=float64")
+        self.assert_refused(
+            "wide.bin", kitti.astype("<f8").tobytes(), "--columns=4 --dtype=float64"
+        )
         self.assertEqual(self.info("five.bin", "--columns=5")["points"], len(sweep))
 
     def test_every_binary_form_gives_the_same_cloud(self):
@@ -89,7 +97,9 @@ class Case(PointsCase):
     def test_raw_files_take_any_layout_from_flags(self):
         for dtype in ("float16", "f64", ">f4"):
             wide = np.column_stack([TABLE, LABEL, LABEL]).astype(dtype.replace("f64", "f8"))
-            info = self.info(self.write("scan.dat", wide.tobytes()), "--columns=6", "--dtype", dtype)
+            info = self.info(
+                self.write("scan.dat", wide.tobytes()), "--columns=6", "--dtype", dtype
+            )
             self.assert_cloud(info, intensity=INTENSITY, column6=LABEL)
         self.assertIn("--dtype", self.lacuna("info", "scan.dat", "--dtype=real", status=1))
 
@@ -99,6 +109,7 @@ class Case(PointsCase):
         for name, data in {
             "a.xyz": samples.lines_of([point]),
             "a.csv": '"635.616,3100000001";4.848.977,791234567;-0,1',
+            "b.csv": "635\u00a0616,3100000001;4\u202f848\u202f977,791234567;-0,1",
             "a.ply": samples.ply(array, "ascii").replace(b"double x", b"float x"),
             "a.pcd": samples.pcd(array, "binary"),
             "a.npy": samples.npy(array),
@@ -110,6 +121,9 @@ class Case(PointsCase):
         info = self.info(self.write("gaps.csv", text))
         self.assertEqual([info[key] for key in ("points", "rows", "not_finite")], [2, 9, 7])
         self.assertEqual([info["min"], info["max"]], [[1.5, 2, 3], [4, 5, 6]])
+        text = ",x,y,z\n" + "".join(f"{n},,,\n" for n in range(2000)) + "2000,4,5,6\n"
+        info = self.info(self.write("organised.csv", "# a camera's\n" + text))
+        self.assertEqual([info["rows"], info["max"]], [2001, [4, 5, 6]])
         info = self.info(self.write("empty.npy", samples.npy(np.zeros((0, 3)))))
         self.assertEqual([info["points"], info["min"]], [0, None])
 
@@ -119,8 +133,26 @@ class Case(PointsCase):
         numbered = samples.lines_of([[n, *row] for n, row in enumerate(rows)], ",")
         for name, data, hint, flags in [
             ("index.csv", numbered, "--position-columns=2,3,4", None),
-            ("unknown.csv", "nr,E,N,H\n" + numbered, "--position-columns", "--position-columns=e,n,4"),
+            (
+                "unknown.csv",
+                "nr,E,N,H\n" + numbered,
+                "--position-columns",
+                "--position-columns=e,n,4",
+            ),
             ("twice.csv", "x,x,y,z\n" + numbered, "--position-columns", "--position-columns=2,y,z"),
+            (
+                "short_names.txt",
+                "Nr E N H\n" + numbered.replace(",", " "),
+                "--position-columns",
+                "--position-columns=E,N,H",
+            ),
+            (
+                "long_names.txt",
+                "Pt Nr X Y Z\n" + numbered,
+                "--position-columns",
+                "--position-columns=2,3,4",
+            ),
+            ("batch.npy", samples.npy(np.tile(XYZ, (2, 1)).T[None]), "--transpose", None),
             ("pandas.txt", "0 1 2\n" + clean, "--skip-rows=1", None),
             ("year.txt", "2020\n" + clean, "--skip-rows=1", None),
             ("size.txt", "3 2\n" + clean, "--skip-rows=1", None),
@@ -164,7 +196,9 @@ class Case(PointsCase):
         ply, pcd, las = forms["crlf_header.ply"], forms["organised.pcd"], forms["format6.las"]
         packed = forms["binary_compressed_label.pcd"]
         sizes = packed.index(b"compressed\n") + 11
-        huge = pcd.replace(b"WIDTH 3", b"WIDTH 500000000").replace(b"POINTS 6", b"POINTS 1000000000")
+        huge = pcd.replace(b"WIDTH 3", b"WIDTH 500000000").replace(
+            b"POINTS 6", b"POINTS 1000000000"
+        )
 
         def npy(header):
             return b"\x93NUMPY\x02\x00" + struct.pack("<I", len(header)) + header.encode()

@@ -121,7 +121,8 @@ def binary_forms():
         "image.npy": npy(TABLE.reshape(2, 3, 4)),
         "fortran_image.npy": npy(np.asfortranarray(TABLE.reshape(2, 3, 4))),
         "records_label.npy": npy(records({**mixed, "note": "U3", "normal": "f4"}, ">")),
-        "features.tensor": struct.pack("<5i", 0x33FF1101, 2, 2, 6, 4) + TABLE.astype("<f2").tobytes(),
+        "features.tensor": struct.pack("<5i", 0x33FF1101, 2, 2, 6, 4)
+        + TABLE.astype("<f2").tobytes(),
     }
     for order, form in {"<": "binary_little_endian", ">": "binary_big_endian"}.items():
         body = struct.pack(order + "B3iBBB", 3, 0, 1, 2, 7, 0, 7)
@@ -184,7 +185,21 @@ def text_forms():
         "cloudcompare.txt": "//X,Y,Z,Intensity\n6\n" + spaces,
         "units.txt": "x (m) y (m) z (m) intensity\n" + spaces,
         "pandas.csv": ",x,y,z,intensity\n" + lines_of([[n, *r] for n, r in enumerate(rows)], ","),
-        "r.txt": '"x" "y" "z" "i"\n' + lines_of([[f'"p{n}"', *r] for n, r in enumerate(rows)]),
+        "r.txt": '"x" "y" "z" "i"\n' + lines_of([[f'"{n + 1}"', *r] for n, r in enumerate(rows)]),
+        "pandas_unnamed.csv": ",0,1,2,3\n" + lines_of([[n, *r] for n, r in enumerate(rows)], ","),
+        "point_number.csv": "Point #,x,y,z,i\n"
+        + lines_of([[f"Pole #{r[3]}", *r] for r in rows], ","),
+        "two_word_name.txt": "Point ID X Y Z I\n" + lines_of([[r[3] + 100, *r] for r in rows]),
+        "empty_column.txt": "id\tcode\tx\ty\tz\ti\n"
+        + lines_of([[r[3], "", *r] for r in rows], "\t"),
+        "second_column.csv": lines_of([["", *row] for row in rows], ";"),
+        "sparse_notes.csv": "x,y,z,i,a,b\n"
+        + commas.replace("\n", ",,\n").replace(",,", ",tree,oak", 1),
+        "camel_case.csv": "name,i,posZ,Xcoord,pos_y\n" + shuffled,
+        "prose.xyz": "# x forward, y left\n# format x y z\nFirst scan time series\nScan 12 3 2024\n"
+        + spaces,
+        "remark_after_header.csv": "id,i,z,x,y\n# x y z\n" + shuffled,
+        "dated_title.csv": "Projekt;Hof;12.03.2024;Nord\n6.0e+00\n" + german,
         "joined.txt": f"x y z i\n{halves[0]}\ufeffx y z i\n{halves[1]}",
         "word_processor.txt": spaces.replace("-", "\u2212").replace(" ", "\u00a0"),
         "bom.csv": "\ufeffx,y,z,intensity\n" + commas,

@@ -6,6 +6,9 @@ ArrayShape shape_as_table(const Source& source, const std::vector<std::uint64_t>
   std::string shape;
   for (const std::uint64_t extent : extents)
     shape += (shape.empty() ? "" : ", ") + std::to_string(extent);
+  // A batch of one, as PyTorch has it.
+  if (extents.size() == 3 && extents.front() == 1)
+    return shape_as_table(source, {extents[1], extents[2]});
   if (extents.empty() || extents.size() > 3) {
     source.refuse("has an array of the shape [", shape,
                   "], expected [points, values] or [height, width, values]");
@@ -20,7 +23,8 @@ ArrayShape shape_as_table(const Source& source, const std::vector<std::uint64_t>
   }
   // Hardly anyone has a few points of very many values.
   constexpr std::uint64_t few = 16;
-  if (!is_transposed && extents.front() >= 3 && extents.front() <= few && columns > few &&
+  if (!is_transposed && extents.front() >= 3 && extents.front() <= few &&
+      columns > (extents.front() == 3 ? 9 : few) &&
       columns != static_cast<std::uint64_t>(source.options().columns)) {
     source.refuse("has an array of the shape [", shape,
                   "]. Pass --transpose if its first axis runs over x, y and z, or --columns=",

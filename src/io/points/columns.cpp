@@ -49,6 +49,11 @@ std::string meaning_of(std::string_view name) {
       name[7] <= '2')
     return axis_names[name[7] - '0'];  // ParaView's
   const std::string essence = essence_of(name);
+  for (const std::string_view affix : {"pos", "position", "coord", "point", "loc", "p"}) {
+    for (const char* const axis : axis_names) {
+      if (essence == std::string(affix) + axis || essence == axis + std::string(affix)) return axis;
+    }
+  }
   const auto found = synonyms.find(essence);
   return found == synonyms.end() ? essence : found->second;
 }
@@ -86,7 +91,13 @@ std::array<std::size_t, 3> default_axes(const Table& table) {
                     " columns of numbers, expected at least x, y and z");
   }
   const bool are_unnamed = (names[numeric[0]] + names[numeric[1]] + names[numeric[2]]).empty();
-  if (!are_unnamed && (numeric.size() > 3 || !named.empty())) {
+  // Of just three columns, those that have an axis's name must stand in its place.
+  bool are_in_order = numeric.size() == 3;
+  for (int axis = 0; axis < 3; ++axis) {
+    for (const std::size_t match : matching_columns(names, axis_names[axis]))
+      are_in_order = are_in_order && match == numeric[axis];
+  }
+  if (!are_unnamed && !are_in_order) {
     fail<FileError>(operation, table.path,
                     " does not name x, y and z; give their columns in --position-columns. It has ",
                     listed(table));
@@ -140,6 +151,15 @@ std::size_t find_column(const Table& table, std::string_view wanted) {
   return usable_column(table, matches.front());
 }
 
+std::optional<std::size_t> intensity_column(const Table& table) {
+  const std::vector<std::string> names = names_of(table);
+  const auto matches = matching_columns(names, "intensity");
+  if (matches.empty()) return {};
+  const bool is_an_index =
+      lower_case(names[matches.front()]) == "i" && !matching_columns(names, "j").empty();
+  return is_an_index ? std::nullopt : std::optional(matches.front());
+}
+
 void settle_columns(Table& table, const std::vector<std::string>& chosen) {
   for (Column& column : table.columns) column.name = as_utf8(column.name);
   auto& axes = table.axes;
@@ -155,11 +175,13 @@ void settle_columns(Table& table, const std::vector<std::string>& chosen) {
       table.columns[index].name = name;
   };
   for (int axis = 0; axis < 3; ++axis) name_if_free(axes[axis], axis_names[axis]);
-  // Three or six more values are colours and normals. A lidar's start with intensity.
+  // Three more values may be colours or normals, but a lidar's and a .pts's start with intensity.
   const std::size_t next = 1 + *std::max_element(axes.begin(), axes.end());
   const auto unnamed = std::count_if(table.columns.begin() + next, table.columns.end(),
                                      [](const Column& column) { return column.name.empty(); });
-  if (unnamed % 3 != 0 && !table.columns[next].is_text) name_if_free(next, "intensity");
+  if ((unnamed == 1 || unnamed == 2 || (unnamed == 4 && has_extension(table.path, ".pts"))) &&
+      !table.columns[next].is_text)
+    name_if_free(next, "intensity");
   for (std::size_t i = 0; i < table.columns.size(); ++i) {
     if (table.columns[i].name.empty()) table.columns[i].name = "column" + std::to_string(i + 1);
   }

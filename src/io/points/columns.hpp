@@ -22,6 +22,8 @@ std::size_t usable_column(const Table& table, std::size_t index);
 /// Throws FileError unless one column matches, and it holds numbers.
 std::size_t find_column(const Table& table, std::string_view wanted);
 
+std::optional<std::size_t> intensity_column(const Table& table);
+
 /// Picks the axes, which `chosen` may name, and gives every column a name in UTF-8.
 void settle_columns(Table& table, const std::vector<std::string>& chosen);
 

@@ -104,6 +104,7 @@ class Hdf5Reader {
       const Handle type(H5Dget_type(object));
       const std::vector<hsize_t> extents = hdf5::extents_of(Handle(H5Dget_space(object)));
       member.extents.assign(extents.begin(), extents.end());
+      if (extents.size() == 3 && extents.front() == 1) member.extents.erase(member.extents.begin());
       member.has_numbers = !extents.empty() && is_plain_number(type);
       member.has_records = !extents.empty() && H5Tget_class(type) == H5T_COMPOUND;
     }

@@ -21,31 +21,43 @@ NumberType type_of(const std::string& dtype) {
        ", expected a NumPy type such as float16, float32, float64, int32 or >f4");
 }
 
-/// Bytes of another type read as floats that are often huge or tiny.
-bool is_implausible(double value, NumberType type) {
+/// Bytes of another type read as floats that are often huge, or tiny.
+bool is_implausible(double value, NumberType type, bool minds_tiny) {
   const double size = std::abs(value);
   if (type.kind != 'f' || !std::isfinite(size)) return false;
   const double largest = type.bytes == 2 ? 2e4 : type.bytes == 4 ? 1e8 : 1e15;
-  return size > largest || (size != 0 && size < 1e-25);
+  return size > largest || (minds_tiny && size != 0 && size < 1e-25);
 }
 
-/// The points with such a value among their first `checked`.
+/// The points with such a value. A type that the caller has vouched for may hold anything after
+/// the position, such as times.
 std::size_t count_implausible(std::string_view bytes, NumberType type, std::size_t columns,
-                              std::size_t checked) {
+                              bool is_vouched_for) {
   std::size_t count = 0;
   for (std::size_t at = 0; at + columns * type.bytes <= bytes.size(); at += columns * type.bytes) {
     bool is_odd = false;
-    for (std::size_t i = 0; i < checked; ++i) {
-      const double value = type.decode(&bytes[at + i * type.bytes]);
-      is_odd = is_odd || (is_implausible(value, type) && (i < 3 || std::abs(value) > 1));
-    }
+    for (std::size_t i = 0; i < (is_vouched_for ? 3 : columns); ++i)
+      is_odd = is_odd || is_implausible(type.decode(&bytes[at + i * type.bytes]), type,
+                                        i < 3 && !is_vouched_for);
     count += is_odd ? 1 : 0;
   }
   return count;
 }
 
-/// Tells the number of columns from how unlike each other they are. With a wrong number, each is a
-/// mix of the true ones, and they all look the same.
+/// Round numbers in float64 read as float32 that alternate between 0 and about 2 to 8.
+bool looks_like_round_doubles(std::string_view sample) {
+  std::size_t found = 0;
+  for (std::size_t at = 0; at + 8 <= sample.size(); at += 8) {
+    const float upper = std::abs(load<float>(&sample[at + 4]));
+    if (load<std::uint32_t>(&sample[at]) != 0 || (upper != 0 && !(upper > 1 && upper < 16)))
+      return false;
+    found += upper != 0 ? 1 : 0;
+  }
+  return found >= 32;
+}
+
+/// Tells the number of columns in two ways. With a wrong number, each column is a mix of the true
+/// ones, so they all look the same; and a point no longer lies near the one before it.
 class ColumnEvidence {
  public:
   ColumnEvidence(std::string_view sample, NumberType type, std::uint64_t file_bytes)
@@ -59,30 +71,44 @@ class ColumnEvidence {
   /// The count that the values clearly favour over `assumed`, which may be 0 for none; else that.
   [[nodiscard]] std::size_t better_than(std::size_t assumed) const {
     std::size_t best = assumed;
-    double to_beat = contrast(assumed);
     for (std::size_t columns = 3; columns <= most_guessed_columns; ++columns) {
-      if (file_values_ % columns != 0) continue;
-      // Beams that take turns, or a grid, also make a multiple of the true count stand out.
-      const bool is_multiple = best != 0 && columns % best == 0;
-      const double chance =
-          8.0 * static_cast<double>(columns) / static_cast<double>(values_.size());
-      const double own = contrast(columns);
-      if (own <= (is_multiple ? 3 : 1.5) * to_beat + chance + (is_multiple ? 0.1 : 0.01)) continue;
-      best = columns;
-      to_beat = own;
+      if (file_values_ % columns == 0 && beats(columns, best)) best = columns;
     }
     return best;
   }
 
  private:
-  /// The share of the variance that lies between the columns.
+  [[nodiscard]] bool beats(std::size_t columns, std::size_t other) const {
+    const double chance = 8.0 * static_cast<double>(columns) / static_cast<double>(values_.size());
+    if (chance > 1) return false;
+    // Beams that take turns, or a grid, also make a multiple of the true count stand out.
+    const bool is_multiple = other != 0 && columns % other == 0;
+    if (is_multiple) return contrast(columns) > 3 * contrast(other) + chance + 0.1;
+    return contrast(columns) > 1.5 * contrast(other) + chance + 0.01 ||
+           (other != 0 && 3 * roughness(columns) < roughness(other));
+  }
+
+  [[nodiscard]] double roughness(std::size_t columns) const {
+    double sum = 0;
+    for (std::size_t i = columns; i < values_.size(); ++i)
+      sum += std::abs(values_[i] - values_[i - columns]);
+    return columns < values_.size() ? sum / static_cast<double>(values_.size() - columns) : 0;
+  }
+
+  /// Columns may differ in their sizes alone, as around a sensor.
   [[nodiscard]] double contrast(std::size_t columns) const {
+    return (share_between(columns, false) + share_between(columns, true)) / 2;
+  }
+
+  /// The share of the variance that lies between the columns.
+  [[nodiscard]] double share_between(std::size_t columns, bool drops_signs) const {
     const std::size_t rows = columns == 0 ? 0 : values_.size() / columns;
     if (rows == 0) return 0;
     std::vector<double> means(columns);
     double square = 0;
     for (std::size_t i = 0; i < rows * columns; ++i) {
-      means[i % columns] += values_[i] / static_cast<double>(rows);
+      means[i % columns] +=
+          (drops_signs ? std::abs(values_[i]) : values_[i]) / static_cast<double>(rows);
       square += values_[i] * values_[i] / static_cast<double>(rows * columns);
     }
     double mean = 0;
@@ -99,16 +125,23 @@ class ColumnEvidence {
   std::vector<double> values_;
 };
 
-/// The flags of a layout that fits, to end a message with.
-std::string advice(std::string_view sample, std::uint64_t file_bytes) {
+/// The flags of a layout that fits, or nothing.
+std::string likely_layout(std::string_view sample, std::uint64_t file_bytes) {
   for (const NumberType type : {NumberType{'f', 4}, NumberType{'f', 8}, NumberType{'f', 2}}) {
     const std::size_t allowed = sample.size() / type.bytes / 200;
-    if (file_bytes % type.bytes != 0 || count_implausible(sample, type, 1, 1) > allowed) continue;
+    if (file_bytes % type.bytes != 0 || count_implausible(sample, type, 1, false) > allowed ||
+        (type.is_float32() && looks_like_round_doubles(sample)))
+      continue;
     const std::size_t columns = ColumnEvidence(sample, type, file_bytes).better_than(0);
-    if (columns != 0)
-      return "; it looks like --columns=" + std::to_string(columns) + " --dtype=" + type.name();
+    if (columns != 0) return "--columns=" + std::to_string(columns) + " --dtype=" + type.name();
   }
-  return "; if it is whole, give its layout with --columns and --dtype";
+  return {};
+}
+
+std::string advice(std::string_view sample, std::uint64_t file_bytes) {
+  const std::string flags = likely_layout(sample, file_bytes);
+  return flags.empty() ? "; if it is whole, state its layout with both --columns and --dtype"
+                       : "; it looks like " + flags;
 }
 
 }  // namespace
@@ -136,10 +169,13 @@ Table read_raw(Source& source, std::int32_t usual_columns) {
   source.check_rows(table.rows);
 
   std::string bytes = source.read(0, source.size());
-  // A type that the caller has vouched for may hold anything after the position, such as times.
-  const std::size_t implausible =
-      count_implausible(bytes, type, columns, options.dtype.empty() ? columns : 3);
-  if (implausible > table.rows / 50) {
+  const bool has_type = !options.dtype.empty();
+  const std::size_t implausible = !has_type && looks_like_round_doubles(sample)
+                                      ? table.rows
+                                      : count_implausible(bytes, type, columns, has_type);
+  // A layout that is stated in full stands, unless another fits.
+  if (implausible > table.rows / 50 &&
+      (!has_type || options.columns == 0 || !likely_layout(sample, source.size()).empty())) {
     source.refuse("has implausible values in ", implausible, " of its ", table.rows,
                   " points, if read as ", layout, advice(sample, source.size()));
   }

@@ -72,6 +72,7 @@ struct Table {
   std::size_t rows = 0;
   std::vector<Column> columns;
   std::array<std::size_t, 3> axes = {};  ///< the columns of x, y and z
+  std::size_t bare_rows = 0;  ///< lines of only delimiters between the rows of a text file
 
   [[nodiscard]] std::array<double, 3> position(std::size_t row) const {
     return {columns[axes[0]][row], columns[axes[1]][row], columns[axes[2]][row]};

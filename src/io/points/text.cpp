@@ -4,6 +4,7 @@
 #include "io/points/text_layout.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace lacuna::detail::points {
 namespace {
@@ -30,6 +31,7 @@ class TextReader {
     for (Lines lines(text_); lines.next();) {
       if (lines.number() < layout_.first_line || comment_in(lines.line())) continue;
       split_fields(lines.line(), layout_.delimiter, fields);
+      if (filled(fields) == 0 && fields.size() >= 3 && rows_ > 0) ++bare_rows_since_point_;
       if (filled(fields) == 0 || lines.line() == layout_.header) continue;
       if (layout_.fits(fields)) {
         add_row(fields, lines.number());
@@ -43,6 +45,7 @@ class TextReader {
     check_numbering();
     Table table;
     table.rows = rows_;
+    table.bare_rows = bare_rows_;
     table.add_doubles(std::move(values_), layout_.names);
     for (std::size_t i = 0; i < layout_.columns(); ++i) {
       table.columns[i].fault = spellings_[i].fault;
@@ -54,6 +57,7 @@ class TextReader {
  private:
   void add_row(const Words& fields, std::int64_t line) {
     source_.check_rows(++rows_);
+    bare_rows_ += std::exchange(bare_rows_since_point_, 0);
     for (std::size_t i = 0; i < layout_.columns(); ++i) {
       Spelling& spelling = spellings_[i];
       const auto parsed = parse_field(fields[i], source_.options().decimal);
@@ -125,33 +129,28 @@ class TextReader {
         "semicolons");
   }
 
-  /// Whether `count` values, `step` apart from `first` on, count up from 0 or 1.
-  [[nodiscard]] bool counts_up(std::size_t first, std::size_t step, std::size_t count) const {
-    for (std::size_t i = 1; i < count; ++i) {
-      if (values_[first + i * step] != values_[first] + static_cast<double>(i)) return false;
+  [[nodiscard]] bool has_numbered_first_row() const {
+    for (std::size_t i = 0; i < layout_.columns(); ++i) {
+      if (values_[i] != static_cast<double>(i)) return false;
     }
-    return values_[first] == 0 || values_[first] == 1;
+    return !first_row_has_marks_;
   }
 
   /// Without a header, the numbers that a program gave the rows or the columns pass for values.
   void check_numbering() const {
-    constexpr std::size_t enough_rows = 5;
-    const std::size_t columns = layout_.columns();
+    constexpr std::size_t enough_rows = 3;
     if (!layout_.header.empty() || rows_ < enough_rows) return;
     const auto are_fractions = [&](std::size_t first, std::size_t least) {
       return std::all_of(&spellings_[first], &spellings_[first] + 3,
                          [=](const Spelling& spelling) { return spelling.with_marks >= least; });
     };
-    const std::size_t corner = columns > 3 && std::isnan(values_[0]) ? 1 : 0;
-    if (!source_.options().skip_rows && !first_row_has_marks_ && values_[corner] == 0 &&
-        counts_up(corner, 1, columns - corner) && are_fractions(corner, rows_ - 1)) {
+    if (!source_.options().skip_rows && has_numbered_first_row() && are_fractions(0, rows_ - 1)) {
       source_.refuse(
           "starts with 0, 1, 2, as pandas names columns. Pass --skip-rows=", layout_.first_line,
           " if that is a header, or --skip-rows=", layout_.first_line - 1, " if it is a point");
     }
-    if (source_.options().position_columns.empty() && columns > 3 &&
-        spellings_[0].with_marks == 0 && counts_up(0, columns, rows_) &&
-        are_fractions(1, rows_ / 2)) {
+    if (source_.options().position_columns.empty() && layout_.columns() > 3 &&
+        layout_.is_numeric[0] && layout_.starts_with_ids && are_fractions(1, rows_ / 2 + 1)) {
       source_.refuse("has no header, and its first column counts the rows. Pass ",
                      "--position-columns=2,3,4 if that is an index, or 1,2,3 if it is x");
     }
@@ -164,6 +163,8 @@ class TextReader {
   std::vector<double> values_;
   std::size_t rows_ = 0;
   std::size_t rows_before_part_ = 0;
+  std::size_t bare_rows_ = 0;
+  std::size_t bare_rows_since_point_ = 0;
   bool first_row_has_marks_ = false;
 };
 

@@ -36,11 +36,17 @@ std::string widened_to_utf8(const Source& source, std::string_view bytes, Number
   return text;
 }
 
+bool has_three_digits(std::string_view rest) {
+  return std::min(rest.substr(0, 4).find_first_not_of("0123456789"), rest.size()) == 3;
+}
+
 /// Byte order marks, which joined files have in their middle too, and what word processors put in
 /// place of a space or a minus.
 void make_plain(std::string& text) {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 3> replacements = {
-      {{"\xef\xbb\xbf", ""}, {"\xc2\xa0", " "}, {"\xe2\x88\x92", "-"}}};
+  // Where something else lies between the values, a space that must not break groups digits.
+  const std::string_view space = text.find_first_of(";\t") == std::string::npos ? " " : "";
+  const std::array<std::pair<std::string_view, std::string_view>, 4> replacements = {
+      {{"\xef\xbb\xbf", ""}, {"\xc2\xa0", space}, {"\xe2\x80\xaf", space}, {"\xe2\x88\x92", "-"}}};
   std::size_t kept = 0;
   for (std::size_t at = 0; at < text.size();) {
     std::string_view piece(&text[at], 1);
@@ -49,6 +55,8 @@ void make_plain(std::string& text) {
       if (!starts_with(std::string_view(text).substr(at), replacements[i].first)) continue;
       used = replacements[i].first.size();
       piece = replacements[i].second;
+      const bool is_space = replacements[i].first[0] != '\xef' && piece.empty();
+      if (is_space && !has_three_digits(std::string_view(text).substr(at + used))) piece = " ";
     }
     if (!piece.empty()) text[kept++] = piece.front();
     at += used;

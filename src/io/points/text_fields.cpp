@@ -16,11 +16,15 @@ bool starts_with_cell_error(std::string_view text) {
          starts_with(text, "#VALUE!") || starts_with(text, "#NUM!");
 }
 
-bool starts_comment(std::string_view line, std::size_t at) {
-  const bool follows_space = at > 0 && line[at - 1] == ' ';
-  if (line[at] == '/') return at > 0 && is_blank(line[at - 1]) && line.substr(at, 2) == "//";
-  if (line[at] != '#' || starts_with_cell_error(line.substr(at))) return false;
-  return follows_space || at + 1 == line.size() || line[at + 1] == ' ';
+/// After a word in the same field, a mark is part of it, as in "Pole #4".
+bool starts_comment(std::string_view line, std::size_t field, std::size_t at) {
+  if (line[at] != '#' && line.substr(at, 2) != "//") return false;
+  const bool stands_apart = (at > 0 && line[at - 1] == ' ') || at + 1 == line.size() ||
+                            line[at + 1] == ' ' ||
+                            (line[at] == '/' && at > 0 && line[at - 1] == '\t');
+  constexpr std::size_t longest_number = 64;
+  return stands_apart && !starts_with_cell_error(line.substr(at)) && at - field <= longest_number &&
+         parse_field(trimmed(line.substr(field, at - field)));
 }
 
 /// Whether `mark` divides the whole part of a number into threes.
@@ -44,7 +48,7 @@ std::optional<std::string_view> comment_in(std::string_view line) {
   return trimmed(line.substr(std::min(line.find_first_not_of("#%/"), line.size())));
 }
 
-void split_fields(std::string_view line, char delimiter, Words& fields) {
+void split_fields(std::string_view line, char delimiter, Words& fields, Comments comments) {
   fields.clear();
   const auto is_delimiter = [=](char c) { return delimiter == ' ' ? is_blank(c) : c == delimiter; };
   for (std::size_t start = 0; fields.size() <= most_columns;) {
@@ -57,7 +61,10 @@ void split_fields(std::string_view line, char delimiter, Words& fields) {
     std::size_t end = start;
     for (; end < line.size(); ++end) {
       if (is_quoted && line[end] == '"') is_inside = !is_inside;
-      if (!is_inside && (is_delimiter(line[end]) || starts_comment(line, end))) break;
+      if (is_inside) continue;
+      if (is_delimiter(line[end]) ||
+          (comments == Comments::drop && starts_comment(line, start, end)))
+        break;
     }
     std::string_view field = trimmed(line.substr(start, end - start));
     if (end > start || delimiter != ' ') {

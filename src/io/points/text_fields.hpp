@@ -10,9 +10,12 @@ namespace lacuna::detail::points {
 /// What follows the mark, if the line is a comment.
 std::optional<std::string_view> comment_in(std::string_view line);
 
-/// Without blanks or quotes around them, or a comment after them. The delimiter ' ' stands for any
-/// run of blanks. Stops a little past the most columns.
-void split_fields(std::string_view line, char delimiter, Words& fields);
+enum class Comments { drop, keep };
+
+/// Without blanks or quotes around them. The delimiter ' ' stands for any run of blanks. Stops a
+/// little past the most columns.
+void split_fields(std::string_view line, char delimiter, Words& fields,
+                  Comments comments = Comments::drop);
 
 /// The count without the empty ones at the end.
 std::size_t filled(const Words& fields);
