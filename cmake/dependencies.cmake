@@ -16,7 +16,10 @@ if(LACUNA_REQUIRE_BACKEND AND NOT LACUNA_REQUIRE_BACKEND IN_LIST Kokkos_DEVICES)
 endif()
 
 if(NOT TARGET Kokkos::kokkoskernels)
-  find_package(KokkosKernels REQUIRED HINTS ${Kokkos_ROOT} $ENV{Kokkos_ROOT})
+  find_package(KokkosKernels REQUIRED
+    HINTS ${Kokkos_DIR}/../KokkosKernels ${Kokkos_ROOT} $ENV{Kokkos_ROOT})
+  include(${CMAKE_CURRENT_LIST_DIR}/trilinos.cmake)
+  lacuna_adapt_trilinos_targets()
 endif()
 
 if(LACUNA_ENABLE_MPI)

@@ -1,0 +1,32 @@
+# Gives the Kokkos of Trilinos 13, which Debian ships, the targets of a Kokkos built by itself.
+# Lacuna's build and its installed package both call this, after finding KokkosKernels.
+function(lacuna_adapt_trilinos_targets)
+  if(TARGET Kokkos::kokkoskernels OR NOT TARGET trilinos_kokkoskernels)
+    return()
+  endif()
+  get_target_property(libraries Kokkos::kokkos INTERFACE_LINK_LIBRARIES)
+  if(NOT "trilinos_kokkoscore" IN_LIST libraries)
+    message(FATAL_ERROR "The KokkosKernels in ${KokkosKernels_DIR} was built for another Kokkos than "
+      "${Kokkos_DIR}. Set KokkosKernels_DIR to one that belongs to it.")
+  endif()
+
+  # The target names a folder that does not exist. The variable is right, unless it was reached
+  # through the link /lib.
+  file(REAL_PATH "${Kokkos_DIR}" real_dir)
+  string(REPLACE "${Kokkos_DIR}" "${real_dir}" headers "${Kokkos_INCLUDE_DIRS}")
+  cmake_path(NORMAL_PATH headers)
+  set_property(TARGET Kokkos::kokkos PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${headers})
+
+  # It links development files of BLAS and LAPACK that its package does not depend on. The shared
+  # library loads both by itself.
+  get_target_property(libraries trilinos_kokkoskernels INTERFACE_LINK_LIBRARIES)
+  foreach(library IN LISTS libraries)
+    if(IS_ABSOLUTE "${library}" AND NOT EXISTS "${library}")
+      list(REMOVE_ITEM libraries "${library}")
+    endif()
+  endforeach()
+  set_property(TARGET trilinos_kokkoskernels PROPERTY INTERFACE_LINK_LIBRARIES ${libraries})
+
+  add_library(Kokkos::kokkoskernels INTERFACE IMPORTED)
+  target_link_libraries(Kokkos::kokkoskernels INTERFACE trilinos_kokkoskernels Kokkos::kokkos)
+endfunction()

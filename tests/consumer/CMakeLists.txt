@@ -1,0 +1,35 @@
+# A user's project. .ci/package copies it out of the checkout and builds it in each of three ways.
+cmake_minimum_required(VERSION 3.21)
+project(consumer LANGUAGES CXX)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+if(WAY STREQUAL "installed")
+  find_package(lacuna 0.1 REQUIRED)
+elseif(WAY STREQUAL "subdirectory")
+  add_subdirectory(lacuna)
+elseif(WAY STREQUAL "fetched")
+  include(FetchContent)
+  # The folders are those of the way above, so that a compiler cache serves both.
+  FetchContent_Declare(lacuna GIT_REPOSITORY ${REPOSITORY} GIT_TAG ${COMMIT}
+    SOURCE_DIR ${PROJECT_SOURCE_DIR}/lacuna BINARY_DIR ${PROJECT_BINARY_DIR}/lacuna)
+  FetchContent_MakeAvailable(lacuna)
+else()
+  message(FATAL_ERROR "WAY must be installed, subdirectory or fetched")
+endif()
+
+add_executable(consumer main.cpp)
+target_link_libraries(consumer PRIVATE lacuna::lacuna)
+target_compile_options(consumer PRIVATE -Wall -Wextra -Werror)
+
+# Each installed header must compile by itself, and twice.
+if(WAY STREQUAL "installed")
+  get_target_property(include_dir lacuna::lacuna INTERFACE_INCLUDE_DIRECTORIES)
+  file(GLOB_RECURSE headers RELATIVE ${include_dir} ${include_dir}/lacuna/*.hpp)
+  add_library(headers OBJECT EXCLUDE_FROM_ALL)
+  target_link_libraries(headers PRIVATE lacuna::lacuna)
+  target_compile_options(headers PRIVATE -Wall -Wextra -Werror)
+  foreach(header IN LISTS headers)
+    file(CONFIGURE OUTPUT ${header}.cpp CONTENT "#include <${header}>\n#include <${header}>\n")
+    target_sources(headers PRIVATE ${PROJECT_BINARY_DIR}/${header}.cpp)
+  endforeach()
+endif()
