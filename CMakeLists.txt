@@ -6,13 +6,16 @@ option(LACUNA_ENABLE_MPI "Share a grid between MPI ranks" ON)
 option(LACUNA_ENABLE_ONNX "Read ONNX models" ON)
 option(LACUNA_ENABLE_HDF5 "Read and write checkpoints" ON)
 option(LACUNA_ENABLE_SAFETENSORS "Read safetensors files" ON)
-cmake_dependent_option(LACUNA_BUILD_PROGRAM "Build the lacuna program" ON
+cmake_dependent_option(LACUNA_BUILD_PROGRAM "Build the lacuna program" ${PROJECT_IS_TOP_LEVEL}
   "LACUNA_ENABLE_ONNX OR LACUNA_ENABLE_HDF5" OFF)
 option(LACUNA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_BUILD_EXAMPLES "Build the examples and the demo" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_BUILD_PERF "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_INSTALL "Make rules that install the package" ${PROJECT_IS_TOP_LEVEL})
 option(LACUNA_WARNINGS_AS_ERRORS "Compile Lacuna's own targets with -Werror" OFF)
+# A compiler cache gives up on precompiled headers.
+cmake_dependent_option(LACUNA_PRECOMPILE_HEADERS "Parse Kokkos once a target, in builds for CPUs" ON
+  "NOT CMAKE_CXX_COMPILER_LAUNCHER" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,7 +1,9 @@
 add_library(lacuna)
 add_library(lacuna::lacuna ALIAS lacuna)
 lacuna_configure_target(lacuna)
-set_target_properties(lacuna PROPERTIES POSITION_INDEPENDENT_CODE ON)
+lacuna_precompile_headers(lacuna PRIVATE <Kokkos_Core.hpp>)
+set_target_properties(lacuna PROPERTIES POSITION_INDEPENDENT_CODE ON
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(lacuna PUBLIC cxx_std_17)
 target_link_libraries(lacuna PUBLIC Kokkos::kokkos Kokkos::kokkoskernels)
 
@@ -58,7 +60,7 @@ lacuna_add_sources(deploy calibration engine engine_core frame_pass lanes layer_
 lacuna_add_host_sources(models deploy/graph.cpp deploy/model.cpp deploy/plan.cpp deploy/shapes.cpp)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.
 set_source_files_properties(deploy/row_kernels.cpp nn/update.cpp ops/activations.cpp ops/elementwise.cpp
-  PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno")
+  PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno" SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(io)
 add_subdirectory(kernels)

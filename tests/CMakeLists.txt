@@ -11,14 +11,25 @@ add_library(lacuna_test_support STATIC
 lacuna_configure_target(lacuna_test_support)
 target_link_libraries(lacuna_test_support PUBLIC lacuna::lacuna Catch2::Catch2)
 target_include_directories(lacuna_test_support PUBLIC .)
+lacuna_optimize_lightly(lacuna_test_support)
+lacuna_precompile_headers(lacuna_test_support PRIVATE <lacuna/lacuna.hpp> support/catch.hpp)
+# These configure Catch2 before they include it.
+set_source_files_properties(support/main.cpp distributed/main.cpp
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+function(lacuna_add_test_program name)
+  add_executable(${name} ${ARGN})
+  lacuna_configure_target(${name})
+  lacuna_optimize_lightly(${name})
+  lacuna_precompile_headers(${name} REUSE_FROM lacuna_test_support)
+  target_link_libraries(${name} PRIVATE lacuna_test_support)
+endfunction()
 
 # lacuna_add_tests(<topic> <name>...) builds test_<topic> from <topic>/<name>_test.cpp. Each of its
 # cases is a CTest entry, labelled with the topic.
 function(lacuna_add_tests topic)
   list(TRANSFORM ARGN REPLACE "(.+)" "${topic}/\\1_test.cpp")
-  add_executable(test_${topic} ${ARGN})
-  lacuna_configure_target(test_${topic})
-  target_link_libraries(test_${topic} PRIVATE lacuna_test_support)
+  lacuna_add_test_program(test_${topic} ${ARGN})
   set(script ${CMAKE_CURRENT_BINARY_DIR}/${topic}_cases.cmake)
   file(GENERATE OUTPUT ${script} CONTENT "
     include([[${PROJECT_SOURCE_DIR}/cmake/list_test_cases.cmake]])
@@ -58,6 +69,7 @@ if(LACUNA_ENABLE_ONNX)
   add_library(lacuna_test_models STATIC support/onnx_model.cpp)
   lacuna_configure_target(lacuna_test_models)
   lacuna_compile_for_host_only(lacuna_test_models)
+  lacuna_optimize_lightly(lacuna_test_models)
   target_include_directories(lacuna_test_models PRIVATE .)
   target_link_libraries(lacuna_test_models PRIVATE onnx_proto)
 

@@ -11,9 +11,7 @@ list(APPEND mpirun ${MPIEXEC_PREFLAGS} ${MPIEXEC_NUMPROC_FLAG})
 set(mpi_environment OMP_NUM_THREADS=1 OMP_PROC_BIND=false KOKKOS_DISABLE_WARNINGS=1
   LSAN_OPTIONS=detect_leaks=0)
 
-add_executable(test_distributed distributed/main.cpp distributed/ranks.cpp)
-lacuna_configure_target(test_distributed)
-target_link_libraries(test_distributed PRIVATE lacuna_test_support)
+lacuna_add_test_program(test_distributed distributed/main.cpp distributed/ranks.cpp)
 
 set(parts convolution errors networks operations)
 if(LACUNA_ENABLE_HDF5)
@@ -43,9 +41,8 @@ if(LACUNA_ENABLE_HDF5 AND launcher MATCHES "Open ?(MPI|RTE)")
 endif()
 
 if(TARGET test_cli)
-  add_executable(test_launch cli/launch_test.cpp)
-  lacuna_configure_target(test_launch)
-  target_link_libraries(test_launch PRIVATE lacuna_test_support lacuna_test_models)
+  lacuna_add_test_program(test_launch cli/launch_test.cpp)
+  target_link_libraries(test_launch PRIVATE lacuna_test_models)
   add_dependencies(test_launch lacuna_program test_distributed)
   list(JOIN mpirun " " command)
   add_test(NAME "distributed: programs under mpirun" COMMAND test_launch)
