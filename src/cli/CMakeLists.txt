@@ -4,6 +4,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 add_library(lacuna_arguments OBJECT info.cpp main.cpp progress.cpp)
 lacuna_configure_target(lacuna_arguments)
 lacuna_compile_for_host_only(lacuna_arguments)
+lacuna_optimize_lightly(lacuna_arguments)
 target_link_libraries(lacuna_arguments PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(lacuna_program runtime.cpp $<TARGET_OBJECTS:lacuna_arguments>)

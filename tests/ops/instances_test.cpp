@@ -16,6 +16,7 @@ struct Events {
   std::set<std::uint32_t> instances;
   int waits = 0;  ///< copies and reductions to the host
   std::set<std::string> fences;
+  std::set<std::string> allocations;
 };
 Events events;
 
@@ -43,6 +44,10 @@ Events observe(const Action& action) {
   });
   tools::set_push_region_callback([](const char* label) { events.labels.insert(label); });
   tools::set_begin_deep_copy_callback([](auto... /*copy*/) { ++events.waits; });
+  tools::set_allocate_data_callback([](auto /*space*/, const char* label, auto... /*memory*/) {
+    // Kokkos has scratch space of its own for teams and reductions.
+    if (std::string(label).rfind("Kokkos::", 0) != 0) events.allocations.insert(label);
+  });
   action();
   tools::set_callbacks({});
   return events;
@@ -94,6 +99,18 @@ TEST_CASE("a training step launches only on the caller's instance") {
   });
   for (const std::string& label : seen.labels) CHECK(label.substr(0, 8) == "lacuna::");
   CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
+}
+
+TEST_CASE("every allocation is labelled") {
+  const Instance exec;
+  const auto x = random_tensor<float>(exec, 200, 3, {Domain::bounded(8)}, 1);
+  release_cached_memory();
+  const Events seen = observe([&] {
+    nn::UNet<float> network({3, 2, {8, 8}, {8}, 1});
+    nn::AdamW(network.parameters()).minimize(exec, total(exec, network(exec, x)));
+  });
+  CHECK_FALSE(seen.allocations.empty());
+  for (const std::string& label : seen.allocations) CHECK(label.substr(0, 8) == "lacuna::");
 }
 
 TEST_CASE("tensors on one set are combined with no lookup and no wait") {
