@@ -58,7 +58,9 @@ class BlockConvolution {
     const std::int32_t rows = problem_.neighbors.rows.get();
     const int threads = exec.concurrency();
     const auto slabs = static_cast<std::int64_t>(slabs_.size());
-    int block_rows = most_block_rows;
+    // Depthwise sums are loaded and stored for each product, so they should be in the nearest
+    // cache.
+    int block_rows = is_depthwise_ ? least_block_rows : most_block_rows;
     while (block_rows > least_block_rows && rows * slabs < std::int64_t{4} * threads * block_rows) {
       block_rows /= 2;
     }

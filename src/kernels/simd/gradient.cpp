@@ -137,26 +137,34 @@ class BlockGradient {
       add_tap(item, input_rows,
               {count, places, scratch.upstream, upstream_pitch_, scratch.panel,
                scratch.sums + t * tap_size_, sums_pitch_},
-              scratch.panel);
+              scratch);
     }
   }
 
   void add_tap(const Item& item, const std::int32_t* input_rows, OuterList<Sum> pairs,
-               Sum* panel) const {
+               const Scratch& scratch) const {
     const T* const input =
         static_cast<const T*>(problem_.input) + item.group * problem_.in_pitch + item.inputs.first;
     const std::int64_t pitch = std::int64_t{problem_.groups} * problem_.in_pitch;
     const int channels = item.inputs.size;
     if (is_depthwise_) {
-      routines_.widen(input, pitch, input_rows, pairs.count, channels, panel, channels);
-      routines_.correlate(pairs, channels);
+      PairList<Sum> both{pairs.count, adjacent_rows(),  pairs.upstream_rows, scratch.panel,
+                         channels,    scratch.upstream, upstream_pitch_,     false};
+      if constexpr (std::is_same_v<T, Sum>) {
+        both.input_rows = input_rows;
+        both.input = input;
+        both.input_pitch = pitch;
+      } else {
+        routines_.widen(input, pitch, input_rows, pairs.count, channels, scratch.panel, channels);
+      }
+      routines_.correlate(both, channels, pairs.sums);
       return;
     }
     const Parts panels(channels, routines_.most_vectors * routines_.lanes, routines_.lanes);
     for (int first = 0; first < channels; first += panels.step, pairs.sums += panels.step) {
       const int size = std::min(panels.step, channels - first);
       const int vectors = ceil_divide(size, routines_.lanes);
-      routines_.widen(input + first, pitch, input_rows, pairs.count, size, panel,
+      routines_.widen(input + first, pitch, input_rows, pairs.count, size, scratch.panel,
                       vectors * routines_.lanes);
       routines_.add_outer(pairs, item.outputs.size, vectors);
     }

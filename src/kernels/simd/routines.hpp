@@ -48,9 +48,10 @@ struct SimdRoutines {
               std::int32_t* sum_rows);
   /// sums += input * weights, which are [depth][vectors * lanes]. Each sum runs in order of depth.
   void (*multiply)(const PairList<Sum>& pairs, const Sum* weights, int depth, int vectors);
-  /// sums += input * weights, channel by channel.
+  /// sums += input * weights, channel by channel. Sums and weights are whole vectors wide.
   void (*scale)(const PairList<Sum>& pairs, const Sum* weights, int channels);
-  /// Converts the first channels of the listed rows into successive rows of `destination`.
+  /// Converts the first channels of the listed rows into successive rows of `destination`. Where
+  /// its pitch leaves room, zeros may follow them up to a whole vector.
   void (*widen)(const T* source, std::int64_t pitch, const std::int32_t* rows, int count,
                 int channels, Sum* destination, std::int64_t destination_pitch);
   /// Writes activation(sums + bias + residual) for part of one row, using up the sums.
@@ -58,8 +59,9 @@ struct SimdRoutines {
                  const Activation& activation, T* output);
   /// sums[o] += upstream[o] * input for each pair in order. Inputs are whole vectors wide.
   void (*add_outer)(const OuterList<Sum>& pairs, int outputs, int vectors);
-  /// sums += upstream * input for each pair in order, channel by channel.
-  void (*correlate)(const OuterList<Sum>& pairs, int channels);
+  /// sums += upstream * input for each pair in order, channel by channel. The upstream rows take
+  /// the place of `pairs.sums`, and are only read. They and `sums` are whole vectors wide.
+  void (*correlate)(const PairList<Sum>& pairs, int channels, Sum* sums);
 };
 
 template <class T>

@@ -35,10 +35,28 @@ class RoutinesFor {
 
   using Sum = SumOf<T>;
   static constexpr int lanes = Isa::vector_bytes / sizeof(Sum);
+  static constexpr int strip_vectors = 6;
   // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias.
   typedef Sum Vec __attribute__((vector_size(Isa::vector_bytes), may_alias));
   // NOLINTNEXTLINE(modernize-use-using)
   typedef Sum LooseVec __attribute__((vector_size(Isa::vector_bytes), may_alias, aligned(4)));
+
+  /// The first `count` values, up to a whole vector, and zeros. It reads no others.
+  static LACUNA_INLINE Vec load_first(const Sum* values, int count) {
+    [[maybe_unused]] const int words = count * static_cast<int>(sizeof(Sum) / 4);
+#if defined(__AVX512F__)
+    return reinterpret_cast<Vec>(_mm512_maskz_loadu_epi32((1U << words) - 1, values));
+#elif defined(__AVX2__)
+    const __m256i mask =
+        _mm256_cmpgt_epi32(_mm256_set1_epi32(words), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    return reinterpret_cast<Vec>(_mm256_maskload_ps(reinterpret_cast<const float*>(values), mask));
+#else
+    if (count == lanes) return *reinterpret_cast<const LooseVec*>(values);
+    Vec vector{};
+    for (int i = 0; i < lanes; ++i) vector[i] = i < count ? values[i] : 0;
+    return vector;
+#endif
+  }
 
   static int list(const std::int32_t* sources, int slots, std::int32_t* input_rows,
                   std::int32_t* sum_rows) {
@@ -131,12 +149,40 @@ class RoutinesFor {
     if (first < pairs.count) multiply_tile<rows / 2, vectors>(pairs, first, weights, depth);
   }
 
-  static void scale(const PairList<Sum>& pairs, const Sum* __restrict weights, int channels) {
-    for (int pair = 0; pair < pairs.count; ++pair) {
-      const Sum* __restrict input = pairs.input + pairs.input_rows[pair] * pairs.input_pitch;
-      Sum* __restrict sums = pairs.sums + pairs.sum_rows[pair] * pairs.sums_pitch;
-      for (int c = 0; c < channels; ++c) sums[c] += input[c] * weights[c];
+  /// Calls `strip(first_channel, vectors, last_lanes)` for strips of up to `most` vectors. It gets
+  /// `vectors` as a constant, so that it can keep that many in registers.
+  template <int most, class Strip>
+  static LACUNA_INLINE void for_each_strip(int first, int channels, const Strip& strip) {
+    for (; channels - first > (most - 1) * lanes; first += most * lanes) {
+      strip(first, std::integral_constant<int, most>(),
+            smaller(channels - first - (most - 1) * lanes, +lanes));
     }
+    if constexpr (most > 1) for_each_strip<most - 1>(first, channels, strip);
+  }
+
+  template <int vectors>
+  static LACUNA_INLINE Vec load_in_strip(const Sum* strip, int v, int last_lanes) {
+    if (v == vectors - 1) return load_first(strip + v * lanes, last_lanes);
+    return reinterpret_cast<const LooseVec*>(strip)[v];
+  }
+
+  static void scale(const PairList<Sum>& listed, const Sum* weights, int channels) {
+    const PairList<Sum> pairs = listed;  // a copy, which stores to the sums cannot alias
+    for_each_strip<strip_vectors>(0, channels, [=](int first, auto width, int last_lanes) {
+      constexpr int vectors = decltype(width)::value;
+      Vec factors[vectors];
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v)
+        factors[v] = reinterpret_cast<const Vec*>(weights + first)[v];
+      for (int pair = 0; pair < pairs.count; ++pair) {
+        const Sum* const input = pairs.input + pairs.input_rows[pair] * pairs.input_pitch + first;
+        auto* const sums =
+            reinterpret_cast<Vec*>(pairs.sums + pairs.sum_rows[pair] * pairs.sums_pitch + first);
+#pragma GCC unroll 8
+        for (int v = 0; v < vectors; ++v)
+          sums[v] += load_in_strip<vectors>(input, v, last_lanes) * factors[v];
+      }
+    });
   }
 
   template <int rows, int vectors>
@@ -178,14 +224,39 @@ class RoutinesFor {
     if (first < outputs) add_outer_tile<last_rows, vectors>(pairs, first);
   }
 
-  static void correlate(const OuterList<Sum>& pairs, int channels) {
-    Sum* __restrict sums = pairs.sums;
-    for (std::int64_t pair = 0; pair < pairs.count; ++pair) {
-      const Sum* __restrict input = pairs.inputs + pair * channels;
-      const Sum* __restrict upstream =
-          pairs.upstream + pairs.upstream_rows[pair] * pairs.upstream_pitch;
-      for (int c = 0; c < channels; ++c) sums[c] += upstream[c] * input[c];
-    }
+  static void correlate(const PairList<Sum>& pairs, int channels, Sum* sums) {
+    for_each_strip<strip_vectors>(0, channels, [&](int first, auto width, int last_lanes) {
+      constexpr int vectors = decltype(width)::value;
+      Vec* const line = reinterpret_cast<Vec*>(sums + first);
+      Vec totals[vectors];
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) totals[v] = line[v];
+      for (int pair = 0; pair < pairs.count; ++pair) {
+        const Sum* const input = pairs.input + pairs.input_rows[pair] * pairs.input_pitch + first;
+        const auto* const upstream =
+            reinterpret_cast<Vec*>(pairs.sums + pairs.sum_rows[pair] * pairs.sums_pitch + first);
+#pragma GCC unroll 8
+        for (int v = 0; v < vectors; ++v)
+          totals[v] += upstream[v] * load_in_strip<vectors>(input, v, last_lanes);
+      }
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) line[v] = totals[v];
+    });
+  }
+
+  /// widen() for rows that need no conversion, into rows of whole vectors.
+  static void gather(const Sum* source, std::int64_t pitch, const std::int32_t* rows, int count,
+                     int channels, Sum* destination, std::int64_t destination_pitch) {
+    for_each_strip<strip_vectors>(0, channels, [=](int first, auto width, int last_lanes) {
+      constexpr int vectors = decltype(width)::value;
+      for (std::int64_t i = 0; i < count; ++i) {
+        const Sum* const from = source + rows[i] * pitch + first;
+        Sum* const to = destination + i * destination_pitch + first;
+#pragma GCC unroll 8
+        for (int v = 0; v < vectors; ++v)
+          reinterpret_cast<LooseVec*>(to)[v] = load_in_strip<vectors>(from, v, last_lanes);
+      }
+    });
   }
 
   /// destination = source, or += if `adds`.
@@ -222,6 +293,10 @@ class RoutinesFor {
 
   static void widen(const T* source, std::int64_t pitch, const std::int32_t* rows, int count,
                     int channels, Sum* destination, std::int64_t destination_pitch) {
+    if constexpr (std::is_same_v<T, Sum>) {
+      if (destination_pitch >= round_up(channels, +lanes))
+        return gather(source, pitch, rows, count, channels, destination, destination_pitch);
+    }
     for (std::int64_t i = 0; i < count; ++i) {
       widen_row<false>(source + rows[i] * pitch, channels, destination + i * destination_pitch);
     }
