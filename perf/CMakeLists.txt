@@ -1,8 +1,14 @@
 find_package(benchmark REQUIRED)
 
-add_executable(lacuna_perf hash_table.cpp layers.cpp main.cpp maps.cpp masks.cpp network.cpp
-  structured.cpp training.cpp workloads.cpp)
-target_sources(lacuna_perf PRIVATE batched.cpp block_diagonal.cpp)
+add_library(lacuna_perf_chains OBJECT fma_chains.cpp)
+lacuna_configure_target(lacuna_perf_chains)
+lacuna_compile_for_host_only(lacuna_perf_chains)
+# A peak that was not optimised would flatter the kernels.
+target_compile_options(lacuna_perf_chains PRIVATE -O3 -ffp-contract=fast)
+
+add_executable(lacuna_perf batched.cpp block_diagonal.cpp hash_table.cpp layers.cpp main.cpp maps.cpp
+  masks.cpp network.cpp peak.cpp save.cpp structured.cpp sweep.cpp training.cpp workloads.cpp
+  $<TARGET_OBJECTS:lacuna_perf_chains>)
 lacuna_configure_target(lacuna_perf)
 target_include_directories(lacuna_perf PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(lacuna_perf PRIVATE lacuna::lacuna benchmark::benchmark)

@@ -1,26 +1,68 @@
 #include "workloads.hpp"
 
+#include <iostream>
+
+namespace {
+
+/// Reads our own flags, and returns the other arguments.
+std::vector<char*> read_flags(int argc, char** argv, std::string& kernel) {
+  std::vector<char*> others;
+  for (int i = 0; i < argc; ++i) {
+    const std::string argument = argv[i];
+    const std::size_t value = argument.find('=') + 1;
+    const std::string flag = argument.substr(0, value);
+    if (flag == "--kernel=") {
+      kernel = argument.substr(value);
+    } else if (flag == "--save=") {
+      lacuna::perf::flags().save_folder = argument.substr(value);
+    } else {
+      others.push_back(argv[i]);
+    }
+  }
+  return others;
+}
+
+bool force_kernel(const std::string& name) {
+  namespace perf = lacuna::perf;
+  std::string names;
+  for (const lacuna::Kernel kernel : lacuna::available_kernels<perf::Usual>(perf::Instance())) {
+    if (to_string(kernel) == name) {
+      perf::flags().kernel = kernel;
+      return true;
+    }
+    names += " " + to_string(kernel);
+  }
+  std::cerr << "lacuna_perf: got --kernel=" << name << ", expected one of" << names << "\n";
+  return false;
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
   namespace perf = lacuna::perf;
-  // Forced kernels and tiles are for tuning, and run only when a filter asks for them.
-  std::string usual = "--benchmark_filter=-^(forced|tiles|gradient_tiles|structured_sweep)/";
-  std::vector<char*> arguments(argv, argv + argc);
+  // Forced kernels, tiles and sweeps are for tuning, and run only when a filter asks for them.
+  std::string usual = "--benchmark_filter=-^(forced|tiles|gradient_tiles|structured_sweep|sweep)/";
+  std::string kernel = "automatic";
+  std::vector<char*> arguments = read_flags(argc, argv, kernel);
   arguments.insert(arguments.begin() + 1, usual.data());
-  int count = argc + 1;
+  auto count = static_cast<int>(arguments.size());
   benchmark::Initialize(&count, arguments.data());
   if (benchmark::ReportUnrecognizedArguments(count, arguments.data())) return 2;
 
   const Kokkos::ScopeGuard kokkos(count, arguments.data());
+  if (kernel != "automatic" && !force_kernel(kernel)) return 2;
   benchmark::AddCustomContext("lacuna", LACUNA_VERSION);
   benchmark::AddCustomContext("kokkos", std::to_string(KOKKOS_VERSION));
   benchmark::AddCustomContext("backend", perf::Instance::name());
   benchmark::AddCustomContext("concurrency", std::to_string(perf::Instance().concurrency()));
+  perf::add_peak_benchmarks();
   perf::add_batched_benchmarks();
   perf::add_layer_benchmarks();
   perf::add_map_benchmarks();
   perf::add_mask_benchmarks();
   perf::add_network_benchmarks();
   perf::add_structured_benchmarks();
+  perf::add_sweep_benchmarks();
   perf::add_table_benchmarks();
   perf::add_training_benchmarks();
   benchmark::RunSpecifiedBenchmarks();

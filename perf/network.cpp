@@ -5,7 +5,7 @@
 #include <lacuna/deploy/engine.hpp>
 #include <lacuna/deploy/trace.hpp>
 
-#include "workloads.hpp"
+#include "save.hpp"
 
 #include <cmath>
 
@@ -28,6 +28,14 @@ struct Detector {
     Dense<T> dense = to_dense(Instance(), backbone(Instance(), input()).tensor());
     Instance().fence();
     return dense;
+  }
+  template <class View>
+  void save_with(const View& output) const {
+    if (flags().save_folder.empty()) return;
+    save(workload("lidar"));
+    save(backbone.state(Instance()));
+    save_view("features", features);
+    save_view("output", output);
   }
 };
 
@@ -60,7 +68,9 @@ void run_modules(benchmark::State& state) {
   measure(state, [&] { detector.infer(); });
   state.counters["MiB"] =
       mebibytes(memory_usage().live_bytes + memory_usage().cached_bytes - before);
-  check_against_double(detector.infer(), rounding<T>);
+  const Dense<T> output = detector.infer();
+  check_against_double(output, rounding<T>);
+  detector.save_with(output);
 }
 
 template <class T>
@@ -80,9 +90,10 @@ void run_engine(benchmark::State& state, const EngineOptions& options) {
       {workload("lidar").coordinates, convert<T>(exec, source.input()).features()}};
   measure(state, [&] { engine.run(exec, inputs); });
   state.counters["MiB"] = mebibytes(engine.memory_bytes() - weight_bytes);
+  const auto output = engine.run(exec, inputs).front().values;
   // In int8 that is a cosine of 0.998.
-  check_against_double(engine.run(exec, inputs).front().values,
-                       is_int8 ? std::sqrt(2 * 0.002) : rounding<T>);
+  check_against_double(output, is_int8 ? std::sqrt(2 * 0.002) : rounding<T>);
+  source.save_with(output);
 }
 
 template <class T>
@@ -94,7 +105,6 @@ void add_engine(const std::string& name, const EngineOptions& options = {}) {
 }  // namespace
 
 void add_network_benchmarks() {
-  using Usual = std::conditional_t<on_cpu, float, half>;
   add_benchmark(std::string("centerpoint/modules/") + scalar_name<Usual>(false),
                 run_modules<Usual>);
   add_engine<half>("f16");

@@ -2,22 +2,14 @@
 // step.
 
 #include "kernels/gradient_dispatch.hpp"
+#include "layers.hpp"
 #include "ops/weight_gradient.hpp"
-#include "workloads.hpp"
+#include "save.hpp"
 
 #include <cmath>
 
 namespace lacuna::perf {
 namespace {
-
-using Usual = std::conditional_t<on_cpu, float, half>;
-
-struct Layer {
-  std::string workload;
-  int channels = 0;
-  ConvSettings settings = {};
-  std::optional<std::size_t> tile = std::nullopt;
-};
 
 template <class T>
 SparseTensor<T> random_features(const CoordinateSet<>& set, int channels, std::uint64_t seed) {
@@ -43,15 +35,17 @@ void run_layer(benchmark::State& state, const Layer& layer, bool is_whole) {
   const Instance exec;
   const Workload& voxels = workload(layer.workload);
   const int channels = layer.channels;
-  const int inputs = channels / layer.settings.groups;
-  const Geometry geometry = Geometry::submanifold(3);
+  const int inputs = layer.group_channels();
+  const Geometry& geometry = layer.geometry;
+  const Index3 kernel = geometry.kernel();
   const auto x = random_features<T>(voxels.new_set(), channels, 1);
-  const auto weight_rows = random_features<T>(row_list(exec, 27 * channels), inputs, 2);
-  const Weights<T> weights(weight_rows.features().data(), channels, 3, 3, 3, inputs);
+  const auto weight_rows =
+      random_features<T>(row_list(exec, geometry.taps() * channels), inputs, 2);
+  const Weights<T> weights(weight_rows.features().data(), channels, kernel[0], kernel[1], kernel[2],
+                           inputs);
   const auto by_weight = convert<Accumulator<T>>(exec, weight_rows);
   KernelChoice choice;
-  ConvSettings settings = layer.settings;
-  settings.report = &choice;
+  const ConvSettings settings = layer.settings_for_run(choice);
   const auto options = detail::options_from<T, DefaultDevice>(settings);
   // The output is its own upstream gradient, so that the checks add up squares and do not cancel.
   const auto upstream = convolve(exec, x, weights, geometry, options);
@@ -71,17 +65,20 @@ void run_layer(benchmark::State& state, const Layer& layer, bool is_whole) {
   require_adjoint(item(exec, dot(exec, by_weight, convert<Accumulator<T>>(exec, weight_rows))), y,
                   upstream, settings.allow_tf32);
   state.SetLabel(to_string(choice));
-  state.counters["FLOP"] = benchmark::Counter(
-      (is_whole ? 6.0 : 2.0) * static_cast<double>(voxels.pairs) * channels * inputs,
-      benchmark::Counter::kIsRate);
+  count_work(state, layer, x.coords(), sizeof(T), is_whole ? 3 : 1);
+
+  if (!is_whole) return;
+  save(voxels);
+  save_view("features", x.features());
+  save_view("weights", weights);
+  save_view("output", y.features());
+  save_view("input_gradient", by_input.features());
+  save_view("weight_gradient", by_weight.features());
 }
 
 template <class T>
 void add(const std::string& family, const Layer& layer, const std::string& suffix = "") {
-  add_benchmark(
-      family + "/" + layer.workload + "/" + std::to_string(layer.channels) + "/" +
-          scalar_name<T>(layer.settings.allow_tf32) + suffix,
-      [=](benchmark::State& state) { run_layer<T>(state, layer, family == "with_gradients"); });
+  add_gradient<T>(family + "/" + layer.name<T>() + suffix, layer, family == "with_gradients");
 }
 
 void add_tiles(Layer layer) {
@@ -114,9 +111,9 @@ void add_pass(const std::string& name, int copies, double mean_square, Pass pass
   });
 }
 
-void run_step(benchmark::State& state) {
+void run_step(benchmark::State& state, const std::string& name) {
   const Instance exec;
-  const Workload& voxels = workload("lidar");
+  const Workload& voxels = workload(name);
   nn::UNet<Usual> network({4, 20});
   network.reset_parameters(exec, 1);
   nn::OptimizerConfig config;
@@ -124,6 +121,13 @@ void run_step(benchmark::State& state) {
   nn::AdamW optimizer(network.parameters(), config);
   const auto features = random_features<Usual>(voxels.new_set(), 4, 1);
   const auto labels = argmax(exec, features);
+  if (!flags().save_folder.empty()) {
+    save(voxels);
+    save(network.state(exec));
+    save_view("features", features.features());
+    save_view("labels", labels);
+    save_view("output", network(exec, features).features());
+  }
   std::vector<double> losses;
   measure(state, [&] {
     const auto loss = cross_entropy(
@@ -132,9 +136,19 @@ void run_step(benchmark::State& state) {
     losses.push_back(item(exec, loss));
   });
   require(losses.back() < losses.front(), "the loss falls");
+  state.counters["rows"] = static_cast<double>(voxels.cells.size());
 }
 
 }  // namespace
+
+template <class T>
+void add_gradient(const std::string& name, const Layer& layer, bool is_whole) {
+  add_benchmark(name, [=](benchmark::State& state) { run_layer<T>(state, layer, is_whole); });
+}
+template void add_gradient<double>(const std::string&, const Layer&, bool);
+template void add_gradient<float>(const std::string&, const Layer&, bool);
+template void add_gradient<half>(const std::string&, const Layer&, bool);
+template void add_gradient<bfloat16>(const std::string&, const Layer&, bool);
 
 void add_training_benchmarks() {
   for (const Layer& layer : std::vector<Layer>{{"shell", 32},
@@ -148,7 +162,7 @@ void add_training_benchmarks() {
     add<Usual>("weight_gradient", layer);
     add_tiles(layer);
   }
-  add<std::conditional_t<on_cpu, half, float>>("weight_gradient", {"shell", 64});
+  add<Other>("weight_gradient", {"shell", 64});
   add<double>("weight_gradient", {"shell", 64});
   if (!on_cpu) add<float>("weight_gradient", {"shell", 64, {1, true}});
   add<Usual>("weight_gradient", {"shell", 64, {64}}, "/depthwise");
@@ -166,7 +180,10 @@ void add_training_benchmarks() {
            [](const Instance& exec, Tensor x, Tensor upstream, Statistics statistics) {
              return norm_gradients(exec, upstream, x, Norm::batch(), statistics).input;
            });
-  add_benchmark("training_step/minkunet/lidar", run_step);
+  for (const std::string name : {"lidar", "kitti"}) {
+    add_benchmark("training_step/minkunet/" + name,
+                  [name](benchmark::State& state) { run_step(state, name); });
+  }
 }
 
 }  // namespace lacuna::perf

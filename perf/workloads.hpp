@@ -15,18 +15,28 @@ namespace lacuna::perf {
 using Instance = Exec<DefaultDevice>;
 using Cell = std::array<std::int32_t, 4>;
 constexpr bool on_cpu = std::is_same_v<DefaultDevice, HostDevice>;
+using Usual = std::conditional_t<on_cpu, float, half>;
+using Other = std::conditional_t<on_cpu, half, float>;
+
+/// From the command line.
+struct Flags {
+  Kernel kernel = Kernel::automatic;  ///< for single layers and the peak
+  std::string save_folder;
+};
+Flags& flags();
 
 /// The voxels of docs/performance.md.
 struct Workload {
   std::vector<Cell> cells;
   Matrix<std::int32_t> coordinates;  ///< the same, on the device
   SetOptions options;
-  std::int64_t pairs = 0;  ///< of a 3x3x3 submanifold convolution, known beforehand
+  std::int64_t pairs = 0;  ///< of a 3x3x3 submanifold convolution, where known beforehand
 
   [[nodiscard]] CoordinateSet<> new_set() const { return {Instance(), coordinates, options}; }
 };
 
-/// "shell" or "lidar". The second needs LACUNA_TEST_DATA, and throws without it.
+/// "shell"; "lidar" or "kitti", which throw without LACUNA_TEST_DATA; or about N voxels, as
+/// "shell_N", "shuffled_N", "isolated_N" or "solid_N".
 const Workload& workload(const std::string& name);
 
 /// Registers a benchmark that reports the median of several runs. An exception, such as a failed
@@ -50,7 +60,9 @@ void add_layer_benchmarks();
 void add_map_benchmarks();
 void add_mask_benchmarks();
 void add_network_benchmarks();
+void add_peak_benchmarks();
 void add_structured_benchmarks();
+void add_sweep_benchmarks();
 void add_table_benchmarks();
 void add_training_benchmarks();
 
