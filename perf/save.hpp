@@ -19,7 +19,8 @@ void save_view(const std::string& name, const View& view) {
   if (flags().save_folder.empty()) return;
   using T = typename View::non_const_value_type;
   nn::Shape shape;
-  for (unsigned axis = 0; axis < unsigned{View::rank}; ++axis) shape.push_back(view.extent(axis));
+  for (unsigned axis = 0; axis < static_cast<unsigned>(View::rank); ++axis)
+    shape.push_back(view.extent(axis));
   nn::Array array(nn::element_type_of<T>(), shape);
   Kokkos::deep_copy(Vector<T, HostDevice>(static_cast<T*>(array.data()), view.size()),
                     Vector<const T>(view.data(), view.size()));
