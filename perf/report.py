@@ -1,0 +1,227 @@
+"""Rewrites the generated tables of docs/performance.md, and its plot, from perf/results/.
+
+A table lies between the lines `<!-- table: NAME -->` and `<!-- end -->`.
+"""
+
+import argparse
+import json
+import math
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+Case = dict[str, Any]
+Cases = dict[str, Case]
+Bars = list[tuple[str, float]]
+
+ROOT = Path(__file__).resolve().parent.parent
+SCALARS = {"f16": "float16", "bf16": "bfloat16", "tf32": "TF32", "f32": "float32", "f64": "float64"}
+
+
+def load(name: str) -> Cases:
+    cases: Cases = json.loads((ROOT / f"perf/results/{name}.json").read_text())["cases"]
+    return cases
+
+
+def number(value: float | None) -> str:
+    """Three digits, but at most three decimals."""
+    if value is None:
+        return ""
+    return f"{value:.{min(max(2 - math.floor(math.log10(value)), 0), 3)}f}"
+
+
+def table(head: list[str], rows: Iterable[list[str]]) -> str:
+    def line(cells: list[str]) -> str:
+        return "|" + "".join(f" {cell} |" if cell else " |" for cell in cells) + "\n"
+
+    return line(head) + "|---" * len(head) + "|\n" + "".join(map(line, rows))
+
+
+def layers(cases: Cases, usual: str) -> dict[str, str]:
+    """From keys such as `shell/64/f32` to titles, with the usual scalar first and unnamed."""
+
+    def order(key: str) -> tuple[bool, bool, int, int]:
+        workload, channels, scalar = key.split("/")
+        return scalar != usual, workload != "shell", list(SCALARS).index(scalar), int(channels)
+
+    def title(key: str) -> str:
+        workload, channels, scalar = key.split("/")
+        return f"{workload} {channels}" + ("" if scalar == usual else f", {SCALARS[scalar]}")
+
+    keys = [name.removeprefix("layer/") for name in cases if name.startswith("layer/")]
+    return {key: title(key) for key in sorted(keys, key=order)}
+
+
+def field(cases: Cases, name: str, key: str = "ms") -> str:
+    return number(cases.get(name, {}).get(key))
+
+
+def best_peer(case: Case) -> float | None:
+    return min((peer["ms"] for peer in case.get("peers", {}).values()), default=None)
+
+
+def share_of_peak(case: Case) -> str:
+    return f"{case['GFLOP/s'] / case['peak']:.0%}" if case else ""
+
+
+def gpu_layers(cases: Cases) -> str:
+    def with_peer(name: str) -> list[str]:
+        return [field(cases, name), number(best_peer(cases.get(name, {})))]
+
+    head = ["`layer/`, `with_gradients/`, `weight_gradient/`", "Forward", "Peer"]
+    return table(
+        [*head, "With both gradients", "Peer", "Weight gradient alone"],
+        (
+            [title, *with_peer(f"layer/{key}"), *with_peer(f"with_gradients/{key}")]
+            + [field(cases, f"weight_gradient/{key}")]
+            for key, title in layers(cases, "f16").items()
+        ),
+    )
+
+
+def cpu_layers(cases: Cases, avx2: Cases) -> str:
+    head = ["`layer/`, `weight_gradient/`", "Forward", "GFLOP/s", "Of the peak"]
+    return table(
+        [*head, "Forward, AVX2", "Of its peak", "Weight gradient"],
+        (
+            [title, field(cases, name), field(cases, name, "GFLOP/s"), share_of_peak(cases[name])]
+            + [field(avx2, name), share_of_peak(avx2.get(name, {}))]
+            + [field(cases, f"weight_gradient/{key}")]
+            for key, title in layers(cases, "f32").items()
+            for name in [f"layer/{key}"]
+        ),
+    )
+
+
+def compared(cases: Cases, usual: str) -> Cases:
+    """By title, the cases that have peers."""
+    titles = {f"layer/{key}": title for key, title in layers(cases, usual).items()}
+    for key, title in layers(cases, usual).items():
+        titles[f"with_gradients/{key}"] = f"{title}, gradients"
+    titles |= {f"map/{name}": f"map of {name}" for name in ("shell", "lidar")}
+    titles[f"centerpoint/engine/{usual}"] = "CenterPoint"
+    titles |= {f"training_step/minkunet/{name}": f"step on {name}" for name in ("lidar", "kitti")}
+    return {title: cases[name] for name, title in titles.items() if "peers" in cases.get(name, {})}
+
+
+def cpu_peers(cases: Cases) -> str:
+    rows = compared(cases, "f32")
+    peers = sorted({peer for case in rows.values() for peer in case["peers"]})
+
+    def ratio(case: Case, peer: str) -> str:
+        if peer not in case["peers"]:
+            return ""
+        result = case["peers"][peer]
+        return f"{result['ms'] / case['ms']:.1f}" + ("" if result["agrees"] else ", wrong")
+
+    return table(
+        ["Times as long as Lacuna", *peers],
+        ([title, *(ratio(case, peer) for peer in peers)] for title, case in rows.items()),
+    )
+
+
+def cpu_others(cases: Cases) -> str:
+    names = [name for name in cases if not name.startswith(("layer/", "weight_gradient/"))]
+    return table(["Other cases", "Time"], ([f"`{name}`", field(cases, name)] for name in names))
+
+
+def sweep(cases: Cases) -> str:
+    """A line for each axis."""
+    axes: dict[str, list[str]] = {}
+    for name in cases:
+        _, direction, axis, value = name.split("/")
+        if direction == "forward":
+            both = (
+                cases[f"sweep/{kind}/{axis}/{value}"] for kind in (direction, "weight_gradient")
+            )
+            rates = "/".join(f"{case['GFLOP/s']:.0f}" for case in both)
+            axes.setdefault(axis, []).append(f"`{value}` {rates}")
+    return table(
+        ["Axis", "Case, and its GFLOP/s: forward/weight gradient"],
+        ([f"`{axis}/`", ", ".join(values)] for axis, values in axes.items()),
+    )
+
+
+def speed_ups(cases: Cases, usual: str) -> Bars:
+    rows = compared(cases, usual).items()
+    return [(title, (best_peer(case) or 0) / case["ms"]) for title, case in rows]
+
+
+def plot(panels: dict[str, Bars]) -> str:
+    """Bars from 1 on a logarithmic axis. It has a background of its own, so any page suits it."""
+    width, step, top, origin, per_doubling = 390, 17, 52, 160, 62
+    height = top + step * max(map(len, panels.values())) + 28
+    parts = [
+        (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width * len(panels)}" height="{height}"'
+            ' font-family="DejaVu Sans, Verdana, sans-serif" font-size="11" fill="#1f2328">'
+        ),
+        '<rect width="100%" height="100%" rx="6" fill="#f6f8fa"/>',
+        '<text x="14" y="20" font-size="13">Speed-up over the fastest peer measured</text>',
+    ]
+    for index, (heading, bars) in enumerate(panels.items()):
+        bottom = top + step * len(bars)
+        parts.append(f'<g transform="translate({index * width + origin})">')
+        parts.append(f'<text y="{top - 8}" font-weight="bold">{heading}</text>')
+        for doubling in range(4):
+            x = doubling * per_doubling
+            parts.append(f'<path d="M{x} {top}V{bottom}" stroke="#d0d7de"/>')
+            parts.append(
+                f'<text x="{x}" y="{bottom + 14}" text-anchor="middle">{2**doubling}×</text>'
+            )
+        for row, (title, ratio) in enumerate(bars):
+            y = top + row * step
+            length = per_doubling * math.log2(ratio)
+            parts += [
+                f'<text x="-10" y="{y + 12}" text-anchor="end">{title}</text>',
+                (
+                    f'<rect x="{min(length, 0):.1f}" y="{y + 3}" width="{abs(length):.1f}" height="11"'
+                    f' fill="{"#2f6fbb" if ratio >= 1 else "#c2410c"}"/>'
+                ),
+                f'<text x="{max(length, 0) + 4:.1f}" y="{y + 12}">{ratio:.2f}</text>',
+            ]
+        parts.append("</g>")
+    return "\n".join(parts) + "\n</svg>\n"
+
+
+def fill(page: str, tables: dict[str, str]) -> str:
+    for name, text in tables.items():
+        found = re.search(rf"<!-- table: {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
+        if found is None:
+            raise SystemExit(f"docs/performance.md has no place for the table {name}")
+        page = f"{page[: found.start(1)]}\n{text}\n{page[found.end(1) :]}"
+    return page
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="only fail if a file is out of date")
+    only_checks = parser.parse_args().check
+
+    gpu, cpu = load("h100"), load("cpu")
+    tables = {
+        "gpu_layers": gpu_layers(gpu),
+        "cpu_layers": cpu_layers(cpu, load("cpu_avx2")),
+        "cpu_others": cpu_others(cpu),
+        "cpu_peers": cpu_peers(cpu),
+        "cpu_sweep": sweep(load("cpu_sweep")),
+    }
+    panels = {
+        "H100, float16": speed_ups(gpu, "f16"),
+        "2 Zen 4 cores, float32": speed_ups(cpu, "f32"),
+    }
+    page = ROOT / "docs/performance.md"
+    files = {
+        page: fill(page.read_text(encoding="utf-8"), tables),
+        ROOT / "docs/images/performance.svg": plot(panels),
+    }
+    for path, text in files.items():
+        if not only_checks:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            raise SystemExit(f"{path} is out of date: run perf/report.py")
+
+
+if __name__ == "__main__":
+    main()
