@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,9 +16,10 @@ inline bool starts_with(std::string_view text, std::string_view start) {
 /// Whether `path` ends so, in any letter case.
 bool has_extension(std::string_view path, std::string_view extension);
 
-void append_utf8(std::string& text, char32_t code);
+/// From an encoding that iconv knows. Nothing if the bytes are not valid in it.
+std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding);
 
-/// Bytes that are not part of valid UTF-8 are taken as Latin-1.
+/// Bytes that are not UTF-8 are taken as Latin-1.
 std::string as_utf8(std::string_view bytes);
 
 /// With control characters written as \xNN, so that a file cannot drive the terminal.

@@ -7,33 +7,12 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// The width and byte order of the characters. Without a byte order mark, zeros give them away.
-NumberType unit_of(std::string_view start) {
-  if (starts_with(start, "\xff\xfe\0\0"sv)) return {'u', 4, false};
-  if (starts_with(start, "\0\0\xfe\xff"sv)) return {'u', 4, true};
-  if (starts_with(start, "\xff\xfe")) return {'u', 2, false};
-  if (starts_with(start, "\xfe\xff")) return {'u', 2, true};
-  std::array<std::size_t, 2> zeros = {};
-  for (std::size_t i = 0; i < start.size(); ++i) zeros[i % 2] += start[i] == '\0' ? 1 : 0;
-  const auto [fewer, more] = std::minmax(zeros[0], zeros[1]);
-  return {'u', more > start.size() / 4 && fewer <= more / 16 ? 2U : 1U, zeros[0] > zeros[1]};
-}
-
-std::string widened_to_utf8(const Source& source, std::string_view bytes, NumberType unit) {
-  if (bytes.size() % unit.bytes != 0)
-    source.refuse("is UTF-", 8 * unit.bytes, " that is cut short inside a character");
-  std::string text;
-  text.reserve(bytes.size() / unit.bytes);
-  const auto code_at = [&](std::size_t at) {
-    return at < bytes.size() ? static_cast<char32_t>(unit.decode(&bytes[at])) : 0;
-  };
-  for (std::size_t at = 0; at < bytes.size(); at += unit.bytes) {
-    char32_t code = code_at(at);
-    if (code >> 10 == 0x36 && code_at(at + unit.bytes) >> 10 == 0x37)
-      code = 0x10000 + ((code & 0x3ff) << 10 | (code_at(at += unit.bytes) & 0x3ff));
-    append_utf8(text, code >> 11 == 0x1b || code > 0x10ffff ? 0xfffd : code);
-  }
-  return text;
+/// By the byte order mark, or by the zero beside a first letter. Null for one byte a character.
+const char* wide_encoding(std::string_view start) {
+  if (starts_with(start, "\xff\xfe\0\0"sv) || starts_with(start, "\0\0\xfe\xff"sv)) return "UTF-32";
+  if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff")) return "UTF-16";
+  if (start.size() < 2 || (start[0] == '\0') == (start[1] == '\0')) return nullptr;
+  return start[0] == '\0' ? "UTF-16BE" : "UTF-16LE";
 }
 
 bool has_three_digits(std::string_view rest) {
@@ -73,10 +52,14 @@ std::string read_decoded(Source& source) {
       source.refuse("has zero bytes, expected text; if it holds raw values, name it .bin");
   };
   const std::string start = source.read(0, 4096);
-  const NumberType unit = unit_of(start);
-  if (unit.bytes == 1) refuse_zeros(start);
+  const char* const encoding = wide_encoding(start);
+  if (encoding == nullptr) refuse_zeros(start);
   std::string text = source.read(0, source.size());
-  if (unit.bytes > 1) text = widened_to_utf8(source, text, unit);
+  if (encoding != nullptr) {
+    std::optional<std::string> narrow = to_utf8(text, encoding);
+    if (!narrow) source.refuse("starts as ", encoding, " text, but is cut short or damaged");
+    text = std::move(*narrow);
+  }
   refuse_zeros(text);
   make_plain(text);
   return text;
