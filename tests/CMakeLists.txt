@@ -49,7 +49,7 @@ target_sources(test_batched PRIVATE batched/dense_batch.cpp)
 lacuna_add_tests(nn module networks optimizer)
 lacuna_add_tests(io import point_file tensor_file)
 add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
-  ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/findings $<TARGET_FILE_DIR:test_io>/findings)
+  ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs $<TARGET_FILE_DIR:test_io>/inputs)
 
 if(LACUNA_ENABLE_SAFETENSORS)
   target_sources(test_io PRIVATE io/safetensors_test.cpp io/smart_tree_test.cpp)

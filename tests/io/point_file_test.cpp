@@ -45,22 +45,22 @@ TEST_CASE("a packed colour gives red, green and blue") {
   CHECK(file.column("blue") == Values{3, 0});
 }
 
-TEST_CASE("inputs that fuzzing found, and damaged copies of them, are read or refused") {
+TEST_CASE("damaged copies of a file for each parser are read or refused") {
   const Scratch directory;
   std::mt19937 random(5);
   int files = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(beside_tests("findings"))) {
+  for (const auto& entry : std::filesystem::directory_iterator(beside_tests("inputs"))) {
     INFO(entry.path());
     CHECK_NOTHROW(parse_every_way(entry.path()));
     const std::string bytes = read_bytes(entry.path());
-    for (int copy = 0; copy < 50; ++copy) {
+    for (int copy = 0; copy < 300; ++copy) {
       std::string damaged = bytes;
       damaged[random() % bytes.size()] = static_cast<char>(random());
       CHECK_NOTHROW(parse_every_way(directory.write(entry.path().filename(), damaged)));
     }
     ++files;
   }
-  CHECK(files > 0);
+  CHECK(files >= 10);
 }
 
 }  // namespace lacuna::test
