@@ -65,16 +65,18 @@ class Settings {
   /// leads to the `outputs`.
   void check_size(const std::vector<std::string>& lists, const std::string& outputs,
                   double most) const {
-    const Widths last = list(lists.back());
-    double count = last.empty() ? 0 : static_cast<double>(last.back()) * number(outputs);
+    double count = 0;
+    double last = 0;
     for (const std::string& name : lists) {
       const Widths widths = list(name);
       for (std::size_t i = 0; i < widths.size(); ++i) {
+        last = widths[i];
         const double blocks = name == "encoder" && i == 0 ? 1 : number("blocks");
         count += 27.0 * widths[i] *
                  (blocks * widths[i] + (i == 0 && name != "decoder" ? number("inputs") : 0));
       }
     }
+    count += last * number(outputs);
     if (count > most) {
       fail("make_network", "entries '", outputs, "', '", lists.front(),
            "' and 'blocks' ask for at least ", count, " parameters, expected at most ", most);
