@@ -1,6 +1,7 @@
 #include "workloads.hpp"
 
-#include "io/scan_files.hpp"
+#include <lacuna/io/point_file.hpp>
+
 #include "io/tensor_file.hpp"
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <map>
 #include <random>
 #include <set>
+#include <utility>
 
 namespace lacuna::perf {
 namespace {
@@ -59,16 +61,16 @@ Workload read_kitti() {
   constexpr int samples = 4;
   const Index3 grid(3328, 3328, 512);
   Workload kitti{{}, {}, {Domain::bounded(grid), samples}};
-  detail::Points points = detail::read_scan(scan_path("lidar/semantickitti_00_000000.bin"));
+  auto positions = read_points(scan_path("lidar/semantickitti_00_000000.bin")).positions();
   for (int sample = 0; sample < samples; ++sample) {
     std::set<Cell> seen;
-    for (detail::Point& point : points) {
-      auto& at = point.position;
+    for (std::size_t i = 0; i < positions.size(); i += 3) {
+      double* const at = &positions[i];
       Cell cell{sample};
       for (int axis = 0; axis < 3; ++axis)
         cell[axis + 1] = static_cast<int>(std::floor(at[axis] / voxel_size)) + grid[axis] / 2;
       if (seen.insert(cell).second) kitti.cells.push_back(cell);
-      at = {-at[1], at[0], at[2]};
+      at[0] = -std::exchange(at[1], at[0]);
     }
   }
   return kitti;
