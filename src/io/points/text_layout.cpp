@@ -182,9 +182,7 @@ TextLayout find_layout(const Source& source, std::string_view text) {
       continue;
     }
     // After a header, whatever has a number is a row, and a fault in it is reported as any other.
-    const auto count = is_after_header && fields.size() > 1
-                           ? std::nullopt
-                           : count_in(fields);
+    const auto count = is_after_header && fields.size() > 1 ? std::nullopt : count_in(fields);
     if (!count && (is_point(fields, layout) ||
                    (is_after_header && layout.fits(fields) && count_numbers(fields) > 0))) {
       layout.first_line = line->number;
