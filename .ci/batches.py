@@ -25,6 +25,7 @@ from tempfile import TemporaryDirectory
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ("src", "tests", "perf", "examples")
 BATCH_SIZE = 20
+ONLY_FOR_ARM = "int8_sdot.cpp"  # its intrinsics do not parse here; .ci/arm compiles it
 
 # A declaration at namespace scope, which clang-format starts in the first column.
 DECLARATION = re.compile(
@@ -171,7 +172,8 @@ def main() -> int:
         files = sorted(flags)
     else:
         tree = (file for folder in FOLDERS for file in (ROOT / folder).rglob("*"))
-        files = sorted(file for file in tree if file.suffix in (".cpp", ".c"))
+        sources = (file for file in tree if file.suffix in (".cpp", ".c"))
+        files = sorted(file for file in sources if file.name != ONLY_FOR_ARM)
 
     with TemporaryDirectory() as work, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         # From these clang-tidy also guesses the flags of files that the build leaves out.

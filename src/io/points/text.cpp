@@ -65,7 +65,7 @@ class TextReader {
         spelling.fault = "has " + excerpt(fields[i]) + " on line " + std::to_string(line) +
                          ", expected a number";
       }
-      const Number number = parsed.value_or(Number{});
+      const Numeral number = parsed.value_or(Numeral{});
       values_.push_back(number.value);
       spelling.has_minus = spelling.has_minus || starts_with(fields[i], "-");
       if (number.decimal == 0) continue;

@@ -83,17 +83,17 @@ std::size_t filled(const Words& fields) {
   return count;
 }
 
-std::optional<Number> parse_field(std::string_view field, std::optional<char> decimal) {
+std::optional<Numeral> parse_field(std::string_view field, std::optional<char> decimal) {
   const std::size_t point = field.find('.');
   const std::size_t comma = field.find(',');
   if (comma == npos && (point == npos || decimal != ',')) {
-    if (const auto value = parse_number(field)) return Number{*value, point == npos ? '\0' : '.'};
+    if (const auto value = parse_number(field)) return Numeral{*value, point == npos ? '\0' : '.'};
   }
   if (point == npos && comma == npos) {
     const std::string lower = lower_case(field.substr(0, 8));
     const bool is_missing = lower.empty() || lower == "na" || lower == "n/a" || lower == "null" ||
                             lower == "none" || starts_with_cell_error(field);
-    return is_missing ? std::optional(Number{}) : std::nullopt;
+    return is_missing ? std::optional(Numeral{}) : std::nullopt;
   }
   const char first = point < comma ? '.' : ',';
   const char other = first == '.' ? ',' : '.';
@@ -108,7 +108,7 @@ std::optional<Number> parse_field(std::string_view field, std::optional<char> de
   }
   std::replace(plain.begin(), plain.end(), ',', '.');
   const auto value = parse_number(plain);
-  return value ? std::optional(Number{*value, has_thousands ? other : first}) : std::nullopt;
+  return value ? std::optional(Numeral{*value, has_thousands ? other : first}) : std::nullopt;
 }
 
 }  // namespace lacuna::detail::points

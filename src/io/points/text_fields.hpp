@@ -20,7 +20,7 @@ void split_fields(std::string_view line, char delimiter, Words& fields,
 /// The count without the empty ones at the end.
 std::size_t filled(const Words& fields);
 
-struct Number {
+struct Numeral {
   double value = NAN;
   char decimal = 0;  ///< the decimal mark that it implies, if any
 };
@@ -28,6 +28,6 @@ struct Number {
 /// An empty field, "NA" and the like are NaN. With both marks the later is the decimal one. One
 /// mark alone separates thousands only if `decimal` is the other, and it stands where such marks
 /// do.
-std::optional<Number> parse_field(std::string_view field, std::optional<char> decimal = {});
+std::optional<Numeral> parse_field(std::string_view field, std::optional<char> decimal = {});
 
 }  // namespace lacuna::detail::points
