@@ -17,7 +17,8 @@ void add_sweep_benchmarks() {
   // Enough rows to fill the hardware, and on a CPU few enough for 512 channels to take seconds.
   const std::string rows = on_cpu ? "20000" : "1000000";
   const std::string shell = "shell_" + rows;
-  for (const int channels : {3, 4, 8, 16, 17, 32, 33, 48, 64, 65, 96, 127, 128, 129, 256, 257, 512})
+  for (const int channels :
+       {3, 4, 8, 16, 17, 32, 33, 48, 64, 65, 96, 127, 128, 129, 136, 192, 256, 257, 512})
     add("channels/" + std::to_string(channels), {shell, channels});
   for (int count = 100; count <= 10'000'000; count *= 10)
     add("rows/" + std::to_string(count), {"shell_" + std::to_string(count), 32});

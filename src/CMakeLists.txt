@@ -33,7 +33,7 @@ function(lacuna_add_host_sources name)
   target_sources(lacuna PRIVATE $<TARGET_OBJECTS:lacuna_${name}>)
 endfunction()
 
-lacuna_add_sources(core any_matrix buffer copy_rows fill pinned pool start_kokkos)
+lacuna_add_sources(core any_matrix buffer chained_launch copy_rows fill pinned pool start_kokkos)
 lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
   small_dense_product small_product sparse_product structured term_lists triplets)
 lacuna_add_sources(distributed choose_device route sum_over_ranks)

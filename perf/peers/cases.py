@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from . import gather_scatter, spconv_jobs
+from . import gather_scatter, spconv_jobs, triton_tuning
 from .saved import Tensors, read_folder
 from .timing import Job, check_and_time
 
@@ -35,9 +35,18 @@ def jobs(name: str, saved: Tensors) -> Iterator[tuple[str, Job]]:
     torch.set_num_threads(threads)
 
 
+def run_untimed(name: str, folder: Path) -> None:
+    for _, job in jobs(name, read_folder(folder, "cuda")):
+        job.run()
+    torch.cuda.synchronize()
+    torch.cuda.empty_cache()
+
+
 def run_peers(
     name: str, folder: Path, is_on_cpu: bool, wanted: list[str] | None
 ) -> dict[str, dict[str, float | bool]]:
+    if not is_on_cpu:
+        triton_tuning.compile_ahead(run_untimed, name, folder)
     saved = read_folder(folder, "cpu" if is_on_cpu else "cuda")
     is_layer = name.startswith(("layer/", "with_gradients/"))
     return {

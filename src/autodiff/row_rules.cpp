@@ -2,10 +2,12 @@
 
 #include <lacuna/coords/row_list.hpp>
 
+#include "autodiff/rectified_norm.hpp"
 #include "autodiff/rules.hpp"
 #include "autodiff/trace_notes.hpp"
 #include "coords/set_access.hpp"
 #include "core/fail.hpp"
+#include "ops/rectified_norm.hpp"
 
 #include <cmath>
 
@@ -43,6 +45,41 @@ TraceNote affine_note(double epsilon, std::vector<double> factors, std::vector<d
 }
 
 }  // namespace
+
+template <class T, class Device>
+Variable<T, Device> record_rectified_norm(const Exec<Device>& exec, const Variable<T, Device>& x,
+                                          const Norm& norm,
+                                          const std::optional<Wide<T, Device>>& weight,
+                                          const std::optional<Wide<T, Device>>& bias,
+                                          const NormStatistics<Accumulator<T>, Device>& statistics,
+                                          const std::optional<Variable<T, Device>>& residual) {
+  using Value = Variable<T, Device>;
+  return together(x.coords(), [&] {
+    const auto factors = only_row(exec, weight);
+    const auto shifts = only_row(exec, bias);
+    const auto y = rectified_norm<T, Device>(exec, x.tensor(), norm, statistics, factors, shifts,
+                                             residual ? residual->features().data() : nullptr);
+    std::optional<Value> sum;
+    if (residual) sum.emplace(exec, y);
+    const auto rule = [input = x.tensor(), norm, statistics, factors, shifts,
+                       sum] LACUNA_RULE(Value) {
+      const Value g =
+          sum ? times_derivative(later, upstream, *sum, Activation::relu(), 1) : upstream;
+      const auto all = sum ? norm_gradients(later, g.tensor(), input, norm, statistics, factors)
+                           : rectified_norm_gradients<T, Device>(later, g.tensor(), input, norm,
+                                                                 statistics, factors, shifts);
+      gradients.set(0, Value(later, all.input));
+      gradients.set(1, Wide<T, Device>(later, all.weight));
+      gradients.set(2, Wide<T, Device>(later, all.bias));
+      gradients.set(3, g);
+    };
+    return record(exec, "normalize", y, {x, weight, bias, residual}, rule);
+  });
+}
+
+#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(record_rectified_norm<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
+
 }  // namespace detail
 
 template <class T, class Device>

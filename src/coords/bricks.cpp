@@ -25,36 +25,27 @@ KOKKOS_INLINE_FUNCTION std::int32_t claim_brick(const Bricks& bricks, std::int32
 
 template <class Device>
 OwnedBricks<Device> build_bricks(const Exec<Device>& exec, const Neighbors& hashed,
-                                 RowCount input_rows) {
+                                 RowCount input_rows, const Fill (&also)[2]) {
   constexpr const char* name = "KernelMap";
   const std::int64_t bound = input_rows.bound;
   const Coordinate* const cells = hashed.input_index.keys;
-  const auto owned = allocate_index<Device>(exec, name, cells, bound);
+  const auto owned = allocate_index<Device>(exec, name, cells, bound, 2 * bound);
   // For each row a Brick, an owner and a member, and one counter after the Bricks.
   const auto storage = allocate_vector<std::uint32_t, Device>(exec, name, 6 * bound + 1);
   auto* const by_owner = reinterpret_cast<Bricks::Brick*>(storage.data());
   auto* const placed = reinterpret_cast<std::int32_t*>(by_owner + bound);
   std::int32_t* const owner_of = placed + 1;
-  const Bricks bricks{owned.index, by_owner, owner_of + bound, hashed.output_cells,
-                      hashed.relation};
+  const Bricks bricks{owned.index,     by_owner,   owner_of + bound, hashed.output_cells,
+                      hashed.relation, input_rows, owner_of,         placed};
 
-  fill<Device>(exec, {with_ones(owned.slots), {by_owner, 16 * bound + 4, 0}});
+  fill<Device>(exec, {with_ones(owned.slots), {by_owner, 16 * bound + 4, 0}, also[0], also[1]});
   for_each_index(
       exec, "lacuna::KernelMap::claim_bricks", bound, KOKKOS_LAMBDA(std::int64_t row) {
         if (row >= input_rows.get()) return;
         owner_of[row] = claim_brick(bricks, static_cast<std::int32_t>(row));
         Kokkos::atomic_fetch_or(&by_owner[owner_of[row]].cells, bit_of(cells[row]));
       });
-  for_each_index(
-      exec, "lacuna::KernelMap::place_bricks", bound, KOKKOS_LAMBDA(std::int64_t row) {
-        if (row >= input_rows.get() || owner_of[row] != row) return;
-        by_owner[row].first = Kokkos::atomic_fetch_add(placed, count_bits(by_owner[row].cells));
-      });
-  for_each_index(
-      exec, "lacuna::KernelMap::fill_bricks", bound, KOKKOS_LAMBDA(std::int64_t row) {
-        if (row >= input_rows.get()) return;
-        bricks.member(by_owner[owner_of[row]], bit_of(cells[row])) = static_cast<std::int32_t>(row);
-      });
+
   return {owned.slots, storage, bricks};
 }
 
@@ -67,7 +58,7 @@ std::vector<BrickCells> list_bricks(const Exec<Device>& exec, const Coordinate* 
   const auto place_storage = allocate_buffer<std::int32_t, Device>(exec, name, rows + 1);
   std::uint64_t* const masks = mask_storage.data;
   std::int32_t* const places = place_storage.data;
-  const Bricks bricks{owned.index, nullptr, nullptr, nullptr, {}};
+  const Bricks bricks{owned.index, nullptr, nullptr, nullptr, {}, {}, nullptr, nullptr};
 
   fill<Device>(exec, {with_ones(owned.slots), {masks, 8 * mask_storage.size, 0}});
   for_each_index(

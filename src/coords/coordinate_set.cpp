@@ -14,15 +14,23 @@ namespace {
 constexpr const char* name = "CoordinateSet";
 using Lock = std::lock_guard<std::recursive_mutex>;
 
+/// In the same launch it empties `count` slots of a hash table, in fours.
 template <class Space>
-void start_status(const Space& exec, SetStatus* status, RowCount given) {
+void start_status(const Space& exec, SetStatus* status, RowCount given,
+                  std::uint32_t* slots = nullptr, std::int64_t count = 0) {
   for_each_index(
-      exec, "lacuna::CoordinateSet::start", 1, KOKKOS_LAMBDA(std::int64_t) {
+      exec, "lacuna::CoordinateSet::start", larger<std::int64_t>(count / 4, 1),
+      KOKKOS_LAMBDA(std::int64_t i) {
+        constexpr std::uint32_t empty = HashIndex::empty;
+        if (slots != nullptr)
+          reinterpret_cast<Pack<std::uint32_t, 4>*>(slots)[i] = {{empty, empty, empty, empty}};
+        if (i != 0) return;
         *status = SetStatus();
         status->set_rows(given.get(), given.bound);
       });
 }
 
+/// Its status is not yet written.
 template <class Device>
 std::shared_ptr<SetState<Device>> start_set(const Exec<Device>& exec,
                                             const CoordinateView<Device>& coordinates,
@@ -35,17 +43,22 @@ std::shared_ptr<SetState<Device>> start_set(const Exec<Device>& exec,
   state->status = allocate_vector<std::int32_t, Device>(exec, name, status_words);
   state->origin.record(exec);
   if (active_rows == nullptr) state->known_rows = state->capacity();
-  start_status(exec, as_status(state->status), {state->capacity(), active_rows});
+
   return state;
 }
 
-/// Builds the hash table and, given a status, checks the rows in the same pass.
+/// Builds the hash table. Given a status, it starts that too, and checks the rows in the same pass.
 template <class Device>
 void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* status,
-                bool allows_repeats = false) {
+                const std::int32_t* active_rows = nullptr, bool allows_repeats = false) {
   const RowCount count = state.row_count();
   const auto owned = allocate_index<Device>(exec, name, state.rows(), count.bound);
-  fill<Device>(exec, {with_ones(owned.slots)});
+  if (status != nullptr) {
+    start_status(exec, status, {state.capacity(), active_rows}, owned.slots.data(),
+                 owned.slots.size());
+  } else {
+    fill<Device>(exec, {with_ones(owned.slots)});
+  }
 
   const HashIndex index = owned.index;
   const Domain domain = state.options.domain;
@@ -132,6 +145,7 @@ CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
                                   const CoordinateView<Device>& coordinates,
                                   const SetOptions& options) {
   const auto state = start_set<Device>(exec, coordinates, nullptr, options);
+  start_status(exec, as_status(state->status), {state->capacity()});
   if (options.communicator.is_distributed()) {
     state->ranks = count_rows(options.communicator, state->capacity(), state->capacity());
   }
@@ -145,7 +159,7 @@ CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
   check_options(name, options);
   const auto state = start_set<Device>(exec, coordinates, nullptr, options);
   if (options.communicator.is_distributed()) state->options.communicator = {};
-  build_hash(exec, *state, as_status(state->status), true);
+  build_hash(exec, *state, as_status(state->status), nullptr, true);
   resolve(exec, PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
   return Access::handle(state);
 }
@@ -188,9 +202,9 @@ typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
       fail(name, "got an unallocated View of active rows, expected one that holds a count");
     }
     const Region region("lacuna::CoordinateSet");
-    State state =
-        start_set<Device>(exec, coordinates, active_rows ? active_rows->data() : nullptr, options);
-    build_hash(exec, *state, as_status(state->status));
+    const std::int32_t* const count = active_rows ? active_rows->data() : nullptr;
+    State state = start_set<Device>(exec, coordinates, count, options);
+    build_hash(exec, *state, as_status(state->status), count);
     state->pending = std::make_shared<PendingCheck<Device>>(
         PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
     const Communicator& ranks = options.communicator;

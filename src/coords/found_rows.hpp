@@ -21,6 +21,10 @@ struct FoundRows {
     return sources[row * pitch + tap];
   }
 
+  /// See Bricks.
+  [[nodiscard]] static std::int64_t unsettled() { return 0; }
+  static LACUNA_INLINE void settle(int /*step*/, std::int64_t /*index*/) {}
+
   /// Reads `taps` values from a multiple of 32, with all the loads in flight at once.
   LACUNA_INLINE void read(std::int32_t row, int first_tap, int taps,
                           std::int32_t (&values)[32]) const {

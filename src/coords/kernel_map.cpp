@@ -18,7 +18,6 @@ constexpr const char* name = "KernelMap";
 
 // On a GPU, smaller sets lose more to the extra launches than they gain.
 constexpr std::int32_t least_rows_to_sort = 32768;
-constexpr std::int32_t least_rows_for_bricks = 131072;
 
 template <class Space>
 std::int64_t count_pairs(const Space& exec, Neighbors stored) {
@@ -53,7 +52,7 @@ Table whole_table(const Exec<Device>& exec, const KernelMap<Device>& map, const 
   return extended.route ? cached_table(exec, extended.set, map.geometry(), map.output()) : own;
 }
 
-/// All of hashed_neighbors() except the input's hash table.
+/// All of hashed_neighbors() except the slots of the input's hash table.
 template <class Device>
 Neighbors without_index(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                         const Geometry& geometry, const CoordinateSet<Device>& output) {
@@ -62,6 +61,7 @@ Neighbors without_index(const Exec<Device>& exec, const CoordinateSet<Device>& i
   hashed.rows = target.row_count();
   hashed.taps = geometry.taps();
   hashed.output_cells = target.rows();
+  hashed.input_index.keys = state_on(exec, input).rows();
   hashed.relation = make_relation(geometry, input.domain(), output.domain());
   return hashed;
 }
@@ -116,6 +116,23 @@ Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>
 }
 
 template <class Device>
+TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& geometry,
+                          const CoordinateSet<Device>& output) {
+  constexpr bool on_host = runs_on_host<Exec<Device>>;
+  const std::int32_t rows = Access::state(output)->row_count().bound;
+  TableMethod method;
+  method.is_mirrored = is_own_mirror(input, geometry, output);
+  // Bricks cost a pass over the input, which a few output rows would not repay.
+  method.uses_bricks = Bricks::suits(make_relation(geometry, input.domain(), output.domain())) &&
+                       rows >= Access::state(input)->row_count().bound / 16;
+  // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
+  method.sorts_rows = !on_host && geometry.taps() > 1 && rows >= least_rows_to_sort;
+  // A mirrored table of one tap looks nothing up.
+  method.reads_index = !method.uses_bricks && !(method.is_mirrored && geometry.taps() == 1);
+  return method;
+}
+
+template <class Device>
 std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& exec,
                                                           const CoordinateSet<Device>& input,
                                                           const Geometry& geometry,
@@ -126,21 +143,10 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
     table->origin.make_visible_to(exec);
     return table;
   }
-  TableMethod method;
-  method.is_mirrored = is_own_mirror(input, geometry, output);
-  // A mirrored table of one tap looks nothing up.
-  const Neighbors hashed = method.is_mirrored && geometry.taps() == 1
-                               ? without_index(exec, input, geometry, output)
-                               : hashed_neighbors(exec, input, geometry, output);
-  constexpr bool on_host = runs_on_host<Exec<Device>>;
-  const RowCount input_rows = state.row_count();
-  // Bricks cost a pass over the input, which a few output rows would not repay.
-  method.uses_bricks = Bricks::suits(hashed.relation) &&
-                       hashed.rows.bound >= input_rows.bound / 16 &&
-                       (on_host || hashed.rows.bound >= least_rows_for_bricks);
-  // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
-  method.sorts_rows = !on_host && hashed.taps > 1 && hashed.rows.bound >= least_rows_to_sort;
-  auto table = build_table<Device>(exec, hashed, input_rows, method);
+  const TableMethod method = choose_method(input, geometry, output);
+  const Neighbors hashed = method.reads_index ? hashed_neighbors(exec, input, geometry, output)
+                                              : without_index(exec, input, geometry, output);
+  auto table = build_table<Device>(exec, hashed, state.row_count(), method);
   state.maps.push_back({geometry, Access::state(output), table});
   return table;
 }
@@ -198,6 +204,8 @@ Matrix<std::int32_t, Device> KernelMap<Device>::neighbors(const Exec<Device>& ex
 
 #define INSTANTIATE(Device)                                                                      \
   template class KernelMap<Device>;                                                              \
+  template detail::TableMethod detail::choose_method(                                            \
+      const CoordinateSet<Device>&, const Geometry&, const CoordinateSet<Device>&);              \
   template void detail::check_target(const char*, const CoordinateSet<Device>&, const Geometry&, \
                                      const CoordinateSet<Device>&);                              \
   template detail::Neighbors detail::hashed_neighbors(                                           \

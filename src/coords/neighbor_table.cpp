@@ -9,6 +9,7 @@
 #include "core/allocate.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/warp.hpp"
 
 namespace lacuna::detail {
 namespace {
@@ -67,21 +68,29 @@ template <class Space, class Source>
 void write_table(const Space& exec, Source source, Neighbors stored, std::int32_t* table,
                  std::uint32_t* masks) {
   constexpr int group = Neighbors::group;
+  static_assert(group == warp_size);
   // A CPU thread takes all the slots of a mask, because an atomic waits for the stores before it.
   constexpr int own_slots = runs_on_host<Space> ? group : 1;
   for_each_index(
       exec, "lacuna::KernelMap::write", stored.pitch / own_slots, KOKKOS_LAMBDA(std::int64_t i) {
         const auto first_slot = static_cast<std::int32_t>(i * own_slots);
-        if (first_slot >= stored.rows.get() + Neighbors::overhang) return;
+        if (first_slot / group * group >= stored.rows.get() + Neighbors::overhang) return;
         for (int first_tap = 0; first_tap < stored.taps; first_tap += group) {
           std::uint32_t mask = 0;
           for (int own = 0; own < own_slots; ++own)
             mask |= write_slot(source, stored, first_slot + own, first_tap, table);
-          if (mask == 0) continue;
-          Kokkos::atomic_fetch_or(
-              masks + first_tap / group * (stored.pitch / group) + first_slot / group, mask);
+          set_bits(masks + first_tap / group * (stored.pitch / group) + first_slot / group, mask);
         }
       });
+}
+
+template <class Space, class Source>
+void settle(const Space& exec, Source source) {
+  for (int step = 0; step < 2; ++step) {
+    for_each_index(
+        exec, "lacuna::KernelMap::settle", source.unsettled(),
+        KOKKOS_LAMBDA(std::int64_t i) { source.settle(step, i); });
+  }
 }
 
 }  // namespace
@@ -101,22 +110,31 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
   map->table = allocate_vector<std::int32_t, Device>(exec, name, taps * map->pitch);
   map->masks = allocate_vector<std::uint32_t, Device>(
       exec, name, ceil_divide(taps, group) * (map->pitch / group));
+  Vector<std::int32_t, Device> counts;
+  if (method.sorts_rows)
+    counts = allocate_vector<std::int32_t, Device>(
+        exec, name, count_order_buckets(hashed.rows, hashed.relation));
   const auto store = [&](const auto& source) {
-    if (method.sorts_rows)
-      map->order = order_by_taps<Device>(exec, source, hashed.rows, hashed.relation);
+    if (method.sorts_rows) {
+      map->order = order_by_taps<Device>(exec, source, hashed.rows, hashed.relation, counts.data());
+    } else {
+      settle(exec, source);
+    }
     write_table(exec, source, map->neighbors(hashed.rows, hashed.taps), map->table.data(),
                 map->masks.data());
   };
 
   if (method.uses_bricks) {
-    fill<Device>(exec, {with_zeros(map->masks)});
-    store(build_bricks<Device>(exec, hashed, input_rows).bricks);
+    store(
+        build_bricks<Device>(exec, hashed, input_rows, {with_zeros(map->masks), with_zeros(counts)})
+            .bricks);
   } else {
     const std::int64_t row_pitch = round_up(taps, FoundRows::quad);
     const auto list = allocate_vector<std::int32_t, Device>(exec, name, rows * row_pitch);
     const auto& axes = hashed.relation.axes;
     const FoundRows found{list.data(), row_pitch, {axes[0].taps, axes[1].taps, axes[2].taps}};
-    fill<Device>(exec, {with_zeros(map->masks), method.is_mirrored ? with_ones(list) : Fill()});
+    fill<Device>(exec, {with_zeros(map->masks), with_zeros(counts),
+                        method.is_mirrored ? with_ones(list) : Fill()});
     look_up_rows(exec, hashed, method.is_mirrored, found);
     store(found);
   }

@@ -68,7 +68,12 @@ struct TableMethod {
   bool is_mirrored = false;  ///< needs is_own_mirror()
   bool uses_bricks = false;  ///< needs Bricks::suits()
   bool sorts_rows = false;
+  bool reads_index = true;  ///< the input's hash table
 };
+
+template <class Device>
+TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& geometry,
+                          const CoordinateSet<Device>& output);
 
 /// Stores what `hashed` would find.
 template <class Device>

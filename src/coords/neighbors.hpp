@@ -17,7 +17,7 @@ struct Neighbors {
   /// Slots that share a mask, and taps that share a mask word.
   static constexpr int group = 32;
   /// A table has at least this many empty slots after its last row, so tiles need no bounds check.
-  static constexpr int overhang = 256;
+  static constexpr int overhang = 512;
 
   RowCount rows;
   std::int32_t taps = 0;

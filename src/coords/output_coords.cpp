@@ -1,5 +1,6 @@
 // Each input row proposes the output cells that it reaches, a hash table keeps the first proposal
-// of each cell, and a prefix sum packs the survivors in input order.
+// of each cell, and a prefix sum packs the survivors in input order. A proposal is only a number,
+// from which its cell is worked out again, since most are dropped.
 
 #include <lacuna/coords/kernel_map.hpp>
 
@@ -10,6 +11,7 @@
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/warp.hpp"
 
 #include <numeric>
 
@@ -22,7 +24,7 @@ constexpr const char* name = "output_coords";
 /// Past this many proposals a row, three passes of one axis each need less memory and time.
 constexpr std::int64_t most_proposals_at_once = 27;
 
-enum Proposal : std::uint8_t { dropped, kept, overflowing };
+enum class Cell { none, usual, overflowing };
 
 /// Which cells an input cell proposes.
 struct Reach {
@@ -30,103 +32,100 @@ struct Reach {
   Domain domain;
   bool is_floor = false;
 
-  [[nodiscard]] std::int32_t most_per_row() const {
-    std::int32_t most = 1;
-    if (is_floor) return most;
-    for (const AxisRelation& axis : relation.axes) {
-      // Only every so many taps land on a coarse cell.
-      const int every = axis.stride / std::gcd(axis.stride, axis.dilation);
-      most *= relation.is_transposed ? axis.taps : ceil_divide(axis.taps, every);
-    }
-    return most;
-  }
-
-  [[nodiscard]] KOKKOS_INLINE_FUNCTION int steps(int axis) const {
-    return is_floor ? 1 : relation.axes[axis].taps;
-  }
-
-  /// Positions ascend with `step`.
-  KOKKOS_INLINE_FUNCTION bool position(int axis, std::int32_t input, int step,
-                                       std::int64_t& output) const {
+  /// Only every so many taps land on a coarse cell.
+  [[nodiscard]] int spacing(int axis) const {
     const AxisRelation& along = relation.axes[axis];
-    if (is_floor) {
-      output = floor_divide(input, along.stride);
-      return true;
-    }
-    const int tap = relation.is_transposed ? step : along.taps - 1 - step;
-    return along.follow(relation.is_transposed, input, tap, output) &&
-           domain[axis].contains(output);
+    return relation.is_transposed ? 1 : along.stride / std::gcd(along.stride, along.dilation);
   }
-
-  /// Returns how many it wrote.
-  KOKKOS_INLINE_FUNCTION int propose(const Coordinate& input, Coordinate* cells,
-                                     std::uint8_t* marks) const {
-    int count = 0;
-    std::int64_t at[3] = {};
-    for (int s0 = 0; s0 < steps(0); ++s0) {
-      if (!position(0, input.position[0], s0, at[0])) continue;
-      for (int s1 = 0; s1 < steps(1); ++s1) {
-        if (!position(1, input.position[1], s1, at[1])) continue;
-        for (int s2 = 0; s2 < steps(2); ++s2) {
-          if (!position(2, input.position[2], s2, at[2])) continue;
-          const bool fits = fits_int32(at[0]) && fits_int32(at[1]) && fits_int32(at[2]);
-          marks[count] = fits ? kept : overflowing;
-          cells[count++] = {input.batch,
-                            {static_cast<std::int32_t>(at[0]), static_cast<std::int32_t>(at[1]),
-                             static_cast<std::int32_t>(at[2])}};
-        }
-      }
-    }
-    return count;
+  [[nodiscard]] int most_along(int axis) const {
+    return is_floor ? 1 : ceil_divide(relation.axes[axis].taps, spacing(axis));
+  }
+  [[nodiscard]] std::int32_t most_per_row() const {
+    return most_along(0) * most_along(1) * most_along(2);
   }
 };
 
-/// The proposals of row r are `cells[r * per_row]` onward.
+/// Row r makes the proposals from `r * per_row` on, in the order of their positions.
 struct Proposals {
-  Coordinate* cells;
-  std::uint8_t* marks;
-  std::int32_t* offsets;  ///< per input row, its first output row; then the total
+  Reach reach;
+  Index3 spacing;
+  Index3 most;
+  const Coordinate* input;
+  RowCount rows;
   std::int32_t per_row;
-  std::int32_t rows;
+  std::uint8_t* is_dropped;
+  std::int32_t* offsets;  ///< per input row, its first output row; then the total
+
+  /// The position of a cell's `place`th proposal along an axis, if it has so many.
+  KOKKOS_INLINE_FUNCTION bool position(int axis, std::int32_t from, int place,
+                                       std::int64_t& to) const {
+    const AxisRelation& along = reach.relation.axes[axis];
+    if (reach.is_floor) {
+      to = floor_divide(from, along.stride);
+      return true;
+    }
+    const bool to_fine = reach.relation.is_transposed;
+    const std::int64_t first = std::int64_t{place} * spacing[axis];
+    const auto end = static_cast<int>(smaller<std::int64_t>(first + spacing[axis], along.taps));
+    for (auto step = static_cast<int>(first); step < end; ++step) {
+      if (along.follow(to_fine, from, to_fine ? step : along.taps - 1 - step, to))
+        return reach.domain[axis].contains(to);
+    }
+    return false;
+  }
+
+  KOKKOS_INLINE_FUNCTION Cell find(std::uint32_t proposal, Coordinate& cell) const {
+    cell = input[proposal / per_row];
+    std::uint32_t places = proposal % per_row;
+    bool fits = true;
+    LACUNA_UNROLL
+    for (int axis = 2; axis >= 0; places /= most[axis--]) {
+      std::int64_t at = 0;
+      if (!position(axis, cell.position[axis], static_cast<int>(places % most[axis]), at))
+        return Cell::none;
+      cell.position[axis] = static_cast<std::int32_t>(at);
+      fits = fits && fits_int32(at);
+    }
+    return fits ? Cell::usual : Cell::overflowing;
+  }
+
+  KOKKOS_INLINE_FUNCTION Coordinate operator()(std::uint32_t proposal) const {
+    Coordinate cell;
+    find(proposal, cell);
+    return cell;
+  }
 };
 
 template <class Device>
-void choose_cells(const Exec<Device>& exec, const SetState<Device>& input, RowCount count,
-                  Reach reach, Proposals proposals, SetStatus* status) {
-  const std::int64_t total = std::int64_t{proposals.rows} * proposals.per_row;
-  const auto owned = allocate_index<Device>(exec, name, proposals.cells, total);
-  fill<Device>(exec, {with_ones(owned.slots), {proposals.marks, total, dropped}});
-
-  const Coordinate* const rows = input.rows();
+void choose_cells(const Exec<Device>& exec, Proposals proposals, SetStatus* status) {
+  const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
+  const auto owned = allocate_index<Device>(exec, name, nullptr, total, total + total / 4 + 1);
+  const auto zeros = allocate_vector<std::int32_t, Device>(exec, name, scan_zeros);
+  fill<Device>(exec, {with_ones(owned.slots), {proposals.is_dropped, total, 0}, with_zeros(zeros)});
   for_each_index(
-      exec, "lacuna::output_coords::propose", larger(count.bound, 1),
-      KOKKOS_LAMBDA(std::int64_t row) {
-        if (row == 0) *status = SetStatus();
-        if (row >= count.get()) return;
-        const std::int64_t first = row * proposals.per_row;
-        const Coordinate cell = rows[row];
-        reach.propose(cell, proposals.cells + first, proposals.marks + first);
-      });
+      exec, "lacuna::output_coords::start", 1,
+      KOKKOS_LAMBDA(std::int64_t) { *status = SetStatus(); });
 
   const HashIndex index = owned.index;
   for_each_index(
       exec, "lacuna::output_coords::deduplicate", total, KOKKOS_LAMBDA(std::int64_t i) {
-        // A proposal is dropped only after it was inserted, so this read races with no write.
-        const std::uint8_t mark = proposals.marks[i];
         const auto proposal = static_cast<std::int32_t>(i);
-        if (mark == overflowing) status->report(SetStatus::overflow, proposal / proposals.per_row);
-        if (mark != kept) return;
-        const std::int32_t loser = insert_row(index, proposal);
-        if (loser != not_found) proposals.marks[loser] = dropped;
+        const std::int32_t row = proposal / proposals.per_row;
+        Coordinate cell;
+        const Cell kind = row < proposals.rows.get() ? proposals.find(proposal, cell) : Cell::none;
+        if (kind == Cell::overflowing) status->report(SetStatus::overflow, row);
+        const std::int32_t loser =
+            kind == Cell::usual ? insert_row(index, proposal, cell, proposals) : proposal;
+        if (loser != not_found) proposals.is_dropped[loser] = 1;
       });
 
-  exclusive_sum(
-      exec, "lacuna::output_coords::number", proposals.rows, proposals.offsets,
+  const std::uint8_t* const is_dropped = proposals.is_dropped;
+  const std::int32_t per_row = proposals.per_row;
+  chained_sum(
+      exec, "lacuna::output_coords::number", proposals.rows.bound, proposals.offsets, zeros.data(),
       KOKKOS_LAMBDA(std::int64_t row) {
-        std::int32_t survivors = 0;
-        for (int i = 0; i < proposals.per_row; ++i) {
-          survivors += proposals.marks[row * proposals.per_row + i] == kept ? 1 : 0;
-        }
+        std::int32_t survivors = per_row;
+        for (int i = 0; i < per_row; ++i) survivors -= is_dropped[row * per_row + i];
         return survivors;
       });
 }
@@ -144,11 +143,11 @@ void finish_status(const Space& exec, SetStatus* status, const std::int32_t* tot
 template <class Space>
 void pack_cells(const Space& exec, Proposals proposals, Coordinate* output, std::int32_t capacity) {
   for_each_index(
-      exec, "lacuna::output_coords::pack", proposals.rows, KOKKOS_LAMBDA(std::int64_t row) {
+      exec, "lacuna::output_coords::pack", proposals.rows.bound, KOKKOS_LAMBDA(std::int64_t row) {
         const std::int32_t end = smaller(proposals.offsets[row + 1], capacity);
-        std::int64_t proposal = row * proposals.per_row;
+        auto proposal = static_cast<std::uint32_t>(row * proposals.per_row);
         for (std::int32_t next = proposals.offsets[row]; next < end; ++proposal) {
-          if (proposals.marks[proposal] == kept) output[next++] = proposals.cells[proposal];
+          if (proposals.is_dropped[proposal] == 0) output[next++] = proposals(proposal);
         }
       });
 }
@@ -165,17 +164,23 @@ std::shared_ptr<SetState<Device>> derive_at_once(const Exec<Device>& exec,
   if (total > max_rows) {
     fail(name, count.bound, " rows reach up to ", total, " cells, expected at most ", max_rows);
   }
-  const auto cells = allocate_matrix<std::int32_t, Device>(exec, name, total, 4);
-  const auto marks = allocate_vector<std::uint8_t, Device>(exec, name, total);
+
+  const auto is_dropped = allocate_vector<std::uint8_t, Device>(exec, name, total);
   const auto offsets = allocate_vector<std::int32_t, Device>(exec, name, count.bound + 1);
-  const Proposals proposals{as_rows(cells.data()), marks.data(), offsets.data(), per_row,
-                            count.bound};
+  const Proposals proposals{reach,
+                            {reach.spacing(0), reach.spacing(1), reach.spacing(2)},
+                            {reach.most_along(0), reach.most_along(1), reach.most_along(2)},
+                            input.rows(),
+                            count,
+                            per_row,
+                            is_dropped.data(),
+                            offsets.data()};
 
   auto output = std::make_shared<SetState<Device>>();
   output->options = options;
   output->status = allocate_vector<std::int32_t, Device>(exec, name, status_words);
   SetStatus* const status = as_status(output->status);
-  choose_cells(exec, input, count, reach, proposals, status);
+  choose_cells<Device>(exec, proposals, status);
   finish_status(exec, status, proposals.offsets + count.bound, capacity.value_or(max_rows),
                 input.pending ? as_status(input.status) : nullptr);
 

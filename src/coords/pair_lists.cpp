@@ -4,6 +4,7 @@
 
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/warp.hpp"
 
 namespace lacuna::detail {
 
@@ -17,13 +18,14 @@ std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Nei
   const std::int32_t segments = ceil_divide(source.rows.bound, width);
   const std::int64_t words = std::int64_t{taps} * segments;
   const auto bit_storage = allocate_buffer<std::uint32_t, Device>(exec, name, words);
-  const auto start_storage = allocate_buffer<std::int64_t, Device>(exec, name, words + 1);
+  const auto start_storage =
+      allocate_buffer<std::int64_t, Device>(exec, name, scan_zeros + words + 1);
   const auto pair_storage = allocate_buffer<Pair, Device>(exec, name, taps * slots);
   std::uint32_t* const bits = bit_storage.data;
-  std::int64_t* const starts = start_storage.data;
+  std::int64_t* const starts = start_storage.data + scan_zeros;
   Pair* const pairs = pair_storage.data;
 
-  fill<Device>(exec, {{bits, 4 * words, 0}});
+  fill<Device>(exec, {{bits, 4 * words, 0}, {start_storage.data, scan_zeros * sizeof(*starts), 0}});
   for_each_index(
       exec, "lacuna::list_pairs::mark", taps * slots, KOKKOS_LAMBDA(std::int64_t i) {
         const auto tap = static_cast<int>(i / slots);
@@ -33,8 +35,8 @@ std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Nei
         const std::int32_t row = source.output_row(slot);
         Kokkos::atomic_or(bits + std::int64_t{tap} * segments + row / width, 1U << row % width);
       });
-  exclusive_sum(
-      exec, "lacuna::list_pairs::place", words, starts,
+  chained_sum(
+      exec, "lacuna::list_pairs::place", words, starts, start_storage.data,
       KOKKOS_LAMBDA(std::int64_t word) { return count_bits(bits[word]); });
   for_each_index(
       exec, "lacuna::list_pairs::write", taps * slots, KOKKOS_LAMBDA(std::int64_t i) {

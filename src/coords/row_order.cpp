@@ -9,8 +9,9 @@
 #include "coords/bricks.hpp"
 #include "coords/found_rows.hpp"
 #include "core/allocate.hpp"
-#include "core/fill.hpp"
+#include "core/buffer.hpp"
 #include "core/instantiate.hpp"
+#include "core/warp.hpp"
 
 namespace lacuna::detail {
 namespace {
@@ -18,9 +19,12 @@ namespace {
 constexpr const char* name = "KernelMap";
 
 /// Rows move only within runs this long, so that what a run reads stays in the L2 cache.
-constexpr int run_shift = 17;
-/// Sorting by more of the rank than this made no layer faster.
+constexpr int run_shift = 18;
+/// Of the rank, for one counting sort.
 constexpr int most_bucket_bits = 16;
+/// From here on, a second sort by the rest of the rank repays its launches. On a large shell it
+/// takes tiles from 1.3 times the useful work to 1.15.
+constexpr std::int32_t least_rows_to_refine = 1 << 18;
 
 /// The key bits that a neighbour in each of the 27 directions sets, from the top bit down.
 struct KeyLayout {
@@ -64,68 +68,101 @@ KOKKOS_INLINE_FUNCTION std::uint32_t rank_of(std::uint32_t directions, const Key
   return key;
 }
 
-/// Returns the counter and adds one. On CUDA a warp makes one atomic per distinct counter, since
-/// on a regular grid nearly all rows want the same one.
-KOKKOS_INLINE_FUNCTION std::int32_t take_ticket(std::int32_t* counters, std::int32_t bucket) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
-  unsigned lanes_before = 0;
-  asm("mov.u32 %0, %%lanemask_lt;" : "=r"(lanes_before));
-  const unsigned peers = __match_any_sync(__activemask(), bucket);
-  const int place = __popc(peers & lanes_before);
-  const std::int32_t first = place == 0 ? atomicAdd(counters + bucket, __popc(peers)) : 0;
-  return __shfl_sync(peers, first, lowest_bit(peers)) + place;
-#else
-  return Kokkos::atomic_fetch_add(counters + bucket, 1);
-#endif
+int bucket_bits(RowCount rows, const KeyLayout& layout) {
+  int bits = smaller(most_bucket_bits, layout.used_bits);
+  while (bits > 1 && (1 << bits) > rows.bound) --bits;
+  return bits;
+}
+
+std::int64_t count_buckets(RowCount rows, int bits) {
+  return std::int64_t{(rows.bound >> run_shift) + 1} << bits;
+}
+
+/// The zeros for the sum follow the counts.
+template <class Space>
+void place_buckets(const Space& exec, std::int32_t* counts, std::int64_t buckets,
+                   std::int32_t* offsets) {
+  chained_sum(
+      exec, "lacuna::KernelMap::place_buckets", buckets, offsets, counts + buckets,
+      KOKKOS_LAMBDA(std::int64_t bucket) { return counts[bucket]; });
+}
+
+bool refines(RowCount rows, const KeyLayout& layout) {
+  return rows.bound >= least_rows_to_refine && layout.used_bits > most_bucket_bits;
 }
 
 }  // namespace
 
+std::int64_t count_order_buckets(RowCount rows, const TapRelation& relation) {
+  const KeyLayout layout = make_key_layout(relation);
+  return count_buckets(rows, bucket_bits(rows, layout)) + scan_zeros +
+         (refines(rows, layout) ? rows.bound + scan_zeros : 0);
+}
+
 template <class Device, class Source>
 Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Source& source,
-                                           RowCount rows, const TapRelation& relation) {
+                                           RowCount rows, const TapRelation& relation,
+                                           std::int32_t* counts) {
   const Source found = source;
   const KeyLayout layout = make_key_layout(relation);
-  int bits = smaller(most_bucket_bits, layout.used_bits);
-  while (bits > 1 && (1 << bits) > rows.bound) --bits;
-  const std::int64_t buckets = std::int64_t{(rows.bound >> run_shift) + 1} << bits;
+  const int bits = bucket_bits(rows, layout);
+  const std::int64_t buckets = count_buckets(rows, bits);
 
   const auto order = allocate_vector<std::int32_t, Device>(exec, name, rows.bound);
-  const auto bucket_storage = allocate_vector<std::int32_t, Device>(exec, name, rows.bound);
-  const auto ticket_storage = allocate_vector<std::int32_t, Device>(exec, name, rows.bound);
-  const auto count_storage = allocate_vector<std::int32_t, Device>(exec, name, buckets);
-  const auto offset_storage = allocate_vector<std::int32_t, Device>(exec, name, buckets + 1);
-  std::int32_t* const slots = order.data();
-  std::int32_t* const bucket_of = bucket_storage.data();
-  std::int32_t* const tickets = ticket_storage.data();
-  std::int32_t* const counts = count_storage.data();
-  std::int32_t* const offsets = offset_storage.data();
+  const bool is_refined = refines(rows, layout);
 
-  fill<Device>(exec, {with_zeros(count_storage)});
+  const auto storage = allocate_buffer<std::int32_t, Device>(
+      exec, name,
+      std::int64_t{2} * rows.bound + 1 +
+          larger<std::int64_t>(buckets, is_refined ? rows.bound : 0));
+  std::int32_t* const slots = order.data();
+  std::int32_t* const bucket_of = storage.data;
+  std::int32_t* const tickets = bucket_of + rows.bound;
+  std::int32_t* const offsets = tickets + rows.bound;
+  // Threads of their own settle the source, from this index on.
+  const auto settlers = round_up<std::int64_t>(rows.bound, +warp_size);
+  const std::int64_t indices = settlers + found.unsettled();
+
   for_each_index(
-      exec, "lacuna::KernelMap::rank", rows.bound, KOKKOS_LAMBDA(std::int64_t row) {
+      exec, "lacuna::KernelMap::rank", indices, KOKKOS_LAMBDA(std::int64_t row) {
+        if (row >= settlers) found.settle(0, row - settlers);
         if (row >= rows.get()) return;
         const std::uint32_t rank =
             rank_of(found.directions(static_cast<std::int32_t>(row)), layout);
         const auto bucket =
             static_cast<std::int32_t>((row >> run_shift) << bits | rank >> (32 - bits));
         bucket_of[row] = bucket;
-        tickets[row] = take_ticket(counts, bucket);
+        const std::int32_t ticket = take_ticket(counts, bucket);
+        tickets[row] = is_refined ? static_cast<std::int32_t>(rank << bits) : ticket;
       });
-  exclusive_sum(
-      exec, "lacuna::KernelMap::place_buckets", buckets, offsets,
-      KOKKOS_LAMBDA(std::int64_t bucket) { return counts[bucket]; });
+  place_buckets(exec, counts, buckets, offsets);
+  if (is_refined) {
+    // A bucket is split into as many as it has rows, evenly over the rest of the rank.
+    std::int32_t* const fine_counts = counts + buckets + scan_zeros;
+    for_each_index(
+        exec, "lacuna::KernelMap::refine", rows.bound, KOKKOS_LAMBDA(std::int64_t row) {
+          if (row >= rows.get()) return;
+          const std::int32_t bucket = bucket_of[row];
+          const std::uint64_t rest = static_cast<std::uint32_t>(tickets[row]);
+          const auto fine =
+              static_cast<std::int32_t>(offsets[bucket] + (rest * counts[bucket] >> 32));
+          bucket_of[row] = fine;
+          tickets[row] = take_ticket(fine_counts, fine);
+        });
+    place_buckets(exec, fine_counts, rows.bound, offsets);
+  }
   for_each_index(
-      exec, "lacuna::KernelMap::place_rows", rows.bound, KOKKOS_LAMBDA(std::int64_t row) {
+      exec, "lacuna::KernelMap::place_rows", indices, KOKKOS_LAMBDA(std::int64_t row) {
+        if (row >= settlers) found.settle(1, row - settlers);
         if (row >= rows.get()) return;
         slots[offsets[bucket_of[row]] + tickets[row]] = static_cast<std::int32_t>(row);
       });
   return order;
 }
 
-#define INSTANTIATE_FOR(Device, Source)                                                           \
-  template Vector<std::int32_t, Device> order_by_taps<Device>(const Exec<Device>&, const Source&, \
-                                                              RowCount, const TapRelation&);
+#define INSTANTIATE_FOR(Device, Source)                        \
+  template Vector<std::int32_t, Device> order_by_taps<Device>( \
+      const Exec<Device>&, const Source&, RowCount, const TapRelation&, std::int32_t*);
 #define INSTANTIATE(Device) INSTANTIATE_FOR(Device, FoundRows) INSTANTIATE_FOR(Device, Bricks)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 

@@ -9,11 +9,15 @@
 
 namespace lacuna::detail {
 
+/// How many zeros order_by_taps() needs as `counts`. The caller fills them along with its own.
+std::int64_t count_order_buckets(RowCount rows, const TapRelation& relation);
+
 /// A permutation of the active rows that puts rows with similar taps together. Ties may fall
 /// differently from run to run, which no result depends on.
-/// `Source` is FoundRows or Bricks.
+/// `Source` is FoundRows or Bricks. The same launches settle it.
 template <class Device, class Source>
 Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Source& source,
-                                           RowCount rows, const TapRelation& relation);
+                                           RowCount rows, const TapRelation& relation,
+                                           std::int32_t* counts);
 
 }  // namespace lacuna::detail

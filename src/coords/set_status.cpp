@@ -4,6 +4,7 @@
 #include "coords/hash_build.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/pinned.hpp"
 
 namespace lacuna::detail {
 namespace {
@@ -23,11 +24,25 @@ std::string explain(int fault, const Coordinate& coordinate, const SetOptions& o
   }
 }
 
+/// A kernel writes it to the host in half the time that a copy takes.
+template <class Space>
+SetStatus read_status(const Space& exec, const SetStatus* status) {
+  if (runs_on_host<Space>) return read_back(exec, status);
+  const Buffer<char> pinned = allocate_pinned(exec, "CoordinateSet", sizeof(SetStatus));
+  auto* const copy = reinterpret_cast<SetStatus*>(pinned.data);
+  for_each_index(
+      exec, "lacuna::CoordinateSet::report", status_words, KOKKOS_LAMBDA(std::int64_t i) {
+        reinterpret_cast<std::int32_t*>(copy)[i] = reinterpret_cast<const std::int32_t*>(status)[i];
+      });
+  wait_for(exec);
+  return *copy;
+}
+
 }  // namespace
 
 template <class Device>
 std::int32_t resolve(const Exec<Device>& exec, const PendingCheck<Device>& check) {
-  const SetStatus status = read_back(exec, as_status(check.status));
+  const SetStatus status = read_status(exec, as_status(check.status));
   if (status.inherits_fault != 0) resolve(exec, *check.parent);
 
   for (int fault = 0; fault < SetStatus::fault_kinds; ++fault) {

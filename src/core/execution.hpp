@@ -2,6 +2,10 @@
 
 #include <lacuna/core/device.hpp>
 
+#if defined(KOKKOS_ENABLE_CUDA)
+#include "core/chained_launch.cuh"
+#endif
+
 #include <atomic>
 #include <cstdint>
 #include <string>
@@ -100,6 +104,39 @@ template <class Space, class Body>
 void for_each_index(const Space& exec, const char* label, std::int64_t count, const Body& body) {
   if (count > 0) Kokkos::parallel_for(label, range(exec, count), body);
 }
+
+#if defined(KOKKOS_ENABLE_CUDA)
+constexpr int each_index_threads = 128;
+
+// Without this, a body that indexes its own members is first copied to each thread's stack.
+#if CUDART_VERSION >= 11070 && !(defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700)
+#define LACUNA_GRID_CONSTANT __grid_constant__
+#else
+#define LACUNA_GRID_CONSTANT
+#endif
+
+template <class Body>
+__global__ void __launch_bounds__(each_index_threads)
+    each_index_kernel(const LACUNA_GRID_CONSTANT Body body, std::int64_t count) {
+  await_previous_kernel();
+  const std::int64_t i = std::int64_t{blockIdx.x} * each_index_threads + threadIdx.x;
+  if (i < count) body(i);
+}
+
+/// Kokkos Tools see it as a parallel_for.
+void launch_each_index(const Kokkos::Cuda& exec, const char* label, const void* kernel,
+                       std::int64_t count, const void* body);
+
+/// Maps and norms are chains of kernels that take less time than Kokkos needs to launch them.
+/// Adjacent indices from each multiple of 32 form a warp.
+template <class Body>
+void for_each_index(const Kokkos::Cuda& exec, const char* label, std::int64_t count,
+                    const Body& body) {
+  if (count <= 0) return;
+  launch_each_index(exec, label, reinterpret_cast<const void*>(each_index_kernel<Body>), count,
+                    &body);
+}
+#endif
 
 template <class Space, class Body>
 std::int64_t sum_over(const Space& exec, const char* label, std::int64_t count, const Body& term) {

@@ -109,16 +109,39 @@ class FramePass {
     tables_.push_back(wanted);
     derive_sets_through(std::max(wanted.from, wanted.onto));
     const CoordinateSet<>& from = sets_[wanted.from];
-    if (hashed_[wanted.from] == none) {
+    const bool reads_index = choose_method(from, wanted.geometry, sets_[wanted.onto]).reads_index;
+    if (reads_index && hashed_[wanted.from] == none) {
       lanes_.await(lane, made_[wanted.from]);
       hash_index(lanes_[lane], from);
       trust(from);
       hashed_[wanted.from] = lanes_.mark(lane);
     }
-    lanes_.await(lane, hashed_[wanted.from]);
+    lanes_.await(lane, (reads_index ? hashed_ : made_)[wanted.from]);
     lanes_.await(lane, made_[wanted.onto]);
     cached_table(lanes_[lane], from, wanted.geometry, sets_[wanted.onto])->origin.finish();
     lanes_.await(feature_lane, lanes_.mark(lane));
+  }
+
+  /// A convolution writes over a residual that nothing else needs. Other outputs within a factor of
+  /// two of the largest take its size, so that they can share blocks.
+  void make_room_for(const Plan::Step& step) {
+    const auto bytes_of = [this](int value) {
+      return setup_.capacities[plan_.values[value].set] * plan_.values[value].row_bytes();
+    };
+    features_.resize(plan_.values.size());
+    Buffer<char>& output = features_[step.output];
+    if (output.owner) return;
+    const int residual = step.inputs.back();
+    if (step.kind == Plan::Step::Kind::convolution && residual != step.inputs.front() &&
+        plan_.values[residual].type == plan_.values[step.output].type &&
+        std::count(step.expiring.begin(), step.expiring.end(), residual) != 0) {
+      output = features_[residual];
+      return;
+    }
+    std::int64_t largest = 0;
+    for (const Plan::Step& other : plan_.steps) largest = std::max(largest, bytes_of(other.output));
+    const std::int64_t bytes = bytes_of(step.output);
+    output = allocate_bytes<DefaultDevice>(exec_, "Engine", 2 * bytes >= largest ? largest : bytes);
   }
 
   void run_step(std::size_t index) {
@@ -129,6 +152,7 @@ class FramePass {
     if (step.kind == Plan::Step::Kind::align) {
       flag_other_sites(exec_, sets_[from], sets_[onto], mismatch_.data);
     }
+    make_room_for(step);
     network_.run_step(exec_, index, sets_[from], sets_[onto], features_);
     network_.expire(index, features_);
   }

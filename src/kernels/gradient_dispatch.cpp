@@ -44,11 +44,12 @@ std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& pl
                             GradientTile tile) {
   const std::int64_t rows = problem.capacity;
   if (is_simd(plan.kernel)) return std::max<std::int64_t>(4096, rows / 64);
-  if (plan.is_depthwise) return std::max<std::int64_t>(128, rows / 2048);
+  if (plan.is_depthwise) return std::max<std::int64_t>(128, rows / 4096);
   const std::int64_t teams = tile.per_tap(problem) * problem.neighbors.taps;
   const int side = std::max(tile.outputs, tile.inputs);
   const auto for_teams = [&](std::int64_t wanted) { return rows * teams / wanted; };
-  const std::int64_t worthwhile = std::clamp<std::int64_t>(for_teams(512), 256, 32 * side);
+  const std::int64_t worthwhile =
+      std::clamp<std::int64_t>(for_teams(512), 256, std::max(32 * side, 1024));
   return std::max(worthwhile, for_teams(4096));
 }
 
@@ -67,10 +68,19 @@ void add_splits(const Space& exec, const Sum* parts, int splits, int fan, std::i
       exec, "lacuna::weight_gradient::add_splits", ceil_divide(splits, fan) * size,
       KOKKOS_LAMBDA(std::int64_t i) {
         const std::int64_t first = splits <= fan ? 0 : i / size * fan;
-        const Sum* const part = parts + first * size + (i - first / fan * size);
+        const Sum* const part = parts + first * size + (splits <= fan ? i : i % size);
         const int count = smaller<std::int64_t>(fan, splits - first);
         Sum total = 0;
-        for (int split = 0; split < count; ++split) total += part[split * size];
+        // A GPU thread asks for several parts before it waits for any.
+        constexpr int burst = runs_on_host<Space> ? 1 : 8;
+        for (int split = 0; split < count; split += burst) {
+          Sum values[burst];
+          LACUNA_UNROLL
+          for (int j = 0; j < burst; ++j)
+            values[j] = split + j < count ? part[(split + j) * size] : 0;
+          LACUNA_UNROLL
+          for (int j = 0; j < burst; ++j) total += values[j];
+        }
         totals[i] = total;
       });
 }
@@ -93,13 +103,12 @@ void add_all_splits(const Exec<Device>& exec, const GradientProblem& problem, vo
 template <class Device>
 void run_on_pairs(const Exec<Device>& exec, GradientProblem problem, const KernelPlan& plan,
                   GradientTile tile, const std::function<PairLists()>& stored_pairs) {
-  Owner padded[2];
-  if (!plan.is_depthwise) {
-    padded[0] = pad_rows<Device>(exec, problem.scalar, problem.input_rows, problem.groups,
-                                 problem.input, problem.in_pitch);
-    padded[1] = pad_rows<Device>(exec, problem.scalar, problem.neighbors.rows, problem.groups,
-                                 problem.upstream, problem.out_pitch);
-  }
+  const int groups = plan.is_depthwise ? 1 : problem.groups;
+  if (plan.is_depthwise) problem.in_pitch = problem.out_pitch = problem.groups;
+  const Owner padded[] = {pad_rows<Device>(exec, problem.scalar, problem.input_rows, groups,
+                                           problem.input, problem.in_pitch),
+                          pad_rows<Device>(exec, problem.scalar, problem.neighbors.rows, groups,
+                                           problem.upstream, problem.out_pitch)};
   const auto run = [&](const PairLists& pairs) {
     problem.pairs = pairs;
     if (plan.kernel == Kernel::portable) return run_portable_gradient<Device>(exec, problem, tile);

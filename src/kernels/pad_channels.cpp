@@ -49,9 +49,10 @@ Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
   const Lines weights =
       lines_to_copy(problem.weights, std::int64_t{problem.out_channels} * problem.neighbors.taps);
   const Lines input = lines_to_copy(problem.input, problem.input_rows.bound);
+  const int line_chunks = ceil_divide(line_bytes, chunk_bytes);
+  problem.in_channels = line_chunks * chunk_bytes / size_of(problem.scalar);
   if (weights.count + input.count == 0) return {};
 
-  const int line_chunks = ceil_divide(line_bytes, chunk_bytes);
   const std::int64_t padded_bytes = std::int64_t{line_chunks} * chunk_bytes;
   const auto storage =
       allocate_bytes<Device>(exec, "convolve", (weights.count + input.count) * padded_bytes);
@@ -62,7 +63,6 @@ Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
 
   if (weights.count > 0) problem.weights = storage.data;
   if (input.count > 0) problem.input = storage.data + weights.count * padded_bytes;
-  problem.in_channels = line_chunks * chunk_bytes / size_of(problem.scalar);
   return storage.owner;
 }
 

@@ -2,6 +2,7 @@
 #include <lacuna/nn/norms.hpp>
 
 #include "autodiff/node.hpp"
+#include "autodiff/rectified_norm.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -56,24 +57,31 @@ BatchNorm<T, Device>::BatchNorm(std::int32_t channels, const BatchNormConfig& co
 template <class T, class Device>
 Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
                                                   const Variable<T, Device>& x) {
+  if (this->is_training()) return forward_on_batch(exec, x, false, std::nullopt);
   this->check_input(x);
-  if (!this->is_training()) {
-    // A backward pass may come after more training.
-    const auto copy = [&](const auto& values) {
-      return is_recording()
-                 ? scale(exec, running_mean_.tensor().with_features(values), 1).features()
-                 : values;
-    };
-    return normalize(
-        exec, x, this->norm(), this->weight(), this->bias(),
-        NormStatistics<Accumulator<T>, Device>{copy(running_.mean), copy(running_.variance), true});
-  }
+  // A backward pass may come after more training.
+  const auto copy = [&](const auto& values) {
+    return is_recording() ? scale(exec, running_mean_.tensor().with_features(values), 1).features()
+                          : values;
+  };
+  return normalize(
+      exec, x, this->norm(), this->weight(), this->bias(),
+      NormStatistics<Accumulator<T>, Device>{copy(running_.mean), copy(running_.variance), true});
+}
+
+template <class T, class Device>
+Variable<T, Device> BatchNorm<T, Device>::forward_on_batch(
+    const Exec<Device>& exec, const Variable<T, Device>& x, bool rectifies,
+    const std::optional<Variable<T, Device>>& residual) {
+  this->check_input(x);
   const Norm norm = config_.is_per_sample ? Norm::instance(config_.epsilon) : this->norm();
   const auto statistics = norm_statistics(exec, x.tensor(), norm);
   update_running_statistics(exec, x.coords(), statistics, config_.momentum, running_);
   lacuna::detail::mark_overwritten(running_mean_);
   ++batches_;
-  return normalize(exec, x, norm, this->weight(), this->bias(), statistics);
+  if (!rectifies) return normalize(exec, x, norm, this->weight(), this->bias(), statistics);
+  return lacuna::detail::record_rectified_norm<T, Device>(exec, x, norm, this->weight(),
+                                                          this->bias(), statistics, residual);
 }
 
 #define INSTANTIATE(T, Device)             \

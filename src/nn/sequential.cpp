@@ -54,6 +54,19 @@ Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variabl
   std::vector<CoordinateSet<Device>> visited;  // an inverse layer may return to any of these
   for (std::size_t next = 0; next < layers_.size();) {
     visited.push_back(x.coords());
+    // In training, a batch norm applies the ReLU after it.
+    if (exactly<BatchNorm>(layers_, next) != nullptr && layers_[next]->is_training()) {
+      auto& norm = static_cast<BatchNorm<T, Device>&>(*layers_[next]);
+      const bool fits = !residual || (same_coords(x.coords(), residual->coords()) &&
+                                      x.channels() == residual->channels());
+      if (next + 1 == layers_.size() && activation.kind == Activation::Kind::relu && fits)
+        return norm.forward_on_batch(exec, x, true, residual);
+      if (exactly<ReLU>(layers_, next + 1) != nullptr) {
+        x = norm.forward_on_batch(exec, x, true, std::nullopt);
+        next += 2;
+        continue;
+      }
+    }
     const auto found = fused_.find(next);
     // The layers themselves give the same result, and a gradient for the input too.
     const bool is_recorded =

@@ -4,8 +4,10 @@
 #pragma once
 
 #include "coords/set_access.hpp"
-#include "core/runs.hpp"
 #include "distributed/sum_over_ranks.hpp"
+#include "ops/stretch.hpp"
+
+#include <algorithm>
 
 namespace lacuna::detail {
 
@@ -23,6 +25,12 @@ struct Segments {
   }
   [[nodiscard]] LACUNA_INLINE std::int64_t of(std::int64_t row) const {
     return cells != nullptr ? cells[row].batch : 0;
+  }
+  /// How many rows from `row` on, and before `end`, lie in one segment.
+  [[nodiscard]] LACUNA_INLINE int alike(std::int64_t row, std::int64_t end) const {
+    std::int64_t last = cells != nullptr ? row + 1 : end;
+    while (last < end && of(last) == of(row)) ++last;
+    return static_cast<int>(last - row);
   }
 };
 
@@ -50,25 +58,23 @@ struct ReduceChunk {
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace chunk) const {
     Value* const own = parts + chunk.row * segments.count * channels + chunk.channel;
-    for (std::int64_t s = 0; s < segments.count; ++s) {
+    const std::int64_t first = chunk.row * chunk_rows;
+    const std::int64_t end = smaller<std::int64_t>(first + chunk_rows, segments.rows.get());
+    const bool is_one_stretch = segments.count == 1 && first < end;
+    for (std::int64_t s = 0; s < segments.count && !is_one_stretch; ++s) {
       for (int i = 0; i < chunk.count; ++i) own[s * channels + i] = Value{};
     }
-    const std::int64_t end =
-        smaller<std::int64_t>((chunk.row + 1) * chunk_rows, segments.rows.get());
-    for (std::int64_t row = chunk.row * chunk_rows; row < end;) {
+    for (std::int64_t row = first; row < end;) {
       const std::int64_t segment = segments.of(row);
-      std::int64_t last = segments.cells != nullptr ? row + 1 : end;
-      while (last < end && segments.of(last) == segment) ++last;
-      const auto context = terms.start(segment, chunk.channel, chunk.count);
-      Run<Value> results = run_of(Value{});
-      for (; row < last; ++row) {
-        terms.add(context,
-                  RunPlace{row, chunk.channel, chunk.count, row * channels + chunk.channel},
-                  results);
-      }
+      const Stretch stretch{{row, chunk.channel, chunk.count, row * channels + chunk.channel},
+                            segments.alike(row, end),
+                            channels};
+      const Run<Value> results = terms.reduce(segment, stretch);
       LACUNA_EACH_LANE(i) {
-        if (i < chunk.count) own[segment * channels + i] += results[i];
+        if (i < chunk.count && is_one_stretch) own[i] = results[i];
+        if (i < chunk.count && !is_one_stretch) own[segment * channels + i] += results[i];
       }
+      row += stretch.rows;
     }
   }
 };
@@ -87,7 +93,7 @@ struct MergeChunks {
     const auto count = static_cast<int>(smaller(fan, chunks - first));
     Value result{};
     // Few threads have work here, so each asks for several values before it waits for any.
-    constexpr int burst = 32;
+    constexpr int burst = 16;
     for (int start = 0; start < count; start += burst) {
       Value values[burst];
       LACUNA_UNROLL
@@ -101,23 +107,17 @@ struct MergeChunks {
   }
 };
 
-/// For terms that need nothing about their segment.
-struct WithoutContext {
-  [[nodiscard]] static LACUNA_INLINE int start(std::int64_t /*segment*/, int /*channel*/,
-                                               int /*count*/) {
-    return 0;
-  }
-};
-
-/// Gives [segment][channel] for this rank's rows. `Value{}` is the identity of `+=`. For each
-/// stretch of rows of one segment, `terms.start(segment, channel, count)` makes a context, and then
-/// `terms.add(context, RunPlace, Run<Value>&)` takes each row.
+/// Gives [segment][channel] for this rank's rows. `Value{}` is the identity of `+=`, and
+/// `terms.reduce(segment, Stretch)` gives a `Run<Value>` for some rows of one segment.
 template <class Value, class Device, class Terms>
 Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation,
                                  const Segments& segments, int channels, const Terms& terms) {
-  constexpr std::int64_t fan = 64;
-  // A GPU needs many short chunks to keep busy. The parts must stay smaller than the rows.
-  const std::int64_t least = runs_on_host<Exec<Device>> || segments.capacity > (1 << 18) ? 64 : 16;
+  constexpr std::int64_t fan = 32;
+  // A GPU needs about 2^16 threads to keep its memory busy. The parts must stay smaller than the
+  // rows.
+  const std::int64_t runs = std::int64_t{segments.capacity} * ceil_divide(channels, run_length);
+  const std::int64_t least =
+      runs_on_host<Exec<Device>> ? 64 : std::clamp<std::int64_t>(round_up(runs >> 16, 8), 32, 128);
   const std::int64_t chunk_rows = larger<std::int64_t>(least, std::int64_t{4} * segments.count);
   const std::int64_t width = std::int64_t{segments.count} * channels;
   std::int64_t chunks = larger<std::int64_t>(ceil_divide(segments.capacity, chunk_rows), 1);

@@ -8,6 +8,7 @@
 
 #include "core/instantiate.hpp"
 #include "ops/norm_layout.hpp"
+#include "ops/rectified_norm.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -34,27 +35,45 @@ struct Standardized {
   const Sum* mean;
   const Sum* gain;
   const Sum* weight;
+  const Sum* bias;
+  bool is_rectified;  ///< a ReLU follows
 
   /// For one run of channels and one line of the statistics.
   struct Factors {
     Run<Sum> mean;
     Run<Sum> gain;
+    Run<Sum> factor;  ///< gain * weight
+    Run<Sum> shift;
+
+    [[nodiscard]] LACUNA_INLINE Sum exact_output(Sum x, int lane) const {
+      return (x - mean[lane]) * factor[lane] + shift[lane];
+    }
+    [[nodiscard]] LACUNA_INLINE Sum output(Sum x, int lane) const {
+      return static_cast<Sum>(static_cast<T>(exact_output(x, lane)));
+    }
   };
-  [[nodiscard]] LACUNA_INLINE Factors factors(std::int64_t line, int channel, int count) const {
-    return {layout.load(mean, line, channel, count), layout.load(gain, line, channel, count)};
+  [[nodiscard]] LACUNA_INLINE Factors factors(std::int64_t line, RunPlace at) const {
+    Factors own{layout.load(mean, line, at.channel, at.count),
+                layout.load(gain, line, at.channel, at.count), weights(at.channel, at.count),
+                bias != nullptr ? load_run<Sum>(bias + at.channel, at.count) : Run<Sum>{}};
+    LACUNA_EACH_LANE(i) own.factor[i] *= own.gain[i];
+    return own;
   }
   [[nodiscard]] LACUNA_INLINE Run<Sum> weights(int channel, int count) const {
     return weight != nullptr ? load_run<Sum>(weight + channel, count) : run_of<Sum>(1);
   }
-  [[nodiscard]] LACUNA_INLINE Run<Sum> deviations(const Run<Sum>& centre, RunPlace at) const {
-    auto values = load_run<Sum>(input + at.offset, at.count);
-    LACUNA_EACH_LANE(i) values[i] -= centre[i];
-    return values;
+  /// The gradient that reaches the norm's own output.
+  [[nodiscard]] LACUNA_INLINE Run<Sum> passed(const Factors& own, Run<Sum> upstream,
+                                              const Run<Sum>& x) const {
+    if (is_rectified) {
+      LACUNA_EACH_LANE(i) upstream[i] = own.output(x[i], i) > 0 ? upstream[i] : 0;
+    }
+    return upstream;
   }
 };
 
 /// A thread takes a run of channels down a few rows, and keeps what they share in registers:
-/// `pass.start(line, channel, count)` makes that, and `pass.apply(shared, RunPlace)` uses it.
+/// `pass(line, Stretch)` gets the rows that use one line of the statistics.
 template <class Pass>
 struct Strip {
   static constexpr int rows = 8;
@@ -64,12 +83,12 @@ struct Strip {
     const NormLayout& layout = pass.z.layout;
     const auto end = smaller<std::int64_t>((strip.row + 1) * rows, layout.segments.rows.get());
     for (std::int64_t row = strip.row * rows; row < end;) {
-      const std::int64_t line = layout.line_of(row);
-      const auto shared = pass.start(line, strip.channel, strip.count);
-      do {
-        pass.apply(shared,
-                   {row, strip.channel, strip.count, row * layout.channels + strip.channel});
-      } while (++row < end && layout.line_of(row) == line);
+      const Stretch stretch{
+          {row, strip.channel, strip.count, row * layout.channels + strip.channel},
+          layout.is_per_row ? 1 : layout.segments.alike(row, end),
+          layout.channels};
+      pass(layout.line_of(row), stretch);
+      row += stretch.rows;
     }
   }
 };
@@ -84,25 +103,24 @@ template <class T>
 struct Apply {
   using Sum = Accumulator<T>;
   Standardized<T> z;
-  const Sum* bias;
+  const T* residual;
   T* output;
 
-  struct Shared {
-    Run<Sum> mean;
-    Run<Sum> factor;
-    Run<Sum> shift;
-  };
-  [[nodiscard]] LACUNA_INLINE Shared start(std::int64_t line, int channel, int count) const {
-    const auto own = z.factors(line, channel, count);
-    Shared shared{own.mean, z.weights(channel, count),
-                  bias != nullptr ? load_run<Sum>(bias + channel, count) : Run<Sum>{}};
-    LACUNA_EACH_LANE(i) shared.factor[i] *= own.gain[i];
-    return shared;
-  }
-  LACUNA_INLINE void apply(const Shared& shared, RunPlace at) const {
-    auto values = z.deviations(shared.mean, at);
-    LACUNA_EACH_LANE(i) values[i] = values[i] * shared.factor[i] + shared.shift[i];
-    store_run(output + at.offset, at.count, values);
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t line, const Stretch& stretch) const {
+    const auto own = z.factors(line, stretch.first);
+    const auto rectified = [&](Sum y) { return z.is_rectified && y < 0 ? 0 : y; };
+    if (residual == nullptr) {
+      return stretch.map<Sum, T>({z.input}, output, [&](const Run<Sum>* runs) {
+        Run<Sum> y;
+        LACUNA_EACH_LANE(i) y[i] = rectified(own.exact_output(runs[0][i], i));
+        return y;
+      });
+    }
+    stretch.map<Sum, T>({z.input, residual}, output, [&](const Run<Sum>* runs) {
+      Run<Sum> y;
+      LACUNA_EACH_LANE(i) y[i] = rectified(own.output(runs[0][i], i) + runs[1][i]);
+      return y;
+    });
   }
 };
 
@@ -124,14 +142,16 @@ struct MomentTerms {
   Standardized<T> z;
   const T* upstream;
 
-  [[nodiscard]] LACUNA_INLINE Factors start(std::int64_t segment, int channel, int count) const {
-    return is_per_row ? Factors{} : z.factors(segment, channel, count);
-  }
-  LACUNA_INLINE void add(const Factors& shared, RunPlace at, Run<Moments<Sum>>& sums) const {
-    const Factors own = is_per_row ? z.factors(at.row, at.channel, at.count) : shared;
-    const auto g = load_run<Sum>(upstream + at.offset, at.count);
-    const auto values = z.deviations(own.mean, at);
-    LACUNA_EACH_LANE(i) sums[i] += {g[i], g[i] * (values[i] * own.gain[i])};
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Run<Moments<Sum>> reduce(std::int64_t segment,
+                                                                     const Stretch& stretch) const {
+    const Factors shared = is_per_row ? Factors{} : z.factors(segment, stretch.first);
+    auto sums = run_of(Moments<Sum>{});
+    stretch.read<Sum, T>({upstream, z.input}, [&](RunPlace at, const Run<Sum>* runs) {
+      const Factors own = is_per_row ? z.factors(at.row, at) : shared;
+      const Run<Sum> g = z.passed(own, runs[0], runs[1]);
+      LACUNA_EACH_LANE(i) sums[i] += {g[i], g[i] * ((runs[1][i] - own.mean[i]) * own.gain[i])};
+    });
+    return sums;
   }
 };
 
@@ -151,8 +171,7 @@ struct Averages {
     for (int channel = 0; channel < layout.channels; channel += run_length) {
       const RunPlace at{row, channel, smaller(+run_length, layout.channels - channel),
                         row * layout.channels + channel};
-      Run<Moments<Sum>> run = run_of(Moments<Sum>{});
-      terms.add({}, at, run);
+      const auto run = terms.reduce(0, {at, 1, layout.channels});
       const auto weight = terms.z.weights(at.channel, at.count);
       LACUNA_EACH_LANE(i) total += {run[i].plain * weight[i], run[i].times_z * weight[i]};
     }
@@ -205,32 +224,29 @@ struct InputGradient {
   const Sum* times_z;
   T* gradient;
 
-  /// The gradient is upstream * factor - shift - (x - mean) * tilt.
-  struct Shared {
-    Run<Sum> mean;
-    Run<Sum> factor;
-    Run<Sum> shift;
-    Run<Sum> tilt;
-  };
-  [[nodiscard]] LACUNA_INLINE Shared start(std::int64_t line, int channel, int count) const {
-    const auto own = z.factors(line, channel, count);
-    Shared shared{own.mean, z.weights(channel, count), {}, {}};
-    if (plain != nullptr) {
-      shared.shift = z.layout.load(plain, line, channel, count);
-      shared.tilt = z.layout.load(times_z, line, channel, count);
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t line, const Stretch& stretch) const {
+    const int channel = stretch.first.channel;
+    const int count = stretch.first.count;
+    const auto own = z.factors(line, stretch.first);
+    if (plain == nullptr) {
+      return stretch.map<Sum, T>({upstream}, gradient, [&](const Run<Sum>* runs) {
+        Run<Sum> g = runs[0];
+        LACUNA_EACH_LANE(i) g[i] *= own.factor[i];
+        return g;
+      });
     }
+    auto shift = z.layout.load(plain, line, channel, count);
+    auto tilt = z.layout.load(times_z, line, channel, count);
     LACUNA_EACH_LANE(i) {
-      shared.factor[i] *= own.gain[i];
-      shared.shift[i] *= own.gain[i];
-      shared.tilt[i] = shared.tilt[i] * own.gain[i] * own.gain[i];
+      shift[i] *= own.gain[i];
+      tilt[i] = tilt[i] * own.gain[i] * own.gain[i];
     }
-    return shared;
-  }
-  LACUNA_INLINE void apply(const Shared& shared, RunPlace at) const {
-    auto g = load_run<Sum>(upstream + at.offset, at.count);
-    const auto x = plain != nullptr ? z.deviations(shared.mean, at) : Run<Sum>{};
-    LACUNA_EACH_LANE(i) g[i] = g[i] * shared.factor[i] - shared.shift[i] - x[i] * shared.tilt[i];
-    store_run(gradient + at.offset, at.count, g);
+    stretch.map<Sum, T>({upstream, z.input}, gradient, [&](const Run<Sum>* runs) {
+      Run<Sum> g = z.passed(own, runs[0], runs[1]);
+      LACUNA_EACH_LANE(i)
+      g[i] = g[i] * own.factor[i] - shift[i] - (runs[1][i] - own.mean[i]) * tilt[i];
+      return g;
+    });
   }
 };
 
@@ -247,7 +263,8 @@ template <class T, class Device>
 Standardized<T> standardize(const Exec<Device>& exec, const char* operation,
                             const SparseTensor<T, Device>& x, const Norm& norm,
                             const NormStatistics<Accumulator<T>, Device>& statistics,
-                            const PerChannel<T, Device>& weight, Buffer<Accumulator<T>>& gains) {
+                            const PerChannel<T, Device>& weight, const PerChannel<T, Device>& bias,
+                            bool is_rectified, Buffer<Accumulator<T>>& gains) {
   using Sum = Accumulator<T>;
   const NormLayout layout = layout_of(exec, operation, x.coords(), x.channels(), norm);
   for (const auto* given : {&statistics.mean, &statistics.variance}) {
@@ -262,38 +279,40 @@ Standardized<T> standardize(const Exec<Device>& exec, const char* operation,
   for_each_index(exec, "lacuna::norm::gains", gains.size,
                  Gains<Sum>{lines, layout.columns(), statistics.variance.data(),
                             static_cast<Sum>(norm.epsilon), gains.data});
-  return {layout, x.features().data(), statistics.mean.data(), gains.data,
-          per_channel(operation, "weight", weight, x.channels())};
+  return {layout,
+          x.features().data(),
+          statistics.mean.data(),
+          gains.data,
+          per_channel(operation, "weight", weight, x.channels()),
+          per_channel(operation, "bias", bias, x.channels()),
+          is_rectified};
 }
 
-}  // namespace
-}  // namespace detail
-
 template <class T, class Device>
-SparseTensor<T, Device> normalize(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+SparseTensor<T, Device> output_of(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                   const Norm& norm,
                                   const NormStatistics<Accumulator<T>, Device>& statistics,
                                   const PerChannel<T, Device>& weight,
-                                  const PerChannel<T, Device>& bias) {
-  using namespace detail;
+                                  const PerChannel<T, Device>& bias, const T* residual,
+                                  bool is_rectified) {
   constexpr const char* name = "normalize";
   return together(x, [&] {
     Buffer<Accumulator<T>> gains;
-    const auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
+    const auto z =
+        standardize<T, Device>(exec, name, x, norm, statistics, weight, bias, is_rectified, gains);
     const auto y = new_tensor<T>(exec, name, x.coords(), x.channels());
-    run_pass(exec, "lacuna::normalize",
-             Apply<T>{z, per_channel(name, "bias", bias, x.channels()), y.features().data()});
+    run_pass(exec, "lacuna::normalize", Apply<T>{z, residual, y.features().data()});
     return y;
   });
 }
 
 template <class T, class Device>
-NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
-                                        const SparseTensor<T, Device>& upstream,
-                                        const SparseTensor<T, Device>& x, const Norm& norm,
-                                        const NormStatistics<Accumulator<T>, Device>& statistics,
-                                        const PerChannel<T, Device>& weight) {
-  using namespace detail;
+NormGradients<T, Device> gradients_of(const Exec<Device>& exec,
+                                      const SparseTensor<T, Device>& upstream,
+                                      const SparseTensor<T, Device>& x, const Norm& norm,
+                                      const NormStatistics<Accumulator<T>, Device>& statistics,
+                                      const PerChannel<T, Device>& weight,
+                                      const PerChannel<T, Device>& bias, bool is_rectified) {
   using Sum = Accumulator<T>;
   constexpr const char* name = "norm_gradients";
   return together(x, [&] {
@@ -301,7 +320,8 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
     static_cast<void>(x.rows(exec));  // the parameters' gradients cannot carry a deferred fault
     const int channels = x.channels();
     Buffer<Sum> gains;
-    auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, gains);
+    auto z =
+        standardize<T, Device>(exec, name, x, norm, statistics, weight, bias, is_rectified, gains);
     NormLayout& layout = z.layout;
     const T* const g = upstream.features().data();
     const Owner sizes = count_samples(exec, x.coords(), layout);
@@ -331,6 +351,51 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
              InputGradient<T>{z, g, plain.data, times_z.data, gradients.input.features().data()});
     return gradients;
   });
+}
+
+}  // namespace
+
+template <class T, class Device>
+SparseTensor<T, Device> rectified_norm(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                       const Norm& norm,
+                                       const NormStatistics<Accumulator<T>, Device>& statistics,
+                                       const PerChannel<T, Device>& weight,
+                                       const PerChannel<T, Device>& bias, const T* residual) {
+  return output_of<T, Device>(exec, x, norm, statistics, weight, bias, residual, true);
+}
+
+template <class T, class Device>
+NormGradients<T, Device> rectified_norm_gradients(
+    const Exec<Device>& exec, const SparseTensor<T, Device>& upstream,
+    const SparseTensor<T, Device>& x, const Norm& norm,
+    const NormStatistics<Accumulator<T>, Device>& statistics, const PerChannel<T, Device>& weight,
+    const PerChannel<T, Device>& bias) {
+  return gradients_of<T, Device>(exec, upstream, x, norm, statistics, weight, bias, true);
+}
+
+#define INSTANTIATE_DETAIL(T, Device)       \
+  LACUNA_COMPILE(rectified_norm<T, Device>) \
+  LACUNA_COMPILE(rectified_norm_gradients<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
+
+}  // namespace detail
+
+template <class T, class Device>
+SparseTensor<T, Device> normalize(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                  const Norm& norm,
+                                  const NormStatistics<Accumulator<T>, Device>& statistics,
+                                  const PerChannel<T, Device>& weight,
+                                  const PerChannel<T, Device>& bias) {
+  return detail::output_of<T, Device>(exec, x, norm, statistics, weight, bias, nullptr, false);
+}
+
+template <class T, class Device>
+NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
+                                        const SparseTensor<T, Device>& upstream,
+                                        const SparseTensor<T, Device>& x, const Norm& norm,
+                                        const NormStatistics<Accumulator<T>, Device>& statistics,
+                                        const PerChannel<T, Device>& weight) {
+  return detail::gradients_of<T, Device>(exec, upstream, x, norm, statistics, weight, {}, false);
 }
 
 #define INSTANTIATE(T, Device)         \

@@ -1,5 +1,5 @@
-// Variances are summed about the mean, in a second pass. One pass would lose a small variance
-// beside a large mean.
+// Sums of values and of their squares would lose a small variance beside a large mean. So each few
+// rows are summed about a centre of their own, and those results are merged by Chan's formula.
 
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
@@ -11,39 +11,114 @@ namespace {
 
 constexpr const char* name = "norm_statistics";
 
+/// Of some values.
+template <class Sum>
+struct alignas(16) Scatter {
+  Sum count = 0;
+  Sum centre = 0;
+  Sum offset = 0;   ///< of the mean from the centre, which keeps its low bits
+  Sum squares = 0;  ///< of the deviations from the mean
+
+  LACUNA_INLINE void operator+=(const Scatter& other) {
+    if (other.count == 0) return;
+    if (count == 0) centre = other.centre;
+    const Sum gap = (other.centre - centre) + (other.offset - offset);
+    const Sum share = other.count / (count + other.count);
+    offset += gap * share;
+    squares += other.squares + gap * share * (gap * count);
+    count += other.count;
+  }
+  [[nodiscard]] LACUNA_INLINE double mean() const { return double{centre} + offset; }
+};
+
 template <class T>
-struct SquaredDeviations {
+struct ScatterTerms {
   using Sum = Accumulator<T>;
   const T* input;
-  const Sum* mean;
-  std::int64_t channels;
 
-  [[nodiscard]] LACUNA_INLINE Run<Sum> start(std::int64_t segment, int channel, int count) const {
-    return load_run<Sum>(mean + segment * channels + channel, count);
-  }
-  LACUNA_INLINE void add(const Run<Sum>& centre, RunPlace at, Run<Sum>& sums) const {
-    const auto values = load_run<Sum>(input + at.offset, at.count);
-    LACUNA_EACH_LANE(i) sums[i] += (values[i] - centre[i]) * (values[i] - centre[i]);
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Run<Scatter<Sum>> reduce(std::int64_t /*segment*/,
+                                                                     const Stretch& stretch) const {
+    // A mean of several rows, so that one outlier does not put the centre far from all the rest.
+    const Stretch head{stretch.first, smaller(stretch.rows, 8), stretch.channels};
+    const Sum share = 1 / static_cast<Sum>(head.rows);
+    Run<Sum> centre = {};
+    head.read<Sum, T>({input}, [&](RunPlace, const Run<Sum>* x) {
+      LACUNA_EACH_LANE(i) centre[i] += x[0][i] * share;
+    });
+    Run<Sum> sums = {};
+    Run<Sum> squares = {};
+    stretch.read<Sum, T>({input}, [&](RunPlace, const Run<Sum>* x) {
+      LACUNA_EACH_LANE(i) {
+        const Sum deviation = x[0][i] - centre[i];
+        sums[i] += deviation;
+        squares[i] += deviation * deviation;
+      }
+    });
+    const auto count = static_cast<Sum>(stretch.rows);
+    Run<Scatter<Sum>> results;
+    LACUNA_EACH_LANE(i) {
+      const Sum offset = sums[i] / count;
+      results[i] = {count, centre[i], offset, larger<Sum>(squares[i] - offset * sums[i], 0)};
+    }
+    return results;
   }
 };
 
-/// Gives each channel the mean over its group. Both are [segment][channel].
+/// Gives each channel the statistics of its group. All arrays are [segment][channel].
 template <class Sum>
-struct GroupMeans {
+struct GroupStatistics {
+  /// Ranks add up their totals between the first two steps, and between the last two.
+  enum class Step { all, sum_values, sum_squares, divide };
   NormLayout layout;
-  const Sum* sums;
-  Sum* means;
+  const Scatter<Sum>* columns;
+  Sum* mean;
+  Sum* variance;
+  Step step = Step::all;
+  double* totals = nullptr;  ///< one for each group
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t group) const {
     const std::int64_t first = group * layout.group_channels;
-    double total = 0;
-    for (int c = 0; c < layout.group_channels; ++c) total += sums[first + c];
-    const double rows = larger<std::int64_t>(layout.rows_in(first / layout.channels), 1);
-    for (int c = 0; c < layout.group_channels; ++c) {
-      means[first + c] = static_cast<Sum>(total / (rows * layout.group_channels));
+    const std::int64_t end = first + layout.group_channels;
+    const double count =
+        static_cast<double>(larger<std::int64_t>(layout.rows_in(first / layout.channels), 1)) *
+        layout.group_channels;
+    double own_total = 0;
+    double& total = step == Step::all ? own_total : totals[group];
+    if (step == Step::all || step == Step::sum_values) {
+      total = 0;
+      for (std::int64_t i = first; i < end; ++i) total += columns[i].count * columns[i].mean();
+    }
+    if (step == Step::all || step == Step::sum_squares) {
+      const double centre = total / count;
+      total = 0;
+      for (std::int64_t i = first; i < end; ++i) {
+        const double gap = (columns[i].centre - centre) + columns[i].offset;
+        total += columns[i].squares + columns[i].count * gap * gap;
+        mean[i] = static_cast<Sum>(centre);
+      }
+    }
+    if (step == Step::all || step == Step::divide) {
+      for (std::int64_t i = first; i < end; ++i) variance[i] = static_cast<Sum>(total / count);
     }
   }
 };
+
+template <class Sum, class Device>
+void finish_groups(const Exec<Device>& exec, GroupStatistics<Sum> statistics) {
+  using Step = typename GroupStatistics<Sum>::Step;
+  const NormLayout& layout = statistics.layout;
+  const std::int64_t groups = layout.lines() * (layout.channels / layout.group_channels);
+  const auto run = [&] { for_each_index(exec, "lacuna::norm::statistics", groups, statistics); };
+  if (layout.segments.ranks == nullptr) return run();
+  const auto totals = allocate_buffer<double, Device>(exec, name, groups);
+  statistics.totals = totals.data;
+  for (const Step step : {Step::sum_values, Step::sum_squares, Step::divide}) {
+    statistics.step = step;
+    run();
+    if (step != Step::divide)
+      sum_over_ranks<Device>(exec, *layout.segments.ranks, name, totals.data, groups);
+  }
+}
 
 template <class T>
 struct RowStatistics {
@@ -126,15 +201,9 @@ NormStatistics<Accumulator<T>, Device> norm_statistics(const Exec<Device>& exec,
       return NormStatistics<Sum, Device>{mean, variance, false};
     }
     const Owner sizes = count_samples(exec, x.coords(), layout);
-    const auto average = [&](const Buffer<Sum>& sums, Sum* means) {
-      for_each_index(exec, "lacuna::norm::means", sums.size / layout.group_channels,
-                     GroupMeans<Sum>{layout, sums.data, means});
-    };
-    average(sum_columns<T, Device>(exec, name, layout.segments, x.channels(), input, nullptr),
-            mean.data());
-    average(column_sums<Sum, Device>(exec, name, layout.segments, x.channels(),
-                                     SquaredDeviations<T>{input, mean.data(), x.channels()}),
-            variance.data());
+    const auto columns = reduce_own_columns<Scatter<Sum>, Device>(
+        exec, name, layout.segments, x.channels(), ScatterTerms<T>{input});
+    finish_groups<Sum, Device>(exec, {layout, columns.data, mean.data(), variance.data()});
     return NormStatistics<Sum, Device>{mean, variance, false};
   });
 }

@@ -64,13 +64,22 @@ struct SumLinks {
 };
 
 template <class T>
-struct Candidates : WithoutContext {
+struct Candidates {
   using Sum = Accumulator<T>;
   const T* input;
 
-  LACUNA_INLINE void add(int /*context*/, RunPlace at, Run<Best<Sum>>& best) const {
-    const auto values = load_run<Sum>(input + at.offset, at.count);
-    LACUNA_EACH_LANE(i) best[i] += {values[i], static_cast<std::int32_t>(at.row)};
+  LACUNA_INLINE void add(RunPlace at, Run<Best<Sum>>& best) const {
+    add(load_run<Sum>(input + at.offset, at.count), at.row, best);
+  }
+  static LACUNA_INLINE void add(const Run<Sum>& values, std::int64_t row, Run<Best<Sum>>& best) {
+    LACUNA_EACH_LANE(i) best[i] += {values[i], static_cast<std::int32_t>(row)};
+  }
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Run<Best<Sum>> reduce(std::int64_t /*segment*/,
+                                                                  const Stretch& stretch) const {
+    auto best = run_of(Best<Sum>{});
+    stretch.read<Sum, T>({input},
+                         [&](RunPlace at, const Run<Sum>* runs) { add(runs[0], at.row, best); });
+    return best;
   }
 };
 
@@ -95,7 +104,7 @@ struct MaxLinks {
       for (int left = links.count(at.row); left > 0; --left, link += links.link_step) {
         const std::int32_t source = links.sources[link];
         if (source == not_found) continue;
-        candidates.add(0, {source, at.channel, at.count, source * channels + at.channel}, best);
+        candidates.add({source, at.channel, at.count, source * channels + at.channel}, best);
       }
     }
     Run<Sum> values;
@@ -213,7 +222,7 @@ SparseTensor<T, Device> remap_max(const Exec<Device>& exec, const SparseTensor<T
     if (winners != nullptr) {
       *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
     }
-    const Candidates<T> candidates{{}, input.data};
+    const Candidates<T> candidates{input.data};
     Buffer<Best<Sum>> best;
     if (links.sums_samples) {
       best = reduce_own_columns<Best<Sum>, Device>(exec, name, segments_of(exec, x.coords(), true),

@@ -12,15 +12,24 @@ namespace detail {
 namespace {
 
 template <class T>
-struct Products : WithoutContext {
+struct Products {
   using Sum = Accumulator<T>;
   const T* a;
   const T* b;
 
-  LACUNA_INLINE void add(int /*context*/, RunPlace at, Run<Sum>& sums) const {
-    const auto left = load_run<Sum>(a + at.offset, at.count);
-    const auto right = b != nullptr ? load_run<Sum>(b + at.offset, at.count) : run_of<Sum>(1);
-    LACUNA_EACH_LANE(i) sums[i] += left[i] * right[i];
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Run<Sum> reduce(std::int64_t /*segment*/,
+                                                            const Stretch& stretch) const {
+    Run<Sum> sums = {};
+    if (b == nullptr) {
+      stretch.read<Sum, T>({a}, [&](RunPlace, const Run<Sum>* runs) {
+        LACUNA_EACH_LANE(i) sums[i] += runs[0][i];
+      });
+    } else {
+      stretch.read<Sum, T>({a, b}, [&](RunPlace, const Run<Sum>* runs) {
+        LACUNA_EACH_LANE(i) sums[i] += runs[0][i] * runs[1][i];
+      });
+    }
+    return sums;
   }
 };
 
@@ -107,7 +116,7 @@ template <class T, class Device>
 Buffer<Accumulator<T>> sum_columns(const Exec<Device>& exec, const char* operation,
                                    const Segments& segments, int channels, const T* a, const T* b) {
   return column_sums<Accumulator<T>, Device>(exec, operation, segments, channels,
-                                             Products<T>{{}, a, b});
+                                             Products<T>{a, b});
 }
 
 template <class T, class Device>

@@ -163,8 +163,9 @@ TEST_CASE("a target must match the input's batch size and periods") {
 
 TEST_CASE("every way to build a table gives what plain lookups find") {
   const Instance exec;
-  const auto [rows, extent, kernel] = GENERATE(std::array{3000, 30, 4}, std::array{3000, 20, 2},
-                                               std::array{3000, 20, 3}, std::array{70'000, 90, 3});
+  const auto [rows, extent, kernel] =
+      GENERATE(std::array{3000, 30, 4}, std::array{3000, 20, 2}, std::array{3000, 20, 3},
+               std::array{70'000, 90, 3}, std::array{530'000, 120, 3});
   const auto set =
       random_tensor<float>(exec, rows / 2, 1, {Domain::bounded(extent), 2}, 1).coords();
   const auto hashed = detail::hashed_neighbors(exec, set, Geometry::submanifold(kernel), set);

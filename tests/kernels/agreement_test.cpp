@@ -1,7 +1,10 @@
 // Every kernel, tile, algorithm and scalar against the dense float64 reference.
 
+#include "kernels/dispatch.hpp"
+#include "ops/convolve_with_tile.hpp"
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
+#include "support/tensors.hpp"
 
 namespace lacuna::test {
 
@@ -13,8 +16,8 @@ FOR_EACH_SCALAR("random geometries agree with the dense reference") {
 
 FOR_EACH_SCALAR("widths around every tile and vector size are right") {
   const std::vector<std::pair<int, int>> widths = {
-      {1, 1},   {5, 5},   {4, 16},  {8, 8},     {9, 32},   {16, 31},  {33, 48},
-      {64, 64}, {72, 96}, {128, 1}, {129, 129}, {24, 192}, {260, 17}, {16, 264}};
+      {1, 1},   {5, 5},   {4, 16},    {8, 8},    {9, 32},   {16, 31},  {33, 48},   {64, 64},
+      {72, 96}, {128, 1}, {129, 129}, {24, 192}, {260, 17}, {16, 264}, {128, 288}, {192, 160}};
   for (const auto& [inputs, outputs] : widths) {
     ConvCase test = submanifold_case(70, inputs, outputs);
     test.has_bias = test.has_residual = true;
@@ -45,6 +48,52 @@ FOR_EACH_SCALAR("wide groups and depthwise layers are right") {
     test.layer.groups = groups;
     test.has_bias = test.has_residual = true;
     check_every_kernel<TestType>(test);
+  }
+}
+
+// On Hopper each block then has several tiles, and the copy engine brings the filters.
+TEMPLATE_TEST_CASE("wide layers of many tiles are exact on small integers", "", float, half,
+                   bfloat16) {
+  const Instance exec;
+  constexpr int rows = 9000;
+  constexpr int inputs = 64;
+  constexpr int outputs = on_cpu ? 32 : 2 * 800;
+  const auto set = random_tensor<float>(exec, rows, 1, {Domain::bounded(40)}, 1).coords();
+  std::mt19937 random(1);
+  const auto integers = [&](int count) {
+    Values values(count);
+    for (double& value : values) value = pick(random, -1, 1);
+    return values;
+  };
+  for (const int groups : {1, 2}) {
+    const int k = 2 + groups;
+    const Geometry geometry = Geometry::submanifold(k);
+    const SparseTensor<TestType> x(
+        set, upload<Matrix<TestType>>(integers(rows * inputs * groups), rows, inputs * groups));
+    const auto weights =
+        upload<Weights<TestType>>(integers(outputs * k * k * k * inputs), outputs, k, k, k, inputs);
+    const SparseTensor<TestType> y(set, Matrix<TestType>("y", rows, outputs));
+    const auto bytes_with = [&](Kernel kernel, std::optional<std::size_t> tile) {
+      ConvOptions<TestType> options;
+      options.groups = groups;
+      options.allow_tf32 = true;
+      options.kernel = kernel;
+      Kokkos::deep_copy(y.features(), TestType(NAN));
+      detail::convolve_with_tile(exec, x, weights, geometry, y, options, tile);
+      const auto copy = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), y.features());
+      return std::string(reinterpret_cast<const char*>(copy.data()),
+                         copy.size() * sizeof(TestType));
+    };
+    // The last kernel is the portable one, which shares no code with the others.
+    const auto kernels = available_kernels<TestType>(exec, true);
+    const std::string expected = bytes_with(kernels.back(), std::nullopt);
+    const std::size_t tiles =
+        detail::tiles_of(kernels.front(), detail::scalar_type_of<TestType>).size();
+    for (std::size_t tile = 0; tile < std::max<std::size_t>(tiles, 1); ++tile) {
+      CAPTURE(k, tile);
+      const bool is_exact = bytes_with(kernels.front(), tile) == expected;
+      CHECK(is_exact);
+    }
   }
 }
 

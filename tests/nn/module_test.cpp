@@ -144,6 +144,34 @@ TEST_CASE("layers run the operations that they are named for") {
              Geometry::transposed(3, 2, 1, 1), 1);
 }
 
+TEMPLATE_TEST_CASE("a batch norm that applies the next ReLU gives what its layers do apart", "",
+                   double, half) {
+  using T = TestType;
+  using Value = Variable<T>;
+  const Instance exec;
+  for (const int channels : {5, 16}) {
+    const Value x = Value::leaf(exec, padded_tensor<T>(1, 300, channels, {Domain::bounded(8), 2}));
+    const Value upstream(exec, padded_like<T>(2, x.coords(), channels));
+    nn::ResidualBlock<T> block(channels, channels);
+    for (const auto& parameter : block.parameters())
+      fill_random(exec, parameter.value.features(), 3);
+    Value apart = x;
+    for (std::size_t i = 0; i < block.size(); ++i) apart = block[i](exec, apart);
+    apart = activate(exec, apart + x, Activation::relu());
+    const Value fused = block(exec, x);
+    CHECK(field_of(fused.tensor()) == field_of(apart.tensor()));
+
+    const auto check_gradient = [&](const auto& leaf) {
+      const auto of = [&](const Value& y) {
+        return gradients(exec, y, std::vector{leaf}, Tape::keep, upstream).front().tensor();
+      };
+      check_field(of(fused), field_of(of(apart)));
+    };
+    check_gradient(x);
+    for (const auto& parameter : block.parameters()) check_gradient(parameter.value);
+  }
+}
+
 TEST_CASE("an inverse layer finds its way back without a key") {
   const Instance exec;
   nn::Sequential<float> net(nn::SparseConv3D<float>(1, 1, 2, 2, 0, nn::no_bias),

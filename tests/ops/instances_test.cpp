@@ -28,6 +28,7 @@ Events observe(const Action& action) {
     if (std::string(label).rfind("Kokkos::View::destruction", 0) == 0) return;
     events.labels.insert(label);
     events.instances.insert(instance);
+    if (std::string(label) == "lacuna::CoordinateSet::report") ++events.waits;
   };
   tools::set_begin_parallel_for_callback(launch);
   tools::set_begin_parallel_scan_callback(launch);

@@ -99,6 +99,32 @@ TEST_CASE("a small variance survives beside a large mean") {
               40'000);
 }
 
+TEST_CASE("statistics of many rows are accurate beside a large mean and an outlier") {
+  constexpr int rows = 70'001;
+  constexpr int channels = 8;
+  std::mt19937 random(1);
+  std::normal_distribution<float> noise;
+  Values values(std::size_t{rows} * channels);
+  for (std::size_t i = 0; i < values.size(); ++i)
+    values[i] = (i % 2 == 0 ? 0.0F : 1e5F) + noise(random);
+  for (int c = 0; c < 4; ++c) values[c] += 1e6;
+  const SparseTensor<float> x(row_list(Instance(), rows),
+                              upload<Matrix<float>>(values, rows, channels));
+  values = download(x.features());
+  const auto got = norm_statistics(Instance(), x, Norm::batch());
+  for (int c = 0; c < channels; ++c) {
+    double mean = 0;
+    double variance = 0;
+    for (int row = 0; row < rows; ++row) mean += values[row * channels + c] / rows;
+    for (int row = 0; row < rows; ++row)
+      variance += std::pow(values[row * channels + c] - mean, 2) / rows;
+    CAPTURE(c);
+    CHECK(std::abs(download(got.mean)[c] - mean) <
+          0x1p-23 * std::abs(mean) + 1e-5 * std::sqrt(variance));
+    CHECK(std::abs(download(got.variance)[c] / variance - 1) < 1e-5);
+  }
+}
+
 TEST_CASE("running statistics follow PyTorch and skip samples with no variance") {
   const Instance exec;
   const auto x =

@@ -13,7 +13,7 @@ namespace detail {
 
 /// An open-addressed index into an array of keys. A slot holds a key's row in its low bits and
 /// part of the key's hash above them, so that most other keys are rejected without being read.
-/// At most half the slots are ever full, and probing ends only at a match or an empty slot.
+/// Some slots always stay empty, and probing ends only at a match or an empty slot.
 struct HashIndex {
   static constexpr std::uint32_t empty = 0xffffffffU;
   /// Keys that are consecutive along the last axis take consecutive slots, in runs of this many,

@@ -53,6 +53,14 @@ class BatchNorm : public Normalization<T, Device> {
   [[nodiscard]] const NormStatistics<Accumulator<T>, Device>& running() const { return running_; }
 
  private:
+  template <class, class>
+  friend class Sequential;
+
+  /// In training. With `rectifies`, it also adds the residual and applies ReLU.
+  Variable<T, Device> forward_on_batch(const Exec<Device>& exec, const Variable<T, Device>& x,
+                                       bool rectifies,
+                                       const std::optional<Variable<T, Device>>& residual);
+
   BatchNormConfig config_;
   Variable<Accumulator<T>, Device> running_mean_;
   NormStatistics<Accumulator<T>, Device> running_;

@@ -4,12 +4,16 @@
 
 #pragma once
 
+#include "kernels/cuda/ragged_store.cuh"
 #include "kernels/integer_epilogue.hpp"
 
 namespace lacuna::detail {
 
+/// Ragged ones have 16-bit values, in the layout of store_ragged_row().
+enum class Rows { aligned, ragged };
+
 /// `rows` rows of `runs` runs of `length` adjacent channels.
-template <class T, int rows, int runs, int length>
+template <class T, int rows, int runs, int length, Rows kind = Rows::aligned>
 class BlockEpilogue {
  public:
   /// Whether every run lies wholly inside or outside the channels, and is aligned.
@@ -56,8 +60,19 @@ class BlockEpilogue {
   static constexpr int width = runs * length;
 
   template <class Value>
-  __device__ __forceinline__ Pack<Value, length> load(const Value* at, bool exists) const {
-    return exists ? *reinterpret_cast<const Pack<Value, length>*>(at) : Pack<Value, length>{};
+  __device__ __forceinline__ Pack<Value, length> load(const Value* at, int run,
+                                                      bool exists = true) const {
+    Pack<Value, length> loaded = {};
+    at += run * spacing_;
+    if constexpr (kind == Rows::ragged) {
+#pragma unroll
+      for (int c = 0; c < length; ++c) {
+        if (exists && run * spacing_ + c < remaining_) loaded.values[c] = at[c];
+      }
+    } else if (exists && has(run)) {
+      loaded = *reinterpret_cast<const Pack<Value, length>*>(at);
+    }
+    return loaded;
   }
   __device__ __forceinline__ bool has(int run) const { return run * spacing_ < remaining_; }
   __device__ __forceinline__ std::int64_t offset(std::int32_t row) const {
@@ -68,10 +83,9 @@ class BlockEpilogue {
   __device__ __forceinline__ void start(const SumAt& sum_at) {
 #pragma unroll
     for (int run = 0; run < runs; ++run) {
-      const int channel = first_ + run * spacing_;
       if constexpr (std::is_integral_v<T>) {
-        const auto bias = load(problem_.rescale.bias + channel, has(run));
-        const auto scales = load(problem_.rescale.scales + channel, has(run));
+        const auto bias = load(problem_.rescale.bias + first_, run);
+        const auto scales = load(problem_.rescale.scales + first_, run);
 #pragma unroll
         for (int i = 0; i < rows * length; ++i) {
           const int c = i % length;
@@ -80,8 +94,8 @@ class BlockEpilogue {
               static_cast<float>(sum_at(i / length, run * length + c)) * scales.values[c];
         }
       } else {
-        const auto bias = load(static_cast<const T*>(problem_.bias) + channel,
-                               has(run) && problem_.bias != nullptr);
+        const auto bias =
+            load(static_cast<const T*>(problem_.bias) + first_, run, problem_.bias != nullptr);
 #pragma unroll
         for (int i = 0; i < rows * length; ++i) {
           const int c = i % length;
@@ -100,8 +114,7 @@ class BlockEpilogue {
 #pragma unroll
       for (int run = 0; run < runs; ++run) {
         const auto more =
-            load(static_cast<const Value*>(problem_.residual) + offset(row) + run * spacing_,
-                 row != not_found && has(run));
+            load(static_cast<const Value*>(problem_.residual) + offset(row), run, row != not_found);
 #pragma unroll
         for (int c = 0; c < length; ++c) {
           values_[r * width + run * length + c] += static_cast<float>(more.values[c]) * factor;
@@ -115,20 +128,33 @@ class BlockEpilogue {
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
       const std::int32_t row = row_of(r);
-#pragma unroll
-      for (int run = 0; run < runs; ++run) {
-        Pack<Value, length> rounded;
+      const auto rounded = [&](int run) {
+        Pack<Value, length> pack;
 #pragma unroll
         for (int c = 0; c < length; ++c) {
           const float value = values_[r * width + run * length + c];
           if constexpr (std::is_integral_v<Value>) {
-            rounded.values[c] = round_to_int8(value * problem_.rescale.output_factor);
+            pack.values[c] = round_to_int8(value * problem_.rescale.output_factor);
           } else {
-            rounded.values[c] = value;
+            pack.values[c] = value;
           }
         }
-        Value* const to = static_cast<Value*>(problem_.output) + offset(row) + run * spacing_;
-        if (row != not_found && has(run)) *reinterpret_cast<Pack<Value, length>*>(to) = rounded;
+        return pack;
+      };
+      Value* const to = static_cast<Value*>(problem_.output) + offset(row);
+      if constexpr (kind == Rows::ragged) {
+        const int before = threadIdx.x % 4 * length;
+        store_ragged_row<runs>(reinterpret_cast<std::uint16_t*>(to - before),
+                               row != not_found ? remaining_ + before : 0, [&](int run) {
+                                 return bit_cast<Pack<std::uint32_t, 4>>(rounded(run));
+                               });
+      } else {
+#pragma unroll
+        for (int run = 0; run < runs; ++run) {
+          const Pack<Value, length> pack = rounded(run);
+          if (row != not_found && has(run))
+            *reinterpret_cast<Pack<Value, length>*>(to + run * spacing_) = pack;
+        }
       }
     }
   }

@@ -19,6 +19,7 @@ void launch_directly(const Kokkos::Cuda& exec, const char* operation, const Laun
   cudaError_t status = cudaSetDevice(exec.cuda_device());
   if (status == cudaSuccess) status = static_cast<cudaError_t>(launch(exec.cuda_stream()));
   if (status != cudaSuccess) {
+    static_cast<void>(cudaGetLastError());
     fail<Error>(operation, "a kernel failed to launch: ", cudaGetErrorString(status));
   }
 }

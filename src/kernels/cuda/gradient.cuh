@@ -13,7 +13,8 @@
 
 namespace lacuna::detail {
 
-/// The part of one thread in filling stages: a few chunks of a few pairs.
+/// The part of one thread in filling stages: a few chunks of a few pairs. The pairs themselves come
+/// from far memory, so each stage's copies also bring those of a later stage into a ring of lists.
 template <class Product>
 class PairLoader {
   using T = typename Product::Scalar;
@@ -38,28 +39,47 @@ class PairLoader {
   };
 
  public:
-  __device__ __forceinline__ PairLoader(const GradientProblem& problem, const GradientPlace& place)
+  static constexpr int lookahead = Product::stages - 1;
+  static constexpr int lists = 2 * lookahead;
+  static constexpr int list_bytes = lists * Product::depth * sizeof(Pair);
+  static_assert(Product::depth <= Product::threads);
+
+  /// All the block's threads call it, and it waits for the first lists.
+  __device__ __forceinline__ PairLoader(const GradientProblem& problem, const GradientPlace& place,
+                                        const Pair* ring)
       : place_(place),
         upstream_(problem.upstream, problem.groups, problem.out_pitch, place.group,
                   place.first_output + threadIdx.x % lanes * chunk_length),
         input_(problem.input, problem.groups, problem.in_pitch, place.group,
                place.first_input + threadIdx.x % lanes * chunk_length),
-        next_(threadIdx.x / lanes) {
-    fetch();
+        ring_(ring) {
+#pragma unroll
+    for (int step = 0; step < lookahead; ++step) fetch(step);
+    ptx::commit_copies();
+    ptx::wait_for_copies<0>();
+    __syncthreads();
   }
 
-  /// Also asks for the rows of the stage after, which arrive while this one is multiplied.
-  __device__ __forceinline__ void load_next(std::uint32_t stage) {
+  /// The copies of step `step - lookahead` must have landed.
+  __device__ __forceinline__ void load(unsigned step, std::uint32_t stage) {
+#pragma unroll
+    for (int i = 0; i < own_pairs; ++i) {
+      const int pair = threadIdx.x / lanes + i * pairs_per_pass;
+      pairs_[i] = ring_[step % lists * Product::depth + pair];
+      if (static_cast<int>(step * Product::depth + pair) >= place_.pair_count)
+        pairs_[i] = {not_found, not_found};
+    }
     copy<Product::outputs, output_chunks>(upstream_, &Pair::output, stage);
     copy<Product::inputs, input_chunks>(input_, &Pair::input, stage + Product::upstream_bytes);
-    fetch();
+    fetch(step + lookahead);
   }
 
  private:
-  __device__ __forceinline__ void fetch() {
-#pragma unroll
-    for (int i = 0; i < own_pairs; ++i) pairs_[i] = place_.pair(next_ + i * pairs_per_pass);
-    next_ += Product::depth;
+  __device__ __forceinline__ void fetch(unsigned step) const {
+    const int pair = step * Product::depth + threadIdx.x;
+    if (threadIdx.x >= Product::depth || pair >= place_.pair_count) return;
+    ptx::copy_eight_bytes(ptx::shared_address(ring_ + step % lists * Product::depth + threadIdx.x),
+                          place_.pairs + pair);
   }
 
   template <int channels, int chunks>
@@ -82,7 +102,7 @@ class PairLoader {
   const GradientPlace& place_;
   Side upstream_;
   Side input_;
-  int next_;
+  const Pair* ring_;
   Pair pairs_[own_pairs];
 };
 
@@ -119,14 +139,16 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
   constexpr int lookahead = Product::stages - 1;
   extern __shared__ __align__(1024) char shared[];
   const std::uint32_t stages = ptx::shared_address(shared);
+  await_previous_kernel();
   const GradientPlace place(problem, {Product::outputs, Product::inputs}, blockIdx.x);
   // A tile with no pairs takes one step of zeros.
   const int steps = __shfl_sync(~0U, larger(ceil_divide(place.pair_count, Product::depth), 1), 0);
 
-  PairLoader<Product> loader(problem, place);
+  PairLoader<Product> loader(
+      problem, place, reinterpret_cast<Pair*>(shared + Product::stages * Product::stage_bytes));
   int writing = 0;
   const auto load = [&](int step) {
-    if (step < steps) loader.load_next(stages + writing * Product::stage_bytes);
+    if (step < steps) loader.load(step, stages + writing * Product::stage_bytes);
     ptx::commit_copies();
     writing = writing + 1 == Product::stages ? 0 : writing + 1;
   };
@@ -153,10 +175,10 @@ struct Gradient {
   static constexpr GradientTile tile{Product::outputs, Product::inputs};
 
   static int launch(const GradientProblem& problem, cudaStream_t stream) {
-    constexpr int bytes = Product::stages * Product::stage_bytes;
+    constexpr int bytes = Product::stages * Product::stage_bytes + PairLoader<Product>::list_bytes;
     static_assert(bytes <= Product::shared_limit);
-    return launch_kernel<gradient_kernel<Product, resident_blocks>>(
-        problem, {tile.teams(problem), Product::threads, bytes, bytes}, stream);
+    return launch_kernel<gradient_kernel<Product, resident_blocks>, bytes>(
+        problem, {tile.teams(problem), Product::threads, bytes}, stream);
   }
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/chained_launch.cuh"
 #include "kernels/cuda/tensor_cores.hpp"
 
 #include <atomic>
@@ -7,15 +8,8 @@
 
 namespace lacuna::detail {
 
-struct LaunchShape {
-  int blocks;
-  int threads;
-  int shared_bytes;
-  int most_shared_bytes;  ///< for any problem
-};
-
-/// Returns a cudaError_t.
-template <auto kernel, class Problem>
+/// Returns a cudaError_t. No problem needs more shared memory than `most_shared_bytes`.
+template <auto kernel, int most_shared_bytes, class Problem>
 int launch_kernel(const Problem& problem, const LaunchShape& shape, cudaStream_t stream) {
   // The limit on shared memory is raised once for each device.
   static std::atomic<std::uint64_t> prepared_devices{0};
@@ -24,13 +18,13 @@ int launch_kernel(const Problem& problem, const LaunchShape& shape, cudaStream_t
   const std::uint64_t bit = device < 64 ? std::uint64_t{1} << device : 0;
   if (status == cudaSuccess && (prepared_devices & bit) == 0) {
     status = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  shape.most_shared_bytes);
+                                  most_shared_bytes);
   }
   if (status != cudaSuccess) return status;
   prepared_devices |= bit;
 
-  kernel<<<shape.blocks, shape.threads, shape.shared_bytes, stream>>>(problem);
-  return cudaGetLastError();
+  void* arguments[] = {const_cast<Problem*>(&problem)};
+  return launch_chained(reinterpret_cast<const void*>(kernel), shape, arguments, stream);
 }
 
 template <class... Pipelines>

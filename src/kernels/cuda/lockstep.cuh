@@ -16,7 +16,9 @@ __device__ __forceinline__ std::uint32_t find_sources(const Neighbors& neighbors
                                                       std::uint32_t* scratch) {
   std::uint32_t used = 0;
   if (neighbors.table != nullptr) {
-    copy_sources<Product, Product::threads>(neighbors, first_slot, first_tap, threadIdx.x,
+    // All the lines, so as not to wait for the mask first.
+    const std::uint32_t all = ~0U >> larger(Neighbors::group - (neighbors.taps - first_tap), 0);
+    copy_sources<Product, Product::threads>(neighbors, first_slot, first_tap, all, threadIdx.x,
                                             ptx::shared_address(sources));
     used = neighbors.tile_mask(first_slot, Product::rows, first_tap);
     ptx::wait_for_copies<0>();
@@ -56,6 +58,7 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
   const std::uint32_t stages = ptx::shared_address(shared);
   auto* const sources = reinterpret_cast<std::int32_t*>(shared + Product::stages * stage_bytes);
 
+  await_previous_kernel();
   const Neighbors& neighbors = problem.neighbors;
   const TilePlace<Product> place(problem, blockIdx.x);
   const std::int32_t rows = neighbors.rows.get();
@@ -104,10 +107,10 @@ struct Lockstep {
   static int launch(const ConvProblem& problem, int /*processors*/, cudaStream_t stream) {
     constexpr int most_bytes = Layout<Product>::shared_bytes(Neighbors::group);
     static_assert(most_bytes <= Product::shared_limit);
-    return launch_kernel<lockstep_kernel<Product, resident_blocks, copies>>(
+    return launch_kernel<lockstep_kernel<Product, resident_blocks, copies>, most_bytes>(
         problem,
         {TilePlace<Product>::count(problem, problem.neighbors.rows.bound), Product::threads,
-         Layout<Product>::shared_bytes(problem.neighbors.taps), most_bytes},
+         Layout<Product>::shared_bytes(problem.neighbors.taps)},
         stream);
   }
 };

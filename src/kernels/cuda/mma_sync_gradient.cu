@@ -1,4 +1,5 @@
-// sm_80 and later. The lines of a stage are padded, so that transposed reads meet no bank conflict.
+// sm_80 and later. So that transposed reads meet no bank conflict, lines of 16-bit values are
+// swizzled and others are padded, which slows the copies.
 // A narrow tile has too few weights for four warps, so they share out the pairs instead.
 
 #include "kernels/cuda/gradient.cuh"
@@ -25,13 +26,15 @@ struct WarpGradient {
   static constexpr int instruction_depth = 32 / sizeof(T);
   using Sums = Sum[row_blocks][warp_inputs / 2];
 
-  static constexpr int line_bytes = side * sizeof(T) + (sizeof(T) == 2 ? 16 : 32);
+  static constexpr int line_bytes = side * sizeof(T) + (sizeof(T) == 2 ? 0 : 32);
   static constexpr int upstream_bytes = depth * line_bytes;
   static constexpr int stage_bytes = 2 * upstream_bytes;
 
   template <int channels>
   static __device__ __forceinline__ std::uint32_t offset(int pair, int lane, int chunk) {
-    return pair * line_bytes + (lane + chunk) * chunk_bytes;
+    constexpr unsigned spread = smaller(line_bytes / chunk_bytes, 8);
+    const unsigned twist = sizeof(T) == 2 ? pair % 8U / (8 / spread) : 0;
+    return pair * line_bytes + ((lane + chunk) ^ twist) * chunk_bytes;
   }
 
   static __device__ __forceinline__ int layer() { return threadIdx.x / 32 / layer_warps; }
@@ -50,12 +53,11 @@ struct WarpGradient {
 #pragma unroll
     for (int k = 0; k < depth / layers; k += instruction_depth) {
       const std::uint32_t line = stage + (layer() * (depth / layers) + k) * line_bytes;
-      const std::uint32_t upstream = line + first_output(0) * sizeof(T);
-      const std::uint32_t input = line + upstream_bytes + first_input() * sizeof(T);
       if constexpr (sizeof(T) == 2) {
-        multiply_halves(sums, upstream, input);
+        multiply_halves(sums, line, line + upstream_bytes);
       } else {
-        multiply_words(sums, upstream, input);
+        multiply_words(sums, line + first_output(0) * sizeof(T),
+                       line + upstream_bytes + first_input() * sizeof(T));
       }
     }
   }
@@ -63,15 +65,16 @@ struct WarpGradient {
   static __device__ __forceinline__ void multiply_halves(Sums& sums, std::uint32_t upstream,
                                                          std::uint32_t input) {
     const int lane = threadIdx.x % 32;
-    upstream += (lane / 16 * 8 + lane % 8) * line_bytes + lane / 8 % 2 * chunk_bytes;
-    input += lane % 16 * line_bytes + lane / 16 * chunk_bytes;
     std::uint32_t a[row_blocks][4];
 #pragma unroll
-    for (int m = 0; m < row_blocks; ++m) ptx::load_transposed(a[m], upstream + m * 16 * sizeof(T));
+    for (int m = 0; m < row_blocks; ++m) {
+      ptx::load_transposed(a[m], upstream + offset<side>(lane / 16 * 8 + lane % 8, lane / 8 % 2,
+                                                         first_output(m) / 8));
+    }
 #pragma unroll
     for (int n = 0; n < warp_inputs; n += 16) {
       std::uint32_t b[4];
-      ptx::load_transposed(b, input + n * sizeof(T));
+      ptx::load_transposed(b, input + offset<side>(lane % 16, lane / 16, (first_input() + n) / 8));
 #pragma unroll
       for (int m = 0; m < row_blocks; ++m) {
         ptx::multiply_16x8<T>(&sums[m][n / 2], a[m], b);

@@ -3,8 +3,9 @@
 // forth through barriers in shared memory, so loading runs on while a tile's sums are stored.
 // It needs a stored table.
 //
-// `Product` supplies the shape of a stage, a `Loader` that fills one, `steps_for()` a mask of taps,
-// and `run_tile()`, which multiplies those stages and stores the sums.
+// `Product` supplies the shape of a stage, the `Problem` that `prepare()` makes, a `Loader` that
+// fills one, `steps_for()` a mask of taps, and `run_tile()`, which multiplies those stages and
+// stores the sums.
 
 #pragma once
 
@@ -34,8 +35,9 @@ class StageRing {
   /// Passes at once on the first lap.
   __device__ __forceinline__ void wait_until_empty() const { ptx::wait_at(empty(), lap_ ^ 1); }
 
-  /// Each multiplying warp says once that it has read a stage.
+  /// Each multiplying warp says once that all its threads have read a stage.
   static __device__ __forceinline__ void release(std::uint32_t empty) {
+    __syncwarp();
     if (threadIdx.x % 32 == 0) ptx::arrive(empty);
   }
   __device__ __forceinline__ void release() const { release(empty()); }
@@ -49,27 +51,90 @@ class StageRing {
  private:
   std::uint32_t stages_;
   std::uint32_t barriers_;
+
   std::uint32_t index_ = 0;
   std::uint32_t lap_ = 0;
 };
 
+/// The table comes to shared memory this many taps at a time, while the batch before is in use.
+constexpr int batch_taps = Neighbors::group / 2;
+
+/// Walks through the batches of taps of one block's tiles. Whole warps call it.
 template <class Product>
-__device__ __forceinline__ void load_tiles(const ConvProblem& problem, int tiles,
-                                           StageRing<Product> ring, std::int32_t* sources) {
-  const Neighbors& neighbors = problem.neighbors;
+class BatchWalk {
+ public:
+  __device__ __forceinline__ explicit BatchWalk(const ConvProblem& problem)
+      : problem_(problem),
+        end_(TilePlace<Product>::count(problem, problem.neighbors.rows.get())),
+        tile_(blockIdx.x),
+        word_(mask_word(tile_, 0)),
+        ahead_(mask_word(tile_ + gridDim.x, 0)) {}
+
+  __device__ __forceinline__ bool is_done() const { return tile_ >= end_; }
+
+  __device__ __forceinline__ int first_tap() const { return first_tap_; }
+  __device__ __forceinline__ std::uint32_t taps() const {
+    return __reduce_or_sync(~0U, word_) >> first_tap_ % Neighbors::group & ((1U << batch_taps) - 1);
+  }
+  __device__ __forceinline__ TilePlace<Product> place() const {
+    return TilePlace<Product>(problem_, tile_);
+  }
+
+  __device__ __forceinline__ void advance() {
+    first_tap_ += batch_taps;
+    if (first_tap_ >= problem_.neighbors.taps) {
+      first_tap_ = 0;
+      tile_ += gridDim.x;
+      word_ = ahead_;
+      ahead_ = mask_word(tile_ + gridDim.x, 0);
+    } else if (first_tap_ % Neighbors::group == 0) {
+      word_ = mask_word(tile_, first_tap_);
+    }
+  }
+
+ private:
+  /// Each lane reads one.
+  __device__ __forceinline__ std::uint32_t mask_word(int tile, int first_tap) const {
+    constexpr int group = Neighbors::group;
+    const int offset = threadIdx.x % 32 * group;
+    if (tile >= end_ || offset >= Product::rows) return 0;
+    const std::int32_t first_slot = TilePlace<Product>(problem_, tile).first_slot;
+    return problem_.neighbors.tile_mask(first_slot + offset, group, first_tap);
+  }
+
+  const ConvProblem& problem_;
+
+  int end_;
+  int tile_;
+  int first_tap_ = 0;
+  std::uint32_t word_;
+  std::uint32_t ahead_;  ///< of the next tile, so that nobody waits for it
+};
+
+template <class Product>
+__device__ __forceinline__ void load_tiles(const typename Product::Problem& problem,
+                                           StageRing<Product> ring, std::int32_t* both_batches) {
   const unsigned thread = threadIdx.x - Product::threads;
-  for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-    const TilePlace<Product> place(problem, tile);
-    typename Product::Loader loader(problem, place, thread);
-    for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
-      ptx::sync_loaders<loaders>();
-      copy_sources<Product, loaders>(neighbors, place.first_slot, first_tap, thread,
-                                     ptx::shared_address(sources));
-      const std::uint32_t taps = neighbors.tile_mask(place.first_slot, Product::rows, first_tap);
+  BatchWalk<Product> walk(problem);
+  int offset = 0;
+  const auto ask_for_batch = [&] {
+    if (walk.is_done()) return;
+    copy_sources<Product, loaders>(problem.neighbors, walk.place().first_slot, walk.first_tap(),
+                                   walk.taps(), thread, ptx::shared_address(both_batches + offset));
+  };
+  ask_for_batch();
+  while (!walk.is_done()) {
+    typename Product::Loader loader(problem, walk.place(), thread);
+    do {
+      const std::uint32_t taps = walk.taps();
+      const std::int32_t* const sources = both_batches + offset;
+      loader.start(taps, walk.first_tap());
+      // Only batches are committed, so this does not wait for the latest stages.
       ptx::wait_for_copies<0>();
       ptx::sync_loaders<loaders>();
-
-      loader.start(taps, first_tap);
+      walk.advance();
+      offset ^= batch_taps * Product::rows;
+      ask_for_batch();
 #pragma unroll 1
       for (int step = Product::steps_for(problem, taps); step > 0; --step) {
         ring.wait_until_empty();
@@ -77,32 +142,32 @@ __device__ __forceinline__ void load_tiles(const ConvProblem& problem, int tiles
         ptx::arrive_when_copied(ring.full());
         ring.advance();
       }
-    }
+    } while (walk.first_tap() != 0);
   }
   ptx::commit_copies();
   ptx::wait_for_copies<0>();
 }
 
 template <class Product>
-__device__ __forceinline__ void multiply_tiles(const ConvProblem& problem, int tiles,
+__device__ __forceinline__ void multiply_tiles(const typename Product::Problem& problem,
                                                StageRing<Product> ring) {
-  const Neighbors& neighbors = problem.neighbors;
-  for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-    const TilePlace<Product> place(problem, tile);
+  for (BatchWalk<Product> walk(problem); !walk.is_done();) {
+    const TilePlace<Product> place = walk.place();
     int steps = 0;
-    for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
-      steps += Product::steps_for(problem,
-                                  neighbors.tile_mask(place.first_slot, Product::rows, first_tap));
-    }
+    do {
+      steps += Product::steps_for(problem, walk.taps());
+      walk.advance();
+    } while (walk.first_tap() != 0);
     Product::run_tile(problem, place, __shfl_sync(~0U, steps, 0), ring);
   }
 }
 
 template <class Product>
 __global__ void __launch_bounds__(Product::threads + loaders, 1)
-    persistent_kernel(const __grid_constant__ ConvProblem problem) {
+    persistent_kernel(const __grid_constant__ typename Product::Problem problem) {
   extern __shared__ __align__(swizzle_bytes) char shared[];
   char* const barriers = shared + Product::stages * Product::stage_bytes;
+
   const StageRing<Product> ring(ptx::shared_address(shared), ptx::shared_address(barriers));
   if (threadIdx.x == 0) {
     StageRing<Product> each = ring;
@@ -110,22 +175,24 @@ __global__ void __launch_bounds__(Product::threads + loaders, 1)
       ptx::init_barrier(each.full(), loaders);
       ptx::init_barrier(each.empty(), Product::threads / 32);
     }
+    ptx::publish_to_tensor_cores();  // and to the copy engine
   }
   __syncthreads();
 
+  await_previous_kernel();
+
   // The loaders hand most of their registers to the warps that hold the sums.
   constexpr int at_launch = 65536 / (Product::threads + loaders) / 8 * 8;
-  constexpr int for_loaders = 72;
+  constexpr int for_loaders = 88;
   constexpr int for_sums =
       (at_launch + (at_launch - for_loaders) * loaders / Product::threads) / 8 * 8;
-  const int tiles = TilePlace<Product>::count(problem, problem.neighbors.rows.get());
   if (__shfl_sync(~0U, threadIdx.x >= Product::threads, 0)) {
     ptx::shrink_registers<for_loaders>();
-    load_tiles<Product>(problem, tiles, ring,
+    load_tiles<Product>(problem, ring,
                         reinterpret_cast<std::int32_t*>(barriers + ring.barrier_bytes));
   } else {
     ptx::grow_registers<for_sums>();
-    multiply_tiles<Product>(problem, tiles, ring);
+    multiply_tiles<Product>(problem, ring);
   }
 }
 
@@ -138,8 +205,9 @@ struct Persistent {
                           StageRing<Product>::barrier_bytes + Neighbors::group * Product::rows * 4;
     static_assert(bytes <= Product::shared_limit);
     const int tiles = TilePlace<Product>::count(problem, problem.neighbors.rows.bound);
-    return launch_kernel<persistent_kernel<Product>>(
-        problem, {smaller(tiles, processors), Product::threads + loaders, bytes, bytes}, stream);
+    return launch_kernel<persistent_kernel<Product>, bytes>(
+        Product::prepare(problem), {smaller(tiles, processors), Product::threads + loaders, bytes},
+        stream);
   }
 };
 

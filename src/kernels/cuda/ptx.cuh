@@ -28,6 +28,11 @@ __device__ __forceinline__ void copy_chunk(std::uint32_t destination, const void
                "r"(exists ? 16 : 0));
 }
 
+__device__ __forceinline__ void copy_eight_bytes(std::uint32_t destination, const void* source) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" ::"r"(destination), "l"(source)
+               : "memory");
+}
+
 __device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;"); }
 
 /// Waits for all but the latest `pending` groups of this thread's copies.

@@ -56,6 +56,17 @@ __device__ __forceinline__ void copy_in_bulk(std::uint32_t destination, const vo
       : "memory");
 }
 
+/// The same for the box of a five-axis tensor map that begins at (first, 0, 0, 0, last).
+__device__ __forceinline__ void copy_box(std::uint32_t destination, const void* map, int first,
+                                         int last, std::uint32_t bytes, std::uint32_t barrier) {
+  asm volatile(
+      "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%6], %5;\n"
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %3, %3, %4}], [%6];" ::"r"(destination),
+      "l"(map), "r"(first), "r"(0), "r"(last), "r"(bytes), "r"(barrier)
+      : "memory");
+}
+
 /// Waits until the barrier's phase of this parity is complete.
 __device__ __forceinline__ void wait_at(std::uint32_t barrier, std::uint32_t parity) {
   asm volatile(
@@ -101,8 +112,9 @@ __device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address,
   ", %42, %43, %44, %45, %46, %47, %48, %49"
 #define LACUNA_NAMES_128 LACUNA_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57" \
   ", %58, %59, %60, %61, %62, %63, %64, %65"
-#define LACUNA_NAMES_192 LACUNA_NAMES_128 ", %66, %67, %68, %69, %70, %71, %72, %73" \
-  ", %74, %75, %76, %77, %78, %79, %80, %81" \
+#define LACUNA_NAMES_160 LACUNA_NAMES_128 ", %66, %67, %68, %69, %70, %71, %72, %73" \
+  ", %74, %75, %76, %77, %78, %79, %80, %81"
+#define LACUNA_NAMES_192 LACUNA_NAMES_160 \
   ", %82, %83, %84, %85, %86, %87, %88, %89" \
   ", %90, %91, %92, %93, %94, %95, %96, %97"
 #define LACUNA_NAMES_256 LACUNA_NAMES_192 ", %98, %99, %100, %101, %102, %103, %104, %105" \
@@ -115,6 +127,7 @@ __device__ __forceinline__ std::uint64_t describe_rows(std::uint32_t address,
 #define LACUNA_SUMS_64(as, i) LACUNA_SUMS_32(as, i), LACUNA_SUMS_32(as, i + 16)
 #define LACUNA_SUMS_96(as, i) LACUNA_SUMS_64(as, i), LACUNA_SUMS_32(as, i + 32)
 #define LACUNA_SUMS_128(as, i) LACUNA_SUMS_64(as, i), LACUNA_SUMS_64(as, i + 32)
+#define LACUNA_SUMS_160(as, i) LACUNA_SUMS_128(as, i), LACUNA_SUMS_32(as, i + 64)
 #define LACUNA_SUMS_192(as, i) LACUNA_SUMS_128(as, i), LACUNA_SUMS_64(as, i + 64)
 #define LACUNA_SUMS_256(as, i) LACUNA_SUMS_128(as, i), LACUNA_SUMS_128(as, i + 64)
 
@@ -155,6 +168,7 @@ LACUNA_DEFINE_PRODUCT(32)
 LACUNA_DEFINE_PRODUCT(64)
 LACUNA_DEFINE_PRODUCT(96)
 LACUNA_DEFINE_PRODUCT(128)
+LACUNA_DEFINE_PRODUCT(160)
 LACUNA_DEFINE_PRODUCT(192)
 LACUNA_DEFINE_PRODUCT(256)
 

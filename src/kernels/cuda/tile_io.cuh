@@ -84,14 +84,15 @@ __device__ __forceinline__ int steps_for(const ConvProblem& problem, std::uint32
   return ceil_divide(__popc(taps) * tap_chunks<Product>(problem), stage_chunks);
 }
 
-/// Starts to copy a tile's part of the stored table, for up to 32 taps, as [tap][row].
+/// Starts to copy a tile's part of the stored table, for some taps from `first_tap`, as [tap][row].
 template <class Product, int threads>
 __device__ __forceinline__ void copy_sources(const Neighbors& neighbors, std::int32_t first_slot,
-                                             int first_tap, unsigned thread,
+                                             int first_tap, std::uint32_t taps, unsigned thread,
                                              std::uint32_t sources) {
   constexpr unsigned line_chunks = Product::rows / 4;
-  const unsigned chunks = smaller(+Neighbors::group, neighbors.taps - first_tap) * line_chunks;
+  const unsigned chunks = (32 - __clz(taps)) * line_chunks;
   for (unsigned i = thread; i < chunks; i += threads) {
+    if ((taps >> i / line_chunks & 1) == 0) continue;
     const std::int32_t* const line =
         neighbors.table + (first_tap + i / line_chunks) * neighbors.pitch;
     ptx::copy_chunk(sources + i * chunk_bytes, line + first_slot + i % line_chunks * 4, true);
@@ -130,15 +131,21 @@ class StageLoader {
     advance(column_);
   }
 
+  /// Where in a filter this thread's next chunk lies.
+  __device__ __forceinline__ std::uint32_t filter_offset() const {
+    return (first_tap_ + lowest_bit(taps_)) * tap_bytes_ + chunk_ * chunk_bytes;
+  }
+
   /// `sources` is [tap - first_tap][row of the tile].
-  __device__ __forceinline__ void load_next(std::uint32_t stage, const std::int32_t* sources) {
+  __device__ __forceinline__ void load_next(std::uint32_t stage, const std::int32_t* sources,
+                                            bool with_filters = true) {
     const std::uint32_t offset = chunk_ * chunk_bytes;
     const bool exists = taps_ != 0 && offset < tap_bytes_;
     const unsigned tap = taps_ != 0 ? lowest_bit(taps_) : 0;
     const auto rows = *reinterpret_cast<const Pack<std::int32_t, own_rows>*>(
         sources + tap * Product::rows + lane_row_ * own_rows);
 
-    if (Product::channels >= rows_per_pass || lane_row_ < Product::channels) {
+    if (with_filters && (Product::channels >= rows_per_pass || lane_row_ < Product::channels)) {
       const char* const weights = weights_ + ((first_tap_ + tap) * tap_bytes_ + offset);
       const std::uint32_t to = stage + Layout<Product>::input_bytes + swizzled(lane_row_, column_);
       const int filters = exists ? filters_left_ : 0;
@@ -209,25 +216,33 @@ __device__ __forceinline__ void store_sums(const ConvProblem& problem,
   using T = typename Product::Scalar;
   constexpr int run = Layout<Product>::run;
   constexpr int row_runs = Product::warp_channels / (4 * run);
-  constexpr int batch = row_runs % 2 == 0 && sizeof(T) < 8 ? 2 : 1;
+
   const int own_channel = first_channel + Product::first_column() + threadIdx.x % 4 * run;
   const auto sum_at = [&](int r, int i) { return sums[r / 2][i / 2 * 4 + r % 2 * 2 + i % 2]; };
-  if constexpr (std::is_integral_v<T>) {
-    using Epilogue = BlockEpilogue<T, Product::row_blocks * 2, row_runs, run>;
-    if (Epilogue::suits(problem)) {
-      return Epilogue(problem, group, own_channel, 4 * run)
-          .finish([&](int r) { return rows[r]; }, sum_at);
+  if constexpr (sizeof(T) <= 2) {
+    constexpr int own_rows = Product::row_blocks * 2;
+    const auto row_of = [&](int r) { return rows[r]; };
+    using Epilogue = BlockEpilogue<T, own_rows, row_runs, run>;
+    if (Epilogue::suits(problem))
+      return Epilogue(problem, group, own_channel, 4 * run).finish(row_of, sum_at);
+    if constexpr (sizeof(T) * run == chunk_bytes) {
+      using Ragged = BlockEpilogue<T, own_rows, row_runs, run, Rows::ragged>;
+      return Ragged(problem, group, own_channel, 4 * run).finish(row_of, sum_at);
     }
   }
+  if constexpr (sizeof(T) != 2 || run != 8) {
+    constexpr int batch = row_runs % 2 == 0 && sizeof(T) < 8 ? 2 : 1;
 #pragma unroll
-  for (int r = 0; r < Product::row_blocks * 2; ++r) {
-    if (rows[r] == not_found) continue;
+    for (int r = 0; r < Product::row_blocks * 2; ++r) {
+      if (rows[r] == not_found) continue;
 #pragma unroll
-    for (int first = 0; first < row_runs * run; first += batch * run) {
-      SumOf<T> values[batch * run];
+      for (int first = 0; first < row_runs * run; first += batch * run) {
+        SumOf<T> values[batch * run];
 #pragma unroll
-      for (int i = 0; i < batch * run; ++i) values[i] = sum_at(r, first + i);
-      finish_sums<T, batch, run>(problem, rows[r], group, own_channel + 4 * first, 4 * run, values);
+        for (int i = 0; i < batch * run; ++i) values[i] = sum_at(r, first + i);
+        finish_sums<T, batch, run>(problem, rows[r], group, own_channel + 4 * first, 4 * run,
+                                   values);
+      }
     }
   }
 }

@@ -1,6 +1,7 @@
 // Hopper: each warpgroup multiplies 64-row blocks of a stage by all its filters, straight from
 // shared memory.
 
+#include "kernels/cuda/filter_map.cuh"
 #include "kernels/cuda/lockstep.cuh"
 #include "kernels/cuda/persistent.cuh"
 #include "kernels/cuda/ptx_hopper.cuh"
@@ -65,12 +66,39 @@ struct StreamedProduct : WarpgroupProduct<T, shape...> {
     return detail::steps_for<Product>(problem, taps);
   }
 
-  struct Loader : StageLoader<StreamedProduct, loaders> {
-    using StageLoader<StreamedProduct, loaders>::StageLoader;
+  struct Problem : ConvProblem {
+    CUtensorMap filters;
+    bool has_map;
+  };
+  static Problem prepare(const ConvProblem& problem) {
+    Problem prepared{problem, {}, false};
+    prepared.has_map = map_filters(problem, Product::channels, prepared.filters);
+    return prepared;
+  }
+
+  class Loader : public StageLoader<StreamedProduct, loaders> {
+   public:
+    static_assert(4 * Layout<Product>::run == filter_bundle);
+
+    __device__ __forceinline__ Loader(const Problem& problem,
+                                      const TilePlace<StreamedProduct>& place, unsigned thread)
+        : StageLoader<StreamedProduct, loaders>(problem, place, thread),
+          problem_(problem),
+          first_filter_(place.group * problem.out_channels + place.first_channel) {}
+
     __device__ __forceinline__ void load_next(std::uint32_t stage, const std::int32_t* sources,
-                                              std::uint32_t /*full*/) {
-      StageLoader<StreamedProduct, loaders>::load_next(stage, sources);
+                                              std::uint32_t full) {
+      if (problem_.has_map && threadIdx.x == Product::threads) {
+        ptx::copy_box(stage + Layout<Product>::input_bytes, &problem_.filters,
+                      this->filter_offset(), first_filter_ / filter_bundle,
+                      Product::channels * stage_row_bytes, full);
+      }
+      StageLoader<StreamedProduct, loaders>::load_next(stage, sources, !problem_.has_map);
     }
+
+   private:
+    const Problem& problem_;
+    int first_filter_;
   };
 
   static __device__ __forceinline__ void run_tile(const ConvProblem& problem,
@@ -80,19 +108,22 @@ struct StreamedProduct : WarpgroupProduct<T, shape...> {
     find_output_rows<Product>(problem.neighbors, place.first_slot, problem.neighbors.rows.get(),
                               output_rows);
     WarpSums<Product> sums = {};
+    // Narrow tiles wait for their inputs, and so give each stage back as soon as they can.
+    constexpr bool overlaps_steps = Product::channels > 64;
     std::uint32_t previous = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
       ring.wait_until_full();
       Product::publish();
       Product::multiply(sums, ring.stage());
-      ptx::wait_for_products<1>();
-      if (step > 0) ring.release(previous);
+      ptx::wait_for_products<overlaps_steps ? 1 : 0>();
+      if (!overlaps_steps) ring.release();
+      if (overlaps_steps && step > 0) ring.release(previous);
       previous = ring.empty();
       ring.advance();
     }
     Product::finish(sums);
-    if (steps > 0) ring.release(previous);
+    if (overlaps_steps && steps > 0) ring.release(previous);
     store_sums<Product>(problem, output_rows, place.group, place.first_channel, sums);
   }
 };
@@ -104,6 +135,7 @@ const std::vector<TensorCoreKernel>& kernels_for() {
   // clang-format off
   return kernel_list<Persistent<StreamedProduct<T, 2, 1, 256, 4>>,
                      Persistent<StreamedProduct<T, 2, 1, 192, 5>>,
+                     Persistent<StreamedProduct<T, 2, 2, 160, 3>>,
                      Persistent<StreamedProduct<T, 2, 2, 128, 4>>,
                      Persistent<StreamedProduct<T, 2, 1, 128, 6>>,
                      Persistent<StreamedProduct<T, 2, 2, 96, 4>>,

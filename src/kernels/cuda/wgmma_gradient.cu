@@ -77,7 +77,8 @@ const std::vector<GradientKernel>& kernels_for() {
                        Gradient<WarpgroupGradient<T, 1, 1, 128, 32, 4>, 4>,
                        Gradient<WarpgroupGradient<T, 1, 2, 64, 32, 4>, 4>,
                        Gradient<WarpgroupGradient<T, 2, 1, 128, 64, 3>, 2>,
-                       Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4>, 1>>();
+                       Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4>, 1>,
+                       Gradient<WarpgroupGradient<T, 3, 1, 192, 48, 5>, 1>>();
   // clang-format on
 }
 

@@ -24,6 +24,9 @@ struct SparseProduct {
   static constexpr int stage_bytes = input_bytes + panels * panel_bytes;
   static_assert(Panels::depth_bytes == stage_row_bytes && stage_bytes % swizzle_bytes == 0);
 
+  using Problem = ConvProblem;
+  static const Problem& prepare(const ConvProblem& problem) { return problem; }
+
   static __device__ __forceinline__ int steps_for(const ConvProblem& problem, std::uint32_t taps) {
     return __popc(taps) * Panels::steps(problem.in_channels, sizeof(T));
   }

@@ -6,19 +6,23 @@
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
 #include "kernels/epilogue.hpp"
+#include "kernels/pad_channels.hpp"
 
 namespace lacuna::detail {
 namespace {
 
-template <class T, int length, class Space>
+template <class T, class Space>
 Tile sum_taps(const Space& exec, ConvProblem problem) {
+  constexpr int length = chunk_bytes / sizeof(T);
   using Sum = Accumulator<T>;
   using Run = Pack<T, length>;
-  const int runs = problem.out_channels / length;
+  const int runs = problem.in_channels / length;
   for_each_index(
       exec, "lacuna::convolve::depthwise", std::int64_t{problem.neighbors.rows.bound} * runs,
       KOKKOS_LAMBDA(std::int64_t i) {
         constexpr int group = Neighbors::group;
+        // A GPU thread asks for this many rows before it waits for any.
+        constexpr int burst = runs_on_host<Space> ? 1 : 4;
         const Neighbors& neighbors = problem.neighbors;
         const auto slot = static_cast<std::int32_t>(i / runs);
         if (slot >= neighbors.rows.get()) return;
@@ -27,15 +31,31 @@ Tile sum_taps(const Space& exec, ConvProblem problem) {
         Sum sums[length] = {};
         for (int first_tap = 0; first_tap < neighbors.taps; first_tap += group) {
           std::uint32_t taps = neighbors.tile_mask(slot / group * group, group, first_tap);
-          for (; taps != 0; taps &= taps - 1) {
-            const int tap = first_tap + lowest_bit(taps);
-            const std::int64_t row = neighbors.input_row(slot, tap);
-            if (row == not_found) continue;
-            const Run input = static_cast<const Run*>(problem.input)[row * runs + run];
-            const Run weight = static_cast<const Run*>(problem.weights)[tap * runs + run];
+          while (taps != 0) {
+            int tap[burst];
+            std::int32_t rows[burst];
+            Run inputs[burst];
             LACUNA_UNROLL
-            for (int c = 0; c < length; ++c) {
-              sums[c] += static_cast<Sum>(input.values[c]) * static_cast<Sum>(weight.values[c]);
+            for (int t = 0; t < burst; ++t, taps &= taps - 1) {
+              tap[t] = taps != 0 ? first_tap + lowest_bit(taps) : 0;
+              rows[t] = taps != 0 ? neighbors.input_row(slot, tap[t]) : not_found;
+            }
+            LACUNA_UNROLL
+            for (int t = 0; t < burst; ++t) {
+              inputs[t] =
+                  rows[t] == not_found
+                      ? Run{}
+                      : static_cast<const Run*>(problem.input)[std::int64_t{rows[t]} * runs + run];
+            }
+            LACUNA_UNROLL
+            for (int t = 0; t < burst; ++t) {
+              if (rows[t] == not_found) continue;
+              const Run weight = static_cast<const Run*>(problem.weights)[tap[t] * runs + run];
+              LACUNA_UNROLL
+              for (int c = 0; c < length; ++c) {
+                sums[c] +=
+                    static_cast<Sum>(inputs[t].values[c]) * static_cast<Sum>(weight.values[c]);
+              }
             }
           }
         }
@@ -46,22 +66,23 @@ Tile sum_taps(const Space& exec, ConvProblem problem) {
 
 template <class T, class Device>
 Tile run(const Exec<Device>& exec, ConvProblem problem) {
-  const std::int64_t channels = problem.groups;
+  problem.in_channels = problem.out_channels = problem.groups;
+  problem.groups = 1;
+  const Owner padded = pad_rows<Device>(exec, problem.scalar, problem.input_rows, 1, problem.input,
+                                        problem.in_channels);
+
+  const std::int64_t channels = problem.out_channels;
+  const std::int64_t pitch = problem.in_channels;
   const std::int64_t taps = problem.neighbors.taps;
-  const auto by_tap = allocate_vector<T, Device>(exec, "convolve", taps * channels);
+  const auto by_tap = allocate_vector<T, Device>(exec, "convolve", taps * pitch);
   T* const transposed = by_tap.data();
   const T* const weights = static_cast<const T*>(problem.weights);
   for_each_index(
-      exec, "lacuna::convolve::transpose_weights", taps * channels, KOKKOS_LAMBDA(std::int64_t i) {
-        transposed[i] = weights[i % channels * taps + i / channels];
+      exec, "lacuna::convolve::transpose_weights", taps * pitch, KOKKOS_LAMBDA(std::int64_t i) {
+        transposed[i] = i % pitch < channels ? weights[i % pitch * taps + i / pitch] : T{};
       });
-
   problem.weights = transposed;
-  problem.out_channels = problem.groups;
-  problem.groups = 1;
-  constexpr int length = chunk_bytes / sizeof(T);
-  const bool in_chunks = channels % length == 0 && is_aligned(problem.input, chunk_bytes);
-  return in_chunks ? sum_taps<T, length>(exec, problem) : sum_taps<T, 1>(exec, problem);
+  return sum_taps<T>(exec, problem);
 }
 
 }  // namespace

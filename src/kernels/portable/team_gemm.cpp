@@ -15,6 +15,11 @@ namespace {
 
 constexpr int tile_rows = 128;
 
+/// One instruction on a GPU, where a product of 64-bit numbers takes four.
+KOKKOS_FORCEINLINE_FUNCTION std::uint64_t product(std::uint32_t a, std::uint32_t b) {
+  return std::uint64_t{a} * b;
+}
+
 template <class Sum>
 KOKKOS_FORCEINLINE_FUNCTION void add_product(Sum& sum, Sum a, Sum b) {
   if constexpr (std::is_integral_v<Sum>) {
@@ -79,26 +84,31 @@ struct TeamGemm {
   ConvProblem problem;
   int channel_tiles;
 
+  KOKKOS_FORCEINLINE_FUNCTION void find_sources(const Place& place, int lane, int tap,
+                                                Lane& mine) const {
+    LACUNA_UNROLL
+    for (int pass = 0; pass < input_passes; ++pass) {
+      const std::int32_t slot = place.first_slot + pass * rows_per_pass + lane / row_chunks;
+      mine.sources[pass] = slot < place.rows ? problem.neighbors.input_row(slot, tap) : not_found;
+    }
+  }
+
   KOKKOS_FORCEINLINE_FUNCTION void fetch(const Place& place, int lane, int tap, int first_input,
                                          Lane& mine) const {
     const int channel = first_input + lane % row_chunks * chunk_length;
     const bool in_range = channel < problem.in_channels;
     const T* const input =
-        static_cast<const T*>(problem.input) + place.group * problem.in_channels + channel;
-    if (first_input == 0) {
-      LACUNA_UNROLL
-      for (int pass = 0; pass < input_passes; ++pass) {
-        const std::int32_t slot = place.first_slot + pass * rows_per_pass + lane / row_chunks;
-        mine.sources[pass] = slot < place.rows ? problem.neighbors.input_row(slot, tap) : not_found;
-      }
-    }
+        static_cast<const T*>(problem.input) + (place.group * problem.in_channels + channel);
+    const T* const weights =
+        static_cast<const T*>(problem.weights) + (tap * problem.in_channels + channel);
+
     LACUNA_UNROLL
     for (int pass = 0; pass < input_passes; ++pass) {
-      const std::int64_t row = mine.sources[pass];
+      const std::int32_t row = mine.sources[pass];
       mine.inputs[pass] = Chunk{};
       if (!in_range || row == not_found) continue;
-      mine.inputs[pass] =
-          *reinterpret_cast<const Chunk*>(input + row * (problem.groups * problem.in_channels));
+      mine.inputs[pass] = *reinterpret_cast<const Chunk*>(
+          input + product(row, problem.groups * problem.in_channels));
     }
     LACUNA_UNROLL
     for (int pass = 0; pass < weight_passes; ++pass) {
@@ -106,10 +116,9 @@ struct TeamGemm {
       const int output = place.first_channel + column;
       mine.weights[pass] = Chunk{};
       if (!in_range || column >= tile_channels || output >= problem.out_channels) continue;
-      const std::int64_t filter = place.group * problem.out_channels + output;
+      const int filter = place.group * problem.out_channels + output;
       mine.weights[pass] = *reinterpret_cast<const Chunk*>(
-          static_cast<const T*>(problem.weights) +
-          (filter * problem.neighbors.taps + tap) * problem.in_channels + channel);
+          weights + product(filter, problem.neighbors.taps * problem.in_channels));
     }
   }
 
@@ -177,21 +186,28 @@ struct TeamGemm {
 
     for (int first_tap = 0; first_tap < problem.neighbors.taps; first_tap += Neighbors::group) {
       std::uint32_t taps = problem.neighbors.tile_mask(place.first_slot, tile_rows, first_tap);
-      int channel = 0;
-      for (bool is_staged = false; taps != 0 || is_staged;) {
-        const bool has_next = taps != 0;
+      // A slice is asked for one round before it is multiplied, and its sources one before that.
+      int tap = not_found;
+      int channel = problem.in_channels;
+      for (bool is_staged = false; taps != 0 || tap != not_found || is_staged;) {
+        const bool ends_tap = channel + depth >= problem.in_channels;
+        const int next_tap = taps != 0 ? first_tap + lowest_bit(taps) : not_found;
         for (int l = 0; l < own_lanes; ++l) {
-          if (has_next)
-            fetch(place, first_lane + l, first_tap + lowest_bit(taps), channel, state[l]);
+          if (tap != not_found) fetch(place, first_lane + l, tap, channel, state[l]);
+          if (ends_tap && taps != 0) find_sources(place, first_lane + l, next_tap, state[l]);
           if (is_staged) multiply(first_lane + l, slice, state[l]);
         }
-        team.team_barrier();
-        is_staged = has_next;
-        if (!has_next) break;
-        for (int l = 0; l < own_lanes; ++l) stage(first_lane + l, state[l], slice);
-        team.team_barrier();
-        channel = channel + depth < problem.in_channels ? channel + depth : 0;
-        if (channel == 0) taps &= taps - 1;
+        if (is_staged) team.team_barrier();
+        is_staged = tap != not_found;
+        if (is_staged) {
+          for (int l = 0; l < own_lanes; ++l) stage(first_lane + l, state[l], slice);
+          team.team_barrier();
+        }
+        channel = ends_tap ? 0 : channel + depth;
+        if (ends_tap) {
+          tap = next_tap;
+          taps &= taps - 1;
+        }
       }
     }
     for (int l = 0; l < own_lanes; ++l) finish(place, first_lane + l, state[l]);

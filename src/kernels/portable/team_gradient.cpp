@@ -138,32 +138,52 @@ void launch(const Space& exec, const GradientProblem& problem) {
   Kokkos::parallel_for("lacuna::weight_gradient::portable", lightweight(policy), Team{problem});
 }
 
-/// With one channel to a group, a thread owns a run of channels of one tap and split.
+/// With one channel to a group, a thread owns a chunk of channels of one tap and split. The
+/// pitch is that of whole rows.
 template <class T, class Space>
 void launch_depthwise(const Space& exec, GradientProblem problem) {
   using Sum = Accumulator<T>;
-  const RowCount lines{problem.splits * problem.pairs.taps};
-  for_each_run(
-      exec, "lacuna::weight_gradient::depthwise", lines, problem.groups,
-      KOKKOS_LAMBDA(RunPlace at) {
-        const auto split = static_cast<int>(at.row / problem.pairs.taps);
-        const auto tap = static_cast<int>(at.row % problem.pairs.taps) + problem.pairs.first_tap;
+  const int runs = problem.in_pitch * sizeof(T) / chunk_bytes;
+  for_each_index(
+      exec, "lacuna::weight_gradient::depthwise",
+      std::int64_t{problem.splits} * problem.pairs.taps * runs, KOKKOS_LAMBDA(std::int64_t index) {
+        const auto split = static_cast<int>(index / runs / problem.pairs.taps);
+        const auto tap =
+            static_cast<int>(index / runs % problem.pairs.taps) + problem.pairs.first_tap;
+        const auto channel = static_cast<int>(index % runs * (chunk_bytes / sizeof(T)));
         const std::int64_t first_row = std::int64_t{split} * problem.split_rows;
         const std::int64_t end = problem.pairs.start(tap, first_row + problem.split_rows);
-        const std::int64_t channels = problem.groups;
-        Run<Sum> sums = {};
-        for (std::int64_t p = problem.pairs.start(tap, first_row); p < end; ++p) {
-          const Pair pair = problem.pairs.pairs[p];
-          const auto input = load_run<Sum>(
-              static_cast<const T*>(problem.input) + pair.input * channels + at.channel, at.count);
-          const auto upstream = load_run<Sum>(
-              static_cast<const T*>(problem.upstream) + pair.output * channels + at.channel,
-              at.count);
-          LACUNA_EACH_LANE(i) sums[i] += input[i] * upstream[i];
+        constexpr int length = chunk_bytes / sizeof(T);
+        using Packed = Pack<T, length>;
+        const auto run_in = [&](const void* rows, std::int64_t row) {
+          return *reinterpret_cast<const Packed*>(static_cast<const T*>(rows) +
+                                                  row * problem.in_pitch + channel);
+        };
+        // A GPU thread asks for this many pairs before it waits for any.
+        constexpr int burst = runs_on_host<Space> ? 1 : 4;
+        Sum sums[length] = {};
+        for (std::int64_t p = problem.pairs.start(tap, first_row); p < end; p += burst) {
+          Packed inputs[burst];
+          Packed upstreams[burst];
+          LACUNA_UNROLL
+          for (int j = 0; j < burst; ++j) {
+            const Pair pair = problem.pairs.pairs[smaller(p + j, end - 1)];
+            inputs[j] = run_in(problem.input, pair.input);
+            upstreams[j] = run_in(problem.upstream, pair.output);
+          }
+          LACUNA_UNROLL
+          for (int j = 0; j < burst; ++j) {
+            if (p + j >= end) continue;
+            LACUNA_UNROLL
+            for (int i = 0; i < length; ++i)
+              sums[i] +=
+                  static_cast<Sum>(inputs[j].values[i]) * static_cast<Sum>(upstreams[j].values[i]);
+          }
         }
-        LACUNA_EACH_LANE(i) {
-          if (i < at.count)
-            static_cast<Sum*>(problem.sums)[problem.line(split, at.channel + i, 0, tap)] = sums[i];
+        LACUNA_UNROLL
+        for (int i = 0; i < length; ++i) {
+          if (channel + i < problem.groups)
+            static_cast<Sum*>(problem.sums)[problem.line(split, channel + i, 0, tap)] = sums[i];
         }
       });
 }

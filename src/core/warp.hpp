@@ -1,0 +1,146 @@
+// Atomics that many threads aim at one address, and prefix sums. On CUDA the threads of a warp
+// combine their values first. Elsewhere these are the plain operations.
+
+#pragma once
+
+#include "core/arithmetic.hpp"
+
+#include "core/execution.hpp"
+
+namespace lacuna::detail {
+
+/// A function that takes *whole warps* is called by all the indices of a for_each_index() from a
+/// multiple of this to the next, or by none of them.
+constexpr int warp_size = 32;
+
+#if defined(KOKKOS_ENABLE_CUDA)
+/// The sum over this lane and those before it. Takes whole warps.
+template <class Sum>
+__device__ __forceinline__ Sum sum_through_lane(Sum value) {
+  LACUNA_UNROLL
+  for (unsigned reach = 1; reach < warp_size; reach *= 2) {
+    const Sum before = __shfl_up_sync(~0U, value, reach);
+    if (threadIdx.x % warp_size >= reach) value += before;
+  }
+  return value;
+}
+
+template <class Sum>
+__device__ __forceinline__ Sum from_last_lane(Sum value) {
+  return __shfl_sync(~0U, value, warp_size - 1);
+}
+#endif
+
+/// Returns the counter, and adds `count`. Takes whole warps, with one counter.
+KOKKOS_INLINE_FUNCTION std::int32_t reserve(std::int32_t* counter, std::int32_t count) {
+#if defined(__CUDA_ARCH__)
+  const std::int32_t end = sum_through_lane(count);
+  const bool adds = threadIdx.x % warp_size == warp_size - 1 && end != 0;
+  return from_last_lane(adds ? atomicAdd(counter, end) : 0) + end - count;
+#else
+  return count != 0 ? Kokkos::atomic_fetch_add(counter, count) : 0;
+#endif
+}
+
+/// Takes whole warps, with one word.
+KOKKOS_INLINE_FUNCTION void set_bits(std::uint32_t* word, std::uint32_t bits) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  bits = __reduce_or_sync(~0U, bits);
+  if (threadIdx.x % warp_size != 0) return;
+#endif
+  if (bits != 0) Kokkos::atomic_fetch_or(word, bits);
+}
+
+/// Returns one of many counters, and adds one to it.
+KOKKOS_INLINE_FUNCTION std::int32_t take_ticket(std::int32_t* counters, std::int32_t which) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+  const unsigned peers = __match_any_sync(__activemask(), which);
+  const int place = __popc(peers & ((1U << threadIdx.x % warp_size) - 1));
+  const std::int32_t first = place == 0 ? atomicAdd(counters + which, __popc(peers)) : 0;
+  return __shfl_sync(peers, first, lowest_bit(peers)) + place;
+#else
+  return Kokkos::atomic_fetch_add(counters + which, 1);
+#endif
+}
+
+#if defined(KOKKOS_ENABLE_CUDA)
+/// Each warp sums a piece of the terms, awaits the sums of the pieces before, and then scans its
+/// own. Blocks start in order, so none waits for one that has no place to run.
+template <class Sum, class Body>
+struct ScanPiece {
+  static constexpr int own_terms = 8;
+  static constexpr int step = own_terms * warp_size;
+
+  std::int64_t count;
+  std::int64_t length;   ///< of a piece, in whole steps
+  volatile Sum* totals;  ///< one more than each piece's sum, or 0 until that is known
+  Sum* offsets;
+  Body term;
+
+  __device__ void operator()(std::int64_t index) const {
+    const auto piece = static_cast<int>(index / warp_size);
+    const auto lane = static_cast<int>(index % warp_size);
+    const std::int64_t first = piece * length + lane * own_terms;
+    Sum terms[own_terms];
+    const auto read = [&](std::int64_t start) {
+      Sum own = 0;
+#pragma unroll
+      for (int j = 0; j < own_terms; ++j) terms[j] = start + j < count ? term(start + j) : 0;
+#pragma unroll
+      for (const Sum value : terms) own += value;
+      return own;
+    };
+    // Backward, which leaves the first terms in registers.
+    Sum sum = 0;
+    Sum own = 0;
+    for (std::int64_t i = first + length - step; i >= first; i -= step) sum += own = read(i);
+    sum = sum_through_lane(sum);
+    if (lane == warp_size - 1) totals[piece] = sum + 1;
+    __syncwarp();
+
+    for (bool is_complete = false; !is_complete;) {
+      is_complete = true;
+      sum = 0;
+#pragma unroll 16
+      for (int before = lane; before < piece; before += warp_size) {
+        const Sum total = totals[before];
+        is_complete = is_complete && total != 0;
+        sum += total - 1;
+      }
+    }
+    sum = from_last_lane(sum_through_lane(sum));
+    for (std::int64_t i = first; i < first + length; i += step) {
+      if (i > first) own = read(i);
+      const Sum through = sum_through_lane(own);
+      Sum offset = sum + through - own;
+#pragma unroll
+      for (int j = 0; j < own_terms; offset += terms[j++]) {
+        if (i + j <= count) offsets[i + j] = offset;
+      }
+      sum += from_last_lane(through);
+    }
+  }
+};
+#endif
+
+/// The zeros that chained_sum() uses up.
+constexpr int scan_zeros = 2048;
+
+/// exclusive_sum() of counts, in one launch on CUDA, where Kokkos takes two slower ones.
+template <class Space, class Sum, class Body>
+void chained_sum(const Space& exec, const char* label, std::int64_t count, Sum* offsets,
+                 [[maybe_unused]] Sum* zeros, const Body& term) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  if constexpr (!runs_on_host<Space>) {
+    const std::int64_t length =
+        round_up(ceil_divide(count + 1, scan_zeros), +ScanPiece<Sum, Body>::step);
+    for_each_index(exec, label, ceil_divide(count + 1, length) * warp_size,
+                   ScanPiece<Sum, Body>{count, length, zeros, offsets, term});
+  } else
+#endif
+  {
+    exclusive_sum(exec, label, count, offsets, term);
+  }
+}
+
+}  // namespace lacuna::detail
