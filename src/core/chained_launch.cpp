@@ -6,8 +6,9 @@ namespace lacuna::detail {
 
 cudaError_t launch_chained(const void* kernel, const LaunchShape& shape, void** arguments,
                            cudaStream_t stream) {
-  // Only code that was compiled for Hopper or later has the instruction that waits.
-#if defined(LACUNA_HAS_CHAINED_LAUNCH)
+  // Only code that was compiled for Hopper or later has the instruction that waits, and a graph can
+  // record such a launch only from CUDA 12.3 on.
+#if defined(LACUNA_HAS_CHAINED_LAUNCH) && CUDART_VERSION >= 12030
 
   cudaLaunchAttribute chained = {};
   chained.id = cudaLaunchAttributeProgrammaticStreamSerialization;

@@ -17,7 +17,7 @@ struct GradientProblem {
   std::int32_t groups = 1;
   std::int32_t in_channels = 0;   ///< per group
   std::int32_t out_channels = 0;  ///< per group
-  std::int32_t in_pitch = 0;      ///< values from one group of a row to the next
+  std::int32_t in_pitch = 0;      ///< values from one group to the next, or if depthwise, one row
   std::int32_t out_pitch = 0;
 
   const void* input = nullptr;     ///< [row][group][in pitch]

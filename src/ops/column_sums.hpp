@@ -118,7 +118,8 @@ Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation
   const std::int64_t runs = std::int64_t{segments.capacity} * ceil_divide(channels, run_length);
   const std::int64_t least =
       runs_on_host<Exec<Device>> ? 64 : std::clamp<std::int64_t>(round_up(runs >> 16, 8), 32, 128);
-  const std::int64_t chunk_rows = larger<std::int64_t>(least, std::int64_t{4} * segments.count);
+  const std::int64_t chunk_rows =
+      larger<std::int64_t>(least, larger<std::int64_t>(4, sizeof(Value)) * segments.count);
   const std::int64_t width = std::int64_t{segments.count} * channels;
   std::int64_t chunks = larger<std::int64_t>(ceil_divide(segments.capacity, chunk_rows), 1);
 

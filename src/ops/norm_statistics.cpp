@@ -14,7 +14,7 @@ constexpr const char* name = "norm_statistics";
 /// Of some values.
 template <class Sum>
 struct alignas(16) Scatter {
-  Sum count = 0;
+  std::int32_t count = 0;
   Sum centre = 0;
   Sum offset = 0;   ///< of the mean from the centre, which keeps its low bits
   Sum squares = 0;  ///< of the deviations from the mean
@@ -23,9 +23,9 @@ struct alignas(16) Scatter {
     if (other.count == 0) return;
     if (count == 0) centre = other.centre;
     const Sum gap = (other.centre - centre) + (other.offset - offset);
-    const Sum share = other.count / (count + other.count);
+    const Sum share = static_cast<Sum>(other.count) / static_cast<Sum>(count + other.count);
     offset += gap * share;
-    squares += other.squares + gap * share * (gap * count);
+    squares += other.squares + gap * share * (gap * static_cast<Sum>(count));
     count += other.count;
   }
   [[nodiscard]] LACUNA_INLINE double mean() const { return double{centre} + offset; }
@@ -54,11 +54,11 @@ struct ScatterTerms {
         squares[i] += deviation * deviation;
       }
     });
-    const auto count = static_cast<Sum>(stretch.rows);
+
     Run<Scatter<Sum>> results;
     LACUNA_EACH_LANE(i) {
-      const Sum offset = sums[i] / count;
-      results[i] = {count, centre[i], offset, larger<Sum>(squares[i] - offset * sums[i], 0)};
+      const Sum offset = sums[i] / static_cast<Sum>(stretch.rows);
+      results[i] = {stretch.rows, centre[i], offset, larger<Sum>(squares[i] - offset * sums[i], 0)};
     }
     return results;
   }
