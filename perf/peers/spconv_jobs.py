@@ -36,15 +36,19 @@ def layer_job(api: Any, saved: Tensors) -> Job:
     with torch.no_grad():
         x.indice_dict = layer(x).indice_dict
 
+    # Its weight gradient is in half too, and over a million rows that would overflow.
+    scale = 2**-6
+    upstream = saved["output"] * scale
+
     def run() -> Tensors:
         with torch.set_grad_enabled(has_gradients):
             output = layer(x).features
         if not has_gradients:
             return {"output": output}
-        by_input, by_weight = torch.autograd.grad(output, (features, layer.weight), saved["output"])
+        by_input, by_weight = torch.autograd.grad(output, (features, layer.weight), upstream)
         return {"output": output, "input_gradient": by_input, "weight_gradient": by_weight}
 
-    return Job(run, 4 * epsilon(features.dtype))
+    return Job(run, 4 * epsilon(features.dtype), scale)
 
 
 def centerpoint_job(api: Any, saved: Tensors) -> Job:

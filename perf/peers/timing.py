@@ -15,6 +15,7 @@ from .saved import Tensors
 class Job:
     run: Callable[[], Tensors]  # returns its results, under the names of Lacuna's
     tolerance: float  # of the relative Euclidean distance between the two
+    gradient_scale: float = 1  # of its gradients, over Lacuna's
 
 
 def epsilon(dtype: torch.dtype) -> float:
@@ -22,9 +23,13 @@ def epsilon(dtype: torch.dtype) -> float:
     return max(float(torch.finfo(dtype).eps), 2**-18)
 
 
-def distance(results: Tensors, ours: Tensors) -> float:
+def distance(job: Job, ours: Tensors) -> float:
+    results = job.run()
+
     def of(name: str) -> float:
         expected = ours[name].flatten().float()
+        if name.endswith("_gradient"):
+            expected = expected * job.gradient_scale
         squares = (results[name].detach().flatten() - expected).square_().sum()
         error = math.sqrt(squares / expected.square().sum())
         return math.inf if math.isnan(error) else error
@@ -62,7 +67,7 @@ def gpu_only_ms(job: Job) -> float:
 
 
 def check_and_time(job: Job, ours: Tensors, is_layer: bool) -> dict[str, float | bool]:
-    error = distance(job.run(), ours)
+    error = distance(job, ours)
     is_on_gpu = ours["output"].is_cuda
     ms = gpu_only_ms(job) if is_on_gpu and is_layer else wall_ms(job, is_on_gpu)
     return {"ms": ms, "error": error, "agrees": error <= job.tolerance}

@@ -50,7 +50,8 @@ std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& pl
   const auto for_teams = [&](std::int64_t wanted) { return rows * teams / wanted; };
   const std::int64_t worthwhile =
       std::clamp<std::int64_t>(for_teams(512), 256, std::max(32 * side, 1024));
-  return std::max(worthwhile, for_teams(4096));
+  // Over a longer split, the taps drift apart and no longer share rows in the cache.
+  return std::max(worthwhile, std::min<std::int64_t>(for_teams(4096), std::max(256 * side, 8192)));
 }
 
 void cut_into_splits(GradientProblem& problem, std::int64_t rows) {

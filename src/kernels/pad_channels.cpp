@@ -14,11 +14,11 @@ struct Lines {
 
 template <class Unit, class Space>
 void copy_lines(const Space& exec, Lines weights, Lines input, RowCount input_rows, int groups,
-                int line_bytes, char* padded) {
+                int line_bytes, int line_chunks, char* padded) {
   constexpr int chunk_units = chunk_bytes / sizeof(Unit);
   using Chunk = Pack<Unit, chunk_units>;
   const int line_units = line_bytes / sizeof(Unit);
-  const int line_chunks = ceil_divide(line_units, chunk_units);
+
   for_each_index(
       exec, "lacuna::convolve::pad_channels", (weights.count + input.count) * line_chunks,
       KOKKOS_LAMBDA(std::int64_t i) {
@@ -49,7 +49,9 @@ Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
   const Lines weights =
       lines_to_copy(problem.weights, std::int64_t{problem.out_channels} * problem.neighbors.taps);
   const Lines input = lines_to_copy(problem.input, problem.input_rows.bound);
-  const int line_chunks = ceil_divide(line_bytes, chunk_bytes);
+  // A GPU fetches whole sectors of two chunks, so longer lines are padded to those.
+  int line_chunks = ceil_divide(line_bytes, chunk_bytes);
+  if (line_bytes % chunk_bytes != 0 && line_chunks > 1) line_chunks = round_up(line_chunks, 2);
   problem.in_channels = line_chunks * chunk_bytes / size_of(problem.scalar);
   if (weights.count + input.count == 0) return {};
 
@@ -59,7 +61,8 @@ Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
   // Every scalar but int8 is a whole number of 16-bit units, so two kernels serve all.
   const auto copy = problem.scalar == ScalarType::i8 ? copy_lines<std::uint8_t, Exec<Device>>
                                                      : copy_lines<std::uint16_t, Exec<Device>>;
-  copy(exec, weights, input, problem.input_rows, problem.groups, line_bytes, storage.data);
+  copy(exec, weights, input, problem.input_rows, problem.groups, line_bytes, line_chunks,
+       storage.data);
 
   if (weights.count > 0) problem.weights = storage.data;
   if (input.count > 0) problem.input = storage.data + weights.count * padded_bytes;

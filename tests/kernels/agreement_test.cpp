@@ -97,6 +97,20 @@ TEMPLATE_TEST_CASE("wide layers of many tiles are exact on small integers", "", 
   }
 }
 
+TEST_CASE("a set large enough for its rows to be sorted twice is right") {
+  const Instance exec;
+  const auto x = random_tensor<half>(exec, 270'000, 16, {Domain::bounded(100)}, 1);
+  const Weights<half> weights("weights", 16, 3, 3, 3, 16);
+  fill_random(exec, weights, 2);
+  const auto with = [&](Algorithm algorithm) {
+    ConvOptions<half> options;
+    options.algorithm = algorithm;
+    return values_of(convolve(exec, x, weights, Geometry::submanifold(3), options));
+  };
+  const bool is_equal = with(Algorithm::precomputed) == with(Algorithm::on_the_fly);
+  CHECK(is_equal);
+}
+
 TEST_CASE("a set large enough for its rows to be sorted is right") {
   ConvCase test = submanifold_case(33000, 16, 16);
   test.has_residual = true;

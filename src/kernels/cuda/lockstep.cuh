@@ -16,9 +16,11 @@ __device__ __forceinline__ std::uint32_t find_sources(const Neighbors& neighbors
                                                       std::uint32_t* scratch) {
   std::uint32_t used = 0;
   if (neighbors.table != nullptr) {
-    // All the lines, so as not to wait for the mask first.
-    const std::uint32_t all = ~0U >> larger(Neighbors::group - (neighbors.taps - first_tap), 0);
-    copy_sources<Product, Product::threads>(neighbors, first_slot, first_tap, all, threadIdx.x,
+    // A large layer waits for bandwidth, and so copies only the lines that it uses. A small one
+    // copies all, rather than wait for the mask first.
+    std::uint32_t lines = ~0U >> larger(Neighbors::group - (neighbors.taps - first_tap), 0);
+    if (rows >= (1 << 18)) lines = neighbors.tile_mask(first_slot, Product::rows, first_tap);
+    copy_sources<Product, Product::threads>(neighbors, first_slot, first_tap, lines, threadIdx.x,
                                             ptx::shared_address(sources));
     used = neighbors.tile_mask(first_slot, Product::rows, first_tap);
     ptx::wait_for_copies<0>();

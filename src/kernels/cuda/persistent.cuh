@@ -35,10 +35,11 @@ class StageRing {
   /// Passes at once on the first lap.
   __device__ __forceinline__ void wait_until_empty() const { ptx::wait_at(empty(), lap_ ^ 1); }
 
-  /// Each multiplying warp says once that all its threads have read a stage.
+  /// Says that a stage has been read. One thread speaks for a warp's products, but each speaks for
+  /// the metadata of packed weights, which it loads itself.
+  static constexpr int threads_per_release = Product::has_packed_weights ? 1 : 32;
   static __device__ __forceinline__ void release(std::uint32_t empty) {
-    __syncwarp();
-    if (threadIdx.x % 32 == 0) ptx::arrive(empty);
+    if (threadIdx.x % threads_per_release == 0) ptx::arrive(empty);
   }
   __device__ __forceinline__ void release() const { release(empty()); }
 
@@ -173,7 +174,7 @@ __global__ void __launch_bounds__(Product::threads + loaders, 1)
     StageRing<Product> each = ring;
     for (int stage = 0; stage < Product::stages; ++stage, each.advance()) {
       ptx::init_barrier(each.full(), loaders);
-      ptx::init_barrier(each.empty(), Product::threads / 32);
+      ptx::init_barrier(each.empty(), Product::threads / ring.threads_per_release);
     }
     ptx::publish_to_tensor_cores();  // and to the copy engine
   }
