@@ -67,15 +67,49 @@ def share_of_peak(case: Case) -> str:
 
 def gpu_layers(cases: Cases) -> str:
     def with_peer(name: str) -> list[str]:
-        return [field(cases, name), number(best_peer(cases.get(name, {})))]
+        case = cases.get(name, {})
+        triton = case.get("peers", {}).get("spconv-triton", {}).get("ms")
+        return [field(cases, name), number(triton), number(best_peer(case))]
 
-    head = ["`layer/`, `with_gradients/`, `weight_gradient/`", "Forward", "Peer"]
+    peers = ["spconv-triton", "Best peer"]
+    head = ["`layer/`, `with_gradients/`, `weight_gradient/`", "Forward", *peers]
     return table(
-        [*head, "With both gradients", "Peer", "Weight gradient alone"],
+        [*head, "With both gradients", *peers, "Weight gradient alone"],
         (
             [title, *with_peer(f"layer/{key}"), *with_peer(f"with_gradients/{key}")]
             + [field(cases, f"weight_gradient/{key}")]
             for key, title in layers(cases, "f16").items()
+        ),
+    )
+
+
+def gpu_others(cases: Cases) -> str:
+    def row(name: str) -> list[str]:
+        rate = cases[name]["GB/s"] / 1e3 if name.startswith("pass/") else None
+        peer = best_peer(cases[name])
+        return [
+            f"`{name}`",
+            field(cases, name),
+            number(peer),
+            number(rate),
+            field(cases, name, "MiB"),
+        ]
+
+    families = ("map/", "on_the_fly/", "forced/", "pass/", "centerpoint/", "training_step/")
+    names = [name for family in families for name in cases if name.startswith(family)]
+    return table(["Case", "Time", "Best peer", "TB/s", "MiB"], map(row, names))
+
+
+def many_threads(cases: Cases) -> str:
+    def ratio(case: Case) -> str:
+        peer = best_peer(case)
+        return f"{peer / case['ms']:.1f}" if peer else ""
+
+    return table(
+        ["Case", "Time", "GFLOP/s", "The best peer takes this many times as long"],
+        (
+            [f"`{name}`", field(cases, name), field(cases, name, "GFLOP/s"), ratio(case)]
+            for name, case in sorted(cases.items())
         ),
     )
 
@@ -126,7 +160,7 @@ def cpu_others(cases: Cases) -> str:
     return table(["Other cases", "Time"], ([f"`{name}`", field(cases, name)] for name in names))
 
 
-def sweep(cases: Cases) -> str:
+def sweep(cases: Cases, unit: str) -> str:
     """A line for each axis."""
     axes: dict[str, list[str]] = {}
     for name in cases:
@@ -135,10 +169,12 @@ def sweep(cases: Cases) -> str:
             both = (
                 cases[f"sweep/{kind}/{axis}/{value}"] for kind in (direction, "weight_gradient")
             )
-            rates = "/".join(f"{case['GFLOP/s']:.0f}" for case in both)
+            rates = "/".join(
+                number(case[unit]) if unit == "ms" else f"{case[unit]:.0f}" for case in both
+            )
             axes.setdefault(axis, []).append(f"`{value}` {rates}")
     return table(
-        ["Axis", "Case, and its GFLOP/s: forward/weight gradient"],
+        ["Axis", f"Case, and its {unit}: forward/weight gradient"],
         ([f"`{axis}/`", ", ".join(values)] for axis, values in axes.items()),
     )
 
@@ -205,7 +241,10 @@ def main() -> None:
         "cpu_layers": cpu_layers(cpu, load("cpu_avx2")),
         "cpu_others": cpu_others(cpu),
         "cpu_peers": cpu_peers(cpu),
-        "cpu_sweep": sweep(load("cpu_sweep")),
+        "cpu_sweep": sweep(load("cpu_sweep"), "GFLOP/s"),
+        "cpu_16": many_threads(load("cpu_16")),
+        "gpu_others": gpu_others(gpu),
+        "gpu_sweep": sweep(load("h100_sweep"), "ms"),
     }
     panels = {
         "H100, float16": speed_ups(gpu, "f16"),

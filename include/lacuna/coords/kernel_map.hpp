@@ -19,12 +19,12 @@ struct NeighborTable;
 /// in one order on every backend, which follows the input's. Its stride tag is the
 /// input's times the stride, or divided by it (but at least 1) when transposed.
 ///
-/// Without a capacity this waits for `exec` once, to size a new set exactly. With one it does not
-/// wait (unless an input reaches more than 27 cells): the row count stays on the device, and
-/// outgrowing the capacity makes the next call that waits, on this set or on one derived from it,
-/// throw CapacityExceeded. A submanifold geometry returns `input`, and ignores the capacity.
-/// So does a plain kernel of size 1, if given none.
-/// Each capacity makes a set of its own; to use one, pass it to convolve() as the target.
+/// Without a capacity this waits for `exec` once, to size a new set exactly; work on `exec` after
+/// that still reads `input`. With one it does not wait (unless an input reaches more than 27
+/// cells): the row count stays on the device, and outgrowing the capacity makes the next call that
+/// waits, on this set or on one derived from it, throw CapacityExceeded. A submanifold geometry
+/// returns `input`, and ignores the capacity. So does a plain kernel of size 1, if given none. Each
+/// capacity makes a set of its own; to use one, pass it to convolve() as the target.
 ///
 /// On a distributed set, a new cell goes to the lowest rank that reaches it. This then always
 /// waits, and ignores the capacity.

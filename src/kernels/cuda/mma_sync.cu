@@ -103,8 +103,7 @@ const std::vector<TensorCoreKernel>& kernels_for() {
     return kernel_list<
         Lockstep<WarpProduct<T, 4, 1, 1, 16, 3>, 6>, Lockstep<WarpProduct<T, 4, 1, 2, 32, 3>, 3>,
         Lockstep<WarpProduct<T, 4, 1, 2, 64, 3>, 2>, Lockstep<WarpProduct<T, 2, 2, 2, 64, 3>, 4>,
-        Lockstep<WarpProduct<T, 2, 2, 4, 128, 2>, 2>,
-        Lockstep<WarpProduct<T, 4, 2, 2, 128, 2>, 2>>();
+        Lockstep<WarpProduct<T, 2, 2, 4, 128, 2>, 2>>();
   }
 }
 
