@@ -62,7 +62,7 @@ def best_peer(case: Case) -> float | None:
 
 
 def share_of_peak(case: Case) -> str:
-    return f"{case['GFLOP/s'] / case['peak']:.0%}" if case else ""
+    return f"{case['GFLOP/s'] / case['peak']:.0%}" if "peak" in case else ""
 
 
 def gpu_layers(cases: Cases) -> str:
