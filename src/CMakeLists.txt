@@ -43,9 +43,10 @@ if(LACUNA_ENABLE_MPI)
   lacuna_add_host_sources(mpi distributed/mpi.cpp LIBRARIES MPI::MPI_CXX)
   target_link_libraries(lacuna PUBLIC MPI::MPI_CXX PRIVATE ${CMAKE_DL_LIBS})
 endif()
-lacuna_add_sources(coords any_coordinates bricks capped_voxels cell_groups coordinate_set
-  coordinate_table geometry interpolation kernel_map links neighbor_table output_coords pair_lists
-  point_cloud pooling_maps row_list row_order set_status set_transfer subsets)
+lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups
+  coordinate_set coordinate_table geometry interpolation kernel_map links neighbor_table
+  output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order set_status
+  set_transfer subsets)
 lacuna_add_sources(coords/sharding halo ownership shared_settings)
 lacuna_add_host_sources(sharding
   coords/sharding/cell_masks.cpp coords/sharding/curve.cpp coords/sharding/directory.cpp)

@@ -78,8 +78,8 @@ struct Bricks {
     int start[3];
   };
 
-  [[nodiscard]] LACUNA_INLINE Block block_of(std::int32_t row) const {
-    Block block;
+  /// The brick in which an output row's kernel starts.
+  [[nodiscard]] LACUNA_INLINE Coordinate first_brick(std::int32_t row, int (&start)[3]) const {
     Coordinate corner = output_cells[row];
     LACUNA_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
@@ -89,8 +89,14 @@ struct Bricks {
       constexpr std::int64_t limit = 1 << 30;
       corner.position[axis] =
           static_cast<std::int32_t>(larger(-limit, smaller(first >> 2, +limit)));
-      block.start[axis] = static_cast<int>(first & 3);
+      start[axis] = static_cast<int>(first & 3);
     }
+    return corner;
+  }
+
+  [[nodiscard]] LACUNA_INLINE Block block_of(std::int32_t row) const {
+    Block block;
+    const Coordinate corner = first_brick(row, block.start);
     const auto key = [&](int i) {
       return Coordinate{
           corner.batch,

@@ -3,6 +3,7 @@
 
 #include "coords/neighbor_table.hpp"
 
+#include "coords/brick_reader.hpp"
 #include "coords/bricks.hpp"
 #include "coords/found_rows.hpp"
 #include "coords/row_order.hpp"
@@ -69,6 +70,9 @@ void write_table(const Space& exec, Source source, Neighbors stored, std::int32_
                  std::uint32_t* masks) {
   constexpr int group = Neighbors::group;
   static_assert(group == warp_size);
+  if constexpr (runs_on_host<Space> && std::is_same_v<Source, Bricks>) {
+    if (stored.order == nullptr) return read_bricks_on_host(exec, source, stored, table, masks);
+  }
   // A CPU thread takes all the slots of a mask, because an atomic waits for the stores before it.
   constexpr int own_slots = runs_on_host<Space> ? group : 1;
   for_each_index(

@@ -5,15 +5,13 @@
 #include <lacuna/coords/kernel_map.hpp>
 
 #include "coords/neighbor_table.hpp"
+#include "coords/proposal_sieve.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/ownership.hpp"
-#include "coords/tap_relation.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "core/warp.hpp"
-
-#include <numeric>
 
 namespace lacuna {
 namespace detail {
@@ -21,92 +19,13 @@ namespace {
 
 constexpr const char* name = "output_coords";
 
-/// Past this many proposals a row, three passes of one axis each need less memory and time.
-constexpr std::int64_t most_proposals_at_once = 27;
-
-enum class Cell { none, usual, overflowing };
-
-/// Which cells an input cell proposes.
-struct Reach {
-  TapRelation relation;
-  Domain domain;
-  bool is_floor = false;
-
-  /// Only every so many taps land on a coarse cell.
-  [[nodiscard]] int spacing(int axis) const {
-    const AxisRelation& along = relation.axes[axis];
-    return relation.is_transposed ? 1 : along.stride / std::gcd(along.stride, along.dilation);
+template <class Space>
+void deduplicate(const Space& exec, Proposals proposals, HashIndex index, SetStatus* status) {
+  if constexpr (runs_on_host<Space>) {
+    if (proposals.per_row <= most_proposals_at_once)
+      return sieve_on_host(exec, proposals, index, status);
   }
-  [[nodiscard]] int most_along(int axis) const {
-    return is_floor ? 1 : ceil_divide(relation.axes[axis].taps, spacing(axis));
-  }
-  [[nodiscard]] std::int32_t most_per_row() const {
-    return most_along(0) * most_along(1) * most_along(2);
-  }
-};
-
-/// Row r makes the proposals from `r * per_row` on, in the order of their positions.
-struct Proposals {
-  Reach reach;
-  Index3 spacing;
-  Index3 most;
-  const Coordinate* input;
-  RowCount rows;
-  std::int32_t per_row;
-  std::uint8_t* is_dropped;
-  std::int32_t* offsets;  ///< per input row, its first output row; then the total
-
-  /// The position of a cell's `place`th proposal along an axis, if it has so many.
-  KOKKOS_INLINE_FUNCTION bool position(int axis, std::int32_t from, int place,
-                                       std::int64_t& to) const {
-    const AxisRelation& along = reach.relation.axes[axis];
-    if (reach.is_floor) {
-      to = floor_divide(from, along.stride);
-      return true;
-    }
-    const bool to_fine = reach.relation.is_transposed;
-    const std::int64_t first = std::int64_t{place} * spacing[axis];
-    const auto end = static_cast<int>(smaller<std::int64_t>(first + spacing[axis], along.taps));
-    for (auto step = static_cast<int>(first); step < end; ++step) {
-      if (along.follow(to_fine, from, to_fine ? step : along.taps - 1 - step, to))
-        return reach.domain[axis].contains(to);
-    }
-    return false;
-  }
-
-  KOKKOS_INLINE_FUNCTION Cell find(std::uint32_t proposal, Coordinate& cell) const {
-    cell = input[proposal / per_row];
-    std::uint32_t places = proposal % per_row;
-    bool fits = true;
-    LACUNA_UNROLL
-    for (int axis = 2; axis >= 0; places /= most[axis--]) {
-      std::int64_t at = 0;
-      if (!position(axis, cell.position[axis], static_cast<int>(places % most[axis]), at))
-        return Cell::none;
-      cell.position[axis] = static_cast<std::int32_t>(at);
-      fits = fits && fits_int32(at);
-    }
-    return fits ? Cell::usual : Cell::overflowing;
-  }
-
-  KOKKOS_INLINE_FUNCTION Coordinate operator()(std::uint32_t proposal) const {
-    Coordinate cell;
-    find(proposal, cell);
-    return cell;
-  }
-};
-
-template <class Device>
-void choose_cells(const Exec<Device>& exec, Proposals proposals, SetStatus* status) {
   const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
-  const auto owned = allocate_index<Device>(exec, name, nullptr, total, total + total / 4 + 1);
-  const auto zeros = allocate_vector<std::int32_t, Device>(exec, name, scan_zeros);
-  fill<Device>(exec, {with_ones(owned.slots), {proposals.is_dropped, total, 0}, with_zeros(zeros)});
-  for_each_index(
-      exec, "lacuna::output_coords::start", 1,
-      KOKKOS_LAMBDA(std::int64_t) { *status = SetStatus(); });
-
-  const HashIndex index = owned.index;
   for_each_index(
       exec, "lacuna::output_coords::deduplicate", total, KOKKOS_LAMBDA(std::int64_t i) {
         const auto proposal = static_cast<std::int32_t>(i);
@@ -118,6 +37,19 @@ void choose_cells(const Exec<Device>& exec, Proposals proposals, SetStatus* stat
             kind == Cell::usual ? insert_row(index, proposal, cell, proposals) : proposal;
         if (loser != not_found) proposals.is_dropped[loser] = 1;
       });
+}
+
+template <class Device>
+void choose_cells(const Exec<Device>& exec, Proposals proposals, SetStatus* status) {
+  const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
+  const auto owned = allocate_index<Device>(exec, name, nullptr, total, total + total / 4 + 1);
+  const auto zeros = allocate_vector<std::int32_t, Device>(exec, name, scan_zeros);
+  fill<Device>(exec, {with_ones(owned.slots), {proposals.is_dropped, total, 0}, with_zeros(zeros)});
+  for_each_index(
+      exec, "lacuna::output_coords::start", 1,
+      KOKKOS_LAMBDA(std::int64_t) { *status = SetStatus(); });
+
+  deduplicate(exec, proposals, owned.index, status);
 
   const std::uint8_t* const is_dropped = proposals.is_dropped;
   const std::int32_t per_row = proposals.per_row;
