@@ -70,7 +70,8 @@ void run_layer(benchmark::State& state, const Layer& layer, bool is_sparse) {
   const Matrix<T> output("output", rows, channels);
   const Matrix<T> expected("expected", rows, channels);
   const Vector<float> scales("scales", channels);
-  Kokkos::deep_copy(scales, 1e-4F);
+  // A power of two, so that kernels agree exactly whether or not they fuse the rescaling.
+  Kokkos::deep_copy(scales, 0x1p-13F);
 
   detail::ConvProblem problem{scalar,
                               1,
