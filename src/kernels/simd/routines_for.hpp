@@ -9,6 +9,20 @@
 
 namespace lacuna::detail {
 
+/// The positions of each byte's set bits. AVX2 has no instruction to compress a vector.
+struct SetBits {
+  std::uint8_t of[256][8] = {};
+
+  constexpr SetBits() {
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int bit = 0, count = 0; bit < 8; ++bit) {
+        if ((byte >> bit & 1) != 0) of[byte][count++] = static_cast<std::uint8_t>(bit);
+      }
+    }
+  }
+};
+inline constexpr SetBits set_bits;
+
 /// The routines in the compiler's own vector types. `Isa` gives `vector_bytes`, `most_vectors`, and
 /// `rows_for(vectors)`, the height of a register tile. It must be local to its source file, which
 /// keeps code compiled for one instruction set from being linked into another's.
@@ -72,6 +86,19 @@ class RoutinesFor {
       _mm512_storeu_si512(sum_rows + count, _mm512_maskz_compress_epi32(exists, places));
       count += __builtin_popcount(exists);
       places = _mm512_add_epi32(places, _mm512_set1_epi32(16));
+    }
+#elif defined(__AVX2__)
+    const auto at = [](std::int32_t* values) { return reinterpret_cast<__m256i*>(values); };
+    for (int first = 0; first < slots; first += 8) {
+      const __m256i rows = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(sources + first));
+      const unsigned missing = _mm256_movemask_ps(
+          _mm256_castsi256_ps(_mm256_cmpeq_epi32(rows, _mm256_set1_epi32(not_found))));
+      const unsigned exists = ~missing & ((1U << smaller(slots - first, 8)) - 1);
+      const __m256i places = _mm256_cvtepu8_epi32(
+          _mm_loadl_epi64(reinterpret_cast<const __m128i*>(set_bits.of[exists])));
+      _mm256_storeu_si256(at(input_rows + count), _mm256_permutevar8x32_epi32(rows, places));
+      _mm256_storeu_si256(at(sum_rows + count), _mm256_add_epi32(places, _mm256_set1_epi32(first)));
+      count += __builtin_popcount(exists);
     }
 #else
     for (int i = 0; i < slots; ++i) {  // with no branch to mispredict
