@@ -114,13 +114,11 @@ def many_threads(cases: Cases) -> str:
     )
 
 
-def cpu_layers(cases: Cases, avx2: Cases) -> str:
-    head = ["`layer/`, `weight_gradient/`", "Forward", "GFLOP/s", "Of the peak"]
+def cpu_layers(cases: Cases) -> str:
     return table(
-        [*head, "Forward, AVX2", "Of its peak", "Weight gradient"],
+        ["`layer/`, `weight_gradient/`", "Forward", "GFLOP/s", "Of the peak", "Weight gradient"],
         (
             [title, field(cases, name), field(cases, name, "GFLOP/s"), share_of_peak(cases[name])]
-            + [field(avx2, name), share_of_peak(avx2.get(name, {}))]
             + [field(cases, f"weight_gradient/{key}")]
             for key, title in layers(cases, "f32").items()
             for name in [f"layer/{key}"]
@@ -235,13 +233,16 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="only fail if a file is out of date")
     only_checks = parser.parse_args().check
 
-    gpu, cpu = load("h100"), load("cpu")
+    gpu, cpu, avx2 = load("h100"), load("cpu"), load("cpu_avx2")
     tables = {
         "gpu_layers": gpu_layers(gpu),
-        "cpu_layers": cpu_layers(cpu, load("cpu_avx2")),
+        "cpu_layers": cpu_layers(cpu),
         "cpu_others": cpu_others(cpu),
         "cpu_peers": cpu_peers(cpu),
         "cpu_sweep": sweep(load("cpu_sweep"), "GFLOP/s"),
+        "avx2_layers": cpu_layers(avx2),
+        "avx2_others": cpu_others(avx2),
+        "avx2_peers": cpu_peers(avx2),
         "cpu_16": many_threads(load("cpu_16")),
         "gpu_others": gpu_others(gpu),
         "gpu_sweep": sweep(load("h100_sweep"), "ms"),
