@@ -39,7 +39,7 @@ endfunction()
 
 lacuna_add_tests(core memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
-lacuna_add_tests(kernels agreement dispatch gradient_agreement int8)
+lacuna_add_tests(kernels agreement dispatch gradient_agreement int8 pipeline)
 lacuna_add_tests(structured convolution packing training)
 lacuna_add_tests(ops algebra convolution elementwise instances known_faults norm points pooling
   solver_input sparse_tensor)

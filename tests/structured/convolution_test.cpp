@@ -148,6 +148,11 @@ TEMPLATE_TEST_CASE("2:4 convolution is right around every panel and tile size", 
   for (const ConvCase& test : awkward_cases()) check_packed<TestType>(test);
 }
 
+// See kernels/pipeline_test.cpp.
+TEMPLATE_TEST_CASE("stages of 2:4 weights are reused rightly", "[races]", half, bfloat16) {
+  check_packed<TestType>(submanifold_case(40, 64, 8));
+}
+
 TEST_CASE("2:4 sums of int8 are exact") {
   for (std::uint32_t seed = 8; seed < 16; ++seed)
     check_every_int8_kernel(random_structured_case(seed), true);
