@@ -12,6 +12,7 @@ namespace detail {
 namespace {
 
 constexpr const char* name = "CoordinateSet";
+constexpr std::uint32_t empty = HashIndex::empty;
 using Lock = std::lock_guard<std::recursive_mutex>;
 
 /// In the same launch it empties `count` slots of a hash table, in fours.
@@ -21,7 +22,6 @@ void start_status(const Space& exec, SetStatus* status, RowCount given,
   for_each_index(
       exec, "lacuna::CoordinateSet::start", larger<std::int64_t>(count / 4, 1),
       KOKKOS_LAMBDA(std::int64_t i) {
-        constexpr std::uint32_t empty = HashIndex::empty;
         if (slots != nullptr)
           reinterpret_cast<Pack<std::uint32_t, 4>*>(slots)[i] = {{empty, empty, empty, empty}};
         if (i != 0) return;
