@@ -249,7 +249,7 @@ def main() -> None:
     }
     panels = {
         "H100, float16": speed_ups(gpu, "f16"),
-        "2 Zen 4 cores, float32": speed_ups(cpu, "f32"),
+        "2 Zen 5 cores, float32": speed_ups(cpu, "f32"),
     }
     page = ROOT / "docs/performance.md"
     files = {
