@@ -8,8 +8,6 @@
 
 namespace lacuna::test {
 
-#define FOR_EACH_SCALAR(name) TEMPLATE_TEST_CASE(name, "", double, float, Tf32, half, bfloat16)
-
 FOR_EACH_SCALAR("random geometries agree with the dense reference") {
   for (std::uint32_t seed = 0; seed < 96; ++seed) check_every_kernel<TestType>(random_case(seed));
 }

@@ -8,8 +8,6 @@
 
 namespace lacuna::test {
 
-#define FOR_EACH_SCALAR(name) TEMPLATE_TEST_CASE(name, "", double, float, Tf32, half, bfloat16)
-
 FOR_EACH_SCALAR("gradients on random geometries agree with the dense reference") {
   for (std::uint32_t seed = 0; seed < 48; ++seed)
     check_every_gradient_kernel<TestType>(random_case(seed));

@@ -6,17 +6,14 @@
 
 namespace lacuna::test {
 
-#define FOR_EACH_SCALAR(name) \
-  TEMPLATE_TEST_CASE(name, "[races]", double, float, Tf32, half, bfloat16)
-
-FOR_EACH_SCALAR("stages are reused rightly") {
+FOR_EACH_SCALAR_TAGGED("stages are reused rightly", "[races]") {
   // Taps that share stages, and then taps that fill them, whose filters the copy engine may bring.
   const int filling = sizeof(TestType) == 2 ? 64 : 32;
   check_every_kernel<TestType>(submanifold_case(40, 24, 8));
   check_every_kernel<TestType>(submanifold_case(40, filling, 32));
 }
 
-FOR_EACH_SCALAR("the gradient's stages are reused rightly") {
+FOR_EACH_SCALAR_TAGGED("the gradient's stages are reused rightly", "[races]") {
   check_every_gradient_kernel<TestType>(submanifold_case(600, 16, 16, 1));
 }
 

@@ -54,4 +54,9 @@ void check_every_gradient_kernel(const ConvCase& test);
 /// float, with TF32 allowed.
 struct Tf32 {};
 
+/// A test case for each `TestType` that these checks take.
+#define FOR_EACH_SCALAR_TAGGED(name, tags) \
+  TEMPLATE_TEST_CASE(name, tags, double, float, Tf32, half, bfloat16)
+#define FOR_EACH_SCALAR(name) FOR_EACH_SCALAR_TAGGED(name, "")
+
 }  // namespace lacuna::test
