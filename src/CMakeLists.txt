@@ -36,13 +36,7 @@ endfunction()
 lacuna_add_sources(core any_matrix buffer chained_launch copy_rows fill pinned pool start_kokkos)
 lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
   small_dense_product small_product sparse_product structured term_lists triplets)
-lacuna_add_sources(distributed choose_device route sum_over_ranks)
-lacuna_add_host_sources(collectives
-  distributed/agreement.cpp distributed/collectives.cpp distributed/communicator.cpp)
-if(LACUNA_ENABLE_MPI)
-  lacuna_add_host_sources(mpi distributed/mpi.cpp LIBRARIES MPI::MPI_CXX)
-  target_link_libraries(lacuna PUBLIC MPI::MPI_CXX PRIVATE ${CMAKE_DL_LIBS})
-endif()
+include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups
   coordinate_set coordinate_table geometry interpolation kernel_map links neighbor_table
   output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order set_status
@@ -55,11 +49,8 @@ lacuna_add_sources(ops activations assemble batch convolution convolution_gradie
   sparse_tensor structured sums top_k)
 lacuna_add_sources(autodiff backward batched_rules convolution_rules elementwise_rules row_rules
   variable)
-lacuna_add_sources(nn blocks convolutions data_parallel module networks norms optimizers schedules
-  sequential state update)
-lacuna_add_sources(deploy calibration engine engine_core frame_pass lanes layer_weights network
-  port_kernels row_kernels trace turn)
-lacuna_add_host_sources(models deploy/graph.cpp deploy/model.cpp deploy/plan.cpp deploy/shapes.cpp)
+include(nn/sources.cmake)
+include(deploy/sources.cmake)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.
 set_source_files_properties(deploy/row_kernels.cpp nn/update.cpp ops/activations.cpp ops/elementwise.cpp
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno" SKIP_PRECOMPILE_HEADERS ON)

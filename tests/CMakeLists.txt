@@ -46,46 +46,22 @@ lacuna_add_tests(ops algebra convolution elementwise instances known_faults norm
 lacuna_add_tests(autodiff finite_difference tape)
 lacuna_add_tests(batched algebra container crs_matrix gradient handle)
 target_sources(test_batched PRIVATE batched/dense_batch.cpp)
-lacuna_add_tests(nn module networks optimizer)
-lacuna_add_tests(io import point_file tensor_file)
-add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
-  ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs $<TARGET_FILE_DIR:test_io>/inputs)
-
-if(LACUNA_ENABLE_SAFETENSORS)
-  target_sources(test_io PRIVATE io/safetensors_test.cpp io/smart_tree_test.cpp)
-endif()
+include(nn/tests.cmake)
+include(io/tests.cmake)
+include(points/tests.cmake)
 
 if(LACUNA_ENABLE_HDF5)
-  target_sources(test_io PRIVATE io/checkpoint_test.cpp io/checkpoint_damage_test.cpp
-    io/hdf5_points_test.cpp io/vtk_test.cpp)
-  target_link_libraries(test_io PRIVATE ${LACUNA_HDF5_LIBRARIES})
-  add_custom_command(TARGET test_io POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy
-    ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1.h5
-    ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1_ranks.h5 $<TARGET_FILE_DIR:test_io>)
   lacuna_add_tests(golden golden)
   target_sources(test_golden PRIVATE golden/graph_case.cpp)
   target_link_libraries(test_golden PRIVATE ${LACUNA_HDF5_LIBRARIES})
 endif()
 
 if(LACUNA_ENABLE_ONNX)
-  add_library(lacuna_test_models STATIC support/onnx_model.cpp)
-  lacuna_configure_target(lacuna_test_models)
-  lacuna_compile_for_host_only(lacuna_test_models)
-  lacuna_optimize_lightly(lacuna_test_models)
-  target_include_directories(lacuna_test_models PRIVATE .)
-  target_link_libraries(lacuna_test_models PRIVATE onnx_proto)
-
-  lacuna_add_tests(deploy engine export onnx)
-  target_link_libraries(test_deploy PRIVATE lacuna_test_models)
-  lacuna_add_tests(capi interface)
-  target_link_libraries(test_capi PRIVATE lacuna_test_models)
+  include(deploy/tests.cmake)
 endif()
 
 if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)
-  find_package(PNG REQUIRED)
-  lacuna_add_tests(cli infer second_kitti segmentation)
-  target_link_libraries(test_cli PRIVATE lacuna_test_models PNG::PNG ${LACUNA_HDF5_LIBRARIES})
-  add_dependencies(test_cli lacuna_program)
+  include(cli/tests.cmake)
 endif()
 
 if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX)

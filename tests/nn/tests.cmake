@@ -1,0 +1,1 @@
+lacuna_add_tests(nn module networks optimizer)
