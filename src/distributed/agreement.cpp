@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <exception>
+#include <utility>
 
 namespace lacuna {
 namespace detail {
@@ -61,7 +62,10 @@ struct Fault {
 
 Vote::Vote(const Communicator& ranks, const char* operation, const char* subject,
            std::initializer_list<std::int64_t> values)
-    : transport_(Transport::of(ranks)), operation_(operation), subject_(subject) {
+    : transport_(Transport::of(ranks)),
+      operation_(operation),
+      subject_(subject),
+      calls_(std::exchange(transport_.calls, {})) {
   std::uint64_t hash = 0;
   for (const char* text : {operation, subject}) {
     for (; *text != '\0'; ++text) hash = hash * 131 + *text;
@@ -70,17 +74,21 @@ Vote::Vote(const Communicator& ranks, const char* operation, const char* subject
   ballot_[is_any_well] = 1;
   ballot_[signature] = static_cast<std::int64_t>(hash >> 1);
   ballot_[negated_signature] = -ballot_[signature];
+  ballot_[history] = static_cast<std::int64_t>(calls_.digest() >> 1);
+  ballot_[negated_history] = -ballot_[history];
   count_ = transport_.start_max(ballot_, fields);
 }
 
 Vote::Vote(Transport& transport) : transport_(transport) {
+  transport.calls = {};
   ballot_[ranks_from_first_failed] = transport.size - transport.rank;
   count_ = transport_.start_max(ballot_, fields);
 }
 
 bool Vote::has_passed() const {
   return count_->poll() && ballot_[ranks_from_first_failed] == 0 &&
-         ballot_[signature] == -ballot_[negated_signature];
+         ballot_[signature] == -ballot_[negated_signature] &&
+         ballot_[history] == -ballot_[negated_history];
 }
 
 void Vote::finish() const {
@@ -91,9 +99,15 @@ void Vote::finish() const {
     transport_.broadcast(&fault, sizeof fault, failed);
     fault.raise(failed);
   }
-  if (!has_passed()) {
+  if (ballot_[signature] != -ballot_[negated_signature]) {
     fail(operation_, "the ranks differ in ", subject_,
          ", or are in different operations; expected the same calls on all");
+  }
+  if (!has_passed()) {
+    fail(calls_.last_operation(),
+         "the ranks differ in their operations, sets or settings; expected the same on all. Since "
+         "they last agreed, rank ",
+         transport_.rank, " ran ", calls_.describe());
   }
 }
 

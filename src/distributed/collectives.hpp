@@ -18,7 +18,7 @@
 namespace lacuna::detail {
 
 /// Throws what another rank has thrown. Throws InvalidArgument if the ranks are in different
-/// operations, or differ in `values`, which `subject` names.
+/// operations, differ in `values`, which `subject` names, or differ in their CallLog.
 void agree(const Communicator& ranks, const char* operation, const char* subject,
            std::initializer_list<std::int64_t> values = {});
 
@@ -43,11 +43,20 @@ class Vote {
 
  private:
   /// Each becomes its maximum over the ranks.
-  enum Field { ranks_from_first_failed, is_any_well, signature, negated_signature, fields };
+  enum Field {
+    ranks_from_first_failed,
+    is_any_well,
+    signature,
+    negated_signature,
+    history,
+    negated_history,
+    fields
+  };
 
   Transport& transport_;
   const char* operation_ = "";
   const char* subject_ = "";
+  CallLog calls_;
   std::int64_t ballot_[fields] = {};
   std::unique_ptr<Messages> count_;
 };

@@ -1,6 +1,6 @@
 lacuna_add_sources(distributed choose_device route sum_over_ranks)
 lacuna_add_host_sources(collectives
-  distributed/agreement.cpp distributed/collectives.cpp distributed/communicator.cpp)
+  distributed/agreement.cpp distributed/call_log.cpp distributed/collectives.cpp distributed/communicator.cpp)
 if(LACUNA_ENABLE_MPI)
   lacuna_add_host_sources(mpi distributed/mpi.cpp LIBRARIES MPI::MPI_CXX)
   target_link_libraries(lacuna PUBLIC MPI::MPI_CXX PRIVATE ${CMAKE_DL_LIBS})

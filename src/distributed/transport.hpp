@@ -2,6 +2,8 @@
 
 #include <lacuna/distributed/communicator.hpp>
 
+#include "distributed/call_log.hpp"
+
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -54,6 +56,8 @@ class Transport {
   std::int64_t piece_bytes = std::int64_t{1} << 30;
 
   bool is_within_together = false;
+  CallLog calls;
+  int open_operations = 0;
   /// Counts the routes made, which gives each a name that all ranks share.
   std::int64_t routes = 0;
 };
