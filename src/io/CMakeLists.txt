@@ -12,7 +12,7 @@ endif()
 
 if(LACUNA_ENABLE_HDF5)
   lacuna_add_host_sources(hdf5 checkpoint_file.cpp hdf5.cpp hdf5_file.cpp points/hdf5.cpp vtk_file.cpp
-    LIBRARIES ${LACUNA_HDF5_LIBRARIES})
+    vtk_corners.cpp LIBRARIES ${LACUNA_HDF5_LIBRARIES})
   target_link_libraries(lacuna PRIVATE ${LACUNA_HDF5_LIBRARIES})
 endif()
 if(LACUNA_ENABLE_SAFETENSORS)

@@ -149,7 +149,29 @@ TEST_CASE("a disk that fills during the parallel write keeps the last file", "[.
   CHECK((read_bytes(path) == before && directory.file_count() == 1));
 }
 
-TEST_CASE("fields are exported with a partition for each rank", "[files]") {
+TEST_CASE("ranks export one grid of voxels, which has no seams", "[files]") {
+  const Instance exec;
+  const SharedScratch directory;
+  const std::string path = directory.path("shared.vtkhdf");
+  const std::string alone = directory.path("alone" + std::to_string(world().rank()) + ".vtkhdf");
+  for (const Scene& scene : scenes(3)) {
+    const auto x = make_twins<float>(scene, 2);
+    write_vtk<float>(exec, path, {{"u", x.part}});
+    write_vtk<float>(exec, alone, {{"u", x.whole}});
+    for (const std::string name :
+         {"NumberOfCells", "NumberOfPoints", "NumberOfConnectivityIds", "Points", "Connectivity",
+          "Offsets", "Types", "CellData/u", "CellData/batch"}) {
+      INFO(name);
+      CHECK((dataset(path, "VTKHDF/" + name) == dataset(alone, "VTKHDF/" + name)));
+    }
+  }
+  if (!world().is_distributed()) return;
+  CHECK_FAILS(InvalidArgument, "differ in the voxel size, the origin",
+              write_vtk<float>(exec, path, {{"u", make_twins<float>({}, 1).part}},
+                               {{1, 1, 1}, {0, 0, unless_last(0.0, 0.5)}}));
+}
+
+TEST_CASE("points are exported with a partition for each rank", "[files]") {
   const Instance exec;
   const SharedScratch directory;
   const std::string path = directory.path("fields.vtkhdf");

@@ -32,4 +32,29 @@ TEST_CASE("voxels are exported as boxes with their fields") {
   CHECK(directory.file_count() == 1);
 }
 
+TEST_CASE("exported voxels of one sample share their corners") {
+  const Scratch directory;
+  const std::string path = directory.path("block.vtkhdf");
+  constexpr std::int32_t last = std::numeric_limits<std::int32_t>::max();
+  // A block of 3 x 2 x 2, one of its cells again in another sample, and both ends of an axis.
+  Cells cells = {{1, 0, 0, 0}, {0, last, 0, 0}, {0, -last - 1, 0, 0}};
+  for (int i = 0; i < 12; ++i) cells.push_back({0, i % 3 - 1, i / 3 % 2, i / 6});
+  write_vtk<float>(Instance(), path, {{"a", make_tensor(cells, Values(cells.size()), {{}, 2})}});
+
+  const Values points = dataset(path, "VTKHDF/Points");
+  const Values connectivity = dataset(path, "VTKHDF/Connectivity");
+  CHECK(dataset(path, "VTKHDF/NumberOfPoints") == Values{4 * 3 * 3 + 3 * 8});
+  CHECK(points.size() == 3 * (4 * 3 * 3 + 3 * 8));
+  REQUIRE(connectivity.size() == 8 * cells.size());
+  Values found;
+  Values expected;
+  for (std::size_t i = 0; i < connectivity.size(); ++i) {
+    for (int axis = 0; axis < 3; ++axis) {
+      found.push_back(points.at(3 * static_cast<std::size_t>(connectivity[i]) + axis));
+      expected.push_back(cells[i / 8][1 + axis] + static_cast<double>(i >> axis & 1));
+    }
+  }
+  CHECK(found == expected);
+}
+
 }  // namespace lacuna::test

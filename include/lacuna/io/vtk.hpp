@@ -9,9 +9,10 @@
 /// Fields for ParaView. Needs LACUNA_ENABLE_HDF5.
 namespace lacuna {
 
-/// Writes tensors on one set as the cell data of a VTKHDF unstructured grid, with a partition for
-/// each rank. The path should end in `.vtkhdf`. With several samples there is also an array
-/// `batch`. The file appears as a checkpoint does, only once it is whole. Waits for `exec`.
+/// Writes tensors on one set as the cell data of a VTKHDF unstructured grid. Cells of one sample
+/// that touch share their corners, also between ranks, so VTK can take contours and gradients. The
+/// path should end in `.vtkhdf`. With several samples there is also an array `batch`. The file
+/// appears as a checkpoint does, only once it is whole. Waits for `exec`.
 template <class T, class Device = DefaultDevice>
 void write_vtk(const Exec<Device>& exec, const std::string& path,
                const std::map<std::string, SparseTensor<T, Device>>& fields,

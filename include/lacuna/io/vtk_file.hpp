@@ -13,7 +13,8 @@ namespace lacuna {
 struct VtkOptions {
   std::array<double, 3> voxel_size = {1, 1, 1};  ///< at the finest level
   std::array<double, 3> origin = {0, 0, 0};
-  /// A point at each cell's centre rather than a box, for a sixth of the bytes.
+  /// A point at each cell's centre rather than a box. The file is smaller, and has a partition for
+  /// each rank, but VTK cannot take contours or gradients of points.
   bool as_points = false;
 };
 

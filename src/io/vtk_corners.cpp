@@ -1,0 +1,119 @@
+#include "io/vtk_corners.hpp"
+
+#include "core/draw.hpp"
+#include "distributed/collectives.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+namespace lacuna::detail {
+namespace {
+
+constexpr int corners_per_cell = 8;
+
+struct CornerHash {
+  std::size_t operator()(const Corner& corner) const {
+    std::uint64_t hash = 0;
+    for (const std::int64_t index : corner) hash = draw(hash, index);
+    return hash;
+  }
+};
+
+/// As if this rank were alone.
+SharedCorners number_locally(const Coordinate* cells, std::int64_t rows) {
+  SharedCorners local;
+  local.connectivity.reserve(rows * corners_per_cell);
+  std::unordered_map<Corner, std::int64_t, CornerHash> numbers(2 * rows);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t bits = 0; bits < corners_per_cell; ++bits) {
+      Corner corner = {cells[row].batch};
+      for (int axis = 0; axis < 3; ++axis)
+        corner[1 + axis] = cells[row].position[axis] + (bits >> axis & 1);
+      const auto [entry, is_new] = numbers.try_emplace(corner, local.own.size());
+      if (is_new) local.own.push_back(corner);
+      local.connectivity.push_back(entry->second);
+    }
+  }
+  return local;
+}
+
+/// A corner by its local number on some rank.
+struct Place {
+  std::int64_t rank;
+  std::int64_t number;
+};
+
+/// One corner on the lowest rank that has it, and on another.
+struct Duplicate {
+  Place original;
+  Place copy;
+};
+
+/// The duplicates in which this rank has a part. A rank picked by a corner's hash finds them.
+std::vector<Duplicate> find_duplicates(const Communicator& ranks, const char* operation,
+                                       const SharedCorners& local) {
+  struct Claim {
+    Corner corner;
+    Place place;
+  };
+  std::vector<std::uint8_t> cells_around(local.own.size());
+  for (const std::int64_t number : local.connectivity) ++cells_around[number];
+  Mail<Claim> claims(ranks);
+  for (std::size_t i = 0; i < local.own.size(); ++i) {
+    if (cells_around[i] == corners_per_cell) continue;  // no other rank's cell can touch it
+    claims.post(static_cast<int>(CornerHash()(local.own[i]) % ranks.size()),
+                {local.own[i], {ranks.rank(), static_cast<std::int64_t>(i)}});
+  }
+  // They arrive in the order of the ranks.
+  std::unordered_map<Corner, Place, CornerHash> originals;
+  Mail<Duplicate> duplicates(ranks);
+  for (const Claim& claim : claims.deliver(operation)) {
+    const auto [entry, is_new] = originals.try_emplace(claim.corner, claim.place);
+    if (is_new) continue;
+    for (const Place& place : {entry->second, claim.place})
+      duplicates.post(static_cast<int>(place.rank), {entry->second, claim.place});
+  }
+  return duplicates.deliver(operation);
+}
+
+}  // namespace
+
+SharedCorners share_corners(const Communicator& ranks, const char* operation,
+                            const Coordinate* cells, std::int64_t rows) {
+  SharedCorners corners = number_locally(cells, rows);
+  if (!ranks.is_distributed()) return corners;
+  const std::vector<Duplicate> duplicates = find_duplicates(ranks, operation, corners);
+
+  constexpr std::int64_t elsewhere = -1;
+  std::vector<std::int64_t> global(corners.own.size());
+  for (const Duplicate& duplicate : duplicates) {
+    if (duplicate.copy.rank == ranks.rank()) global[duplicate.copy.number] = elsewhere;
+  }
+  const auto counts = all_gather(
+      ranks, operation, global.size() - std::count(global.begin(), global.end(), elsewhere));
+  const auto first =
+      std::accumulate(counts.begin(), counts.begin() + ranks.rank(), std::int64_t{0});
+  std::int64_t kept = 0;
+  for (std::size_t i = 0; i < global.size(); ++i) {
+    if (global[i] == elsewhere) continue;
+    global[i] = first + kept;
+    corners.own[kept++] = corners.own[i];
+  }
+  corners.own.resize(kept);
+
+  struct Renumbering {
+    std::int64_t local;
+    std::int64_t global;
+  };
+  Mail<Renumbering> answers(ranks);
+  for (const auto& [original, copy] : duplicates) {
+    if (original.rank == ranks.rank())
+      answers.post(static_cast<int>(copy.rank), {copy.number, global[original.number]});
+  }
+  for (const Renumbering& answer : answers.deliver(operation)) global[answer.local] = answer.global;
+  for (std::int64_t& number : corners.connectivity) number = global[number];
+  return corners;
+}
+
+}  // namespace lacuna::detail
