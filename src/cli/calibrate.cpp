@@ -1,9 +1,8 @@
 #include <lacuna/deploy/calibration.hpp>
 
-#include "cli/arguments.hpp"
+#include "cli/output.hpp"
 #include "cli/runners.hpp"
 #include "cli/runtime.hpp"
-#include "io/files.hpp"
 
 #include <cstdio>
 
@@ -11,8 +10,7 @@ namespace lacuna::cli {
 
 void calibrate(const CalibrateArguments& arguments) {
   const Frames frames(arguments.frames, false);
-  refuse_to_overwrite(arguments.out, frames.paths());
-  detail::check_writable("calibrate", arguments.out);
+  Output out("calibrate", arguments.out, frames.paths(), Output::Kind::result, arguments.overwrite);
 
   const KokkosRuntime kokkos({});
   Calibration calibration(frames.model());
@@ -29,8 +27,10 @@ void calibrate(const CalibrateArguments& arguments) {
                             ": " + error.what());
     }
   }
-  save_onnx(arguments.out, calibration.result(), {arguments.frames.pointwise, arguments.weights});
-  std::printf("Saved %s, with ranges from %zu frame%s\n", arguments.out.c_str(), frames.size(),
+  out.save([&] {
+    save_onnx(arguments.out, calibration.result(), {arguments.frames.pointwise, arguments.weights});
+  });
+  std::printf("Saved %s, with ranges from %zu frame%s\n", out.name(), frames.size(),
               frames.size() == 1 ? "" : "s");
 }
 

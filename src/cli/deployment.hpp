@@ -55,6 +55,7 @@ void infer(const InferArguments& arguments, const Communicator& ranks);
 struct CalibrateArguments {
   FrameArguments frames;
   std::string out;
+  bool overwrite = false;
   std::optional<WeightType> weights;
 };
 
@@ -63,6 +64,7 @@ void calibrate(const CalibrateArguments& arguments);
 struct ExportArguments {
   std::string checkpoint;
   std::string out;
+  bool overwrite = false;
   OnnxOptions file;
   std::vector<std::int32_t> grid_size;
   bool is_dense = false;

@@ -61,8 +61,10 @@ void add_pointwise(CLI::App& command, PointwiseWeights& pointwise) {
       "1x1x1 weights are [in, out], as in spconv (default), or [out, in]");
 }
 
-void add_output(CLI::App& command, std::string& path, std::optional<WeightType>& weights) {
+void add_output(CLI::App& command, std::string& path, bool& overwrite,
+                std::optional<WeightType>& weights) {
   command.add_option("--out", path, "The new model")->type_name("FILE")->required();
+  command.add_flag("--overwrite", overwrite, "Replace --out, whatever it holds");
   add_choice<WeightType>(
       command, "--weights", weights,
       {{"f16", WeightType::float16}, {"f32", WeightType::float32}, {"int8", WeightType::int8}},
@@ -187,7 +189,7 @@ void add_calibrate(CLI::App& app, const Communicator& ranks) {
   command.footer(
       "Give several scans, or comma lists of tensor files with one frame after another.");
   add_frames(command, arguments->frames);
-  add_output(command, arguments->out, arguments->weights);
+  add_output(command, arguments->out, arguments->overwrite, arguments->weights);
   command.callback([arguments, &ranks] {
     check_frames(arguments->frames);
     if (ranks.rank() == 0) calibrate(*arguments);
@@ -202,7 +204,7 @@ void add_export(CLI::App& app, const Communicator& ranks) {
   command.add_option("checkpoint", arguments->checkpoint, "Of a ready-made network")
       ->type_name("FILE")
       ->required();
-  add_output(command, arguments->out, arguments->file.weights);
+  add_output(command, arguments->out, arguments->overwrite, arguments->file.weights);
   add_pointwise(command, arguments->file.pointwise);
   CLI::Option* const grid =
       add_grid(command, arguments->grid_size, false, "The grid to record in the model");

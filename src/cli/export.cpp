@@ -1,8 +1,8 @@
 #include <lacuna/deploy/trace.hpp>
 #include <lacuna/io/checkpoint.hpp>
 
-#include "cli/arguments.hpp"
 #include "cli/deployment.hpp"
+#include "cli/output.hpp"
 #include "cli/runtime.hpp"
 #include "io/read_network.hpp"
 
@@ -12,7 +12,8 @@
 namespace lacuna::cli {
 
 void export_model(const ExportArguments& arguments) {
-  refuse_to_overwrite(arguments.out, {arguments.checkpoint});
+  Output out("export", arguments.out, {arguments.checkpoint}, Output::Kind::result,
+             arguments.overwrite);
   const Checkpoint checkpoint = detail::read_network(arguments.checkpoint);
 
   const KokkosRuntime kokkos({});
@@ -31,9 +32,8 @@ void export_model(const ExportArguments& arguments) {
   const Model model =
       trace(exec, *network, example,
             {arguments.is_dense, arguments.is_xyz ? AxisOrder::xyz : AxisOrder::zyx});
-  save_onnx(arguments.out, model, arguments.file);
-  std::printf("Saved %s, with %" PRId64 " parameters\n", arguments.out.c_str(),
-              model.parameter_count());
+  out.save([&] { save_onnx(arguments.out, model, arguments.file); });
+  std::printf("Saved %s, with %" PRId64 " parameters\n", out.name(), model.parameter_count());
 }
 
 }  // namespace lacuna::cli

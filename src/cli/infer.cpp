@@ -1,7 +1,10 @@
 #include "cli/deployment.hpp"
+#include "cli/equal_files.hpp"
+#include "cli/output.hpp"
 #include "cli/runners.hpp"
 #include "cli/runtime.hpp"
 #include "distributed/collectives.hpp"
+#include "io/strings.hpp"
 
 #include <lacuna/core/error.hpp>
 
@@ -9,6 +12,7 @@
 #include <array>
 #include <cinttypes>
 #include <cstdio>
+#include <deque>
 #include <random>
 
 namespace lacuna::cli {
@@ -26,7 +30,7 @@ void print_source(const char* key, const detail::VoxelSource& source) {
   std::transform(type.begin(), type.begin() + capitals, type.begin(),
                  [](char letter) { return static_cast<char>(letter - 'a' + 'A'); });
   std::printf("  %s: %" PRId64 "x%" PRId64 " [%s] : %s\n", key, source.shape[0], source.shape[1],
-              type.c_str(), source.path.c_str());
+              type.c_str(), detail::printable(source.path).c_str());
 }
 
 /// A name comes from the model, and must not lead out of the current directory or steer a terminal.
@@ -57,7 +61,8 @@ class Inference {
       : arguments_(arguments),
         frames_(frames),
         ranks_(ranks),
-        task_(arguments.frame.onnx.c_str()),
+        name_(detail::printable(arguments.frame.onnx)),
+        task_(name_.c_str()),
         is_int8_(arguments.int8 && frames.model().has_ranges()),
         frame_(frames.read(0, scalar(), ranks)) {}
 
@@ -236,21 +241,34 @@ class Inference {
 
   void save(const std::vector<HostOutput>& outputs) const {
     const std::vector<std::string> names = frames_.model().output_names();
+    std::deque<Output> files;  // all are checked before any is written
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::string stem = "output" + std::to_string(i) + "_" + tamed(names[i]);
+      for (const char* const ending : {".tensor", ".indices.tensor"}) {
+        files.emplace_back("infer", stem + ending, frames_.paths(), Output::Kind::tensor, false,
+                           ranks_);
+        if (!outputs[i].cells) break;
+      }
+    }
+    auto file = files.begin();
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const HostOutput& output = outputs[i];
-      const std::string stem = "output" + std::to_string(i) + "_" + tamed(names[i]);
-      detail::write_values(stem + ".tensor", output.shape, output.type, output.values, ranks_);
-      std::printf("Save output[%zu] to %s.tensor\n", i, stem.c_str());
+      file->save([&] {
+        detail::write_values(file->path(), output.shape, output.type, output.values, ranks_);
+      });
+      std::printf("Save output[%zu] to %s\n", i, file++->name());
       if (!output.cells) continue;
-      detail::write_indices(stem + ".indices.tensor", *output.cells, frames_.model().axes(),
-                            ranks_);
-      std::printf("Save indices[%zu] to %s.indices.tensor\n", i, stem.c_str());
+      file->save([&] {
+        detail::write_indices(file->path(), *output.cells, frames_.model().axes(), ranks_);
+      });
+      std::printf("Save indices[%zu] to %s\n", i, file++->name());
     }
   }
 
   const InferArguments& arguments_;
   const Frames& frames_;
   const Communicator& ranks_;
+  std::string name_;
   const char* task_;
   bool is_int8_;
   Frame frame_;
@@ -260,6 +278,7 @@ class Inference {
 
 void infer(const InferArguments& arguments, const Communicator& ranks) {
   const Frames frames(arguments.frame, true);
+  require_equal_files("infer", frames.paths(), ranks);
   const KokkosRuntime kokkos(ranks);
   Inference(arguments, frames, ranks).run();
 }

@@ -80,6 +80,8 @@ void add_train(CLI::App& app, TrainArguments& arguments, const Communicator& ran
       ->transform(at_least(0))
       ->capture_default_str();
   train.add_flag("--resume", arguments.resume, "Go on from --out");
+  train.add_flag("--overwrite", arguments.overwrite, "Start afresh, and replace --out")
+      ->excludes("--resume");
   train
       .add_option("--seed", arguments.seed, "For the first weights and the augmentation; default 0")
       ->transform(at_least(0));
@@ -114,6 +116,7 @@ void add_predict(CLI::App& app, PredictArguments& arguments, const Communicator&
                   "Labels as .label, .npy or coloured .ply, or a top view as .png")
       ->type_name("FILE")
       ->required();
+  predict.add_flag("--overwrite", arguments.overwrite, "Replace --out, whatever it holds");
   predict.add_option("--labels", arguments.labels, "A .label, .npy or text file to score against")
       ->type_name("FILE");
   add_scan_flags(predict, arguments.reading,
@@ -137,6 +140,9 @@ int run(int argc, char** argv, const Communicator& ranks) {
   app.set_version_flag("--version", "lacuna " LACUNA_VERSION);
   app.footer("Under mpirun, the ranks share the grid, and rank 0 prints and writes.");
   app.require_subcommand(1);
+  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+    return lacuna::detail::printable(error.what()) + "\nRun with --help for more information.\n";
+  });
   int status = 0;
   std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
 #if defined(LACUNA_ENABLE_ONNX)
@@ -160,17 +166,28 @@ int run(int argc, char** argv, const Communicator& ranks) {
   return status;
 }
 
+volatile std::sig_atomic_t has_lost_reader = 0;
+
+/// Work that went well has still failed if its report could not be written.
+int with_output_flushed(int status) {
+  if ((std::fflush(stdout) == 0 && std::ferror(stdout) == 0) || status != 0) return status;
+  if (has_lost_reader != 0) return 128 + SIGPIPE;
+  throw lacuna::FileError("cannot write to the standard output");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error like a full disk
+  // Ctrl-C ends a `tee` before it ends us, and the results are still to be saved.
+  std::signal(SIGPIPE, [](int /*signal*/) { has_lost_reader = 1; });
   std::optional<lacuna::cli::MpiRuntime> mpi;
   const auto report = [&mpi](const char* cause) {
     if (!mpi || mpi->ranks().rank() == 0)
       std::fprintf(stderr, "error: %s\n", lacuna::detail::printable(cause).c_str());
   };
   try {
-    return run(argc, argv, mpi.emplace().ranks());
+    return with_output_flushed(run(argc, argv, mpi.emplace().ranks()));
   } catch (const std::bad_alloc&) {
     report("out of memory");
   } catch (const std::exception& error) {

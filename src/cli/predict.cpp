@@ -1,6 +1,6 @@
 #include "segment/predict.hpp"
 
-#include "cli/arguments.hpp"
+#include "cli/output.hpp"
 #include "cli/runtime.hpp"
 #include "cli/scan_input.hpp"
 #include "cli/segmentation.hpp"
@@ -30,8 +30,9 @@ void print_score(const segment::Score& score) {
 }  // namespace
 
 void predict(const PredictArguments& arguments, const Communicator& ranks) {
-  refuse_to_overwrite(arguments.out, {arguments.model, arguments.scan, arguments.labels});
   if (ranks.rank() == 0) detail::check_label_path(arguments.out);
+  Output out("predict", arguments.out, {arguments.model, arguments.scan, arguments.labels},
+             Output::Kind::result, arguments.overwrite, ranks);
   const Checkpoint checkpoint = read_checkpoint(arguments.model);
   const segment::Task task = segment::Task::in(checkpoint);
   const segment::LabelledScan scan =
@@ -41,9 +42,9 @@ void predict(const PredictArguments& arguments, const Communicator& ranks) {
   const auto predicted =
       segment::predict(segment::Instance(), ranks, checkpoint, scan.points, scan.name);
   if (ranks.rank() != 0) return;
-  detail::write_labels(arguments.out, scan.points, predicted);
+  out.save([&] { detail::write_labels(arguments.out, scan.points, predicted); });
   if (!scan.labels.empty()) print_score(segment::score(task, scan, predicted));
-  std::printf("Saved %s for %zu points\n", arguments.out.c_str(), predicted.size());
+  std::printf("Saved %s for %zu points\n", out.name(), predicted.size());
 }
 
 }  // namespace lacuna::cli

@@ -2,6 +2,7 @@
 
 #include "io/points/columns.hpp"
 #include "io/points/readers.hpp"
+#include "io/strings.hpp"
 #include "segment/origin.hpp"
 
 #include <cstdio>
@@ -26,7 +27,7 @@ ScanReader::ScanReader(const ScanArguments& arguments, const Task* task, const C
 }
 
 void ScanReader::warn(const std::string& text) const {
-  if (!is_quiet_) std::fprintf(stderr, "warning: %s\n", text.c_str());
+  if (!is_quiet_) std::fprintf(stderr, "warning: %s\n", detail::printable(text).c_str());
 }
 
 detail::Points ScanReader::points_in(const Table& table, std::optional<std::size_t> label) {

@@ -22,6 +22,7 @@ struct TrainArguments {
   std::vector<std::string> labels;
   double voxel_size = 0;
   std::string out;
+  bool overwrite = false;
   std::int64_t steps = 600;
   std::int64_t checkpoint_every = 100;
   bool resume = false;
@@ -37,6 +38,7 @@ struct PredictArguments {
   std::string model;
   std::string scan;
   std::string out;
+  bool overwrite = false;
   std::string labels;
 };
 

@@ -1,11 +1,10 @@
-#include "cli/arguments.hpp"
+#include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/runtime.hpp"
 #include "cli/scan_input.hpp"
 #include "cli/segmentation.hpp"
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
-#include "io/files.hpp"
 #include "io/strings.hpp"
 #include "segment/trainer.hpp"
 
@@ -21,12 +20,18 @@ using segment::Task;
 
 volatile std::sig_atomic_t stop_signal = 0;
 
-/// The step under way is finished and saved first. Batch systems send SIGTERM before they kill.
+/// The step under way is finished and saved first. Batch systems send SIGTERM, SIGXCPU or a
+/// user signal before they kill, and a terminal that closes sends SIGHUP.
 void catch_stop_signals() {
   struct sigaction action = {};
   action.sa_handler = [](int signal) { stop_signal = signal; };
   action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGXCPU, SIGUSR1, SIGUSR2}) {
+    struct sigaction earlier = {};
+    sigaction(signal, nullptr, &earlier);
+    const bool is_under_nohup = signal == SIGHUP && earlier.sa_handler == SIG_IGN;
+    if (!is_under_nohup) sigaction(signal, &action, nullptr);
+  }
 }
 
 Task resumed_task(const Checkpoint& earlier, const TrainArguments& arguments) {
@@ -44,23 +49,9 @@ Task resumed_task(const Checkpoint& earlier, const TrainArguments& arguments) {
   return task;
 }
 
-/// Forgetting --resume must not cost a trained model.
-void keep_old_file(const std::string& path) {
-  std::error_code missing;
-  if (std::filesystem::file_size(path, missing) == 0 || missing) return;
-  detail::InputFile file = detail::open_input("train", path);
-  std::string bytes(file.size, '\0');
-  if (!file.stream.read(bytes.data(), static_cast<std::streamsize>(bytes.size())))
-    fail<FileError>("train", "cannot read ", path);
-  detail::write_atomically("train", path + ".old", {bytes});
-  std::fprintf(stderr,
-               "warning: starting afresh without --resume; the earlier file is kept as %s.old\n",
-               path.c_str());
-}
-
 /// Returns the signal that stopped it, or 0.
 int run_steps(const segment::Instance& exec, const Communicator& ranks, segment::Trainer& trainer,
-              const TrainArguments& arguments) {
+              const TrainArguments& arguments, Output& out) {
   std::int64_t signal = 0;
   Progress progress(trainer.steps(), arguments.steps, ranks.is_distributed());
   for (bool is_last = false; !is_last;) {
@@ -70,7 +61,7 @@ int run_steps(const segment::Instance& exec, const Communicator& ranks, segment:
     is_last = trainer.steps() == arguments.steps || signal != 0;
     const std::int64_t every = arguments.checkpoint_every;
     if (is_last || (every > 0 && trainer.steps() % every == 0)) {
-      write_checkpoint(arguments.out, trainer.checkpoint(exec), ranks);
+      out.save([&] { write_checkpoint(arguments.out, trainer.checkpoint(exec), ranks); });
     }
   }
   return static_cast<int>(signal);
@@ -79,9 +70,10 @@ int run_steps(const segment::Instance& exec, const Communicator& ranks, segment:
 }  // namespace
 
 int train(const TrainArguments& arguments, const Communicator& ranks) {
-  refuse_to_overwrite(arguments.out, arguments.scans);
-  refuse_to_overwrite(arguments.out, arguments.labels);
-  if (ranks.rank() == 0) detail::check_writable("train", arguments.out);
+  std::vector<std::string> inputs = arguments.scans;
+  inputs.insert(inputs.end(), arguments.labels.begin(), arguments.labels.end());
+  Output out("train", arguments.out, inputs, Output::Kind::checkpoint,
+             arguments.overwrite || arguments.resume, ranks);
   std::optional<Checkpoint> earlier;
   if (arguments.resume) earlier = read_checkpoint(arguments.out);
   Task task = earlier ? resumed_task(*earlier, arguments) : Task();
@@ -100,14 +92,13 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
   const KokkosRuntime kokkos(ranks);
   const segment::Instance exec;
   segment::Trainer trainer(exec, ranks, task, std::move(scans), earlier);
-  const char* const out = arguments.out.c_str();
   if (trainer.steps() >= arguments.steps) {
-    std::printf("%s is at step %" PRId64 " already; raise --steps to go on\n", out,
+    std::printf("%s is at step %" PRId64 " already; raise --steps to go on\n", out.name(),
                 trainer.steps());
     return 0;
   }
-  if (!earlier && ranks.rank() == 0) keep_old_file(arguments.out);
   catch_stop_signals();
+  out.hold();
   std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
               trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());
   std::string features;
@@ -119,10 +110,10 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
     std::puts("The scans lie far from the origin, so each is taken about its own centre");
   if (ranks.is_distributed()) std::printf("Sharing each batch between %d ranks\n", ranks.size());
   if (earlier) std::printf("Resuming from step %" PRId64 "\n", trainer.steps());
-  const int signal = run_steps(exec, ranks, trainer, arguments);
+  const int signal = run_steps(exec, ranks, trainer, arguments, out);
 
   const bool is_finished = trainer.steps() == arguments.steps;
-  std::printf("Saved %s at step %" PRId64 "%s\n", out, trainer.steps(),
+  std::printf("Saved %s at step %" PRId64 "%s\n", out.name(), trainer.steps(),
               is_finished ? "" : "; add --resume to go on");
   return is_finished ? 0 : 128 + signal;
 }

@@ -17,10 +17,18 @@ struct InputFile {
 /// Opens a regular, non-empty file that is not a Git LFS pointer.
 InputFile open_input(const char* operation, const std::string& path);
 
+/// Of the bytes of a file that open_input() takes.
+std::int64_t digest_of_file(const char* operation, const std::string& path);
+
+/// Where `path` leads if it is a symbolic link, whether or not a file is there yet.
+std::string behind_links(const std::string& path);
+
 /// For failing before long work: throws unless write_atomically() could start.
 void check_writable(const char* operation, const std::string& path);
 
-/// A new file beside `path`, which takes its place only at commit(), and is otherwise removed.
+/// A new file beside `path`, which takes its place only at commit(), and is otherwise removed. It
+/// takes over the earlier file's mode and owners, and leaves links to it as links. A read-only file
+/// is refused.
 class PendingFile {
  public:
   PendingFile(const char* operation, const std::string& path);

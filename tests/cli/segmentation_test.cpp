@@ -65,10 +65,8 @@ TEST_CASE("a run that is resumed and made longer equals an unbroken one") {
   CHECK(are_equal);
   CHECK_THAT(room.train("--out=parts.h5 --steps=5 --resume").text, mentions("at step 7 already"));
   CHECK_THAT(room.train("--out=parts.h5 --resume --seed=4").text, mentions("--seed differs"));
-  REQUIRE(room.train("--out=parts.h5 --steps=7 --seed=4").status == 0);
+  REQUIRE(room.train("--out=parts.h5 --steps=7 --seed=4 --overwrite").status == 0);
   CHECK(read_checkpoint(room.path("parts.h5")).model !=
-        read_checkpoint(room.path("whole.h5")).model);
-  CHECK(read_checkpoint(room.path("parts.h5.old")).model ==
         read_checkpoint(room.path("whole.h5")).model);
 }
 

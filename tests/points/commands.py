@@ -36,6 +36,7 @@ class Case(PointsCase):
     def train(self, *arguments, steps=2, status=0):
         """Returns the checkpoint's bytes, or the message of a failure."""
         flags = ["--voxel-size=0.5", f"--steps={steps}", "--out=model.h5"]
+        flags += [] if "--resume" in arguments else ["--overwrite"]
         text = self.lacuna("train", *arguments, *flags, status=status)
         return text if status else (self.directory / "model.h5").read_bytes()
 
