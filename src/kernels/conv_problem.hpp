@@ -75,6 +75,8 @@ struct ConvProblem {
   Rescale rescale;  ///< for int8, in place of `bias`
   RowCount input_rows;
   Neighbors neighbors;
+  /// If not null, it becomes 1 when a half that is not finite is written to the output.
+  std::int32_t* overflow = nullptr;
 
   [[nodiscard]] int output_value_bytes() const {
     if (scalar != ScalarType::i8) return size_of(scalar);

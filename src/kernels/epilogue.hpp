@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/conv_problem.hpp"
+#include "kernels/overflow.hpp"
 
 #include <cmath>
 
@@ -69,6 +70,16 @@ LACUNA_INLINE void finish_row(const ConvProblem& problem, std::int32_t row, int 
   if (problem.bias != nullptr) add(static_cast<const T*>(problem.bias) + first);
   if (problem.residual != nullptr) add(static_cast<const T*>(problem.residual) + offset);
   apply_activation(problem.activation, sums, runs * length);
+  if constexpr (std::is_same_v<T, half>) {
+    if (problem.overflow != nullptr) {
+      bool overflows = false;
+      LACUNA_UNROLL
+      for (int i = 0; i < runs * length; ++i) {
+        if (i / length * spacing + i % length < remaining) overflows |= overflows_half(sums[i]);
+      }
+      if (overflows) raise_flag(problem.overflow);
+    }
+  }
 
   T* const output = static_cast<T*>(problem.output) + offset;
   LACUNA_UNROLL

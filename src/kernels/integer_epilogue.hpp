@@ -75,6 +75,13 @@ LACUNA_INLINE void finish_integer_run(const ConvProblem& problem, std::int32_t r
               [&](int i) { return round_to_int8(values[i] * rescale.output_factor); });
   } else {
     run.store(static_cast<half*>(problem.output) + at, [&](int i) { return half(values[i]); });
+    if (problem.overflow == nullptr) return;
+    bool overflows = false;
+    LACUNA_UNROLL
+    for (int i = 0; i < length; ++i) {
+      if (i < run.count) overflows |= overflows_half(values[i]);
+    }
+    if (overflows) raise_flag(problem.overflow);
   }
 }
 

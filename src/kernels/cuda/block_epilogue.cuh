@@ -123,8 +123,33 @@ class BlockEpilogue {
     }
   }
 
+  /// Sums outside the output may be anything, and do not count.
+  template <class RowOf>
+  __device__ __forceinline__ void flag_overflow(const RowOf& row_of) const {
+    bool overflows = false;
+#pragma unroll
+    for (int r = 0; r < rows; ++r) {
+      bool in_row = false;
+#pragma unroll
+      for (int run = 0; run < runs; ++run) {
+        bool in_run = false;
+#pragma unroll
+        for (int c = 0; c < length; ++c) {
+          const bool exists = kind == Rows::aligned || run * spacing_ + c < remaining_;
+          in_run |= exists & overflows_half(values_[r * width + run * length + c]);
+        }
+        in_row |= in_run & has(run);
+      }
+      overflows |= in_row & (row_of(r) != not_found);
+    }
+    if (overflows) raise_flag(problem_.overflow);
+  }
+
   template <class Value, class RowOf>
   __device__ __forceinline__ void store(const RowOf& row_of) const {
+    if constexpr (std::is_same_v<Value, half>) {
+      if (problem_.overflow != nullptr) flag_overflow(row_of);
+    }
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
       const std::int32_t row = row_of(r);

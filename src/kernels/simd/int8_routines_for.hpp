@@ -85,8 +85,9 @@ class Int8Finish {
       store(values + c, sum);
     }
     if (rescale.output != ScalarType::i8) {
-      return Halves::finish(values, channels, nullptr, nullptr, problem.activation,
-                            static_cast<half*>(problem.output) + at);
+      half* const output = static_cast<half*>(problem.output) + at;
+      Halves::finish(values, channels, nullptr, nullptr, problem.activation, output);
+      return flag_non_finite(problem.overflow, output, channels);
     }
     apply_activation(problem.activation, values, channels);
     auto* const output = static_cast<std::int8_t*>(problem.output) + at;
