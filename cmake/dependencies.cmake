@@ -33,8 +33,9 @@ if(LACUNA_ENABLE_MPI)
 endif()
 
 if(LACUNA_ENABLE_ONNX)
-  find_package(Protobuf REQUIRED)
   find_package(ONNX REQUIRED)
+  include(${CMAKE_CURRENT_LIST_DIR}/onnx.cmake)
+  lacuna_define_onnx_messages()
 endif()
 
 if(LACUNA_ENABLE_HDF5)

@@ -30,7 +30,7 @@ install(TARGETS lacuna EXPORT lacunaTargets)
 install(EXPORT lacunaTargets NAMESPACE lacuna:: DESTINATION ${package_dir})
 install(DIRECTORY include/lacuna ${PROJECT_BINARY_DIR}/include/lacuna TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/lacunaConfig.cmake ${PROJECT_BINARY_DIR}/lacunaConfigVersion.cmake
-  cmake/trilinos.cmake DESTINATION ${package_dir})
+  cmake/onnx.cmake cmake/trilinos.cmake DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)
 
 # lacuna_set_run_path(<target> <folder>) lets a target installed in that folder find the package's

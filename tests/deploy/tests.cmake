@@ -3,7 +3,7 @@ lacuna_configure_target(lacuna_test_models)
 lacuna_compile_for_host_only(lacuna_test_models)
 lacuna_optimize_lightly(lacuna_test_models)
 target_include_directories(lacuna_test_models PRIVATE .)
-target_link_libraries(lacuna_test_models PRIVATE onnx_proto)
+target_link_libraries(lacuna_test_models PRIVATE lacuna::onnx_messages)
 
 lacuna_add_tests(deploy engine export onnx)
 target_link_libraries(test_deploy PRIVATE lacuna_test_models)

@@ -5,5 +5,5 @@ add_executable(lacuna_fuzz fuzzer.cpp ${parts} ${lacuna_SOURCE_DIR}/src/coords/g
   ${lacuna_SOURCE_DIR}/src/nn/state.cpp)
 lacuna_configure_target(lacuna_fuzz)
 target_include_directories(lacuna_fuzz PRIVATE ..)
-target_link_libraries(lacuna_fuzz PRIVATE onnx_proto liblzf::liblzf)
+target_link_libraries(lacuna_fuzz PRIVATE lacuna::onnx_messages liblzf::liblzf)
 target_link_options(lacuna_fuzz PRIVATE -fsanitize=fuzzer)
