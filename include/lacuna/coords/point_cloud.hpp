@@ -119,8 +119,8 @@ CappedVoxels<Device> cap_voxels(const Exec<Device>& exec, const AnyPositions<Dev
                                 const CappedGrid& grid);
 }  // namespace detail
 
-/// Voxelises as spconv does on a CPU, with cells computed in float, to match trained models. Waits
-/// for `exec`.
+/// Voxelises as spconv does on a CPU, and computes cells in the type of the positions. Those of
+/// float get spconv's very cells, which trained models expect. Waits for `exec`.
 template <class Space, class View>
 CappedVoxels<detail::DeviceOf<Space>> capped_voxels(const Space& exec, const View& positions,
                                                     const CappedGrid& grid) {
