@@ -28,6 +28,7 @@ function(lacuna_add_python_tests topic module)
 endfunction()
 
 lacuna_add_python_tests(models backbones)
+lacuna_add_python_tests(models conversions)
 lacuna_add_python_tests(models operators)
 if(LACUNA_ENABLE_HDF5 AND LACUNA_ENABLE_LZF)
   lacuna_add_python_tests(points commands)

@@ -100,6 +100,27 @@ Domain domain_of(const char* operation, const std::int32_t* boundaries,
   return domain;
 }
 
+LoadSettings settings_of(const char* operation, int scalar, int flags) {
+  constexpr int both_int8 = LACUNA_INT8 | LACUNA_INT8_WEIGHTS;
+  constexpr int both_pointwise = LACUNA_POINTWISE_SPCONV | LACUNA_POINTWISE_AS_SHAPED;
+  if (scalar < LACUNA_FLOAT64 || scalar > LACUNA_BFLOAT16)
+    fail(operation, "got scalar ", scalar, ", expected 0 to 3");
+  if ((flags & ~(both_int8 | both_pointwise)) != 0 || (flags & both_int8) == both_int8 ||
+      (flags & both_pointwise) == both_pointwise) {
+    fail(operation, "got flags ", flags,
+         ", expected at most one LACUNA_INT8 flag and one LACUNA_POINTWISE flag");
+  }
+  if ((flags & LACUNA_INT8) != 0 && scalar != LACUNA_FLOAT16)
+    fail(operation, "got LACUNA_INT8 beside scalar ", scalar, ", expected LACUNA_FLOAT16");
+  LoadSettings settings{static_cast<nn::ElementType>(scalar)};
+  if ((flags & LACUNA_INT8) != 0) settings.quantization = Quantization::int8;
+  if ((flags & LACUNA_INT8_WEIGHTS) != 0) settings.quantization = Quantization::weights;
+  if ((flags & LACUNA_POINTWISE_SPCONV) != 0) settings.file.pointwise = PointwiseWeights::spconv;
+  if ((flags & LACUNA_POINTWISE_AS_SHAPED) != 0)
+    settings.file.pointwise = PointwiseWeights::as_shaped;
+  return settings;
+}
+
 const HostOutput& output_of(const char* operation, const lacuna_model* model, int index) {
   const auto& outputs = given(operation, "a model", model).outputs;
   if (index < 0 || index >= static_cast<int>(outputs.size())) {
@@ -156,14 +177,17 @@ int lacuna_choose_device(int communicator, int* device) {
 }
 
 int lacuna_load_model(const char* path, int scalar, lacuna_model** model) {
+  return lacuna_load_model_with(path, scalar, 0, model);
+}
+
+int lacuna_load_model_with(const char* path, int scalar, int flags, lacuna_model** model) {
   constexpr const char* name = "load_model";
   return status_of([&] {
     given(name, "a place for the model", model) = nullptr;
     given(name, "a path", path);
-    if (scalar < LACUNA_FLOAT64 || scalar > LACUNA_BFLOAT16)
-      fail(name, "got scalar ", scalar, ", expected 0 to 3");
+    const LoadSettings settings = settings_of(name, scalar, flags);
     require_kokkos(name);
-    *model = new lacuna_model{load_model(path, static_cast<nn::ElementType>(scalar)), {}, {}, {}};
+    *model = new lacuna_model{load_model(path, settings), {}, {}, {}};
     ++live_models;
   });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <lacuna/deploy/quantization.hpp>
+#include <lacuna/io/onnx.hpp>
 #include <lacuna/nn/state.hpp>
 #include <lacuna/ops/sparse_tensor.hpp>
 
@@ -23,6 +25,12 @@ class LoadedModel {
   virtual std::vector<HostOutput> run(const SparseTensor<double>& input) = 0;
 };
 
-std::unique_ptr<LoadedModel> load_model(const std::string& path, nn::ElementType scalar);
+struct LoadSettings {
+  nn::ElementType scalar;
+  Quantization quantization = Quantization::none;
+  OnnxOptions file = {};
+};
+
+std::unique_ptr<LoadedModel> load_model(const std::string& path, const LoadSettings& settings);
 
 }  // namespace lacuna::detail

@@ -27,9 +27,7 @@ void calibrate(const CalibrateArguments& arguments) {
                             ": " + error.what());
     }
   }
-  out.save([&] {
-    save_onnx(arguments.out, calibration.result(), {arguments.frames.pointwise, arguments.weights});
-  });
+  out.save([&] { save_onnx(arguments.out, calibration.result(), {{}, arguments.weights}); });
   std::printf("Saved %s, with ranges from %zu frame%s\n", out.name(), frames.size(),
               frames.size() == 1 ? "" : "s");
 }

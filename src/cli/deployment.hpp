@@ -17,7 +17,7 @@ enum class Precision { f16, bf16, tf32, f32, f64 };
 /// A model, and where its frames come from: tensor files, or raw scans.
 struct FrameArguments {
   std::string onnx;
-  PointwiseWeights pointwise = PointwiseWeights::spconv;
+  std::optional<PointwiseWeights> pointwise;
   std::string feature;
   std::string indice;
   std::vector<std::int32_t> grid_size;
@@ -34,7 +34,7 @@ struct Tuning {
 
 struct InferArguments {
   FrameArguments frame;
-  Precision precision = Precision::f16;
+  std::optional<Precision> precision;  ///< by default that of the model's weights
   bool int8 = false;
   bool int8_weights = false;
   Tuning tuning;

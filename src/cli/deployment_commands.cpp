@@ -54,21 +54,23 @@ CLI::Option* add_grid(CLI::App& command, std::vector<std::int32_t>& grid, bool h
       ->type_name("A,B,C");
 }
 
-void add_pointwise(CLI::App& command, PointwiseWeights& pointwise) {
+void add_pointwise(CLI::App& command, std::optional<PointwiseWeights>& pointwise,
+                   const std::string& help) {
   add_choice<PointwiseWeights>(
       command, "--pointwise_weights", pointwise,
-      {{"spconv", PointwiseWeights::spconv}, {"as_shaped", PointwiseWeights::as_shaped}},
-      "1x1x1 weights are [in, out], as in spconv (default), or [out, in]");
+      {{"spconv", PointwiseWeights::spconv}, {"as_shaped", PointwiseWeights::as_shaped}}, help);
 }
 
 void add_output(CLI::App& command, std::string& path, bool& overwrite,
                 std::optional<WeightType>& weights) {
   command.add_option("--out", path, "The new model")->type_name("FILE")->required();
   command.add_flag("--overwrite", overwrite, "Replace --out, whatever it holds");
-  add_choice<WeightType>(
-      command, "--weights", weights,
-      {{"f16", WeightType::float16}, {"f32", WeightType::float32}, {"int8", WeightType::int8}},
-      "How to store the weights; libspconv reads only f16");
+  add_choice<WeightType>(command, "--weights", weights,
+                         {{"f16", WeightType::float16},
+                          {"f32", WeightType::float32},
+                          {"f64", WeightType::float64},
+                          {"int8", WeightType::int8}},
+                         "How to store the weights; default as they are. libspconv reads only f16");
 }
 
 void add_frames(CLI::App& command, FrameArguments& frames) {
@@ -84,7 +86,9 @@ void add_frames(CLI::App& command, FrameArguments& frames) {
       ->type_name("FILE");
   add_grid(command, frames.grid_size, true,
            "Extents, in the order of the indices; default the model's");
-  add_pointwise(command, frames.pointwise);
+  add_pointwise(command, frames.pointwise,
+                "For a model that does not say: 1x1x1 weights are [in, out], as from spconv 2, or "
+                "[out, in], as from spconv 1");
 
   command.add_option("scan", frames.scans, "In place of the tensor files: a file of points")
       ->type_name("FILE")
@@ -142,7 +146,7 @@ void add_infer(CLI::App& app, const Communicator& ranks) {
                          {"tf32", Precision::tf32},
                          {"f32", Precision::f32},
                          {"f64", Precision::f64}},
-                        "Default f16, which saves float16; the others save float32");
+                        "Default that of the weights. f16 saves float16, and the others float32");
   command.add_flag("--int8", arguments->int8,
                    "Each layer follows its precision and ranges in the model");
   command.add_flag("--int8_weights", arguments->int8_weights,
@@ -173,7 +177,7 @@ void add_infer(CLI::App& app, const Communicator& ranks) {
                      "No effect: launches follow the largest frame");
   command.callback([arguments, graph, &ranks] {
     check_frames(arguments->frame);
-    if (arguments->int8 && arguments->precision != Precision::f16) {
+    if (arguments->int8 && arguments->precision.value_or(Precision::f16) != Precision::f16) {
       throw CLI::ValidationError("--int8", "expected --precision=f16 beside it");
     }
     if (graph->count() > 0 && arguments->tuning.cudagraph) arguments->tuning.dds = true;
@@ -205,7 +209,8 @@ void add_export(CLI::App& app, const Communicator& ranks) {
       ->type_name("FILE")
       ->required();
   add_output(command, arguments->out, arguments->overwrite, arguments->file.weights);
-  add_pointwise(command, arguments->file.pointwise);
+  add_pointwise(command, arguments->file.pointwise,
+                "Store 1x1x1 weights as [in, out] (default), or as [out, in]");
   CLI::Option* const grid =
       add_grid(command, arguments->grid_size, false, "The grid to record in the model");
   command.add_flag("--dense", arguments->is_dense, "End with ScatterDense")->needs(grid);

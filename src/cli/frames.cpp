@@ -70,6 +70,12 @@ Frames::Frames(const FrameArguments& arguments, bool is_single)
                           " in --indice, expected one each for every " +
                           "input of a frame; the model has " + std::to_string(inputs));
   }
+  if (!scans_.empty() && ModelAccess::graph(model_)->takes_segmentation_features) {
+    throw InvalidArgument(arguments.onnx +
+                          " comes from lacuna train, and takes that command's voxels and features, "
+                          "not a scan's x, y and z. Run lacuna predict with its checkpoint on " +
+                          scans_.front() + ", or give tensor files of such features");
+  }
   if (is_single && size() != 1)
     throw InvalidArgument("got " + std::to_string(size()) + " frames, expected one");
   grids_ = choose_grids();
@@ -120,9 +126,10 @@ Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communica
       frame.push_back(
           detail::read_voxels(features_[file], indices_[file], graph.axes, scalar, ranks));
     } else {
-      auto scan = detail::voxelize_scan(scans_[index], arguments_.scan, graph, scalar, ranks);
+      const Index3 grid = grids_[i].extents();
+      auto scan = detail::voxelize_scan(scans_[index], arguments_.scan, graph, grid, scalar, ranks);
       if (ranks.rank() == 0)
-        warn_of_odd_scan(scan, detail::grid_of(arguments_.scan, graph), grids_[i].extents());
+        warn_of_odd_scan(scan, detail::grid_of(arguments_.scan, graph, grid), grid);
       frame.push_back(std::move(scan.voxels));
     }
     check_voxels(frame.back(), graph.inputs[i], grids_[i], ranks);

@@ -55,6 +55,15 @@ void print_layers(const std::vector<LayerReport>& layers) {
   }
 }
 
+/// Unless asked, a model runs in a type that rounds none of its weights.
+Precision precision_for(const InferArguments& arguments, const Model& model) {
+  if (arguments.precision) return *arguments.precision;
+  const detail::Graph& graph = *detail::ModelAccess::graph(model);
+  if ((arguments.int8 && model.has_ranges()) || graph.is_from_first_release) return Precision::f16;
+  if (graph.weight_type == WeightType::float64) return Precision::f64;
+  return graph.weight_type == WeightType::float32 ? Precision::f32 : Precision::f16;
+}
+
 class Inference {
  public:
   Inference(const InferArguments& arguments, const Frames& frames, const Communicator& ranks)
@@ -64,6 +73,7 @@ class Inference {
         name_(detail::printable(arguments.frame.onnx)),
         task_(name_.c_str()),
         is_int8_(arguments.int8 && frames.model().has_ranges()),
+        precision_(precision_for(arguments, frames.model())),
         frame_(frames.read(0, scalar(), ranks)) {}
 
   void run() const {
@@ -100,13 +110,13 @@ class Inference {
   [[nodiscard]] ScalarType scalar() const {
     constexpr std::array<ScalarType, 5> scalars = {
         ScalarType::f16, ScalarType::bf16, ScalarType::f32, ScalarType::f32, ScalarType::f64};
-    return scalars.at(static_cast<std::size_t>(arguments_.precision));
+    return scalars.at(static_cast<std::size_t>(precision_));
   }
 
   [[nodiscard]] const char* precision_name() const {
     constexpr std::array<const char*, 5> names = {"Float16", "BFloat16", "TF32", "Float32",
                                                   "Float64"};
-    return is_int8_ ? "Int8" : names.at(static_cast<std::size_t>(arguments_.precision));
+    return is_int8_ ? "Int8" : names.at(static_cast<std::size_t>(precision_));
   }
 
   template <class Action>
@@ -126,7 +136,7 @@ class Inference {
     EngineOptions options{frames_.grids(), channels_of(frame_), batch_size_of(frame_)};
     if (arguments_.int8_weights) options.quantization = Quantization::weights;
     if (is_int8_) options.quantization = Quantization::int8;
-    options.allow_tf32 = arguments_.precision == Precision::tf32;
+    options.allow_tf32 = precision_ == Precision::tf32;
     options.uses_graph = tuning.cudagraph;
     options.overlaps_maps = tuning.auxiliary_stream;
     return naming_model([&] {
@@ -271,6 +281,7 @@ class Inference {
   std::string name_;
   const char* task_;
   bool is_int8_;
+  Precision precision_;
   Frame frame_;
 };
 

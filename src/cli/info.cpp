@@ -179,7 +179,8 @@ Description describe_checkpoint(const std::string& path) {
 
 #if defined(LACUNA_ENABLE_ONNX)
 Description describe_model(const std::string& path) {
-  const Model model = load_onnx(path);
+  // A summary is the same for both ways to read 1x1x1 weights.
+  const Model model = load_onnx(path, {PointwiseWeights::as_shaped});
   Description result;
   result.json = {{"kind", "model"},
                  {"axes", model.axes()},

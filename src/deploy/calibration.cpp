@@ -34,6 +34,14 @@ bool suits_int8(const Graph& graph, const Node& node) {
          (conv.groups == 1 || conv.group_inputs() >= least_group_channels);
 }
 
+bool has_int8_output(const Graph& graph, const Node& node) {
+  if (node.op != Node::Op::scatter_dense || node.int8_range(0) == 0) return false;
+  const Node* maker = graph.maker_of(node.inputs.front());
+  if (maker != nullptr && maker->op == Node::Op::relu)
+    maker = graph.maker_of(maker->inputs.front());
+  return maker != nullptr && maker->gives_int8;
+}
+
 }  // namespace
 
 Calibration::Calibration(const Model& model)
@@ -90,6 +98,8 @@ Model Calibration::result() const {
   for (const int output : graph.outputs) needs_float[output] = true;
   for (std::size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = graph.nodes[i];
+    // Whatever reads a dense int8 output counts on the range that the model states.
+    if (has_int8_output(graph, node)) continue;
     const bool feeds_int8 = !needs_float[graph.value_of(i)];
     node.input_ranges.clear();
     node.is_int8 = suits_int8(graph, node);

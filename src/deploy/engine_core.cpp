@@ -23,6 +23,12 @@ const char* name_of(ScalarType type) {
   return names.at(static_cast<std::size_t>(type));
 }
 
+template <class Value>
+bool holds(const Buffer<Value>& buffer, const void* address) {
+  const auto first = reinterpret_cast<std::uintptr_t>(buffer.data);
+  return reinterpret_cast<std::uintptr_t>(address) - first < buffer.size * sizeof(Value);
+}
+
 }  // namespace
 
 EngineCore::EngineCore(const Instance& exec, const Model& model, ScalarType scalar,
@@ -62,14 +68,20 @@ EngineCore::EngineCore(const Instance& exec, const Model& model, ScalarType scal
     outputs_.back().value_count = dense->layout.size;
   }
   own_.resize(outputs_.size());
+  spare_.resize(outputs_.size());
   setup_.capacities.resize(domains.size(), options.reserved_rows);
   setup_.merges_repeats = options.expects_repeats;
 
   const std::size_t port_bytes = (grids.size() + outputs_.size()) * sizeof(Port);
-  pinned_ = decltype(pinned_)("lacuna::Engine::ports",
-                              port_bytes + (domains.size() + grids.size() + 1) * sizeof(SetStatus));
+  const std::size_t status_bytes = (domains.size() + grids.size() + 1) * sizeof(SetStatus);
+  pinned_ = decltype(pinned_)(
+      "lacuna::Engine::ports",
+      port_bytes + status_bytes + network_->overflow_flags() * sizeof(std::int32_t));
   setup_.ports = reinterpret_cast<Port*>(pinned_.data());
   setup_.statuses = reinterpret_cast<SetStatus*>(pinned_.data() + port_bytes);
+  if (scalar == ScalarType::f16) {
+    setup_.overflows = reinterpret_cast<std::int32_t*>(pinned_.data() + port_bytes + status_bytes);
+  }
 }
 
 void EngineCore::connect_inputs(const std::vector<RawInput>& inputs) {
@@ -99,6 +111,12 @@ Port EngineCore::own_port(const Instance& exec, std::size_t index) {
   const std::int64_t bytes = output.is_dense ? output.value_count * size_of(output.form.type)
                                              : rows * output.form.row_bytes();
   OwnOutput& own = own_[index];
+  const auto is_fed_back = [&own](const Port& input) {
+    return holds(own.values, input.values) || holds(own.coordinates, input.coordinates);
+  };
+  if (std::any_of(setup_.ports, setup_.ports + setup_.inputs.size(), is_fed_back)) {
+    std::swap(own, spare_[index]);
+  }
   if (own.values.size < bytes) {
     const Turn turn;
     const PoolScope scope(lasting_);
@@ -135,6 +153,41 @@ void EngineCore::connect_outputs(const Instance& exec, const std::vector<RawBuff
                  buffer.coordinates != nullptr ? buffer.coordinate_rows : max_rows);
     port = {buffer.values, output.is_dense ? nullptr : buffer.coordinates, nullptr,
             static_cast<std::int32_t>(std::min(rows, max_rows))};
+  }
+  check_overlaps();
+}
+
+/// A frame that outgrows its room runs again, and must then find its inputs as they were.
+void EngineCore::check_overlaps() const {
+  struct Span {
+    std::uintptr_t first;
+    std::uintptr_t end;
+    std::size_t port;
+  };
+  const std::size_t inputs = setup_.inputs.size();
+  std::vector<Span> spans;
+  const auto add = [&](const void* data, std::int64_t bytes, std::size_t port) {
+    if (data == nullptr || bytes == 0) return;
+    const auto first = reinterpret_cast<std::uintptr_t>(data);
+    const Span span{first, first + bytes, port};
+    for (const Span& other : spans) {
+      if (port < inputs || span.end <= other.first || other.end <= span.first) continue;
+      fail(name, "the memory of output ", port - inputs, " overlaps that of ",
+           other.port < inputs ? "input " : "output ",
+           other.port < inputs ? other.port : other.port - inputs,
+           ", expected separate memory; give the output a buffer of its own");
+    }
+    spans.push_back(span);
+  };
+  for (std::size_t i = 0; i < inputs + outputs_.size(); ++i) {
+    const Port& port = setup_.ports[i];
+    const Plan::Value& form = i < inputs ? network_->plan().values[i] : outputs_[i - inputs].form;
+    const bool is_dense = i >= inputs && outputs_[i - inputs].is_dense;
+    add(port.values,
+        is_dense ? outputs_[i - inputs].value_count * size_of(form.type)
+                 : port.rows * form.row_bytes(),
+        i);
+    add(port.coordinates, std::int64_t{port.rows} * port.columns * 4, i);
   }
 }
 
@@ -215,6 +268,7 @@ void EngineCore::settle(const Instance& exec) {
 }
 
 void EngineCore::launch(const Instance& exec) {
+  if (setup_.overflows != nullptr) std::fill_n(setup_.overflows, network_->overflow_flags(), 0);
   if (lanes_.has_graph()) return lanes_.replay(exec);
   const PoolScope scope(working_);
   lanes_.run(exec, [this] { enqueue_frame(*network_, setup_, lanes_); });
@@ -261,6 +315,7 @@ const std::vector<RawOutput>& EngineCore::run(const Instance& exec,
     launch(exec);
   }
   if (!is_warm_ || !is_frame_sound()) warm_up(exec, buffers);
+  if (setup_.overflows != nullptr) network_->check_overflows(setup_.overflows);
   collect_outputs();
   return outputs_;
 }

@@ -68,6 +68,7 @@ class EngineCore {
 
   void connect_inputs(const std::vector<RawInput>& inputs);
   void connect_outputs(const Instance& exec, const std::vector<RawBuffer>& buffers);
+  void check_overlaps() const;
   [[nodiscard]] Port own_port(const Instance& exec, std::size_t index);
   [[nodiscard]] Measured measure(const Instance& exec) const;
   void make_room(const Instance& exec);
@@ -85,6 +86,7 @@ class EngineCore {
   Kokkos::View<char*, PinnedSpace> pinned_;
   FrameSetup setup_;
   std::vector<OwnOutput> own_;
+  std::vector<OwnOutput> spare_;  ///< takes turns with an output that comes back as an input
   std::vector<RawOutput> outputs_;
   bool is_warm_ = false;
   std::int64_t warm_ups_ = 0;

@@ -65,10 +65,15 @@ class FramePass {
     return ports_.data + setup_.inputs.size() + index;
   }
 
+  [[nodiscard]] std::int32_t* overflow_flag(std::size_t index) const {
+    return setup_.overflows != nullptr ? setup_.overflows + index : nullptr;
+  }
+
   void take_input(std::size_t index) {
     const std::int32_t capacity = setup_.capacities[index];
     const std::int64_t row_bytes = plan_.values[index].row_bytes();
-    StagedInput staged = stage_input(exec_, ports_.data + index, capacity, row_bytes);
+    StagedInput staged =
+        stage_input(exec_, ports_.data + index, capacity, row_bytes, overflow_flag(index));
     SetOptions options = setup_.inputs[index];
     options.defer_checks = true;
     CoordinateSet<> set(exec_, staged.coordinates, DeviceCount<>(staged.rows.data), options);
@@ -153,7 +158,8 @@ class FramePass {
       flag_other_sites(exec_, sets_[from], sets_[onto], mismatch_.data);
     }
     make_room_for(step);
-    network_.run_step(exec_, index, sets_[from], sets_[onto], features_);
+    network_.run_step(exec_, index, sets_[from], sets_[onto], features_,
+                      overflow_flag(setup_.inputs.size() + index));
     network_.expire(index, features_);
   }
 

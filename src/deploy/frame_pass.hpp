@@ -15,6 +15,9 @@ struct FrameSetup {
   Port* ports = nullptr;
   /// In pinned memory: one for each set, one for each input as it came, and one for mismatches.
   SetStatus* statuses = nullptr;
+  /// In pinned memory, and null unless the features are halves: see Network::overflow_flags().
+  /// Kernels only ever raise them, so a frame without an overflow never touches them.
+  std::int32_t* overflows = nullptr;
 };
 
 /// Launches one whole frame, with no wait. Rows past a capacity, repeats and bad coordinates do no

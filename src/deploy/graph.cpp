@@ -34,7 +34,7 @@ std::vector<float> ConvParameters::ranges() const {
   std::vector<float> largest(out_channels);
   const std::size_t size = filter_size();
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    largest[i / size] = std::max(largest[i / size], std::abs(weights[i]));
+    largest[i / size] = std::max(largest[i / size], static_cast<float>(std::abs(weights[i])));
   }
   return largest;
 }
@@ -45,7 +45,7 @@ std::vector<std::int8_t> ConvParameters::int8_weights() const {
   std::vector<std::int8_t> steps(weights.size());
   for (std::size_t i = 0; i < weights.size(); ++i) {
     if (limits[i / size] == 0) continue;
-    const double exact = double{weights[i]} * int8_steps / limits[i / size];
+    const double exact = weights[i] * int8_steps / limits[i / size];
     steps[i] = round_to_int8(static_cast<float>(std::nearbyint(exact)));
   }
   return steps;

@@ -5,6 +5,7 @@
 #include <lacuna/kernels/activation.hpp>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,8 +16,8 @@ struct ConvParameters {
   Geometry geometry;
   std::int32_t groups = 1;
   std::int32_t out_channels = 0;
-  std::vector<float> weights = {};        ///< in the layout of Weights
-  std::vector<float> bias = {};           ///< or empty
+  std::vector<double> weights = {};       ///< in the layout of Weights
+  std::vector<double> bias = {};          ///< or empty
   std::vector<float> weight_ranges = {};  ///< for each output channel, or empty
   /// For an inverse convolution, the node that it undoes.
   std::optional<int> partner = {};
@@ -47,6 +48,8 @@ struct Node {
 
   std::optional<Index3> dense_extents = {};
   std::vector<std::int64_t> dims = {};  ///< of a reshape or a transpose
+  /// Serialised ONNX attributes that mean nothing here, such as `output_bound`. Saving keeps them.
+  std::vector<std::string> other_attributes = {};
 
   /// The range at which it would read an input as int8, or 0.
   [[nodiscard]] float int8_range(std::size_t input) const;
@@ -79,6 +82,12 @@ struct Graph {
   int axes = 3;
   bool is_xyz = false;
   WeightType weight_type = WeightType::float16;
+  PointwiseWeights pointwise = PointwiseWeights::spconv;
+  /// It comes from `lacuna train`, whose features and grid are not those of a detector's scan.
+  bool takes_segmentation_features = false;
+  /// It was saved by Lacuna 0.1.0, and keeps that release's results.
+  bool is_from_first_release = false;
+  std::map<std::string, std::string> metadata;  ///< the file's own, which saving keeps
   std::vector<ModelInput> inputs;
   std::vector<Node> nodes;
   std::vector<Value> values;

@@ -22,16 +22,22 @@ Buffer<char> upload_as_bytes(const Instance& exec, const std::vector<Value>& val
           typed.owner};
 }
 
-Buffer<char> upload_rounded(const Instance& exec, const Node& node,
-                            const std::vector<float>& values, ScalarType scalar) {
-  return with_scalar(scalar, [&](auto zero) {
-    const std::vector<decltype(zero)> rounded(values.begin(), values.end());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (std::isinf(static_cast<double>(rounded[i])) && !std::isinf(values[i])) {
-        fail(name, node.label(), " has the parameter ", values[i], ", which overflows in 16 bits");
-      }
+template <class T>
+std::vector<T> rounded(const Node& node, const std::vector<double>& values) {
+  std::vector<T> result(values.begin(), values.end());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (std::isinf(static_cast<double>(result[i])) && !std::isinf(values[i])) {
+      fail(name, node.label(), " has the parameter ", values[i], ", which overflows in ",
+           8 * sizeof(T), " bits; run it in a wider type");
     }
-    return upload_as_bytes(exec, rounded);
+  }
+  return result;
+}
+
+Buffer<char> upload_rounded(const Instance& exec, const Node& node,
+                            const std::vector<double>& values, ScalarType scalar) {
+  return with_scalar(scalar, [&](auto zero) {
+    return upload_as_bytes(exec, rounded<decltype(zero)>(node, values));
   });
 }
 
@@ -69,7 +75,7 @@ LayerWeights upload_layer(const Instance& exec, const Plan& plan, const Plan::St
   const Plan::Value& output = plan.values[step.output];
   const bool aligns = step.kind == Plan::Step::Kind::align;
   const ConvParameters identity{step.geometry(), input.channels, input.channels,
-                                std::vector<float>(aligns ? input.channels : 0, 1)};
+                                std::vector<double>(aligns ? input.channels : 0, 1)};
   const ConvParameters& conv = aligns ? identity : *step.node->convolution;
 
   LayerWeights layer;
@@ -85,8 +91,9 @@ LayerWeights upload_layer(const Instance& exec, const Plan& plan, const Plan::St
       is_chosen ? Kernel::automatic : settings.kernel, settings.allow_tf32);
   if (problem.scalar == ScalarType::i8) {
     upload_quantized(exec, conv, input.step, layer);
-    layer.bias = upload_as_bytes(
-        exec, conv.bias.empty() ? std::vector<float>(conv.out_channels) : conv.bias);
+    layer.bias = upload_rounded(
+        exec, *step.node, conv.bias.empty() ? std::vector<double>(conv.out_channels) : conv.bias,
+        ScalarType::f32);
     const Plan::Value& residual = plan.values[step.inputs.back()];
     problem.rescale = {layer.scales.data, reinterpret_cast<const float*>(layer.bias.data),
                        residual.type,     residual.step,
@@ -96,6 +103,8 @@ LayerWeights upload_layer(const Instance& exec, const Plan& plan, const Plan::St
     layer.bias = upload_rounded(exec, *step.node, conv.bias, problem.scalar);
     problem.bias = layer.bias.data;
     if (settings.quantization == Quantization::weights && !aligns && !input.is_raw) {
+      // They are widened to this type for each frame.
+      if (problem.scalar == ScalarType::f16) rounded<half>(*step.node, conv.weights);
       upload_quantized(exec, conv, 1, layer);
     } else {
       layer.weights = upload_rounded(exec, *step.node, conv.weights, problem.scalar);

@@ -81,7 +81,7 @@ bool Model::has_ranges() const {
 }
 
 std::string Model::summary() const {
-  constexpr std::array<const char*, 3> types = {"float16", "float32", "int8"};
+  constexpr std::array<const char*, 4> types = {"float16", "float32", "int8", "float64"};
   const Graph& graph = *graph_;
   const auto name = [&](int value) { return printable(graph.values[value].name); };
   std::ostringstream text;
@@ -89,6 +89,7 @@ std::string Model::summary() const {
   text << graph.axes << "D model of " << graph.nodes.size() << " nodes and " << parameter_count()
        << " parameters in " << types.at(static_cast<std::size_t>(graph.weight_type)) << ", "
        << (has_ranges() ? "with" : "without") << " int8 ranges\n";
+  if (graph.takes_segmentation_features) text << "takes the voxel features of lacuna train\n";
   for (const ModelInput& input : graph.inputs) {
     text << "input " << printable(input.name);
     if (input.channels != 0) text << ", " << input.channels << " channels";

@@ -4,6 +4,7 @@
 
 #include "coords/set_access.hpp"
 #include "deploy/row_kernels.hpp"
+#include "distributed/collectives.hpp"
 #include "ops/run_convolution.hpp"
 
 namespace lacuna::detail {
@@ -49,7 +50,8 @@ Sets Network::derive_sets(const Instance& exec, Sets sets) const {
 }
 
 KernelChoice Network::run_step(const Instance& exec, std::size_t index, const CoordinateSet<>& from,
-                               const CoordinateSet<>& onto, Features& features) const {
+                               const CoordinateSet<>& onto, Features& features,
+                               std::int32_t* overflow) const {
   const Plan::Step& step = plan_.steps[index];
   const Plan::Value& result = plan_.values[step.output];
   const bool has_second = step.inputs.size() == 2;
@@ -69,7 +71,8 @@ KernelChoice Network::run_step(const Instance& exec, std::size_t index, const Co
                       result.type,
                       1 / result.step,
                       result.channels,
-                      step.first_channel};
+                      step.first_channel,
+                      overflow};
     run_blend(exec, scalar_, blend, row_count(exec, onto),
               plan_.values[step.inputs.front()].channels);
     return {};
@@ -80,6 +83,7 @@ KernelChoice Network::run_step(const Instance& exec, std::size_t index, const Co
   problem.input = features[step.inputs.front()].data;
   problem.residual = has_second ? features[step.inputs.back()].data : nullptr;
   problem.output = output.data;
+  problem.overflow = overflow;
   const Buffer<char> expanded =
       layer.needs_expanding() ? expand_weights(exec, layer) : Buffer<char>();
   if (expanded.owner) problem.weights = expanded.data;
@@ -103,15 +107,52 @@ Features Network::run(
     const Instance& exec, const Sets& sets, Features features,
     const std::function<void(const Plan::Step&, const Features&)>& observe) const {
   return together(sets.front(), [&] {
+    // A kernel's own flag would also count the partial sums on a rank's rim, which are replaced.
+    const auto flags = upload<DefaultDevice>(
+        exec, "Model",
+        std::vector<std::int32_t>(scalar_ == ScalarType::f16 ? overflow_flags() : 0));
+    const auto scan = [&](int value, std::size_t flag) {
+      const Plan::Value& form = plan_.values[value];
+      if (form.type != ScalarType::f16) return;
+      scan_halves(exec, features[value].data, row_count(exec, sets[form.set]), form.channels,
+                  flags.data + flag);
+    };
+    const int inputs = graph_->value_of(0);
+    for (int input = 0; input < inputs; ++input) scan(input, input);
     for (std::size_t i = 0; i < plan_.steps.size(); ++i) {
       const Plan::Step& step = plan_.steps[i];
       run_step(exec, i, sets[plan_.values[step.inputs.front()].set],
                sets[plan_.values[step.output].set], features);
+      // A concatenation makes no new number, and its output is not whole until its last step.
+      if (step.node->op != Node::Op::concat) scan(step.output, inputs + i);
       if (observe) observe(step, features);
       expire(i, features);
     }
+    if (flags.size > 0) {
+      const auto own = download<DefaultDevice>(exec, flags.data, flags.size);
+      std::vector<std::int64_t> all(own.begin(), own.end());
+      all_reduce(sets.front().communicator(), "Model", all, Combine::max);
+      check_overflows(std::vector<std::int32_t>(all.begin(), all.end()).data());
+    }
     return std::move(features);
   });
+}
+
+void Network::check_overflows(const std::int32_t* flags) const {
+  constexpr const char* way_out =
+      "float16, which ends at 65504; run it in float32 (--precision=f32, Engine<float> or "
+      "LACUNA_FLOAT32)";
+  const std::size_t inputs = graph_->inputs.size();
+  const auto first =
+      static_cast<std::size_t>(std::find(flags, flags + overflow_flags(), 1) - flags);
+  if (first < inputs) {
+    fail("Model", "input '", graph_->inputs[first].name,
+         "' has a value that is not finite, or overflows ", way_out);
+  }
+  if (first < overflow_flags()) {
+    fail("Model", plan_.steps[first - inputs].node->label(), " overflows ", way_out,
+         ", or scale the features as they were in training");
+  }
 }
 
 DenseForm Network::form_of(const Plan::Output& output, const CoordinateSet<>& set) const {

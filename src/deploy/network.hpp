@@ -28,15 +28,25 @@ class Network {
   [[nodiscard]] Sets derive_sets(const Instance& exec, Sets sets) const;
 
   /// Does not wait. `from` and `onto` are the sets of the step's first input and of its output.
+  /// `overflow` is as in ConvProblem.
   KernelChoice run_step(const Instance& exec, std::size_t index, const CoordinateSet<>& from,
-                        const CoordinateSet<>& onto, Features& features) const;
+                        const CoordinateSet<>& onto, Features& features,
+                        std::int32_t* overflow = nullptr) const;
   /// Lets go of what no step after this one needs.
   void expire(std::size_t index, Features& features) const;
 
-  /// From the inputs' features to the outputs'. `observe` sees each step once it is launched.
+  /// From the inputs' features to the outputs'. `observe` sees each step once it is launched. In
+  /// half it waits for `exec`, and throws as check_overflows() does.
   [[nodiscard]] Features run(
       const Instance& exec, const Sets& sets, Features features,
       const std::function<void(const Plan::Step&, const Features&)>& observe = {}) const;
+
+  /// A frame has a flag for each input and then for each step, raised by a half that is not finite.
+  [[nodiscard]] std::size_t overflow_flags() const {
+    return graph_->inputs.size() + plan_.steps.size();
+  }
+  /// Throws InvalidArgument, naming the input or the node, for the first that is raised.
+  void check_overflows(const std::int32_t* flags) const;
 
   /// Of an output that is dense, and whose source lies on `set`.
   [[nodiscard]] DenseForm form_of(const Plan::Output& output, const CoordinateSet<>& set) const;

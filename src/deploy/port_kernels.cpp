@@ -2,6 +2,7 @@
 
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
+#include "kernels/overflow.hpp"
 
 #include <cstring>
 
@@ -87,7 +88,7 @@ void load_ports(const Instance& exec, const Port* pinned, int count, Port* ports
 }
 
 StagedInput stage_input(const Instance& exec, const Port* port, std::int32_t capacity,
-                        std::int64_t row_bytes) {
+                        std::int64_t row_bytes, std::int32_t* non_finite) {
   StagedInput staged{allocate_matrix<std::int32_t, DefaultDevice>(exec, name, capacity, 4),
                      allocate_bytes<DefaultDevice>(exec, name, capacity * row_bytes),
                      allocate_buffer<std::int32_t, DefaultDevice>(exec, name, 1)};
@@ -105,7 +106,12 @@ StagedInput stage_input(const Instance& exec, const Port* port, std::int32_t cap
         if (rows < 0 || rows > from.rows) rows = -1;
         if (i == 0) *count = rows;
         rows = smaller(rows, capacity);
-        if (i % spacing == 0) move_piece(i / spacing, from.values, features, rows * row_bytes);
+        const std::int64_t start = i / spacing * piece;
+        if (i % spacing == 0 && start < rows * row_bytes) {
+          move_piece(i / spacing, from.values, features, rows * row_bytes);
+          flag_non_finite(non_finite, static_cast<const half*>(from.values) + start / 2,
+                          static_cast<int>(smaller(rows * row_bytes - start, +piece) / 2));
+        }
         if (i >= rows) return;
         const std::int32_t* const row = from.coordinates + i * from.columns;
         cells[i] = {row[0],

@@ -26,8 +26,9 @@ struct StagedInput {
   /// The frame's rows, which may be more than were copied, or -1 for a count outside its buffer.
   Buffer<std::int32_t> rows;
 };
+/// With `non_finite`, the features are halves, and one that is not finite raises that flag.
 StagedInput stage_input(const Instance& exec, const Port* port, std::int32_t capacity,
-                        std::int64_t row_bytes);
+                        std::int64_t row_bytes, std::int32_t* non_finite = nullptr);
 
 /// For each row of `distinct`, the features of the first such row of `all`.
 Buffer<char> gather_first_rows(const Instance& exec, const CoordinateSet<>& all,

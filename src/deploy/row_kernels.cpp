@@ -38,6 +38,11 @@ struct BlendRuns {
       store_run(static_cast<std::int8_t*>(blend.output) + offset, at.count, steps);
     } else {
       store_run(static_cast<T*>(blend.output) + offset, at.count, sums);
+      if constexpr (std::is_same_v<T, half>) {
+        bool overflows = false;
+        LACUNA_EACH_LANE(i) overflows |= overflows_half(sums[i]);
+        if (overflows && blend.overflow != nullptr) raise_flag(blend.overflow);
+      }
     }
   }
 };
@@ -55,6 +60,15 @@ struct ExpandRuns {
   }
 };
 
+struct ScanRuns {
+  const half* values;
+  std::int32_t* flag;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const RunPlace& at) const {
+    flag_non_finite(flag, load_run<half>(values + at.offset, at.count).values, run_length);
+  }
+};
+
 }  // namespace
 
 void run_blend(const Instance& exec, ScalarType scalar, const Blend& blend, RowCount rows,
@@ -62,6 +76,12 @@ void run_blend(const Instance& exec, ScalarType scalar, const Blend& blend, RowC
   with_scalar(scalar, [&](auto zero) {
     for_each_run(exec, "lacuna::Engine::blend", rows, channels, BlendRuns<decltype(zero)>{blend});
   });
+}
+
+void scan_halves(const Instance& exec, const void* halves, RowCount rows, std::int32_t channels,
+                 std::int32_t* flag) {
+  for_each_run(exec, "lacuna::Engine::scan_halves", rows, channels,
+               ScanRuns{static_cast<const half*>(halves), flag});
 }
 
 Buffer<char> expand_weights(const Instance& exec, const LayerWeights& layer) {

@@ -97,7 +97,7 @@ class Translator {
   int append_identity(int value, std::int32_t channels) {
     return append(Node::Op::convolution, {value},
                   ConvParameters{Geometry::submanifold(1), channels, channels,
-                                 std::vector<float>(channels, 1)});
+                                 std::vector<double>(channels, 1)});
   }
 
   int activate(int value, bool has_one_reader, std::int32_t channels,
@@ -122,10 +122,10 @@ class Translator {
     const std::size_t filter_size = conv.filter_size();
     conv.bias.resize(channels);
     for (std::size_t i = 0; i < conv.weights.size(); ++i) {
-      conv.weights[i] = static_cast<float>(conv.weights[i] * note.weights[i / filter_size]);
+      conv.weights[i] *= note.weights[i / filter_size];
     }
     for (std::int32_t c = 0; c < channels; ++c) {
-      conv.bias[c] = static_cast<float>(conv.bias[c] * note.weights[c] + note.bias[c]);
+      conv.bias[c] = conv.bias[c] * note.weights[c] + note.bias[c];
     }
     return value;
   }
@@ -146,11 +146,7 @@ class Translator {
   }
 
   int convolve(const Tape& step, const TraceNote& note, const std::vector<const Tape*>& sources) {
-    ConvParameters conv{note.geometry.value(),
-                        note.groups,
-                        step.channels,
-                        {note.weights.begin(), note.weights.end()},
-                        {note.bias.begin(), note.bias.end()}};
+    ConvParameters conv{note.geometry.value(), note.groups, step.channels, note.weights, note.bias};
     conv.partner = partner_of(step, *sources.front(), conv.geometry);
     if (conv.geometry.support() == Support::submanifold && conv.geometry.is_transposed()) {
       fail(name, "the module has a transposed submanifold convolution, which a model cannot hold");
@@ -196,6 +192,22 @@ class Translator {
 
 bool is_bounded(const Domain& domain) { return domain == Domain::bounded(domain.extents()); }
 
+/// Folding is done in double. A module of any other type holds its parameters in float.
+template <class T>
+Graph in_precision_of(Graph graph) {
+  if (std::is_same_v<T, double>) {
+    graph.weight_type = WeightType::float64;
+    return graph;
+  }
+  graph.weight_type = std::is_same_v<T, half> ? WeightType::float16 : WeightType::float32;
+  for (Node& node : graph.nodes) {
+    if (!node.convolution) continue;
+    for (double& weight : node.convolution->weights) weight = static_cast<float>(weight);
+    for (double& bias : node.convolution->bias) bias = static_cast<float>(bias);
+  }
+  return graph;
+}
+
 Model finish(Graph graph, std::int32_t channels, const Domain& input, const Domain& output,
              const TraceOptions& options) {
   graph.is_xyz = options.order == AxisOrder::xyz;
@@ -221,8 +233,9 @@ Model trace(const Exec<DefaultDevice>& exec, nn::Module<T>& module, const Sparse
   const Noting noting(notes);
   const auto x = Variable<T>::leaf(exec, example);
   const Variable<T> y = module(exec, x);
-  return finish(Translator(exec, notes, TapeAccess::node(x).get()).run(TapeAccess::node(y).get()),
-                example.channels(), example.coords().domain(), y.coords().domain(), options);
+  Graph graph = Translator(exec, notes, TapeAccess::node(x).get()).run(TapeAccess::node(y).get());
+  return finish(in_precision_of<T>(std::move(graph)), example.channels(), example.coords().domain(),
+                y.coords().domain(), options);
 }
 
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(trace<T>)

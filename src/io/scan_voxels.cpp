@@ -2,6 +2,7 @@
 
 #include <lacuna/ops/points.hpp>
 
+#include "coords/capped_means.hpp"
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
 #include "io/points/columns.hpp"
@@ -52,15 +53,15 @@ std::vector<std::size_t> feature_columns(const points::Table& table, const ScanS
   return columns;
 }
 
-/// Cells are computed in float. Map coordinates would lose their fractions there, so those are
-/// taken from the range's corner, in double.
-Position origin_of(const ScanSettings& settings) {
-  Position origin = {};
-  for (int axis = 0; axis < 3; ++axis) {
-    const double low = settings.range[axis];
-    if (std::abs(low) > 4 * (settings.range[3 + axis] - low)) origin[axis] = low;
+/// Detectors are trained on cells that were computed in float, so we compute them so too, as long
+/// as float resolves a small part of a cell. On map coordinates it does not.
+bool suits_float(const ScanSettings& settings) {
+  constexpr double most_cells_from_origin = 16384;
+  for (int bound = 0; bound < 6; ++bound) {
+    if (std::abs(settings.range[bound]) > most_cells_from_origin * settings.voxel_size[bound % 3])
+      return false;
   }
-  return origin;
+  return true;
 }
 
 /// From z, y, x to the model's order. A 2D model keeps z as its first axis.
@@ -69,20 +70,52 @@ Index3 in_model_order(const Index3& zyx, const ScanSettings& settings, const Gra
   return graph.axes == 2 ? Index3(zyx[0], zyx[2], zyx[1]) : Index3(zyx[2], zyx[1], zyx[0]);
 }
 
+/// Ends each axis where `grid` does, if that is the range's own half cell rounded down.
+CappedGrid capped_grid(const ScanSettings& settings, const Graph& graph,
+                       const std::optional<Index3>& grid) {
+  const std::vector<double>& range = settings.range;
+  CappedGrid capped{
+      settings.voxel_size, {range.begin(), range.begin() + 3}, {range.begin() + 3, range.end()}};
+  if (!grid) return capped;
+  const Index3 zyx = in_model_order(*grid, settings, graph);  // which is its own inverse
+  for (int axis = 0; axis < 3; ++axis) {
+    constexpr double float_error = 0.01;  // in cells, where suits_float() holds
+    const double end = capped.low[axis] + zyx[2 - axis] * capped.voxel_size[axis];
+    const double beyond = (capped.high[axis] - end) / capped.voxel_size[axis];
+    if (std::abs(beyond - 0.5) < float_error) capped.high[axis] = end;
+  }
+  return capped;
+}
+
+template <class Real>
+CappedMeans<HostDevice> voxels_in(const Points& scan, const CappedGrid& grid) {
+  std::vector<Real> places;
+  places.reserve(3 * scan.size());
+  for (std::size_t p = 0; p < scan.size(); ++p) {
+    for (const double place : scan.positions[p])
+      places.push_back(static_cast<Real>(scan.is_finite(p) ? place : NAN));
+  }
+  const Matrix<Real, HostDevice> positions(places.data(), scan.size(), 3);
+  return capped_means<HostDevice>(Exec<HostDevice>(), any_positions<HostDevice>(positions), grid);
+}
+
 }  // namespace
 
-Index3 grid_of(const ScanSettings& settings, const Graph& graph) {
+Index3 grid_of(const ScanSettings& settings, const Graph& graph,
+               const std::optional<Index3>& grid) {
+  const CappedGrid capped = capped_grid(settings, graph, grid);
   Index3 extents;
   for (int axis = 0; axis < 3; ++axis) {
-    const double cells =
-        (settings.range[3 + axis] - settings.range[axis]) / settings.voxel_size[axis];
-    extents[2 - axis] = static_cast<std::int32_t>(std::clamp(std::round(cells), 1.0, 0x1p30));
+    const double cells = suits_float(settings) ? capped_extent<float>(capped, axis)
+                                               : capped_extent<double>(capped, axis);
+    extents[2 - axis] = static_cast<std::int32_t>(std::clamp(cells, 1.0, 0x1p30));
   }
   return in_model_order(extents, settings, graph);
 }
 
 VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& settings,
-                            const Graph& graph, ScalarType scalar, const Communicator& ranks) {
+                            const Graph& graph, const Index3& grid, ScalarType scalar,
+                            const Communicator& ranks) {
   const std::int32_t channels = graph.inputs.front().channels;
   if (graph.inputs.size() != 1 || channels < 3)
     fail(name, "a scan needs a model with one input of at least 3 channels");
@@ -90,35 +123,22 @@ VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& setting
   const Points scan = points_of(table, feature_columns(table, settings, channels - 3));
   const auto count = static_cast<std::int32_t>(scan.size());
 
-  CappedGrid grid{settings.voxel_size,
-                  {},
-                  {},
-                  std::max(count, 1),
-                  settings.max_points != 0 ? settings.max_points
-                  : channels == 4          ? 5
-                                           : 10};
-  const Position origin = origin_of(settings);
-  for (int axis = 0; axis < 3; ++axis) {
-    grid.low.push_back(settings.range[axis] - origin[axis]);
-    grid.high.push_back(settings.range[3 + axis] - origin[axis]);
-  }
-  std::vector<double> places;
   std::vector<float> values;
   std::size_t not_finite = 0;
   for (std::size_t p = 0; p < scan.size(); ++p) {
-    const bool is_finite = scan.is_finite(p);
-    not_finite += is_finite ? 0 : 1;
-    for (int axis = 0; axis < 3; ++axis) {
-      places.push_back(is_finite ? scan.positions[p][axis] - origin[axis] : NAN);
-      values.push_back(static_cast<float>(scan.positions[p][axis]));
-    }
+    not_finite += scan.is_finite(p) ? 0 : 1;
+    values.insert(values.end(), scan.positions[p].begin(), scan.positions[p].end());
     values.insert(values.end(), scan.features_of(p), scan.features_of(p + 1));
   }
   if (not_finite == scan.size()) fail<FileError>(name, path, " has no finite point");
 
+  CappedGrid capped = capped_grid(settings, graph, grid);
+  capped.max_voxels = count;
+  capped.max_points_per_voxel =
+      settings.max_points != 0 ? settings.max_points : (channels == 4 ? 5 : 10);
+  const auto voxels =
+      suits_float(settings) ? voxels_in<float>(scan, capped) : voxels_in<double>(scan, capped);
   const Exec<HostDevice> exec;
-  const CappedVoxels<HostDevice> voxels =
-      capped_voxels(exec, Matrix<double, HostDevice>(places.data(), count, 3), grid);
   const auto means =
       remap(exec, make_row_tensor(exec, Matrix<float, HostDevice>(values.data(), count, channels)),
             voxels.to_means);

@@ -16,8 +16,10 @@ struct ScanSettings {
   std::optional<std::vector<std::string>> feature_columns;  ///< the channels after x, y and z
 };
 
-/// The extents that the range has, in the order of the model's axes.
-Index3 grid_of(const ScanSettings& settings, const Graph& graph);
+/// The extents that the range has, in the order of the model's axes. A range that ends on half
+/// a cell can be rounded either way, and is rounded down if `grid` is.
+Index3 grid_of(const ScanSettings& settings, const Graph& graph,
+               const std::optional<Index3>& grid = {});
 
 struct VoxelizedScan {
   Voxels voxels;
@@ -27,6 +29,7 @@ struct VoxelizedScan {
 /// Collective. Reads a column for each channel of the model's input, x, y and z first, and
 /// voxelises as spconv does. A voxel's features are the mean of its first points.
 VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& settings,
-                            const Graph& graph, ScalarType scalar, const Communicator& ranks);
+                            const Graph& graph, const Index3& grid, ScalarType scalar,
+                            const Communicator& ranks);
 
 }  // namespace lacuna::detail

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-/// libspconv's tensor file, which docs/program.md describes. Failures throw FileError.
+/// libspconv's tensor file, which docs/libspconv.md describes. Failures throw FileError.
 namespace lacuna::detail {
 
 /// The values are the file's own ids.

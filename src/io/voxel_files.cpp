@@ -24,7 +24,7 @@ std::vector<char> rounded_features(const std::string& path, const TensorFile& fi
         features[i] = static_cast<decltype(zero)>(value);
         if (!std::isinf(static_cast<double>(features[i])) || std::isinf(value)) continue;
         fail<FileError>(name, path, ": row ", rows.first + i / channels, " has the value ", value,
-                        ", which overflows float16; use another precision");
+                        ", which overflows in 16 bits; pass --precision=f32");
       }
     });
   });
@@ -117,8 +117,16 @@ void write_values(const std::string& path, const std::vector<std::int64_t>& shap
     std::vector<char> floats(count * sizeof(float));
     with_scalar(type, [&](auto zero) {
       const auto* const given = file.values<decltype(zero)>();
-      std::transform(given, given + count, reinterpret_cast<float*>(floats.data()),
-                     [](auto value) { return static_cast<float>(value); });
+      std::transform(
+          given, given + count, reinterpret_cast<float*>(floats.data()), [&](auto value) {
+            const auto rounded = static_cast<float>(value);
+            if (std::isinf(rounded) && !std::isinf(static_cast<double>(value))) {
+              fail<FileError>("write_values", path, " would hold ", static_cast<double>(value),
+                              ", which overflows float32, the widest type of a tensor file; run "
+                              "the model from C or C++");
+            }
+            return rounded;
+          });
     });
     file.bytes = std::move(floats);
   }

@@ -10,9 +10,16 @@ namespace lacuna::detail {
 /// In the order of Activation::Kind.
 constexpr std::array<const char*, 4> activation_names = {"None", "ReLU", "LeakyReLU", "Sigmoid"};
 
-inline bool is_stored_by_input(const ConvParameters& conv, PointwiseWeights pointwise) {
-  return pointwise == PointwiseWeights::spconv && conv.geometry.taps() == 1 && conv.groups == 1 &&
-         conv.geometry.stride() == 1;
+constexpr const char* own_producer = "lacuna";
+/// The key of the metadata that says whether a model takes `segmentation` or `plain` features.
+constexpr const char* features_key = "lacuna.features";
+
+/// The values of the attribute `pointwise_weights`, in the order of PointwiseWeights.
+constexpr std::array<const char*, 2> pointwise_names = {"spconv", "as_shaped"};
+
+/// Whether spconv 2 multiplies by its weights as a plain matrix of [in, out].
+inline bool is_pointwise(const ConvParameters& conv) {
+  return conv.geometry.taps() == 1 && conv.groups == 1 && conv.geometry.stride() == 1;
 }
 
 /// Of a row-major matrix.

@@ -6,6 +6,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,7 @@ namespace lacuna::detail {
 
 struct Initializer {
   std::vector<std::int64_t> shape;
-  std::vector<float> values;  ///< of int8, the whole numbers themselves
+  std::vector<double> values;  ///< of int8, the whole numbers themselves
   WeightType type = WeightType::float16;
 };
 
@@ -37,9 +38,14 @@ class NodeFields {
   [[nodiscard]] Index3 per_axis(const std::string& attribute, std::int32_t neutral) const;
   [[nodiscard]] const std::string& text(const std::string& attribute) const;
   [[nodiscard]] float real(const std::string& attribute) const;
+  /// A tensor of one DOUBLE, since ONNX has no attribute of that type.
+  [[nodiscard]] double exact_real(const std::string& attribute) const;
   /// These are finite, and not negative.
   [[nodiscard]] float range(const std::string& attribute) const;
   [[nodiscard]] std::vector<float> ranges(const std::string& attribute) const;
+
+  /// Serialised, those whose values nobody has asked for so far.
+  [[nodiscard]] std::vector<std::string> unread() const;
 
   [[nodiscard]] std::int32_t narrow(const std::string& what, std::int64_t value) const;
   /// Checks its size against its data before it allocates.
@@ -54,6 +60,7 @@ class NodeFields {
   const onnx::NodeProto& node_;
   std::string name_;
   int axes_;
+  mutable std::set<std::string> read_;
 };
 
 }  // namespace lacuna::detail

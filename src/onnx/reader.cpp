@@ -37,7 +37,7 @@ int axes_of(const onnx::GraphProto& graph,
 class GraphReader {
  public:
   GraphReader(const std::string& path, std::uint64_t file_bytes, const onnx::GraphProto& proto,
-              PointwiseWeights pointwise)
+              std::optional<PointwiseWeights> pointwise)
       : path_(path),
         proto_(proto),
         pointwise_(pointwise),
@@ -136,6 +136,7 @@ class GraphReader {
     }
     const auto kind = static_cast<Activation::Kind>(found - activation_names.begin());
     if (kind != Activation::Kind::leaky_relu) return {kind, 0};
+    if (fields.has("exact_slope")) return Activation::leaky_relu(fields.exact_real("exact_slope"));
     return fields.has("negative_slope") ? Activation::leaky_relu(fields.real("negative_slope"))
                                         : Activation::leaky_relu();
   }
@@ -185,10 +186,30 @@ class GraphReader {
     return partner;
   }
 
-  void take_weights(const NodeFields& fields, Initializer weights, ConvParameters& conv) const {
-    conv.weights = is_stored_by_input(conv, pointwise_)
-                       ? transposed(weights.values, conv.out_channels)
-                       : std::move(weights.values);
+  /// Of a pointwise layer whose weights are still as the file has them.
+  PointwiseWeights read_pointwise(const NodeFields& fields, const ConvParameters& conv) const {
+    if (const std::string& name = fields.text("pointwise_weights"); !name.empty()) {
+      const auto* const found = std::find(pointwise_names.begin(), pointwise_names.end(), name);
+      if (found == pointwise_names.end()) {
+        fields.refuse("has the pointwise_weights '", name, "', expected spconv or as_shaped");
+      }
+      return static_cast<PointwiseWeights>(found - pointwise_names.begin());
+    }
+    if (pointwise_) return *pointwise_;
+    if (transposed(conv.weights, conv.out_channels) == conv.weights) return graph_.pointwise;
+    fields.refuse(
+        "has 1x1x1 weights, and the file does not say whether they are [in, out] or [out, in]. "
+        "Pass --pointwise_weights=spconv for a network that was trained with spconv 2, or "
+        "--pointwise_weights=as_shaped for one from spconv 1, as BEVFusion and the CenterPoint "
+        "of libspconv's exporter are. In C++ set OnnxOptions::pointwise, and in C pass a "
+        "LACUNA_POINTWISE flag to lacuna_load_model_with");
+  }
+
+  void take_weights(const NodeFields& fields, Initializer weights, ConvParameters& conv) {
+    conv.weights = std::move(weights.values);
+    if (is_pointwise(conv)) graph_.pointwise = read_pointwise(fields, conv);
+    const bool is_by_input = is_pointwise(conv) && graph_.pointwise == PointwiseWeights::spconv;
+    if (is_by_input) conv.weights = transposed(conv.weights, conv.out_channels);
     if (conv.groups < 1 || conv.out_channels % conv.groups != 0) {
       fields.refuse("has ", conv.groups, " groups, expected a divisor of its ", conv.out_channels,
                     " output channels");
@@ -207,16 +228,19 @@ class GraphReader {
     if (weights.type == WeightType::int8) {
       const std::size_t size = conv.filter_size();
       for (std::size_t i = 0; i < conv.weights.size(); ++i) {
-        conv.weights[i] *= conv.weight_ranges[i / size] / int8_steps;
+        conv.weights[i] =
+            static_cast<float>(conv.weights[i]) * (conv.weight_ranges[i / size] / int8_steps);
       }
-    } else if (is_stored_by_input(conv, pointwise_)) {
-      // An exporter measures the rows that the shape suggests, which are not the output channels.
+    } else if (is_by_input && !fields.has("pointwise_weights")) {
+      // Other exporters measure the rows that the shape suggests, which are not the output
+      // channels.
       conv.weight_ranges.clear();
     }
   }
 
   /// Saving must not round any layer. A model of int8 has float32 where it reads raw features.
   [[nodiscard]] WeightType common_weight_type() const {
+    if (weight_types_.count(WeightType::float64) != 0) return WeightType::float64;
     if (weight_types_.count(WeightType::int8) != 0 && !has_deep_floats_) return WeightType::int8;
     if (weight_types_.size() > 1) return WeightType::float32;
     return weight_types_.empty() ? WeightType::float16 : *weight_types_.begin();
@@ -247,7 +271,9 @@ class GraphReader {
         has_deep_floats_ || (weights.type != WeightType::int8 && !graph_.values[input].is_raw);
     take_weights(fields, std::move(weights), conv);
     if (fields.proto().input_size() == 3 && !fields.proto().input(2).empty()) {
-      conv.bias = initializer(fields, 2, 1).values;
+      Initializer bias = initializer(fields, 2, 1);
+      weight_types_.insert(bias.type);
+      conv.bias = std::move(bias.values);
       if (static_cast<int>(conv.bias.size()) != conv.out_channels) {
         fields.refuse("has a bias of ", conv.bias.size(), " channels, expected ",
                       conv.out_channels);
@@ -259,9 +285,9 @@ class GraphReader {
   /// The first layer on an input's sites tells the grid of the export, which is only a default.
   void note_grid(const NodeFields& fields, int input) {
     const int set = graph_.values[input].set;
+    if (set >= graph_.value_of(0) || graph_.inputs[set].grid) return;
     const auto extents = fields.integers("input_spatial_shape");
-    if (set >= graph_.value_of(0) || graph_.inputs[set].grid ||
-        static_cast<int>(extents.size()) != graph_.axes ||
+    if (static_cast<int>(extents.size()) != graph_.axes ||
         std::any_of(extents.begin(), extents.end(),
                     [](auto e) { return e < 1 || !fits_int32(e); })) {
       return;
@@ -352,6 +378,7 @@ class GraphReader {
     if (values_.count(proto.output(0)) != 0) {
       fields.refuse("makes the value '", proto.output(0), "', which exists already");
     }
+    node.other_attributes = fields.unread();
     values_[proto.output(0)] = graph_.add_node(std::move(node), proto.output(0));
     if (graph_.set_rules.size() > most_sets)
       fields.refuse("makes more than ", most_sets, " sets of sites in all");
@@ -359,7 +386,7 @@ class GraphReader {
 
   const std::string& path_;
   const onnx::GraphProto& proto_;
-  PointwiseWeights pointwise_;
+  std::optional<PointwiseWeights> pointwise_;
   std::int64_t allowed_values_;
   std::map<std::string, const onnx::TensorProto*> initializers_;
   std::map<std::string, int> values_;
@@ -368,6 +395,29 @@ class GraphReader {
   bool has_deep_floats_ = false;
   Graph graph_;
 };
+
+/// Lacuna 0.1.0 marked no file, but its `train` had just this one network.
+bool has_first_segmentation_network(const Graph& graph) {
+  constexpr int its_convolutions = 34;
+  int convolutions = 0;
+  std::vector<std::int32_t> widths;  // after each halving and doubling
+  for (const Node& node : graph.nodes) {
+    if (!node.convolution) continue;
+    ++convolutions;
+    if (node.convolution->geometry.stride() == 2) widths.push_back(node.convolution->out_channels);
+  }
+  return convolutions == its_convolutions &&
+         widths == std::vector<std::int32_t>{16, 32, 48, 64, 64, 48, 32, 32};
+}
+
+void read_metadata(const onnx::ModelProto& model, Graph& graph) {
+  for (const auto& entry : model.metadata_props()) graph.metadata[entry.key()] = entry.value();
+  const auto features = graph.metadata.extract(features_key);
+  graph.is_from_first_release = !features && model.producer_name() == own_producer;
+  graph.takes_segmentation_features =
+      features ? features.mapped() == "segmentation"
+               : graph.is_from_first_release && has_first_segmentation_network(graph);
+}
 
 }  // namespace
 }  // namespace detail
@@ -382,7 +432,12 @@ Model load_onnx(const std::string& path, const OnnxOptions& options) {
   if (!model.ParseFromIstream(&file.stream) || !model.has_graph()) {
     fail<FileError>(operation, path, " is not an ONNX model, or is cut short");
   }
-  return ModelAccess::model(GraphReader(path, file.size, model.graph(), options.pointwise).read());
+  // Lacuna 0.1.0 did not say how it wrote 1x1x1 weights, but it had this default.
+  std::optional<PointwiseWeights> pointwise = options.pointwise;
+  if (!pointwise && model.producer_name() == own_producer) pointwise = PointwiseWeights::spconv;
+  Graph graph = GraphReader(path, file.size, model.graph(), pointwise).read();
+  read_metadata(model, graph);
+  return ModelAccess::model(std::move(graph));
 }
 
 }  // namespace lacuna

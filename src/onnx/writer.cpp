@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 namespace lacuna {
 namespace detail {
@@ -34,6 +35,11 @@ struct Fields {
     add(name, Attribute::INT).set_i(value);
   }
   void real(const char* name, float value) const { add(name, Attribute::FLOAT).set_f(value); }
+  void exact_real(const char* name, double value) const {
+    onnx::TensorProto& tensor = *add(name, Attribute::TENSOR).mutable_t();
+    tensor.set_data_type(onnx::TensorProto::DOUBLE);
+    tensor.add_double_data(value);
+  }
   void text(const char* name, const std::string& value) const {
     add(name, Attribute::STRING).set_s(value);
   }
@@ -48,7 +54,7 @@ class GraphWriter {
               onnx::GraphProto& proto)
       : path_(path),
         graph_(graph),
-        pointwise_(options.pointwise),
+        pointwise_(options.pointwise.value_or(graph.pointwise)),
         weight_type_(options.weights.value_or(graph.weight_type)),
         proto_(proto),
         channels_(value_channels(graph, {})) {}
@@ -85,23 +91,33 @@ class GraphWriter {
     fields.node.add_input(name);
   }
 
-  void add_floats(const Fields& fields, const std::string& name, const Shape& shape,
-                  const std::vector<float>& values) {
-    if (weight_type_ != WeightType::float16) {
-      return add_initializer(fields, name, shape, onnx::TensorProto::FLOAT, values);
-    }
-    const std::vector<half> rounded(values.begin(), values.end());
+  template <class Stored>
+  void add_rounded(const Fields& fields, const std::string& name, const Shape& shape,
+                   onnx::TensorProto::DataType type, const std::vector<double>& values) {
+    const std::vector<Stored> rounded(values.begin(), values.end());
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!std::isinf(static_cast<float>(rounded[i]))) continue;
+      if (!std::isinf(static_cast<double>(rounded[i]))) continue;
       fail<FileError>(operation, path_, ": node '", fields.node.name(), "' has the parameter ",
-                      values[i], ", which overflows float16; save it in float32");
+                      values[i], ", which overflows float", 8 * sizeof(Stored),
+                      "; save it in float", 16 * sizeof(Stored));
     }
-    add_initializer(fields, name, shape, onnx::TensorProto::FLOAT16, rounded);
+    add_initializer(fields, name, shape, type, rounded);
+  }
+
+  void add_floats(const Fields& fields, const std::string& name, const Shape& shape,
+                  const std::vector<double>& values) {
+    if (weight_type_ == WeightType::float64) {
+      add_initializer(fields, name, shape, onnx::TensorProto::DOUBLE, values);
+    } else if (weight_type_ == WeightType::float16) {
+      add_rounded<half>(fields, name, shape, onnx::TensorProto::FLOAT16, values);
+    } else {
+      add_rounded<float>(fields, name, shape, onnx::TensorProto::FLOAT, values);
+    }
   }
 
   void write_parameters(const Fields& fields, std::size_t index, const ConvParameters& conv) {
     for (const auto* const values : {&conv.weights, &conv.bias}) {
-      if (std::all_of(values->begin(), values->end(), [](float v) { return std::isfinite(v); }))
+      if (std::all_of(values->begin(), values->end(), [](double v) { return std::isfinite(v); }))
         continue;
       fail<FileError>(operation, path_, ": node '", fields.node.name(),
                       "' has a parameter that is not finite");
@@ -110,9 +126,12 @@ class GraphWriter {
     Shape shape = per_axis(conv.geometry.kernel());
     shape.insert(shape.begin(), conv.out_channels);
     shape.push_back(conv.group_inputs());
+    if (is_pointwise(conv)) {
+      fields.text("pointwise_weights", pointwise_names.at(static_cast<std::size_t>(pointwise_)));
+    }
+    const bool is_by_input = is_pointwise(conv) && pointwise_ == PointwiseWeights::spconv;
     const auto as_stored = [&](const auto& weights) {
-      return is_stored_by_input(conv, pointwise_) ? transposed(weights, conv.group_inputs())
-                                                  : weights;
+      return is_by_input ? transposed(weights, conv.group_inputs()) : weights;
     };
     if (weight_type_ == WeightType::int8 &&
         !graph_.values[graph_.nodes[index].inputs.front()].is_raw) {
@@ -123,7 +142,7 @@ class GraphWriter {
     }
     // libspconv's parser reads a bias whether there is one or not.
     add_floats(fields, stem + ".bias", {conv.out_channels},
-               conv.bias.empty() ? std::vector<float>(conv.out_channels) : conv.bias);
+               conv.bias.empty() ? std::vector<double>(conv.out_channels) : conv.bias);
     if (weight_type_ == WeightType::int8 || !conv.weight_ranges.empty() ||
         graph_.nodes[index].is_int8) {
       const std::vector<float> ranges = conv.ranges();
@@ -148,7 +167,6 @@ class GraphWriter {
   }
 
   void write_convolution(const Fields& fields, std::size_t index) {
-    constexpr int usual_output_bound = 200000;
     const Node& node = graph_.nodes[index];
     const ConvParameters& conv = node.convolution.value();
     const Geometry& geometry = conv.geometry;
@@ -173,12 +191,13 @@ class GraphWriter {
     fields.integer("subm", is_submanifold ? 1 : 0);
     fields.integer("inverse", is_inverse ? 1 : 0);
     fields.integer("transposed", is_transposed ? 1 : 0);
-    fields.integer("output_bound", usual_output_bound);
     fields.text("rulebook", rulebook_of(index));
     if (geometry.support() == Support::floor && !is_inverse) fields.text("support", "floor");
     fields.text("activation", activation_names.at(static_cast<std::size_t>(node.activation.kind)));
     if (node.activation.kind == Activation::Kind::leaky_relu) {
       fields.real("negative_slope", static_cast<float>(node.activation.slope));
+      if (weight_type_ == WeightType::float64)
+        fields.exact_real("exact_slope", node.activation.slope);
     }
     const int set = graph_.values[node.inputs.front()].set;
     // A model need not have a ScatterDense to say this.
@@ -208,6 +227,22 @@ class GraphWriter {
     fields.text("output_precision", node.gives_int8 ? "int8" : "fp16");
   }
 
+  /// Adds what the node was loaded with, where nothing has been written in its place.
+  static void write_others(const Fields& fields, const Node& node) {
+    constexpr int usual_output_bound = 200000;
+    std::set<std::string> written;
+    for (const Attribute& attribute : fields.node.attribute()) written.insert(attribute.name());
+    for (const std::string& bytes : node.other_attributes) {
+      Attribute attribute;
+      if (attribute.ParseFromString(bytes) && written.insert(attribute.name()).second) {
+        *fields.node.add_attribute() = std::move(attribute);
+      }
+    }
+    if (node.convolution && written.count("output_bound") == 0) {
+      fields.integer("output_bound", usual_output_bound);
+    }
+  }
+
   void write_node(std::size_t index) {
     const Node& node = graph_.nodes[index];
     const Fields fields{*proto_.add_node()};
@@ -220,6 +255,7 @@ class GraphWriter {
     if (node.op == Node::Op::scatter_dense) write_scatter(fields, node);
     if (!node.dims.empty()) fields.integers("dims", node.dims);
     write_ranges(fields, node);
+    write_others(fields, node);
   }
 
   const std::string& path_;
@@ -238,12 +274,20 @@ void save_onnx(const std::string& path, const Model& model, const OnnxOptions& o
   constexpr int dialect_opset = 11;
   onnx::ModelProto proto;
   proto.set_ir_version(8);
-  proto.set_producer_name("lacuna");
+  proto.set_producer_name(own_producer);
   proto.set_producer_version(LACUNA_VERSION);
   auto& opset = *proto.add_opset_import();
   opset.set_domain("ai.onnx");
   opset.set_version(dialect_opset);
-  GraphWriter(path, *ModelAccess::graph(model), options, *proto.mutable_graph()).write();
+  const Graph& graph = *ModelAccess::graph(model);
+  auto metadata = graph.metadata;
+  metadata[features_key] = graph.takes_segmentation_features ? "segmentation" : "plain";
+  for (const auto& [key, value] : metadata) {
+    auto& entry = *proto.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  GraphWriter(path, graph, options, *proto.mutable_graph()).write();
   if (!fits_int32(static_cast<std::int64_t>(proto.ByteSizeLong()))) {
     fail<FileError>(operation, path, " would have ", proto.ByteSizeLong(),
                     " bytes; an ONNX file is under 2 GiB");

@@ -1,4 +1,7 @@
 #include <lacuna/capi/lacuna.h>
+#include <lacuna/config.hpp>
+#include <lacuna/deploy/calibration.hpp>
+#include <lacuna/io/onnx.hpp>
 
 #include "support/catch.hpp"
 #include "support/files.hpp"
@@ -34,6 +37,33 @@ void check_refused(int status, const std::string& cause, int expected = LACUNA_I
   CHECK_THAT(lacuna_last_error(), mentions(cause));
 }
 
+/// Output 0 of a file's model on the first cells, or nothing after a failure.
+Values run_file(const std::string& path, int scalar, int flags, const Values& x, int channels = 1) {
+  lacuna_model* model = nullptr;
+  const auto rows = static_cast<std::int64_t>(x.size()) / channels;
+  int axes = 0;
+  std::int64_t shape[5] = {};
+  Values y;
+  if (lacuna_load_model_with(path.c_str(), scalar, flags, &model) == LACUNA_OK &&
+      lacuna_set_cells(model, rows, 4, cells, 1, bounded, extents) == LACUNA_OK &&
+      lacuna_run(model, LACUNA_FLOAT64, rows, channels, x.data()) == LACUNA_OK &&
+      lacuna_output_shape(model, 0, &axes, shape) == LACUNA_OK) {
+    y.resize(shape[0] * shape[1] * shape[2] * shape[3] * shape[4]);
+    CHECK(lacuna_read_output(model, 0, LACUNA_FLOAT64, y.size(), y.data()) == LACUNA_OK);
+  }
+  lacuna_free_model(model);
+  return y;
+}
+
+/// relu(second * first * x)
+OnnxModel two_factors(double first, double second) {
+  return {
+      {{"SparseConvolution", {"0", "a"}, "1", {{"subm", 1}}},
+       {"SparseConvolution", {"1", "b"}, "2", {{"subm", 1}, {"activation", std::string("ReLU")}}}},
+      {{"a", {{1, 1, 1, 1, 1}, {first}}}, {"b", {{1, 1, 1, 1, 1}, {second}}}},
+      {"2"}};
+}
+
 }  // namespace
 
 TEST_CASE("an ONNX model runs on plain arrays in every scalar") {
@@ -54,6 +84,73 @@ TEST_CASE("an ONNX model runs on plain arrays in every scalar") {
   std::int32_t found[12] = {};
   CHECK(lacuna_read_output_cells(task.model, 0, 12, found) == LACUNA_OK);
   CHECK(std::equal(found, found + 12, cells));
+}
+
+TEST_CASE("the C interface refuses an overflow of float16, even one that a ReLU hides") {
+  const Scratch directory;
+  const std::string path = directory.write("m", two_factors(2, -0.25).bytes());
+  CHECK(run_file(path, LACUNA_FLOAT16, 0, {-4, 4, -32752}) == Values{2, 0, 16376});
+  CHECK(run_file(path, LACUNA_FLOAT16, 0, {-4, 4, 40000}).empty());
+  CHECK_THAT(lacuna_last_error(),
+             mentions("'n1' (SparseConvolution) overflows float16") && mentions("LACUNA_FLOAT32"));
+  CHECK(run_file(path, LACUNA_FLOAT16, 0, {-4, 4, 70000}).empty());
+  CHECK_THAT(lacuna_last_error(), mentions("input '0'"));
+  CHECK(run_file(path, LACUNA_FLOAT32, 0, {-4, 4, -70000}) == Values{2, 0, 35000});
+}
+
+#if defined(LACUNA_ENABLE_HDF5)
+TEST_CASE("a checkpoint in float16 gives float32's values or is refused") {
+  const Instance exec;
+  const Scratch directory;
+  const std::string path = directory.path("net.h5");
+  nn::UNet<float> unet({1, 2, {8, 8}, {8}, 1});
+  nn::ResNet<float> resnet({1, 2, {8}, 1});
+  for (nn::Module<float>* const network : std::vector<nn::Module<float>*>{&unet, &resnet}) {
+    network->reset_parameters(exec, 1);
+    Kokkos::deep_copy(network->parameters().front().value.features(), 1.0F);
+    const std::string own = path + network->description();
+    write_checkpoint(own, make_checkpoint(exec, *network));
+    CHECK_THAT(run_file(own, LACUNA_FLOAT16, 0, {1, 2, 4}),
+               Catch::Matchers::Approx(run_file(own, LACUNA_FLOAT32, 0, {1, 2, 4})).margin(0x1p-8));
+    const Values large = run_file(own, LACUNA_FLOAT16, 0, Values(3, 40000));
+    if (network == &unet) {
+      CHECK(large.empty());
+      CHECK_THAT(lacuna_last_error(), mentions("overflows float16"));
+    } else {
+      CHECK((large.size() == 2 && large == run_file(own, LACUNA_FLOAT32, 0, Values(3, 40000))));
+    }
+  }
+}
+#endif
+
+TEST_CASE("the C interface uses a model's int8 ranges on request") {
+  const Scratch directory;
+  const std::string plain = directory.write("plain", two_factors(1, 1).bytes());
+  const std::string ranged = directory.path("ranged");
+  Calibration calibration(load_onnx(plain));
+  calibration.add_frame(Instance(), {make_tensor(on_x({0}), {127})});
+  save_onnx(ranged, calibration.result());
+  // The step is 1.
+  const Values x = {1.25, 2.75, 200};
+  CHECK(run_file(ranged, LACUNA_FLOAT16, 0, x) == x);
+  CHECK(run_file(ranged, LACUNA_FLOAT16, LACUNA_INT8, x) == Values{1, 3, 127});
+  CHECK(run_file(plain, LACUNA_FLOAT16, LACUNA_INT8, x).empty());
+  CHECK_THAT(lacuna_last_error(), mentions("no int8 ranges"));
+  lacuna_model* none = nullptr;
+  check_refused(lacuna_load_model_with("m", LACUNA_FLOAT32, LACUNA_INT8, &none), "LACUNA_FLOAT16");
+  check_refused(lacuna_load_model_with("m", LACUNA_FLOAT16, 12, &none), "flags 12");
+}
+
+TEST_CASE("the C interface is told how 1x1x1 weights lie") {
+  const Scratch directory;
+  const OnnxModel model{{{"SparseConvolution", {"0", "w"}, "1", {{"subm", 1}}}},
+                        {{"w", {{2, 1, 1, 1, 2}, {1, 2, 3, 4}}}},
+                        {"1"}};
+  const std::string path = directory.write("m", model.bytes());
+  CHECK(run_file(path, LACUNA_FLOAT32, 0, {1, 0}, 2).empty());
+  CHECK_THAT(lacuna_last_error(), mentions("LACUNA_POINTWISE"));
+  CHECK(run_file(path, LACUNA_FLOAT32, LACUNA_POINTWISE_SPCONV, {1, 0}, 2) == Values{1, 2});
+  CHECK(run_file(path, LACUNA_FLOAT32, LACUNA_POINTWISE_AS_SHAPED, {1, 0}, 2) == Values{1, 3});
 }
 
 TEST_CASE("the C interface names each misuse and goes on working") {

@@ -76,6 +76,30 @@ TEST_CASE("infer on several ranks saves the same bytes, and prints once") {
   CHECK(directory.file_count() == 3);
 }
 
+TEST_CASE("infer on several ranks refuses an overflow, but not a partial sum on a rim") {
+  const Scratch directory;
+  std::vector<std::int32_t> indices;
+  for (int i = 0; i < 300; ++i) indices.insert(indices.end(), {0, i, 0, 0});
+  write_tensor(directory.path("i"), detail::FileType::int32, indices, 4);
+  const OnnxModel model{{{"SparseConvolution", {"0", "w"}, "1", {{"subm", 1}}}},
+                        {{"w", {{1, 3, 1, 1, 1}, {-100, 200, -100}}}},
+                        {"1"}};
+  const auto infer = [&](const std::vector<float>& features) {
+    write_tensor(directory.path("f"), detail::FileType::float32, features, 1);
+    return run_program(directory,
+                       "infer --feature=f --indice=i --grid_size=300,1,1 --onnx=" +
+                           directory.write("m", model.bytes()),
+                       2);
+  };
+  // A tent, whose second differences are small.
+  std::vector<float> features(300);
+  for (int i = 0; i < 300; ++i) features[i] = 16.0F * static_cast<float>(std::min(i, 299 - i));
+  CHECK(infer(features).status == 0);
+  features[290] = 1000;
+  const Outcome refused = infer(features);
+  CHECK((refused.status != 0 && occurrences(refused.text, "overflows float16") == 1));
+}
+
 TEST_CASE("train and predict share their grid, and resume on other ranks") {
   const Room room;
   const Outcome started = room.train("--out=model.h5 --steps=1", 3);

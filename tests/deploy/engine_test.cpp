@@ -212,6 +212,29 @@ TEST_CASE("outputs go to the caller's buffers, if they fit") {
   CHECK(engine.warm_ups() == 1);
 }
 
+TEST_CASE("an engine takes its own output as an input, and refuses a buffer that overlaps one") {
+  const OnnxModel spread{
+      {{"SparseConvolution", {"0", "w"}, "1", {{"padding", OnnxModel::Ints{1, 0, 0}}}}},
+      {{"w", {{1, 3, 1, 1, 1}, {1, 1, 1}}}},
+      {"1"}};
+  Engine<double> engine(Instance(), load(spread.bytes()), {{Domain::bounded({4000, 1, 1})}});
+  std::vector<std::int32_t> xs(100);
+  for (int i = 0; i < 100; ++i) xs[i] = 20 + 40 * i;
+  const auto x = make_tensor<double>(on_x(xs), Values(100, 1));
+  auto inputs = inputs_of(x);
+  // Each step triples the sum, and adds rows until the engine has to grow.
+  for (int step = 1; step <= 8; ++step) {
+    const EngineOutput<double> y = engine.run(Instance(), inputs)[0];
+    const Values values = download(y.values);
+    REQUIRE(std::accumulate(values.begin(), values.end(), 0.0) == 100 * std::pow(3, step));
+    inputs = {{Matrix<const std::int32_t>(y.coordinates.data(), y.shape[0], 4),
+               Matrix<const double>(y.values.data(), y.shape[0], 1)}};
+  }
+  CHECK(engine.warm_ups() > 1);
+  CHECK_FAILS(InvalidArgument, "output 0 overlaps that of input 0",
+              engine.run(Instance(), inputs_of(x), {{Vector<double>(x.features().data(), 100)}}));
+}
+
 TEST_CASE("the row count may live on the device") {
   Engine<float> engine(Instance(), neighbour_sums(), line);
   auto inputs = on_line({0, 1, 2, -5}, {1, 2, 4, NAN});

@@ -33,10 +33,10 @@ Model check_round_trip(Module& module, int channels, Index3 extents) {
   const Scratch directory;
   const std::string path = directory.path("model.onnx");
   for (const auto pointwise : {PointwiseWeights::spconv, PointwiseWeights::as_shaped}) {
-    save_onnx(path, traced, {pointwise, WeightType::float32});
-    CHECK((run_once(load_onnx(path, {pointwise}), x)[0] == direct));
+    save_onnx(path, traced, {pointwise});
+    CHECK((run_once(load_onnx(path), x)[0] == direct));
   }
-  save_onnx(path, traced);
+  save_onnx(path, traced, {{}, WeightType::float16});
   const Model loaded = load_onnx(path);
   check_near(run_once(loaded, x)[0], expected, 0x1p-7);
   CHECK(loaded.inputs()[0].grid == extents);
@@ -152,8 +152,9 @@ TEST_CASE("what a model cannot hold is refused by name") {
   huge.eval();
   Kokkos::deep_copy(huge.weight().features(), 1e6F);
   const Scratch directory;
-  CHECK_FAILS(FileError, "overflows float16",
-              save_onnx(directory.path("model.onnx"), trace(exec, huge, x)));
+  CHECK_FAILS(
+      FileError, "overflows float16",
+      save_onnx(directory.path("model.onnx"), trace(exec, huge, x), {{}, WeightType::float16}));
   CHECK(directory.file_count() == 0);
 }
 

@@ -8,7 +8,7 @@ namespace {
 using Ints = OnnxModel::Ints;
 
 std::vector<Values> run(const OnnxModel& model, const SparseTensor<half>& x,
-                        PointwiseWeights pointwise = PointwiseWeights::spconv) {
+                        std::optional<PointwiseWeights> pointwise = {}) {
   return run_once(load(model.bytes(), {pointwise}), x);
 }
 
@@ -89,10 +89,12 @@ TEST_CASE("an inverse convolution takes its geometry from its rulebook") {
       run(down_and_up(), three_voxels(10)));
 }
 
-TEST_CASE("1x1x1 weights are read as spconv reads them unless told otherwise") {
+TEST_CASE("1x1x1 weights are read as the caller says, unless both ways agree") {
   const OnnxModel model = one_layer({2, 1, 1, 1, 3}, {1, 2, 3, 4, 5, 6});
   const auto x = make_tensor<half>(on_x({0}), {1, 0, 0}, {}, 3);
-  CHECK(run(model, x)[0] == Values{1, 2});
+  CHECK_FAILS(FileError, "OnnxOptions::pointwise", run(model, x));
+  CHECK(run(one_layer({1, 1, 1, 1, 3}, {1, 2, 3}), x)[0] == Values{1});
+  CHECK(run(model, x, PointwiseWeights::spconv)[0] == Values{1, 2});
   CHECK(run(model, x, PointwiseWeights::as_shaped)[0] == Values{1, 4});
 }
 
@@ -133,7 +135,7 @@ TEST_CASE("bad models are refused with the node and the cause") {
                        m.initializers["b"] = {{2}, {1, 1}};
                      }),
              mentions("bias of 2 channels"));
-  CHECK_THAT(refusal(block, [](auto& m) { m.initializers["w"].data_type = 11; }),
+  CHECK_THAT(refusal(block, [](auto& m) { m.initializers["w"].data_type = 7; }),
              mentions("expected FLOAT16"));
   CHECK_THAT(refusal(block, [](auto& m) { m.initializers["w"].shape[0] = 1 << 30; }),
              mentions("6 bytes of raw data"));

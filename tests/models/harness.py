@@ -70,6 +70,7 @@ class ProgramCase(unittest.TestCase):
             "--feature=" + listed(f"f{i}" for i in range(len(frames))),
             "--indice=" + listed(f"i{i}" for i in range(len(frames))),
             "--grid_size=" + listed(grid),
+            "--pointwise_weights=spconv",
         ]
 
     @staticmethod

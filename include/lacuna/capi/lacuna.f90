@@ -10,6 +10,8 @@ module lacuna
                                 lacuna_out_of_memory = 3, lacuna_other_error = 4
   integer, parameter, public :: lacuna_float64 = 0, lacuna_float32 = 1, lacuna_float16 = 2, &
                                 lacuna_bfloat16 = 3
+  integer, parameter, public :: lacuna_int8 = 1, lacuna_int8_weights = 2, &
+                                lacuna_pointwise_spconv = 4, lacuna_pointwise_as_shaped = 8
   integer, parameter, public :: lacuna_unbounded = 0, lacuna_bounded = 1, lacuna_periodic = 2
 
   type, public :: lacuna_model
@@ -50,10 +52,10 @@ module lacuna
       import
       type(c_ptr), value :: text
     end function
-    integer(c_int) function c_load(path, scalar, model) bind(c, name='lacuna_load_model')
+    integer(c_int) function c_load(path, scalar, flags, model) bind(c, name='lacuna_load_model_with')
       import
       character(kind=c_char), intent(in) :: path(*)
-      integer(c_int), value :: scalar
+      integer(c_int), value :: scalar, flags
       type(c_ptr), intent(out) :: model
     end function
     subroutine c_free(model) bind(c, name='lacuna_free_model')
@@ -122,11 +124,16 @@ contains
     end do
   end function
 
-  integer function lacuna_load_model(path, scalar, model) result(status)
+  ! `flags` is a sum of those that lacuna_load_model_with takes.
+  integer function lacuna_load_model(path, scalar, model, flags) result(status)
     character(*), intent(in) :: path
     integer, intent(in) :: scalar
     type(lacuna_model), intent(out) :: model
-    status = c_load(trim(path)//c_null_char, scalar, model%handle)
+    integer, intent(in), optional :: flags
+    integer(c_int) :: chosen
+    chosen = 0
+    if (present(flags)) chosen = flags
+    status = c_load(trim(path)//c_null_char, scalar, chosen, model%handle)
   end function
 
   subroutine lacuna_free_model(model)

@@ -26,6 +26,18 @@ enum lacuna_scalar {
   LACUNA_BFLOAT16 = 3
 };
 
+/* For lacuna_load_model_with(), joined by |. They are for ONNX models. */
+enum lacuna_load_flag {
+  /* Each layer follows its precision and int8 ranges in the model. It needs LACUNA_FLOAT16. */
+  LACUNA_INT8 = 1,
+  /* Weights are held in int8, and features are not quantised. */
+  LACUNA_INT8_WEIGHTS = 2,
+  /* If the file does not say, its 1x1x1 weights are [in, out], as from spconv 2, */
+  LACUNA_POINTWISE_SPCONV = 4,
+  /* or [out, in], as from spconv 1. */
+  LACUNA_POINTWISE_AS_SHAPED = 8
+};
+
 enum lacuna_boundary { LACUNA_UNBOUNDED = 0, LACUNA_BOUNDED = 1, LACUNA_PERIODIC = 2 };
 
 typedef struct lacuna_model lacuna_model; /* NOLINT(modernize-use-using) */
@@ -44,6 +56,7 @@ int lacuna_choose_device(int communicator, int* device);
 
 /* Reads a checkpoint of a ready-made network, or an ONNX model. On failure `*model` is NULL. */
 int lacuna_load_model(const char* path, int scalar, lacuna_model** model);
+int lacuna_load_model_with(const char* path, int scalar, int flags, lacuna_model** model);
 /* Accepts NULL. */
 void lacuna_free_model(lacuna_model* model);
 
@@ -58,7 +71,8 @@ int lacuna_set_communicator(lacuna_model* model, int communicator);
 int lacuna_set_cells(lacuna_model* model, int64_t rows, int32_t columns, const int32_t* cells,
                      int32_t batch_size, const int32_t* boundaries, const int32_t* extents);
 
-/* `features` is [rows][channels], with a row for each cell. */
+/* `features` is [rows][channels], with a row for each cell. In LACUNA_FLOAT16, a feature that is
+ * not finite or a value that overflows anywhere in the network gives LACUNA_INVALID_ARGUMENT. */
 int lacuna_run(lacuna_model* model, int scalar, int64_t rows, int32_t channels,
                const void* features);
 

@@ -73,7 +73,8 @@ struct EngineBuffer {
   Matrix<std::int32_t> coordinates;
 };
 
-/// These Views own nothing. The engine's memory stays as it is until its next run.
+/// These Views own nothing. The engine's memory stays as it is until its next run, which may take
+/// them as inputs.
 template <class T>
 struct EngineOutput {
   /// [rows, channels] if it is sparse.
@@ -119,9 +120,10 @@ class Engine {
   ~Engine();
 
   /// Runs in order on `exec`, and returns when the outputs are ready. `buffers` is empty or has an
-  /// entry for each output, and must not overlap the inputs. Throws InvalidArgument, naming the
-  /// row, for a coordinate outside its grid, and CapacityExceeded for a buffer of too few rows.
-  /// The buffers then hold nothing of use, and the engine stays usable.
+  /// entry for each output. Throws InvalidArgument for a coordinate outside its grid, for a buffer
+  /// that overlaps an input or another buffer, and in half for an input that is not finite or a
+  /// value that overflows anywhere in the network. Throws CapacityExceeded for a buffer of too few
+  /// rows. The buffers then hold nothing of use, and the engine stays usable.
   const std::vector<EngineOutput<T>>& run(const Exec<DefaultDevice>& exec,
                                           const std::vector<EngineInput<T>>& inputs,
                                           const std::vector<EngineBuffer<T>>& buffers = {});

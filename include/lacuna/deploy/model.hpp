@@ -24,7 +24,7 @@ struct ModelInput {
 };
 
 /// A trained network for an Engine, with its weights in host memory. load_onnx() and trace() make
-/// one. It is immutable, and its copies share it.
+/// one, and round no weight. It is immutable, and its copies share it.
 class Model {
  public:
   // Moving copies, so that no handle is ever empty.
