@@ -6,6 +6,7 @@
 #include "cli/point_flags.hpp"
 #include "cli/runtime.hpp"
 #include "cli/segmentation.hpp"
+#include "io/child_process.hpp"
 #include "io/hdf5_quiet.hpp"
 #include "io/strings.hpp"
 
@@ -151,6 +152,7 @@ int run(int argc, char** argv, const Communicator& ranks) {
 #endif
 #if defined(LACUNA_ENABLE_HDF5)
   lacuna::detail::hdf5::stay_quiet();
+  lacuna::detail::allow_child_processes();
   TrainArguments train_arguments;
   PredictArguments predict_arguments;
   add_train(app, train_arguments, ranks, status);

@@ -81,7 +81,10 @@ inline void add_point_flags(CLI::App& command, PointFileOptions& options) {
                          "Text: comma, semicolon, colon, bar, tab or space"),
            add_character(command, "--decimal", options.decimal, {{"point", '.'}, {"comma", ','}},
                          "Text: the decimal mark, point or comma"),
-           command.add_option("--skip-rows", options.skip_rows, "Text: lines to pass over")
+           command.add_option("--skip-rows", options.skip_rows, "Text: first lines to pass over")
+               ->transform(at_least(0)),
+           command
+               .add_option("--skip-footer", options.skip_footer, "Text: last lines to pass over")
                ->transform(at_least(0)),
        }) {
     option->group("For point files that do not explain themselves");

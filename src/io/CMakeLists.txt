@@ -1,8 +1,9 @@
 target_sources(lacuna PRIVATE import.cpp scan_voxels.cpp tensor_state.cpp)
-lacuna_add_host_sources(files files.cpp scan_files.cpp strings.cpp tensor_file.cpp voxel_files.cpp)
+lacuna_add_host_sources(files child_process.cpp files.cpp scan_files.cpp strings.cpp tensor_file.cpp
+  voxel_files.cpp)
 
-set(readers arrays columns las npy pcd ply point_file raw table text text_encoding text_fields
-  text_header text_layout words)
+set(readers arrays columns labels las las_extra_bytes npy pcd ply point_file raw table text
+  text_doubts text_fields text_header text_layout words)
 list(TRANSFORM readers REPLACE "(.+)" "points/\\1.cpp")
 lacuna_add_host_sources(points ${readers})
 if(LACUNA_ENABLE_LZF)

@@ -1,6 +1,7 @@
 #include <lacuna/io/checkpoint_file.hpp>
 
 #include "core/fail.hpp"
+#include "io/child_process.hpp"
 #include "io/files.hpp"
 #include "io/hdf5_file.hpp"
 #include "io/read_network.hpp"
@@ -194,6 +195,14 @@ class Reader {
 };
 
 Checkpoint read_file(const std::string& path, const Communicator& ranks, bool wants_tensors) {
+  // A file that another program wrote has no checksums to keep damage from HDF5's parser.
+  const auto try_alone = [&] {
+    read_file(path, {}, wants_tensors && !ranks.is_distributed());
+    return std::string();
+  };
+  if (may_start_child_processes() &&
+      !run_isolated(open_input(Reader::operation, path).size, try_alone))
+    fail<FileError>(Reader::operation, path, " ", hdf5::crash_report);
   Reader reader;
   try {
     const hdf5::Session session;
@@ -224,12 +233,15 @@ Checkpoint read_checkpoint(const std::string& path, const Communicator& ranks) {
 Checkpoint detail::read_network(const std::string& path) { return read_file(path, {}, false); }
 
 bool detail::is_checkpoint(const std::string& path) {
-  try {
-    const hdf5::Session session;
-    return has_format_name(hdf5::open_to_read(path));
-  } catch (const hdf5::Failure&) {
-    return false;
-  }
+  const auto look = [&] {
+    try {
+      const hdf5::Session session;
+      return std::string(has_format_name(hdf5::open_to_read(path)) ? "yes" : "no");
+    } catch (const hdf5::Failure&) {
+      return std::string("no");
+    }
+  };
+  return run_isolated(0, look) == "yes";
 }
 
 }  // namespace lacuna

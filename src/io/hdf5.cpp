@@ -11,8 +11,6 @@ using nn::ElementType;
 
 constexpr hsize_t most_chunk_bytes = 4 << 20;
 constexpr std::size_t most_text_bytes = 1 << 16;
-/// What deflate can reach, for a file that somebody has repacked.
-constexpr double most_compression = 1100;
 
 std::recursive_mutex& library_mutex() {
   static std::recursive_mutex mutex;
@@ -138,7 +136,7 @@ std::vector<hsize_t> extents_of(hid_t space) {
   return extents;
 }
 
-std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes) {
+std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes, bool may_be_unwritten) {
   const Handle properties(H5Dget_create_plist(dataset));
   if (H5Pget_layout(properties) == H5D_VIRTUAL || H5Pget_external_count(properties) != 0) {
     throw Failure("its values lie in another file");
@@ -160,7 +158,8 @@ std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes) {
                                              nullptr) != H5Z_FILTER_FLETCHER32);
   const auto held = std::min<std::uint64_t>(H5Dget_storage_size(dataset), file_bytes);
   if (H5Sget_simple_extent_type(space) == H5S_NULL ||
-      bytes > static_cast<double>(held) * (is_compressed ? most_compression : 1)) {
+      (!may_be_unwritten &&
+       bytes > static_cast<double>(held) * (is_compressed ? most_compression : 1))) {
     throw Failure("the file does not hold all the values of its shape " +
                   nn::to_string({extents.begin(), extents.end()}));
   }
@@ -241,6 +240,20 @@ std::string read_text(hid_t object, const char* name) {
   std::vector<char> letters(H5Tget_size(type) + 1);
   check(H5Aread(attribute, type, letters.data()));
   return letters.data();
+}
+
+std::vector<std::string> read_texts(hid_t dataset, std::size_t most, std::uint64_t file_bytes) {
+  const Handle type(H5Dget_type(dataset));
+  const std::size_t count = check(H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))));
+  if (H5Tget_class(type) != H5T_STRING || H5Tis_variable_str(type) != 0 || count > most) return {};
+  check_stored(dataset, file_bytes);
+  const std::size_t size = H5Tget_size(type);
+  std::string letters(count * size, '\0');
+  check(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, letters.data()));
+  std::vector<std::string> texts;
+  for (std::size_t at = 0; at < letters.size(); at += size)
+    texts.push_back(letters.substr(at, std::min(letters.find('\0', at) - at, size)));
+  return texts;
 }
 
 std::int64_t read_number(hid_t object, const char* name) {

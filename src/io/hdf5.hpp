@@ -14,6 +14,13 @@
 /// A thin layer over HDF5's C interface.
 namespace lacuna::detail::hdf5 {
 
+/// What deflate can reach, for a file that somebody has repacked.
+constexpr double most_compression = 1100;
+
+/// Continues a sentence about a file on which run_isolated() gave nothing.
+constexpr const char* crash_report =
+    "is damaged: the HDF5 library crashed or got stuck on it. Copy it again, or write it anew";
+
 /// What went wrong, for the caller to put beside the names of the file and the entry.
 struct Failure : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -68,7 +75,8 @@ std::vector<hsize_t> extents_of(hid_t space);
 
 /// Throws unless `file_bytes` can hold the dataset's values, and they lie nowhere else. Returns the
 /// bytes that they take there. A reader counts those off, since many names can lead to one dataset.
-std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes);
+/// With `may_be_unwritten`, the caller has made sure that it has room for fill values.
+std::uint64_t check_stored(hid_t dataset, std::uint64_t file_bytes, bool may_be_unwritten = false);
 
 /// A dataset of plain numbers that has passed check_stored().
 class StoredArray {
@@ -100,6 +108,8 @@ void write_attribute(hid_t object, const char* name, const std::string& text);
 void write_attribute(hid_t object, const char* name, std::int64_t number);
 void write_attribute(hid_t object, const char* name, hid_t type, hid_t space, const void* values);
 std::string read_text(hid_t object, const char* name);
+/// From a dataset of at most `most` strings of a fixed size. None from any other.
+std::vector<std::string> read_texts(hid_t dataset, std::size_t most, std::uint64_t file_bytes);
 std::int64_t read_number(hid_t object, const char* name);
 
 Handle open_to_read(const std::string& path);

@@ -2,7 +2,10 @@
 
 import csv
 import json
+import os
 import struct
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import samples
@@ -153,6 +156,21 @@ class Case(PointsCase):
                 "--position-columns=2,3,4",
             ),
             ("batch.npy", samples.npy(np.tile(XYZ, (2, 1)).T[None]), "--transpose", None),
+            (
+                "two_words.txt",
+                "Point ID X Y Z\n" + numbered,
+                "--position-columns",
+                "--position-columns=2,3,4",
+            ),
+            ("title.txt", "Our north yard\n" + clean, "--skip-rows", "--skip-rows=1"),
+            ("remark.txt", "# format x y z\n" + samples.lines_of(TABLE), "--skip-rows=1", None),
+            (
+                "colours.txt",
+                clean.replace(" ", "\t").replace("\n", "\t255 128 100\n"),
+                "--delimiter=space",
+                None,
+            ),
+            ("footer.txt", clean + "the end\n", "--skip-footer", "--skip-footer=1"),
             ("pandas.txt", "0 1 2\n" + clean, "--skip-rows=1", None),
             ("year.txt", "2020\n" + clean, "--skip-rows=1", None),
             ("size.txt", "3 2\n" + clean, "--skip-rows=1", None),
@@ -169,6 +187,74 @@ class Case(PointsCase):
         self.assert_refused("thousands.csv", "1.250;0,5;2\n", "--decimal=comma")
         self.assertEqual(self.info("thousands.csv", "--decimal=comma")["max"], [1250, 0.5, 2])
 
+    def test_a_zero_byte_in_text_is_refused_by_its_line(self):
+        lines = ["1.5 2 3 10 20 30"] * 400
+        lines[249] = "1.5 2 3 10 20\x0030"
+        text = self.lacuna("info", self.write("a.txt", "\r\n".join(lines)), status=1)
+        self.assertIn("line 250", text)
+        self.assertNotIn(".bin", text)
+
+    def test_a_raw_file_with_a_multiple_of_four_columns_is_noticed(self):
+        angle = np.linspace(0, 6.3, 400)
+        ring = [12 * np.cos(angle), 12 * np.sin(angle), self.random.normal(-1.6, 0.05, 400)]
+        room = self.random.uniform(0, 3, (3, 400))
+        intensity = self.random.uniform(0, 1, (1, 400))
+        normals = self.random.normal(size=(3, 400))
+        normals /= np.linalg.norm(normals, axis=0)
+        for name, rest in {
+            "normals.bin": [intensity, normals, intensity / 10],
+            "padded.bin": [np.ones(400), intensity, np.zeros((3, 400))],
+            "twelve.bin": [intensity, normals, intensity, 255 * room / 3, intensity],
+        }.items():
+            for xyz in (ring, room):
+                cloud = np.vstack([xyz, *rest]).T.astype("<f4")
+                flag = f"--columns={cloud.shape[1]}"
+                self.assert_refused(name, cloud.tobytes(), flag)
+                self.assertEqual(self.info(name, flag)["points"], 400)
+                self.write("four.bin", cloud[:, :4].tobytes())
+                self.assertEqual(self.info("four.bin")["points"], 400)
+
+    def test_extra_bytes_of_las_leave_out_their_no_data_values(self):
+        kinds = {"height": "<i2", "spare": "V3", "depth": "<f4", "pair": "(2,)u1", "id": "<u8"}
+        extra = np.zeros(6, list(kinds.items()))
+        extra["height"] = [-32768, 100, 200, -32768, 600, 300]
+        extra["depth"] = [1, -9999.9, 2, 6, -9999.9, 3]
+        extra["pair"] = [[255, 0], [0, 255], [1, 5], [2, 0], [3, 0], [4, 1]]
+        extra["id"] = [2**63, 2**63 + 1, 0, 0, 0, 0]
+        entries = [
+            samples.extra_bytes(b"height", 4, 25, struct.pack("<q", -32768), [0.5] * 3, [7] * 3),
+            samples.extra_bytes(b"spare", 0, 3),
+            samples.extra_bytes(b"depth", 9, 1, struct.pack("<d", -9999.9), scale=[5] * 3),
+            samples.extra_bytes(b"pair", 11, 1, struct.pack("<2Q", 255, 0)),
+            samples.extra_bytes(b"id", 7, 1, struct.pack("<Q", 2**63 + 1)),
+        ]
+        whole = b"".join(entries)
+        expected = {
+            "height": np.array([57, 107, 307, 157]),
+            "depth": np.array([1, 2, 6, 3]),
+            "pair_0": np.array([0, 1, 2, 3, 4]),
+            "pair_1": np.array([255, 5, 1]),
+            "id": np.array([2.0**63, 0, 0, 0, 0]),
+        }
+        for place in (
+            {"before": [whole]},
+            {"after": [whole]},
+            {"before": [whole, whole]},
+            {"before": entries[:2], "after": entries[2:]},
+        ):
+            info = self.info(self.write("a.las", samples.las(4, 6, extra=extra, **place)))
+            self.assert_cloud(info, **expected)
+
+    def test_a_wrong_description_of_extra_bytes_leaves_the_points_readable(self):
+        for entry, cause in [
+            (samples.extra_bytes(b"width", 10), "more extra bytes than a point has"),
+            (samples.extra_bytes(b"width", 31), "does not define"),
+            (samples.extra_bytes(b"width", 3, 8), "scale of 0"),
+        ]:
+            self.write("a.las", samples.las(4, 6, extra=LABEL.astype("<u2"), before=[entry]))
+            self.assert_cloud(self.info("a.las"))
+            self.assertRegex(self.lacuna("info", "a.las"), f"width: .*{cause}")
+
     def test_damaged_text_names_its_line(self):
         clean = samples.lines_of(XYZ.tolist())
         for text, *words in [
@@ -179,6 +265,7 @@ class Case(PointsCase):
             ("7\n" + clean, "cut short", "promises 7"),
             ("x y\n1 2\n", "three or more numbers"),
             (TABLE.tobytes(), ".bin"),
+            (clean.encode("utf-16-le"), "byte order mark", "save it as UTF-8"),
             (("\ufeff" + clean).encode("utf-16-le")[:-1], "UTF-16"),
             ("1.5 " * 5000, "4096 columns"),
         ]:
@@ -237,6 +324,20 @@ class Case(PointsCase):
             with self.subTest(word):
                 self.assert_refused(name, data, word)
 
+    def test_damage_that_crashes_the_hdf5_library_is_an_error(self):
+        whole = (Path(__file__).parents[1] / "data/points_from_h5py.h5").read_bytes()
+        self.assertEqual(self.info(self.write("a.h5", whole))["max"], [27, 28, 29])
+        # HDF5 1.10 crashes on the first, and later versions may refuse it themselves.
+        self.assert_refused("a.h5", patched(whole, 977, "B", 128))
+        for at in self.random.choice(np.flatnonzero(np.frombuffer(whole, np.uint8)), 40):
+            self.write("a.h5", patched(whole, at, "B", whole[at] ^ 128))
+            done = subprocess.run(
+                [os.environ["LACUNA_PROGRAM"], "info", self.directory / "a.h5"],
+                capture_output=True,
+                check=False,
+            )
+            self.assertIn((done.returncode, b"a.h5" in done.stderr), [(0, False), (1, True)], at)
+
     def test_names_from_files_stay_text(self):
         names = ['a"},\\u<b>', "\x1b[2J\x9b", "höhe"]
         text = "\t".join(["x", "y", "z", *names]) + "\n" + "\t".join("123456")
@@ -245,3 +346,5 @@ class Case(PointsCase):
         self.assertIn(r"\x1b[2J\x9b: min 5", self.lacuna("info", "names.txt"))
         self.write("names.txt", text.encode("latin-1"))
         self.assertEqual(self.info("names.txt")["columns"][5]["name"], "höhe")
+        name = self.write("\x1b[2J.txt", "1.5 2 3\n1 2 3\n1 2 \x1b]0;a\x07\n")
+        self.assertRegex(self.lacuna("info", name, status=1), r"\\x1b\[2J.txt.*\\x1b]0;a\\x07")

@@ -7,6 +7,7 @@
 #include <hdf5.h>
 
 #include <functional>
+#include <utility>
 
 namespace lacuna::test {
 namespace {
@@ -80,6 +81,50 @@ TEST_CASE("points in HDF5 may be three datasets, records, or transposed") {
     add(file, "p", {3, 4}, {1, 4, 7, 10, 2, 5, 8, 11, 3, 6, 9, 12});
   };
   CHECK(read_back(by_axis, transposed).positions() == cloud);
+}
+
+TEST_CASE("a dataset beside the points that was never written holds its fill value") {
+  const PointFile file = read_back([](hid_t file) {
+    add(file, "points", {4, 3}, cloud);
+    add(file, "label", {4}, {}, H5T_STD_I32LE);
+    const hsize_t rows = 4;
+    const hsize_t first_half = 2;
+    const hsize_t start = 0;
+    const double fill = -1;
+    const hid_t layout = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_chunk(layout, 1, &first_half);
+    H5Pset_fill_value(layout, H5T_NATIVE_DOUBLE, &fill);
+    const hid_t space = H5Screate_simple(1, &rows, nullptr);
+    const hid_t half =
+        H5Dcreate2(file, "half", H5T_IEEE_F32LE, space, H5P_DEFAULT, layout, H5P_DEFAULT);
+    H5Sselect_hyperslab(space, H5S_SELECT_SET, &start, nullptr, &first_half, nullptr);
+    H5Dwrite(half, H5T_NATIVE_DOUBLE, space, space, H5P_DEFAULT, cloud.data());
+    for (const hid_t id : {half, space, layout}) H5Idec_ref(id);
+  });
+  CHECK(file.positions() == cloud);
+  CHECK(file.column("label") == Values(4, 0));
+  CHECK(file.column("half") == Values{1, 2, -1, -1});
+}
+
+TEST_CASE("a pandas frame in HDF5 keeps the names of its columns") {
+  const PointFile file = read_back([](hid_t file) {
+    add(file, "frame/block0_values", {3, 4}, cloud);
+    add(file, "frame/block1_values", {3, 1}, {7, 8, 9}, H5T_STD_I64LE);
+    const hid_t text = H5Tcopy(H5T_C_S1);
+    H5Tset_size(text, sizeof(double));
+    const auto padded = [](std::initializer_list<std::string_view> names) {
+      Values slots(names.size());
+      auto* slot = reinterpret_cast<char*>(slots.data());
+      for (const auto name : names) name.copy(std::exchange(slot, slot + 8), 8);
+      return slots;
+    };
+    add(file, "frame/block0_items", {4}, padded({"range_mm", "z", "y", "x"}), text, false, text);
+    add(file, "frame/block1_items", {1}, padded({"label"}), text, false, text);
+    H5Tclose(text);
+  });
+  CHECK(file.positions() == Values{4, 3, 2, 8, 7, 6, 12, 11, 10});
+  CHECK(file.column("range_mm") == Values{1, 5, 9});
+  CHECK(file.column("label") == Values{7, 8, 9});
 }
 
 TEST_CASE("an HDF5 file that is ambiguous or hollow is refused") {

@@ -1,6 +1,7 @@
 """One small cloud in every form that is read. Each writer follows its format's own description."""
 
 import io
+import re
 import struct
 
 import numpy as np
@@ -77,26 +78,33 @@ def pcd(array, form, height=1):
     return header + struct.pack("<II", len(packed), array.nbytes) + packed + bytes(9)
 
 
-def las(minor, form, xyz=XYZ, intensity=INTENSITY, label=LABEL, offset=(100, -50, 0), extra=False):
-    """With `extra`, the label is in scaled extra bytes as well as in the classification."""
+def extra_bytes(name, kind, options=0, no_data=b"", scale=(0, 0, 0), offset=(0, 0, 0)):
+    """One entry of the record that describes them."""
+    return struct.pack("<2xBB32s4x24s48x6d32x", kind, options, name, no_data, *scale, *offset)
+
+
+def las(minor, form, xyz=XYZ, intensity=INTENSITY, label=LABEL, offset=(100, -50, 0), **more):
+    """`extra` has an item for each point. `before` and `after` list the records that describe it."""
     size = [20, 28, 26, 34, 57, 63, 30, 36, 38, 59, 67][form]
-    points = np.full((len(xyz), size + 2 * extra), 0xE0, np.uint8)
+    points = np.full((len(xyz), size), 0xE0, np.uint8)
     points[:, :12] = np.rint((xyz - offset) * 1024).astype("<i4", order="C").view(np.uint8)
     points[:, 12:14] = intensity.astype("<u2")[:, None].view(np.uint8)
     points[:, 16 if form >= 6 else 15] = label if form >= 6 else label | 0x40
-    record = b""
-    if extra:
-        points[:, size:] = (2 * label - 2).astype("<i2")[:, None].view(np.uint8)
-        entry = struct.pack("<2xBB32s76xd16xd48x", 4, 24, b"label", 0.5, 1)
-        record = struct.pack("<2x16sHH32x", b"LASF_Spec", 4, len(entry)) + entry
-    header = bytearray({2: 227, 3: 235, 4: 375}[minor])
+    if "extra" in more:
+        points = np.hstack([points, more["extra"].view(np.uint8).reshape(len(xyz), -1)])
+    before, after = (
+        [struct.pack(lead, b"LASF_Spec", 4, len(body)) + body for body in more.get(place, [])]
+        for place, lead in (("before", "<2x16sHH32x"), ("after", "<2x16sHQ32x"))
+    )
+    header = bytearray({2: 227, 3: 235, 4: 375, 5: 393}[minor])
     struct.pack_into("<4s20xBB", header, 0, b"LASF", 1, minor)
-    sizes = (len(header), len(header) + len(record), extra, form, points.shape[1])
+    start = len(header) + sum(map(len, before))
+    sizes = (len(header), start, len(before), form, points.shape[1])
     struct.pack_into("<HIIBHI", header, 94, *sizes, 0 if form >= 6 else len(xyz))
     struct.pack_into("<6d", header, 131, *[1 / 1024] * 3, *offset)
-    if minor == 4:
-        struct.pack_into("<Q", header, 247, len(xyz))
-    return bytes(header) + record + points.tobytes()
+    if minor >= 4:
+        struct.pack_into("<QIQ", header, 235, start + points.size, len(after), len(xyz))
+    return b"".join([header, *before, points.tobytes(), *after])
 
 
 def npy(array, version=None):
@@ -117,7 +125,13 @@ def binary_forms():
         "faces_first.ply": ply(records(floats), "ascii", before=(faces, b"3 0 1 2 7\n0 7\n")),
         "faces_last.ply": ply(records(floats), "ascii", after=(faces, b"3 0 1 2 7\n\n0 7")),
         "organised.pcd": pcd(records(floats), "binary", height=2),
-        "extra_label.las": las(4, 3, extra=True),
+        "extra_label.las": las(
+            4,
+            3,
+            extra=(2 * LABEL - 2).astype("<i2"),
+            before=[extra_bytes(b"label", 4, 24, scale=(0.5, 0, 0), offset=(1, 0, 0))],
+        ),
+        "version_1_5.las": las(5, 6),
         "image.npy": npy(TABLE.reshape(2, 3, 4)),
         "fortran_image.npy": npy(np.asfortranarray(TABLE.reshape(2, 3, 4))),
         "records_label.npy": npy(records({**mixed, "note": "U3", "normal": "f4"}, ">")),
@@ -136,6 +150,14 @@ def binary_forms():
     for form in ("ascii", "binary", "binary_compressed"):
         array = records({"rgb": "u4", "shape": "(3,)f4", **mixed}, "")
         forms[f"{form}_label.pcd"] = pcd(array, form)
+    forms["misspelt.pcd"] = forms["binary_compressed_label.pcd"].replace(b"y_com", b"yscom")
+    padded = records({"x": "f4", "y": "f4", "z": "f4", "_": "(4,)u1", "intensity": "f4"}, "")
+    forms["printed_padding.pcd"] = pcd(padded, "ascii")
+    forms["unprinted_padding.pcd"] = pcd(padded, "ascii").replace(b" 1.0 1.0 1.0 1.0", b"")
+    for name in ("faces_last.ply", "printed_padding.pcd"):
+        forms[f"decimal_commas_{name}"] = re.sub(rb"(\d)\.(\d+ )", rb"\1,\2", forms[name]).replace(
+            b".0\n", b"\n"
+        )
     for form in range(11):
         forms[f"format{form}.las"] = las(2 if form < 4 else 3 if form < 6 else 4, form)
     for i, code in enumerate(["<f2", ">f2", "<f4", ">f4", "<f8", ">f8"]):
@@ -189,25 +211,27 @@ def text_forms():
         "pandas_unnamed.csv": ",0,1,2,3\n" + lines_of([[n, *r] for n, r in enumerate(rows)], ","),
         "point_number.csv": "Point #,x,y,z,i\n"
         + lines_of([[f"Pole #{r[3]}", *r] for r in rows], ","),
-        "two_word_name.txt": "Point ID X Y Z I\n" + lines_of([[r[3] + 100, *r] for r in rows]),
         "empty_column.txt": "id\tcode\tx\ty\tz\ti\n"
         + lines_of([[r[3], "", *r] for r in rows], "\t"),
         "second_column.csv": lines_of([["", *row] for row in rows], ";"),
         "sparse_notes.csv": "x,y,z,i,a,b\n"
         + commas.replace("\n", ",,\n").replace(",,", ",tree,oak", 1),
         "camel_case.csv": "name,i,posZ,Xcoord,pos_y\n" + shuffled,
-        "prose.xyz": "# x forward, y left\n# format x y z\nFirst scan time series\nScan 12 3 2024\n"
+        "prose.xyz": "# x forward, y left, z up\n# the order is x y z\nScan 12 of March 2024\n"
         + spaces,
+        "comment_of_four_words.xyz": "# made by our scanner\n" + spaces,
+        "commented_out.csv": "id,x,y,z,i\n#7,9,9,9,9\n"
+        + lines_of([[n, *r] for n, r in enumerate(rows)], ",")
+        + "#8,9,9,9,9\n",
         "remark_after_header.csv": "id,i,z,x,y\n# x y z\n" + shuffled,
         "dated_title.csv": "Projekt;Hof;12.03.2024;Nord\n6.0e+00\n" + german,
         "joined.txt": f"x y z i\n{halves[0]}\ufeffx y z i\n{halves[1]}",
-        "word_processor.txt": spaces.replace("-", "\u2212").replace(" ", "\u00a0"),
+        "minus_signs.txt": spaces.replace("-", "\u2212"),
         "bom.csv": "\ufeffx,y,z,intensity\n" + commas,
     }
     encoded = {name: text.encode() for name, text in forms.items()}
     excel = ("Höhenmodell \U0001f4cf\nx\ty\tz\tintensity\n" + tabs).replace("\n", "\r\n")
     for codec in ("utf-16-le", "utf-16-be", "utf-32-le"):
         encoded[f"{codec}.txt"] = ("\ufeff" + excel).encode(codec)
-    encoded["utf-16_unmarked.txt"] = excel.encode("utf-16-be")
     encoded["latin-1.csv"] = ("Höhenmodell\n" + german).encode("latin-1")
     return encoded

@@ -1,4 +1,4 @@
-lacuna_add_tests(points point_file)
+lacuna_add_tests(points child_process label_file point_file survey)
 add_custom_command(TARGET test_points POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy_directory
   ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/inputs $<TARGET_FILE_DIR:test_points>/inputs)
 

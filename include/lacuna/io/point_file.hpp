@@ -35,6 +35,8 @@ struct PointFileOptions {
   std::optional<char> decimal = {};
   /// Text: lines to pass over at the start.
   std::optional<std::int64_t> skip_rows = {};
+  /// Text: lines to pass over at the end.
+  std::optional<std::int64_t> skip_footer = {};
 };
 
 /// Of the points whose x, y and z are all finite.

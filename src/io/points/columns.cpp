@@ -68,6 +68,17 @@ std::string listed(const Table& table) {
   return text.empty() ? "none" : table.columns.size() > most ? text + ", ..." : text;
 }
 
+/// Names such as V1, V2 and V3 say no more than their places do.
+bool are_numbered(const std::array<std::string, 3>& names) {
+  std::string next = names[0];
+  if (next.empty() || (next.back() != '0' && next.back() != '1')) return false;
+  for (const std::string& name : names) {
+    if (name != next) return false;
+    ++next.back();
+  }
+  return true;
+}
+
 std::array<std::size_t, 3> default_axes(const Table& table) {
   const std::vector<std::string> names = names_of(table);
   std::vector<std::size_t> named;
@@ -90,17 +101,12 @@ std::array<std::size_t, 3> default_axes(const Table& table) {
     fail<FileError>(operation, table.path, " has ", numeric.size(),
                     " columns of numbers, expected at least x, y and z");
   }
-  const bool are_unnamed = (names[numeric[0]] + names[numeric[1]] + names[numeric[2]]).empty();
-  // Of just three columns, those that have an axis's name must stand in its place.
-  bool are_in_order = numeric.size() == 3;
-  for (int axis = 0; axis < 3; ++axis) {
-    for (const std::size_t match : matching_columns(names, axis_names[axis]))
-      are_in_order = are_in_order && match == numeric[axis];
-  }
-  if (!are_unnamed && !are_in_order) {
+  const std::array<std::string, 3> own = {names[numeric[0]], names[numeric[1]], names[numeric[2]]};
+  if (!(own[0] + own[1] + own[2]).empty() && !(numeric.size() == 3 && are_numbered(own))) {
     fail<FileError>(operation, table.path,
-                    " does not name x, y and z; give their columns in --position-columns. It has ",
-                    listed(table));
+                    " does not name x, y and z; give their columns in --position-columns",
+                    table.format == "text" ? ", or pass over a title with --skip-rows" : "",
+                    ". It has ", listed(table));
   }
   return {numeric[0], numeric[1], numeric[2]};
 }
@@ -160,16 +166,20 @@ std::optional<std::size_t> intensity_column(const Table& table) {
   return is_an_index ? std::nullopt : std::optional(matches.front());
 }
 
-void settle_columns(Table& table, const std::vector<std::string>& chosen) {
-  for (Column& column : table.columns) column.name = as_utf8(column.name);
-  auto& axes = table.axes;
+std::array<std::size_t, 3> find_axes(const Table& table, const std::vector<std::string>& chosen) {
+  std::array<std::size_t, 3> axes = {};
   if (chosen.empty()) axes = default_axes(table);
   for (int axis = 0; axis < 3; ++axis)
     axes[axis] =
         chosen.empty() ? usable_column(table, axes[axis]) : find_column(table, chosen[axis]);
   if (std::set<std::size_t>(axes.begin(), axes.end()).size() != 3)
     fail(operation, "--position-columns names one column of ", table.path, " twice");
+  return axes;
+}
 
+void settle_columns(Table& table, const std::vector<std::string>& chosen) {
+  for (Column& column : table.columns) column.name = as_utf8(column.name);
+  const auto& axes = table.axes = find_axes(table, chosen);
   const auto name_if_free = [&](std::size_t index, const char* name) {
     if (table.columns[index].name.empty() && matching_columns(names_of(table), name).empty())
       table.columns[index].name = name;

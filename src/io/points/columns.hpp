@@ -24,6 +24,9 @@ std::size_t find_column(const Table& table, std::string_view wanted);
 
 std::optional<std::size_t> intensity_column(const Table& table);
 
+/// The columns of x, y and z, which `chosen` may name.
+std::array<std::size_t, 3> find_axes(const Table& table, const std::vector<std::string>& chosen);
+
 /// Picks the axes, which `chosen` may name, and gives every column a name in UTF-8.
 void settle_columns(Table& table, const std::vector<std::string>& chosen);
 

@@ -3,6 +3,7 @@
 
 #include "io/hdf5.hpp"
 
+#include "io/child_process.hpp"
 #include "io/points/columns.hpp"
 #include "io/points/readers.hpp"
 
@@ -31,12 +32,48 @@ struct Member {
   Extents extents = {};
 };
 
+/// A table as one string, which can leave a child process: the values, then each column's place and
+/// name, then this.
+struct Packing {
+  std::size_t rows = 1;
+  std::size_t columns = 0;
+  std::size_t value_bytes = 0;
+};
+
+struct Place {
+  std::size_t bytes_each;
+  std::size_t offset;
+  std::size_t stride;
+  std::size_t name_bytes;
+};
+
+template <class Value>
+void append(std::string& bytes, const Value& value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+Table unpack(std::string packed) {
+  const auto packing = load<Packing>(&packed[packed.size() - sizeof(Packing)]);
+  const Bytes bytes = keep(std::move(packed));
+  Table table;
+  table.rows = packing.rows;
+  for (const char* at = bytes.get() + packing.value_bytes;
+       table.columns.size() < packing.columns;) {
+    const auto place = load<Place>(at);
+    const std::string name(at + sizeof place, place.name_bytes);
+    table.columns.push_back({name, {'f', place.bytes_each}, bytes, place.offset, place.stride});
+    at += sizeof place + name.size();
+  }
+  return table;
+}
+
 class Hdf5Reader {
  public:
   explicit Hdf5Reader(const Source& source)
       : source_(source), file_(hdf5::open_to_read(source.path())) {}
 
-  Table read(std::string& place) {
+  /// Returns the packed table. `place` says where a failure arose.
+  std::string read(std::string& place) {
     place = source_.options().dataset.empty() ? find_points() : source_.options().dataset;
     while (place.size() > 1 && place.back() == '/') place.pop_back();
     const bool is_group = H5Iget_type(open(place)) == H5I_GROUP;
@@ -61,20 +98,27 @@ class Hdf5Reader {
     }
     for (const std::uint64_t extent : points) {
       source_.check_rows(extent);
-      source_.check_rows(table_.rows *= extent);
+      source_.check_rows(packing_.rows *= extent);
     }
     place = folder + first->name;
     if (first->has_records) add_records(open(place));
-    if (is_array) add_numbers(open(place), "", width_of(*first, points));
+    if (is_array)
+      add_numbers(open(place), names_of_block(folder, *first, members), width_of(*first, points),
+                  false);
     for (const Member& member : members) {
       const std::uint64_t width = width_of(member, points);
       if ((!is_group && &member == &*first) || width == 0 ||
-          table_.columns.size() + width > most_columns)
+          packing_.columns + width > most_columns)
         continue;
       place = folder + member.name;
-      add_numbers(open(place), member.name, width);
+      std::vector<std::string> names = names_of_block(folder, member, members);
+      for (std::size_t i = names.size(); i < width; ++i)
+        names.push_back(width == 1 ? member.name : member.name + "_" + std::to_string(i));
+      add_numbers(open(place), names, width, &member != &*first);
     }
-    return std::move(table_);
+    packing_.value_bytes = values_.size();
+    append(places_, packing_);
+    return std::move(values_ += places_);
   }
 
  private:
@@ -129,7 +173,8 @@ class Hdf5Reader {
     if (x_among(members) != members.end()) return places.push_back(folder);
     for (const Member& member : members) {
       const Extents& extents = member.extents;
-      if (member.is_group && depth < most_nesting)
+      const bool is_an_index = starts_with(member.name, "_i_");  // of PyTables and pandas
+      if (member.is_group && depth < most_nesting && !is_an_index)
         collect(folder + member.name + "/", depth + 1, places);
       const bool is_wide = (extents.size() == 2 || extents.size() == 3) &&
                            (source_.options().transpose ? extents.front() : extents.back()) >= 3;
@@ -172,25 +217,51 @@ class Hdf5Reader {
     return fits && width <= most_columns ? width : 0;
   }
 
-  Bytes read_values(hid_t dataset, hid_t type, std::size_t bytes_each) {
-    unread_bytes_ -= hdf5::check_stored(dataset, unread_bytes_);
-    std::vector<char> bytes(table_.rows * bytes_each);
-    if (!bytes.empty()) check(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bytes.data()));
-    return keep(std::move(bytes));
+  /// pandas keeps the names of the columns of block0_values in block0_items.
+  [[nodiscard]] std::vector<std::string> names_of_block(const std::string& folder,
+                                                        const Member& block,
+                                                        const std::vector<Member>& members) const {
+    if (!starts_with(block.name, "block") || !has_extension(block.name, "_values")) return {};
+    const std::string items = block.name.substr(0, block.name.rfind('_')) + "_items";
+    const auto is_items = [&](const Member& member) { return member.name == items; };
+    if (std::none_of(members.begin(), members.end(), is_items)) return {};
+    return hdf5::read_texts(open(folder + items), most_columns, source_.size());
   }
 
-  void add_numbers(hid_t dataset, const std::string& name, std::size_t width) {
+  /// Returns where they start. Values that were never written are the dataset's fill value.
+  std::size_t read_values(hid_t dataset, hid_t type, std::size_t bytes_each,
+                          bool may_be_unwritten) {
+    const std::size_t start = values_.size();
+    const std::size_t bytes = packing_.rows * bytes_each;
+    const bool has_room = static_cast<double>(start + bytes) <=
+                          hdf5::most_compression * static_cast<double>(source_.size());
+    unread_bytes_ -= hdf5::check_stored(dataset, unread_bytes_, may_be_unwritten && has_room);
+    values_.resize(start + (bytes + 7) / 8 * 8);
+    if (bytes > 0) check(H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, &values_[start]));
+    return start;
+  }
+
+  void add_column(const std::string& name, std::size_t bytes, std::size_t offset,
+                  std::size_t stride) {
+    append(places_, Place{bytes, offset, stride, name.size()});
+    places_ += name;
+    ++packing_.columns;
+  }
+
+  void add_numbers(hid_t dataset, std::vector<std::string> names, std::size_t width,
+                   bool may_be_unwritten) {
     if (width == 0) return;
+    names.resize(width);
     const Handle stored(H5Dget_type(dataset));
     const bool fits_float = H5Tget_size(stored) <= (H5Tget_class(stored) == H5T_FLOAT ? 4U : 2U);
-    const NumberType type{'f', fits_float ? sizeof(float) : sizeof(double)};
-    const Bytes bytes =
-        read_values(dataset, fits_float ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE, width * type.bytes);
+    const std::size_t bytes = fits_float ? sizeof(float) : sizeof(double);
+    const std::size_t start =
+        read_values(dataset, fits_float ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE, width * bytes,
+                    may_be_unwritten);
     const bool is_transposed = source_.options().transpose;
     for (std::size_t i = 0; i < width; ++i) {
-      table_.columns.push_back({name.empty() || width == 1 ? name : name + "_" + std::to_string(i),
-                                type, bytes, i * type.bytes * (is_transposed ? table_.rows : 1),
-                                type.bytes * (is_transposed ? 1 : width)});
+      add_column(names[i], bytes, start + i * bytes * (is_transposed ? packing_.rows : 1),
+                 bytes * (is_transposed ? 1 : width));
     }
   }
 
@@ -210,28 +281,34 @@ class Hdf5Reader {
     const Handle wanted(H5Tcreate(H5T_COMPOUND, stride));
     for (std::size_t i = 0; i < names.size(); ++i)
       check(H5Tinsert(wanted, names[i].c_str(), i * sizeof(double), H5T_NATIVE_DOUBLE));
-    const Bytes bytes = read_values(dataset, wanted, stride);
+    const std::size_t start = read_values(dataset, wanted, stride, false);
     for (std::size_t i = 0; i < names.size(); ++i)
-      table_.columns.push_back({names[i], {}, bytes, i * sizeof(double), stride});
+      add_column(names[i], sizeof(double), start + i * sizeof(double), stride);
   }
 
   const Source& source_;
   Handle file_;
   std::uint64_t unread_bytes_ = source_.size();
-  Table table_{"", "", 1, {}};
+  std::string values_;
+  std::string places_;
+  Packing packing_;
   std::size_t objects_ = 0;
 };
 
 }  // namespace
 
 Table read_hdf5(Source& source) {
-  std::string place = "/";
-  try {
-    const hdf5::Session session;
-    return Hdf5Reader(source).read(place);
-  } catch (const hdf5::Failure& failure) {
-    source.refuse("cannot be read as HDF5 at ", excerpt(place), ": ", failure.what());
-  }
+  std::optional<std::string> packed = run_isolated(source.size(), [&] {
+    std::string place = "/";
+    try {
+      const hdf5::Session session;
+      return Hdf5Reader(source).read(place);
+    } catch (const hdf5::Failure& failure) {
+      source.refuse("cannot be read as HDF5 at ", excerpt(place), ": ", printable(failure.what()));
+    }
+  });
+  if (!packed) source.refuse(hdf5::crash_report);
+  return unpack(std::move(*packed));
 }
 
 }  // namespace lacuna::detail::points

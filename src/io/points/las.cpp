@@ -1,5 +1,6 @@
-// ASPRS LAS 1.0 to 1.4, point formats 0 to 10. Columns have laspy's names.
+// ASPRS LAS 1.0 to 1.5, point formats 0 to 10. Columns have laspy's names.
 
+#include "io/points/las_extra_bytes.hpp"
 #include "io/points/readers.hpp"
 
 #include <algorithm>
@@ -37,13 +38,14 @@ struct Header {
   std::uint64_t points;
   std::array<double, 3> scale;
   std::array<double, 3> shift;
+  LasRecords extended_records = {};
   bool has_trailer = false;  ///< waveforms or records after the points
 };
 
 Header read_header(Source& source) {
   constexpr std::size_t oldest_bytes = 227;
-  constexpr std::size_t newest_bytes = 375;
-  const std::string text = source.read(0, newest_bytes);
+  constexpr std::size_t long_bytes = 375;  // from 1.4 on, which is all that is read of 1.5's
+  const std::string text = source.read(0, long_bytes);
   if (!starts_with(text, "LASF"))
     source.refuse("is not a LAS file: expected it to start with LASF");
   if (text.size() < oldest_bytes) source.refuse("is cut short inside its header");
@@ -59,16 +61,18 @@ Header read_header(Source& source) {
   }
   const int major = load<std::uint8_t>(at + 24);
   const int minor = load<std::uint8_t>(at + 25);
-  if (major != 1 || minor > 4) source.refuse("is LAS ", major, ".", minor, ", expected 1.0 to 1.4");
-  if (header.bytes < (minor == 4 ? newest_bytes : oldest_bytes) ||
+  if (major != 1 || minor > 5) source.refuse("is LAS ", major, ".", minor, ", expected 1.0 to 1.5");
+  if (header.bytes < (minor >= 4 ? long_bytes : oldest_bytes) ||
       header.first_point < header.bytes) {
     source.refuse("has a header of ", header.bytes, " bytes and points from byte ",
                   header.first_point, ", which LAS 1.", minor, " cannot");
   }
   if (header.first_point > source.size()) source.refuse("is cut short before its points");
   header.has_trailer = minor >= 3 && header.bytes >= 235 && load<std::uint64_t>(at + 227) != 0;
-  if (minor == 4) {
-    header.has_trailer = header.has_trailer || load<std::uint32_t>(at + 243) != 0;
+  if (minor >= 4) {
+    header.extended_records = {load<std::uint64_t>(at + 235), source.size(),
+                               load<std::uint32_t>(at + 243), true};
+    header.has_trailer = header.has_trailer || header.extended_records.count != 0;
     const auto points = load<std::uint64_t>(at + 247);
     if (header.points != 0 && points != 0 && points != header.points)
       source.refuse("counts both ", header.points, " and ", points, " points in its header");
@@ -137,49 +141,6 @@ std::vector<Column> standard_columns(const Header& header) {
   return columns;
 }
 
-/// The body of the record that describes the extra bytes of each point, if there is one.
-std::string extra_bytes_record(Source& source, const Header& header) {
-  constexpr std::size_t lead_bytes = 54;
-  std::uint64_t at = header.bytes;
-  for (std::uint32_t i = 0; i < header.records && at + lead_bytes <= header.first_point; ++i) {
-    const std::string lead = source.read(at, lead_bytes);
-    const std::size_t length = load<std::uint16_t>(&lead[20]);
-    if (lead.compare(2, 9, "LASF_Spec") == 0 && load<std::uint16_t>(&lead[18]) == 4)
-      return source.read(at + lead_bytes, length);
-    at += lead_bytes + length;
-  }
-  return {};
-}
-
-void add_extra_columns(Source& source, const Header& header, std::vector<Column>& columns) {
-  constexpr std::size_t entry_bytes = 192;
-  constexpr std::array<const char*, 10> codes = {"u1", "i1", "u2", "i2", "u4",
-                                                 "i4", "u8", "i8", "f4", "f8"};
-  std::size_t offset = point_formats[header.format].bytes;
-  if (offset == header.point_bytes) return;
-  const std::string record = extra_bytes_record(source, header);
-  for (std::size_t at = 0; at + entry_bytes <= record.size(); at += entry_bytes) {
-    const char* const entry = &record[at];
-    const std::size_t id = load<std::uint8_t>(entry + 2);
-    const std::size_t options = load<std::uint8_t>(entry + 3);
-    const std::string name(entry + 4, std::find(entry + 4, entry + 36, '\0'));
-    if (id > 30) source.refuse("gives the extra bytes ", excerpt(name), " the unknown type ", id);
-    if (id == 0) offset += options;  // bytes of no stated type
-    const std::size_t count = (id + 9) / 10;
-    for (std::size_t i = 0; i < count; ++i) {
-      Column& column = columns.emplace_back();
-      column.name = count == 1 ? name : name + "_" + std::to_string(i);
-      column.type = type_coded(codes[(id - 1) % 10]).value_or(NumberType{});
-      column.offset = offset;
-      if ((options & 8) != 0) column.scale = load<double>(entry + 112 + 8 * i);
-      if ((options & 16) != 0) column.shift = load<double>(entry + 136 + 8 * i);
-      offset += column.type.bytes;
-    }
-    if (offset > header.point_bytes)
-      source.refuse("puts the extra bytes ", excerpt(name), " past the end of a point");
-  }
-}
-
 }  // namespace
 
 Table read_las(Source& source) {
@@ -188,7 +149,11 @@ Table read_las(Source& source) {
   Table table;
   table.rows = header.points;
   table.columns = standard_columns(header);
-  add_extra_columns(source, header, table.columns);
+  const LasRecords records{header.bytes, header.first_point, header.records};
+  for (Column& column : extra_columns(source, {records, header.extended_records},
+                                      point_formats[header.format].bytes, header.point_bytes))
+    table.columns.push_back(std::move(column));
+  source.check_columns(table.columns.size());
   const Bytes bytes = keep(source.read(header.first_point, header.points * header.point_bytes));
   for (Column& column : table.columns) {
     column.bytes = bytes;

@@ -103,7 +103,6 @@ Header read_header(Source& source) {
       source.refuse(source.size() > text.size() ? "has no DATA line in its first MiB"
                                                 : "is cut short inside its header, before DATA");
     }
-    if (starts_with(words[0], "\xef\xbb\xbf")) words[0].remove_prefix(3);
     if (starts_with(words[0], "#")) continue;
     const std::string keyword = lower_case(words[0]);
     constexpr std::string_view known =
@@ -143,7 +142,9 @@ Table read_text_body(Source& source, const Header& header) {
   std::vector<std::string> names;
   std::vector<std::size_t> floats;
   std::optional<std::size_t> colour;
+  std::vector<bool> is_padding;
   for (const Field& field : header.fields) {
+    is_padding.insert(is_padding.end(), field.count, field.is_padding());
     if (field.is_colour()) colour = names.size();
     for (std::size_t i = 0; i < field.count && !field.is_padding(); ++i) {
       if (field.type.is_float32()) floats.push_back(names.size());
@@ -151,19 +152,24 @@ Table read_text_body(Source& source, const Header& header) {
     }
   }
   source.check_room(header.bytes - 1, header.points, 2 * names.size());
-  const std::string body = source.read(header.bytes, source.size());
+  std::string body = source.read(header.bytes, source.size());
+  accept_decimal_commas(body);
   std::vector<double> values;
   std::vector<std::uint32_t> colours;
   Table table;
   Lines lines(body, header.lines);
+  std::size_t width = names.size();
   for (Words words; lines.next_words(words); ++table.rows) {
-    if (words.size() != names.size())
-      source.refuse("has ", words.size(), " values on line ", lines.number(), ", expected ",
-                    names.size());
-    for (const std::string_view word : words) {
-      const auto value = parse_number(word);
+    // Some writers print the padding, and some leave it out.
+    if (table.rows == 0 && words.size() == is_padding.size()) width = words.size();
+    if (words.size() != width)
+      source.refuse("has ", words.size(), " values on line ", lines.number(), ", expected ", width);
+    for (std::size_t i = 0; i < width; ++i) {
+      if (width > names.size() && is_padding[i]) continue;
+      const auto value = parse_number(words[i]);
       if (!value)
-        source.refuse("has ", excerpt(word), " on line ", lines.number(), ", expected a number");
+        source.refuse("has ", excerpt(words[i]), " on line ", lines.number(),
+                      ", expected a number");
       values.push_back(*value);
     }
     if (colour) colours.push_back(colour_bits(values[table.rows * names.size() + *colour]));
@@ -219,7 +225,9 @@ std::string read_compressed(Source& source, const Header& header) {
 Table read_pcd(Source& source) {
   const Header header = read_header(source);
   if (header.data == "ascii") return read_text_body(source, header);
-  const bool is_compressed = header.data == "binary_compressed";
+  // pypcd4 can write the second spelling.
+  const bool is_compressed =
+      header.data == "binary_compressed" || header.data == "binaryscompressed";
   if (!is_compressed && header.data != "binary")
     source.refuse("has DATA ", excerpt(header.data),
                   ", expected ascii, binary or binary_compressed");

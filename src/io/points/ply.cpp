@@ -58,7 +58,7 @@ Header read_header(Source& source) {
   const std::string text = source.read(0, most_header_bytes);
   Lines lines(text);
   Words words;
-  if (!lines.next_words(words) || (words[0] != "ply" && words[0] != "\xef\xbb\xbfply"))
+  if (!lines.next_words(words) || words[0] != "ply")
     source.refuse("is not a PLY file: expected it to start with 'ply'");
   if (text.find("end_header") == std::string::npos) {
     source.refuse(source.size() > text.size() ? "has no end_header in its first MiB"
@@ -175,6 +175,7 @@ Table read_ply(Source& source) {
   const Header header = read_header(source);
   check_promises(source, header);
   std::string body = source.read(header.bytes, source.size());
+  if (header.is_text) accept_decimal_commas(body);
   const Element& vertices = header.elements[header.vertices];
   std::vector<double> values;
   Lines lines(body, header.lines);

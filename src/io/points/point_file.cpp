@@ -80,6 +80,8 @@ void check_options(const PointFileOptions& options) {
   }
   if (options.skip_rows.value_or(0) < 0)
     fail(operation, "got ", *options.skip_rows, " rows to skip, expected 0 or more");
+  if (options.skip_footer.value_or(0) < 0)
+    fail(operation, "got ", *options.skip_footer, " last rows to skip, expected 0 or more");
 }
 
 /// Features start with x, y and z. Indices are batch, z, y, x, unless their name says otherwise.

@@ -83,9 +83,42 @@ class ColumnEvidence {
     if (chance > 1) return false;
     // Beams that take turns, or a grid, also make a multiple of the true count stand out.
     const bool is_multiple = other != 0 && columns % other == 0;
-    if (is_multiple) return contrast(columns) > 3 * contrast(other) + chance + 0.1;
+    if (is_multiple)
+      return contrast(columns) > 3 * contrast(other) + chance + 0.1 ||
+             has_false_points(columns, other);
     return contrast(columns) > 1.5 * contrast(other) + chance + 0.01 ||
            (other != 0 && 3 * roughness(columns) < roughness(other));
+  }
+
+  /// Whether a record of `columns`, cut into points of `other`, gives one that is unlike the first
+  /// on two axes, as normals or colours are. A grid's points take turns on one axis only.
+  [[nodiscard]] bool has_false_points(std::size_t columns, std::size_t other) const {
+    constexpr std::size_t enough_rows = 24;
+    for (std::size_t start = other; start < columns && values_.size() >= enough_rows * columns;
+         start += other) {
+      int unlike = 0;
+      for (std::size_t axis = 0; axis < 3; ++axis) {
+        const auto [mean, spread] = moments(axis, columns);
+        const auto [own_mean, own_spread] = moments(start + axis, columns);
+        const auto [less, more] = std::minmax({spread, own_spread});
+        if (spread > 1e-6 && (more > 2.5 * less || std::abs(mean - own_mean) > 1.5 * more))
+          ++unlike;
+      }
+      if (unlike >= 2) return true;
+    }
+    return false;
+  }
+
+  /// The mean and the standard deviation of one column.
+  [[nodiscard]] std::pair<double, double> moments(std::size_t column, std::size_t columns) const {
+    const std::size_t rows = values_.size() / columns;
+    double mean = 0;
+    double variance = 0;
+    for (std::size_t i = column; i < rows * columns; i += columns)
+      mean += values_[i] / static_cast<double>(rows);
+    for (std::size_t i = column; i < rows * columns; i += columns)
+      variance += (values_[i] - mean) * (values_[i] - mean) / static_cast<double>(rows);
+    return {mean, std::sqrt(variance)};
   }
 
   [[nodiscard]] double roughness(std::size_t columns) const {

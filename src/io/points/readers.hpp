@@ -22,7 +22,10 @@ Table read_npy(Source& source);
 Table read_hdf5(Source& source);
 Table read_text(Source& source);
 
-/// The whole of a text file as UTF-8, with plain spaces and minus signs.
+/// A file of class ids for a scan of so many points, in a format that its extension tells.
+Table read_label_table(Source& source, std::size_t points);
+
+/// The whole of a text file. It is converted to UTF-8 if a byte order mark names another encoding.
 std::string read_decoded(Source& source);
 
 /// The columns of an array of [points], [points, values] or [height, width, values].

@@ -31,7 +31,7 @@ class Source {
   /// The parts continue a sentence whose subject is the file.
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
-    fail<FileError>(reader_, path_, " ", parts...);
+    fail<FileError>(reader_, printable(path_), " ", parts...);
   }
 
   void check_rows(std::uint64_t rows) const {

@@ -64,6 +64,7 @@ std::optional<NumberType> type_coded(std::string_view code) {
 double Column::operator[](std::size_t row) const {
   const char* const at = bytes.get() + offset + row * stride;
   if (bits > 0) return load<std::uint8_t>(at) >> first_bit & ((1 << bits) - 1);
+  if (no_data && std::memcmp(at, &*no_data, type.bytes) == 0) return NAN;
   return scale == 1 && shift == 0 ? type.decode(at) : type.decode(at) * scale + shift;
 }
 

@@ -62,6 +62,7 @@ struct Column {
   int bits = 0;            ///< if it is only part of a byte
   std::string fault = {};  ///< why it cannot be used, as in "has 'n' on line 3"
   bool is_text = false;    ///< it is meant to hold words, and has a fault that says so
+  std::optional<std::uint64_t> no_data = {};  ///< its first bytes, if stored, stand for NaN
 
   [[nodiscard]] double operator[](std::size_t row) const;
 };

@@ -4,6 +4,7 @@
 #include "io/strings.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace lacuna::detail::points {
 namespace {
@@ -38,14 +39,35 @@ bool separates_thousands(std::string_view whole, char mark) {
   return true;
 }
 
+/// Spreadsheets write the minus sign and the no-break spaces of the user's locale.
+std::string with_ascii_signs(std::string_view field) {
+  constexpr std::array<std::pair<std::string_view, char>, 4> signs = {
+      {{"\xe2\x88\x92", '-'}, {"\xe2\x80\xaf", ' '}, {"\xc2\xa0", ' '}, {"\xa0", ' '}}};
+  std::string plain;
+  while (!field.empty()) {
+    const auto* const sign = std::find_if(signs.begin(), signs.end(), [&](const auto& known) {
+      return (field.front() & 0x80) != 0 && starts_with(field, known.first);
+    });
+    plain += sign == signs.end() ? field.front() : sign->second;
+    field.remove_prefix(sign == signs.end() ? 1 : sign->first.size());
+  }
+  return std::string(trimmed(plain));
+}
+
 }  // namespace
 
 std::optional<std::string_view> comment_in(std::string_view line) {
   line = trimmed(line);
-  if (starts_with(line, "\"#")) line.remove_prefix(1);  // as a spreadsheet saves one
+  if (starts_with(line, "\"# ")) line.remove_prefix(1);  // as a spreadsheet saves one
   if (line.find_first_of("#%") != 0 && !starts_with(line, "//")) return {};
   if (starts_with_cell_error(line)) return {};
   return trimmed(line.substr(std::min(line.find_first_not_of("#%/"), line.size())));
+}
+
+bool is_number_sign(std::string_view line) {
+  line = trimmed(line);
+  const std::size_t end = line.find_first_not_of("0123456789", 1);
+  return starts_with(line, "#") && end > 1 && end != npos && line[end] != '.';
 }
 
 void split_fields(std::string_view line, char delimiter, Words& fields, Comments comments) {
@@ -62,9 +84,8 @@ void split_fields(std::string_view line, char delimiter, Words& fields, Comments
     for (; end < line.size(); ++end) {
       if (is_quoted && line[end] == '"') is_inside = !is_inside;
       if (is_inside) continue;
-      if (is_delimiter(line[end]) ||
-          (comments == Comments::drop && starts_comment(line, start, end)))
-        break;
+      const bool may_end = comments == Comments::drop && (end > start || !fields.empty());
+      if (is_delimiter(line[end]) || (may_end && starts_comment(line, start, end))) break;
     }
     std::string_view field = trimmed(line.substr(start, end - start));
     if (end > start || delimiter != ' ') {
@@ -89,26 +110,27 @@ std::optional<Numeral> parse_field(std::string_view field, std::optional<char> d
   if (comma == npos && (point == npos || decimal != ',')) {
     if (const auto value = parse_number(field)) return Numeral{*value, point == npos ? '\0' : '.'};
   }
-  if (point == npos && comma == npos) {
-    const std::string lower = lower_case(field.substr(0, 8));
-    const bool is_missing = lower.empty() || lower == "na" || lower == "n/a" || lower == "null" ||
-                            lower == "none" || starts_with_cell_error(field);
-    return is_missing ? std::optional(Numeral{}) : std::nullopt;
+  const std::string lower = lower_case(field.substr(0, 8));
+  if (lower.empty() || lower == "na" || lower == "n/a" || lower == "null" || lower == "none" ||
+      starts_with_cell_error(field))
+    return Numeral{};
+  std::string plain = with_ascii_signs(field);
+  char implied = 0;
+  if (const std::size_t first = plain.find_first_of(" '.,"); first != npos) {
+    const char mark = plain[first];
+    const char other = mark == '.' ? ',' : mark == ',' ? '.' : '\0';
+    std::size_t end = first;
+    while (end < plain.size() && (is_digit(plain[end]) || plain[end] == mark)) ++end;
+    if ((other == 0 || decimal == other || plain.find_first_of(".,", first + 1) != npos) &&
+        separates_thousands(std::string_view(plain).substr(0, end), mark)) {
+      plain.erase(std::remove(plain.begin(), plain.begin() + end, mark), plain.begin() + end);
+      implied = other;
+    }
   }
-  const char first = point < comma ? '.' : ',';
-  const char other = first == '.' ? ',' : '.';
-  const bool has_more_marks = field.find_first_of(".,", std::min(point, comma) + 1) != npos;
-  const bool has_thousands = (has_more_marks || decimal == other) &&
-                             separates_thousands(field.substr(0, field.find(other)), first);
-  if ((has_more_marks && !has_thousands) || field.back() == ',') return {};
-  std::string plain(field);
-  if (has_thousands) {
-    const auto whole_end = plain.begin() + std::min(field.find(other), field.size());
-    plain.erase(std::remove(plain.begin(), whole_end, first), whole_end);
-  }
-  std::replace(plain.begin(), plain.end(), ',', '.');
-  const auto value = parse_number(plain);
-  return value ? std::optional(Numeral{*value, has_thousands ? other : first}) : std::nullopt;
+  if (const std::size_t mark = plain.find_first_of(".,"); mark != npos)
+    implied = std::exchange(plain[mark], '.');
+  const auto value = field.back() == ',' ? std::nullopt : parse_number(plain);
+  return value ? std::optional(Numeral{*value, implied}) : std::nullopt;
 }
 
 }  // namespace lacuna::detail::points

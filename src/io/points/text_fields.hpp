@@ -10,6 +10,9 @@ namespace lacuna::detail::points {
 /// What follows the mark, if the line is a comment.
 std::optional<std::string_view> comment_in(std::string_view line);
 
+/// Whether the line starts as in "#12", which may be the name of a point.
+bool is_number_sign(std::string_view line);
+
 enum class Comments { drop, keep };
 
 /// Without blanks or quotes around them. The delimiter ' ' stands for any run of blanks. Stops a
@@ -25,9 +28,8 @@ struct Numeral {
   char decimal = 0;  ///< the decimal mark that it implies, if any
 };
 
-/// An empty field, "NA" and the like are NaN. With both marks the later is the decimal one. One
-/// mark alone separates thousands only if `decimal` is the other, and it stands where such marks
-/// do.
+/// An empty field, "NA" and the like are NaN. Spaces and apostrophes may separate thousands. A
+/// point or a comma does so if another mark follows it, or if `decimal` is the other.
 std::optional<Numeral> parse_field(std::string_view field, std::optional<char> decimal = {});
 
 }  // namespace lacuna::detail::points

@@ -10,18 +10,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-bool is_among(std::string_view words, std::string_view word) {
-  return words.find(" " + lower_case(word) + " ") != std::string_view::npos;
-}
-
-bool is_a_sentence(const Names& words) {
-  return std::any_of(words.begin(), words.end(), [](const std::string& word) {
-    return is_among(" in is are the of and to for with from up forward my ", word) ||
-           (!word.empty() && (word.back() == ',' || word.back() == ';'));
-  });
-}
-
-/// Without a leading "columns:" or the like. Between spaces, "x (m)" and "Point #" are one name.
+/// Without a leading "columns:" or the like. Between spaces, "x (m)" is one name, and words with
+/// other punctuation are a sentence, which has no names.
 Names names_in(std::string_view line, char delimiter) {
   constexpr std::size_t longest = 1 << 17;
   Words fields;
@@ -30,18 +20,14 @@ Names names_in(std::string_view line, char delimiter) {
   if (fields.empty()) return {};
   const std::size_t colon = fields[0].find(": ");
   if (colon != std::string_view::npos) fields[0].remove_prefix(colon + 2);
-  const bool is_lead_in =
-      delimiter == ' ' &&
-      is_among(" format columns fields header data points coordinates ", fields[0]);
-  if (is_lead_in || (!fields[0].empty() && fields[0].back() == ':')) fields.erase(fields.begin());
+  if (!fields[0].empty() && fields[0].back() == ':') fields.erase(fields.begin());
   Names names;
   for (const std::string_view field : fields) {
-    const bool continues =
-        delimiter == ' ' && !names.empty() &&
-        (field.find_first_of("([#") == 0 || is_among(" point scalar ", names.back()));
-    (continues && matching_columns({std::string(field)}, "x").empty() ? names.back() += ' '
-                                                                      : names.emplace_back()) +=
-        field;
+    const bool is_word = delimiter == ' ' && !field.empty();
+    const bool opens = is_word && (field.front() == '(' || field.front() == '[');
+    if (is_word && (field.back() == ',' || field.back() == ';')) return {};
+    if (opens && field.back() != ')' && field.back() != ']') return {};
+    (opens && !names.empty() ? names.back() += ' ' : names.emplace_back()) += as_utf8(field);
   }
   return names;
 }
@@ -59,31 +45,42 @@ std::vector<std::size_t> axes_in(const Names& names) {
 /// Names with x, y and z among them, as many as suit the columns. None if it does not matter.
 Names fitted(const Source& source, Names names, const TextLine& line, const TextLayout& layout) {
   const std::size_t columns = layout.columns();
-  if (names.size() >= columns && names.size() <= layout.typical_fields) return names;
-  if (names.size() + 1 == columns && layout.starts_with_ids) {
-    names.emplace(names.begin());  // R and pandas leave the rows' names without one
-    return names;
-  }
   const std::vector<std::size_t> axes = axes_in(names);
   const auto [first, last] = std::minmax({axes[0], axes[1], axes[2]});
-  if (last - first == 2 && (first == 0 || columns == 3)) {
+  const bool are_together = last - first == 2;
+  const bool is_settled = !source.options().position_columns.empty();
+  if (names.size() >= columns && names.size() <= layout.typical_fields) {
+    // A remark that mentions x, y and z may have a word for each column by chance.
+    const bool may_be_a_remark = line.is_comment && names == names_in(line.text, ' ');
+    const bool starts_well =
+        first == 0 || layout.starts_with_keys || !matching_columns({names[0]}, "intensity").empty();
+    if (!may_be_a_remark || is_settled || (are_together && starts_well)) return names;
+  } else if (names.size() + 1 == columns && layout.starts_with_ids) {
+    names.emplace(names.begin());  // R and pandas leave the rows' names without one
+    return names;
+  } else if (are_together && (first == 0 || columns == 3)) {
     if (names.size() < columns) return names;
     names = {names[first], names[first + 1], names[last]};
     if (columns > 4) names.emplace_back("column4");  // so that it is not taken for the intensity
     return names;
+  } else {
+    const bool is_a_remark = std::is_sorted(axes.begin(), axes.end()) &&
+                             (columns == 3 || (line.is_comment && !layout.starts_with_keys));
+    if (is_a_remark || is_settled) return {};
   }
-  const bool are_in_order = axes[0] < axes[1] && axes[1] < axes[2];
-  const bool is_a_remark =
-      are_in_order && !layout.starts_with_ids && (line.is_comment || columns == 3);
-  if (is_a_remark || !source.options().position_columns.empty()) return {};
-  source.refuse("has ", names.size(), " names on line ", line.number, ", but ", columns,
-                " columns; give the numbers of x, y and z in --position-columns");
+  source.refuse("has ", names.size(), " words on line ", line.number, " that may name its ",
+                columns,
+                " columns. Give the numbers of x, y and z in --position-columns, or pass "
+                "--skip-rows=",
+                line.number, " if that line is no header");
 }
 
-/// The names in a line that has a word for each column, but not x, y and z. Words between spaces
-/// are more often a title, so there each must be short or familiar.
+/// The names in a line that has one for each column, but not x, y and z. Between spaces they could
+/// be any title, so the line must stand right above the points, or have names that are looked for.
 Names other_names(const Source& source, const TextLine& line, const TextLayout& layout) {
   Names names = names_in(line.text, layout.delimiter);
+  if (names.size() == 1 && axes_in(names_in(line.text, ' ')).size() == 2)
+    names = names_in(line.text, ' ');
   const auto starts_as_number = [](const std::string& name) {
     return !name.empty() && is_digit(name[0]);
   };
@@ -91,16 +88,11 @@ Names other_names(const Source& source, const TextLine& line, const TextLayout& 
       std::any_of(names.begin(), names.end(), starts_as_number) ||
       std::all_of(names.begin(), names.end(), is_only_a_unit))
     return {};
-  if (layout.delimiter != ' ' && !line.is_comment) return names;
-  for (const std::string& chosen : source.options().position_columns) {
-    if (!parse_count(chosen) && !matching_columns(names, chosen).empty()) return names;
-  }
-  const auto is_a_name = [](const std::string& name) {
-    return name.size() <= 3 || name.find('_') != std::string::npos ||
-           is_among(" index name label class time intensity height depth range frame ", name);
-  };
-  return !is_a_sentence(names) && std::all_of(names.begin(), names.end(), is_a_name) ? names
-                                                                                     : Names{};
+  bool is_header = layout.delimiter != ' ' || axes_in(names).size() == 2 ||
+                   (!line.is_comment && line.number + 1 == layout.first_line);
+  for (const std::string& chosen : source.options().position_columns)
+    is_header = is_header || (!parse_count(chosen) && !matching_columns(names, chosen).empty());
+  return is_header ? names : Names{};
 }
 
 }  // namespace
@@ -108,7 +100,7 @@ Names other_names(const Source& source, const TextLine& line, const TextLayout& 
 Names names_with_axes(std::string_view line, char likely_delimiter) {
   for (const char delimiter : likely_delimiter + std::string(delimiters)) {
     Names names = names_in(line, delimiter);
-    if (axes_in(names).size() == 3 && (delimiter != ' ' || !is_a_sentence(names))) return names;
+    if (axes_in(names).size() == 3) return names;
   }
   return {};
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace lacuna::detail::points {
 namespace {
@@ -24,7 +25,7 @@ Sample take_sample(std::string_view text, std::int64_t skipped) {
     const std::string_view line = lines.line();
     const std::size_t last = line.find_last_not_of(delimiters);
     if (lines.number() <= skipped || last == std::string_view::npos) continue;
-    const auto comment = comment_in(line);
+    const auto comment = is_number_sign(line) ? std::nullopt : comment_in(line);
     comments = comment ? comments + 1 : 0;
     if (comments > most_comments) sample.erase(sample.end() - most_comments);
     sample.push_back({comment.value_or(line), lines.number(), comment.has_value()});
@@ -42,10 +43,13 @@ std::size_t count_numbers(const Words& fields) {
   return std::count_if(fields.begin(), fields.end(), is_number);
 }
 
-/// Whether a field is several numbers, so that the delimiter is not the whole truth.
-bool hides_numbers(const Words& fields) {
+/// Whether a field is several numbers, so that the delimiter is not the whole truth. Between
+/// commas, "5 200" is more likely a piece of "1,5 200,5" than one number.
+bool hides_numbers(const Words& fields, char delimiter) {
   Words inner;
   return std::any_of(fields.begin(), fields.end(), [&](std::string_view field) {
+    const auto number = parse_field(field);
+    if (number && (delimiter != ',' || number->decimal != 0)) return false;
     split_fields(field, ' ', inner);
     return inner.size() > 1 && count_numbers(inner) == inner.size();
   });
@@ -59,7 +63,7 @@ Rows typical_rows(const Sample& sample, char delimiter, bool is_given) {
   for (const TextLine& line : sample) {
     if (line.is_comment) continue;
     split_fields(line.text, delimiter, fields);
-    if (count_numbers(fields) < 3 || (!is_given && hides_numbers(fields))) continue;
+    if (count_numbers(fields) < 3 || (!is_given && hides_numbers(fields, delimiter))) continue;
     by_length[fields.size()].push_back(fields);
     if (by_length[fields.size()].size() >= by_length[commonest].size()) commonest = fields.size();
   }
@@ -81,6 +85,19 @@ bool may_only_align(const Sample& sample, const Rows& rows) {
   return std::any_of(rows.begin(), rows.end(), has_gap);
 }
 
+/// Without a decimal mark, "255 128 100" is a colour as well as a number.
+void check_spaces_among_tabs(const Source& source, const Rows& rows) {
+  for (const Words& row : rows) {
+    for (const std::string_view field : row) {
+      if (field.find(' ') == std::string_view::npos || !is_number(field) ||
+          field.find_first_of(".,") != std::string_view::npos)
+        continue;
+      source.refuse("has ", excerpt(field), " between tabs. Pass --delimiter=tab if that is one ",
+                    "number, or --delimiter=space if it is several");
+    }
+  }
+}
+
 Rows choose_delimiter(const Source& source, const Sample& sample, char& chosen) {
   const auto given = source.options().delimiter;
   Rows best;
@@ -96,15 +113,25 @@ Rows choose_delimiter(const Source& source, const Sample& sample, char& chosen) 
                   "--delimiter sets what lies between them, and --skip-rows passes over lines");
   }
   source.check_columns(best.front().size());
+  if (chosen == '\t' && !given) check_spaces_among_tabs(source, best);
   return best;
 }
 
-bool counts_up(const Rows& rows) {
+void describe_first_column(const Rows& rows, TextLayout& layout) {
   const auto first = parse_count(rows.front()[0]);
-  for (std::size_t i = 0; first && i < rows.size(); ++i) {
-    if (parse_count(rows[i][0]) != *first + i) return false;
+  bool counts_up = first && (rows.size() > 1 || *first <= 1);
+  bool is_whole = true;
+  bool rises = true;
+  double last = -HUGE_VAL;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const double value = parse_field(rows[i][0]).value_or(Numeral{}).value;
+    counts_up = counts_up && parse_count(rows[i][0]) == first.value_or(0) + i;
+    is_whole = is_whole && parse_count(rows[i][0]);
+    rises = rises && value > std::exchange(last, value);
   }
-  return first && (rows.size() > 1 || *first <= 1);
+  layout.starts_with_names = !layout.is_numeric[0] && !rows.front()[0].empty();
+  layout.starts_with_ids = !layout.is_numeric[0] || counts_up;
+  layout.starts_with_keys = !layout.is_numeric[0] || is_whole || rises;
 }
 
 void find_columns(const Rows& rows, TextLayout& layout) {
@@ -114,24 +141,17 @@ void find_columns(const Rows& rows, TextLayout& layout) {
   for (std::size_t i = 0; i < columns; ++i) {
     std::size_t numbers = 0;
     std::size_t words = 0;
+    std::size_t signs = 0;  // among numbers, "#12" is a row that is commented out
     for (const Words& row : rows) {
       const auto number = parse_field(row[i]);
-      words += number ? 0 : 1;
+      if (!number) ++(i == 0 && starts_with(row[i], "#") ? signs : words);
       numbers += number && !std::isnan(number->value) ? 1 : 0;
       is_margin = is_margin && row[i].empty();
     }
-    layout.is_numeric.push_back(!is_margin && (words == 0 || numbers > words));
+    layout.is_numeric.push_back(!is_margin && (words + signs == 0 || numbers > words));
   }
   layout.typical_fields = rows.front().size();
-  layout.starts_with_ids = !layout.is_numeric[0] || counts_up(rows);
-}
-
-bool is_point(const Words& fields, const TextLayout& layout) {
-  if (!layout.fits(fields) || count_numbers(fields) < 2) return false;
-  for (std::size_t i = 0; i < layout.columns(); ++i) {
-    if (layout.is_numeric[i] && !parse_field(fields[i])) return false;
-  }
-  return true;
+  describe_first_column(rows, layout);
 }
 
 /// pandas calls columns 0, 1, 2 if they have no names, and puts its index before them.
@@ -146,13 +166,9 @@ bool is_numbered_header(const Words& fields) {
 bool may_be_a_damaged_point(const Words& fields, const TextLayout& layout) {
   const std::size_t numbers = count_numbers(fields);
   if (numbers == 0 || (!fields[0].empty() && fields[0].back() == ':')) return false;
-  if (numbers == filled(fields)) return true;
-  if (numbers < 2) return false;
-  if (is_number(fields[0]) && 2 * numbers > filled(fields)) return true;
   const std::size_t usual = std::count(layout.is_numeric.begin(), layout.is_numeric.end(), true);
-  const std::size_t whole = std::count_if(fields.begin(), fields.end(), parse_count);
-  const bool is_like_a_title = whole == numbers && layout.is_numeric[0] && fields[0] >= "A";
-  return layout.fits(fields) && numbers + 1 >= usual && !is_like_a_title;
+  return (is_number(fields[0]) && 2 * numbers > filled(fields)) ||
+         (layout.fits(fields) && numbers >= 2 && numbers + 1 >= usual);
 }
 
 std::optional<std::uint64_t> count_in(const Words& fields) {
@@ -162,6 +178,14 @@ std::optional<std::uint64_t> count_in(const Words& fields) {
 }
 
 }  // namespace
+
+bool TextLayout::is_point(const Words& fields) const {
+  if (!fits(fields) || count_numbers(fields) < 2) return false;
+  for (std::size_t i = 0; i < columns(); ++i) {
+    if (is_numeric[i] && !parse_field(fields[i])) return false;
+  }
+  return true;
+}
 
 TextLayout find_layout(const Source& source, std::string_view text) {
   Sample sample = take_sample(text, source.options().skip_rows.value_or(0));
@@ -177,13 +201,15 @@ TextLayout find_layout(const Source& source, std::string_view text) {
   for (auto line = sample.begin(); line != sample.end(); ++line) {
     if (line->is_comment) continue;
     split_fields(line->text, layout.delimiter, fields);
+    if (is_number_sign(line->text) && !(layout.starts_with_names && layout.is_point(fields)))
+      continue;
     if (has_index && !is_after_header && is_numbered_header(fields)) {
       is_after_header = true;
       continue;
     }
     // After a header, whatever has a number is a row, and a fault in it is reported as any other.
     const auto count = is_after_header && fields.size() > 1 ? std::nullopt : count_in(fields);
-    if (!count && (is_point(fields, layout) ||
+    if (!count && (layout.is_point(fields) ||
                    (is_after_header && layout.fits(fields) && count_numbers(fields) > 0))) {
       layout.first_line = line->number;
       sample.erase(line, sample.end());
@@ -197,7 +223,7 @@ TextLayout find_layout(const Source& source, std::string_view text) {
       source.refuse(
           "has ", excerpt(line->text), " on line ", line->number, ", unlike the ", layout.columns(),
           " values of its other lines. If it is no point, ",
-          is_after_header ? "put # before it" : "pass --skip-rows=" + std::to_string(line->number));
+          is_after_header ? "remove it" : "pass --skip-rows=" + std::to_string(line->number));
     } else if (!is_after_header && layout.fits(fields)) {
       is_after_header = !names_with_axes(line->text, layout.delimiter).empty();
     }

@@ -13,7 +13,9 @@ struct TextLayout {
   char delimiter = ' ';
   std::size_t typical_fields = 0;  ///< with empty ones at the end
   std::vector<bool> is_numeric;    ///< for each column
-  bool starts_with_ids = false;    ///< the first column has words, or counts up
+  bool starts_with_names = false;  ///< the first column has words
+  bool starts_with_ids = false;    ///< it has words, or counts the rows
+  bool starts_with_keys = false;   ///< it has words or whole numbers, or rises as times do
   std::vector<std::string> names;  ///< all empty without a header
   bool is_named_in_full = false;
   std::string_view header;  ///< its line, which joined files repeat
@@ -26,6 +28,8 @@ struct TextLayout {
   [[nodiscard]] bool fits(const Words& fields) const {
     return filled(fields) <= columns() && columns() <= fields.size();
   }
+  /// Whether they fit, with numbers where other rows have them.
+  [[nodiscard]] bool is_point(const Words& fields) const;
 };
 
 TextLayout find_layout(const Source& source, std::string_view text);

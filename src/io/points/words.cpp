@@ -19,6 +19,7 @@ bool Lines::next() {
   std::size_t end = offset_;
   while (end < text_.size() && text_[end] != '\n' && text_[end] != '\r') ++end;
   line_ = text_.substr(offset_, end - offset_);
+  if (starts_with(line_, "\xef\xbb\xbf")) line_.remove_prefix(3);
   offset_ = std::min(end + (text_.substr(end, 2) == "\r\n" ? 2 : 1), text_.size());
   ++number_;
   return true;
@@ -34,6 +35,10 @@ bool Lines::next_words(Words& words) {
     }
   }
   return !words.empty();
+}
+
+void accept_decimal_commas(std::string& body) {
+  if (body.find('.') == std::string::npos) std::replace(body.begin(), body.end(), ',', '.');
 }
 
 std::optional<std::uint64_t> parse_count(std::string_view word) {

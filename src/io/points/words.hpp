@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,7 +16,7 @@ inline bool is_blank(char c) { return c == ' ' || c == '\t'; }
 
 std::string_view trimmed(std::string_view text);
 
-/// Lines may end in LF, CRLF or CR.
+/// Lines may end in LF, CRLF or CR. They lose a UTF-8 byte order mark, which joined files repeat.
 class Lines {
  public:
   explicit Lines(std::string_view text, std::int64_t lines_before = 0)
@@ -38,6 +39,10 @@ class Lines {
   std::size_t offset_ = 0;
   std::int64_t number_;
 };
+
+/// For values between blanks, which some programs print in the user's locale. If there is no
+/// decimal point, commas become points.
+void accept_decimal_commas(std::string& body);
 
 /// Digits only.
 std::optional<std::uint64_t> parse_count(std::string_view word);
