@@ -192,16 +192,16 @@ class Translator {
 
 bool is_bounded(const Domain& domain) { return domain == Domain::bounded(domain.extents()); }
 
-/// Folding is done in double. A module of any other type holds its parameters in float.
 template <class T>
-Graph in_precision_of(Graph graph) {
-  if (std::is_same_v<T, double>) {
-    graph.weight_type = WeightType::float64;
-    return graph;
-  }
-  graph.weight_type = std::is_same_v<T, half> ? WeightType::float16 : WeightType::float32;
+constexpr WeightType weight_type_of = std::is_same_v<T, double> ? WeightType::float64
+                                      : std::is_same_v<T, half> ? WeightType::float16
+                                                                : WeightType::float32;
+
+/// Folding is done in double. A module of any other type holds its parameters in float.
+Graph in_precision(Graph graph, WeightType type) {
+  graph.weight_type = type;
   for (Node& node : graph.nodes) {
-    if (!node.convolution) continue;
+    if (!node.convolution || type == WeightType::float64) continue;
     for (double& weight : node.convolution->weights) weight = static_cast<float>(weight);
     for (double& bias : node.convolution->bias) bias = static_cast<float>(bias);
   }
@@ -234,8 +234,8 @@ Model trace(const Exec<DefaultDevice>& exec, nn::Module<T>& module, const Sparse
   const auto x = Variable<T>::leaf(exec, example);
   const Variable<T> y = module(exec, x);
   Graph graph = Translator(exec, notes, TapeAccess::node(x).get()).run(TapeAccess::node(y).get());
-  return finish(in_precision_of<T>(std::move(graph)), example.channels(), example.coords().domain(),
-                y.coords().domain(), options);
+  return finish(in_precision(std::move(graph), weight_type_of<T>), example.channels(),
+                example.coords().domain(), y.coords().domain(), options);
 }
 
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(trace<T>)
