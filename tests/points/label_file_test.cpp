@@ -43,6 +43,7 @@ TEST_CASE("labels in text may have the header and the index of pandas or R") {
 
 TEST_CASE("a label that has no value is -1") {
   CHECK(labels_from("a.txt", "1\nnan\n2\n2\n1\n") == detail::ClassIds{1, -1, 2, 2, 1});
+  CHECK(labels_from("a.csv", ",0\n0,\n1,NA\n2,7\n3,\n4,7\n") == detail::ClassIds{-1, -1, 7, -1, 7});
 }
 
 }  // namespace lacuna::test

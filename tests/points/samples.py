@@ -224,7 +224,7 @@ def text_forms():
         + lines_of([[n, *r] for n, r in enumerate(rows)], ",")
         + "#8,9,9,9,9\n",
         "remark_after_header.csv": "id,i,z,x,y\n# x y z\n" + shuffled,
-        "dated_title.csv": "Projekt;Hof;12.03.2024;Nord\n6.0e+00\n" + german,
+        "dated_title.csv": "Projekt;Hof;12.03.2024;Nord\n6\n" + german,
         "joined.txt": f"x y z i\n{halves[0]}\ufeffx y z i\n{halves[1]}",
         "minus_signs.txt": spaces.replace("-", "\u2212"),
         "bom.csv": "\ufeffx,y,z,intensity\n" + commas,

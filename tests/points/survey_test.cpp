@@ -92,6 +92,7 @@ TEST_CASE("the name of a point may start with a number sign") {
     CHECK(positions_in(table_of({"#1", "#2", "#3", "#4", "#5", "#6"}, {delimiter})) == metres());
   }
   CHECK(positions_in(table_of(some) + "# T7,1,2,3\n#7 is lost\n") == metres());
+  CHECK_THROWS_WITH(positions_in(table_of(some) + "#7,about 1,2,3\n"), mentions("line 7"));
   CHECK(positions_in(table_of({"\"#A\"", "B", "C", "D", "E", "F"})) == metres());
   CHECK_THROWS_WITH(positions_in(table_of({"#A", "B", "C", "D", "E", "F"})),
                     mentions("line 1") && mentions("quotes"));

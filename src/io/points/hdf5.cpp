@@ -53,7 +53,8 @@ void append(std::string& bytes, const Value& value) {
 }
 
 Table unpack(std::string packed) {
-  const auto packing = load<Packing>(&packed[packed.size() - sizeof(Packing)]);
+  Packing packing;
+  packed.copy(reinterpret_cast<char*>(&packing), sizeof packing, packed.size() - sizeof packing);
   const Bytes bytes = keep(std::move(packed));
   Table table;
   table.rows = packing.rows;

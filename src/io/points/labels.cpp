@@ -45,19 +45,21 @@ Table read_lines(Source& source, std::size_t points) {
     const auto* const delimiter =
         std::find_first_of(delimiters.begin(), delimiters.end(), line.begin(), line.end());
     split_fields(line, delimiter == delimiters.end() ? ' ' : *delimiter, fields);
-    fields.resize(filled(fields));
-    if (fields.empty() || comment_in(line)) continue;
+    if (filled(fields) == 0 || comment_in(line)) continue;
     const auto first = parse_number(fields.front());
-    if (!first && values.empty()) continue;
-    if (values.empty()) width = fields.size();
-    const auto label = parse_number(fields.back());
-    const bool is_indexed = width == 2 && first && *first > last_index;
-    if (!label || fields.size() != width || (width > 1 && !is_indexed)) {
+    if (values.empty()) {
+      // Below two names, an empty cell is a missing label, and no margin.
+      width = first && width == 2 && fields.size() == 2 ? 2 : filled(fields);
+      if (!first) continue;
+    }
+    const bool is_indexed = width == 2 && fields.size() >= 2 && first && *first > last_index;
+    const auto label = parse_field(fields[is_indexed ? 1 : 0]);
+    if (!label || filled(fields) > width || (width > 1 && !is_indexed)) {
       source.refuse("has ", excerpt(line), " on line ", lines.number(),
                     ", expected a class id, alone or after a row number that rises");
     }
     last_index = first.value_or(0);
-    values.push_back(*label);
+    values.push_back(label->value);
   }
   // pandas calls a column 0 if it has no name.
   if (has_extension(source.path(), ".csv") && width == 1 && values.size() == points + 1 &&

@@ -74,8 +74,7 @@ class TextReader {
   /// Where the rows start with names, a name may start with a comment's mark.
   [[nodiscard]] bool is_comment(const Words& fields, const Lines& lines) const {
     const auto comment = comment_in(lines.line());
-    if (!comment || !layout_.starts_with_names || !layout_.is_point(fields))
-      return comment.has_value();
+    if (!comment || !layout_.has_named_row(fields)) return comment.has_value();
     if (is_number_sign(lines.line())) return false;
     const std::size_t name = fields[0].find_first_not_of("#%/");
     if (name == std::string_view::npos || is_blank(fields[0][name])) return true;

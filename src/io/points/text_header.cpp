@@ -58,14 +58,12 @@ Names fitted(const Source& source, Names names, const TextLine& line, const Text
   } else if (names.size() + 1 == columns && layout.starts_with_ids) {
     names.emplace(names.begin());  // R and pandas leave the rows' names without one
     return names;
-  } else if (are_together && (first == 0 || columns == 3)) {
-    if (names.size() < columns) return names;
-    names = {names[first], names[first + 1], names[last]};
-    if (columns > 4) names.emplace_back("column4");  // so that it is not taken for the intensity
+  } else if (names.size() < columns && last == 2) {
     return names;
   } else {
-    const bool is_a_remark = std::is_sorted(axes.begin(), axes.end()) &&
-                             (columns == 3 || (line.is_comment && !layout.starts_with_keys));
+    const bool is_a_remark =
+        std::is_sorted(axes.begin(), axes.end()) &&
+        (columns == 3 || (line.is_comment && (first == 0 || !layout.starts_with_keys)));
     if (is_a_remark || is_settled) return {};
   }
   source.refuse("has ", names.size(), " words on line ", line.number, " that may name its ",

@@ -154,6 +154,14 @@ void find_columns(const Rows& rows, TextLayout& layout) {
   describe_first_column(rows, layout);
 }
 
+bool is_point(const Words& fields, const TextLayout& layout) {
+  if (!layout.fits(fields) || count_numbers(fields) < 2) return false;
+  for (std::size_t i = 0; i < layout.columns(); ++i) {
+    if (layout.is_numeric[i] && !parse_field(fields[i])) return false;
+  }
+  return true;
+}
+
 /// pandas calls columns 0, 1, 2 if they have no names, and puts its index before them.
 bool is_numbered_header(const Words& fields) {
   for (std::size_t i = 1; i < fields.size(); ++i) {
@@ -171,20 +179,10 @@ bool may_be_a_damaged_point(const Words& fields, const TextLayout& layout) {
          (layout.fits(fields) && numbers >= 2 && numbers + 1 >= usual);
 }
 
-std::optional<std::uint64_t> count_in(const Words& fields) {
-  const auto number = filled(fields) == 1 ? parse_number(fields[0]) : std::nullopt;
-  if (!number || !(*number >= 0 && *number < 0x1p63) || *number != std::floor(*number)) return {};
-  return static_cast<std::uint64_t>(*number);
-}
-
 }  // namespace
 
-bool TextLayout::is_point(const Words& fields) const {
-  if (!fits(fields) || count_numbers(fields) < 2) return false;
-  for (std::size_t i = 0; i < columns(); ++i) {
-    if (is_numeric[i] && !parse_field(fields[i])) return false;
-  }
-  return true;
+bool TextLayout::has_named_row(const Words& fields) const {
+  return starts_with_names && fits(fields) && count_numbers(fields) >= 2;
 }
 
 TextLayout find_layout(const Source& source, std::string_view text) {
@@ -201,15 +199,15 @@ TextLayout find_layout(const Source& source, std::string_view text) {
   for (auto line = sample.begin(); line != sample.end(); ++line) {
     if (line->is_comment) continue;
     split_fields(line->text, layout.delimiter, fields);
-    if (is_number_sign(line->text) && !(layout.starts_with_names && layout.is_point(fields)))
-      continue;
+    if (is_number_sign(line->text) && !layout.has_named_row(fields)) continue;
     if (has_index && !is_after_header && is_numbered_header(fields)) {
       is_after_header = true;
       continue;
     }
     // After a header, whatever has a number is a row, and a fault in it is reported as any other.
-    const auto count = is_after_header && fields.size() > 1 ? std::nullopt : count_in(fields);
-    if (!count && (layout.is_point(fields) ||
+    const bool is_alone = (is_after_header ? fields.size() : filled(fields)) == 1;
+    const auto count = is_alone ? parse_count(fields[0]) : std::nullopt;
+    if (!count && (is_point(fields, layout) ||
                    (is_after_header && layout.fits(fields) && count_numbers(fields) > 0))) {
       layout.first_line = line->number;
       sample.erase(line, sample.end());

@@ -28,8 +28,8 @@ struct TextLayout {
   [[nodiscard]] bool fits(const Words& fields) const {
     return filled(fields) <= columns() && columns() <= fields.size();
   }
-  /// Whether they fit, with numbers where other rows have them.
-  [[nodiscard]] bool is_point(const Words& fields) const;
+  /// Whether they are a name and numbers, as the rows are, even if one is damaged.
+  [[nodiscard]] bool has_named_row(const Words& fields) const;
 };
 
 TextLayout find_layout(const Source& source, std::string_view text);
