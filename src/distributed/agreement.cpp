@@ -3,8 +3,8 @@
 #include "core/draw.hpp"
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
+#include "distributed/fault.hpp"
 
-#include <cstdio>
 #include <exception>
 #include <utility>
 
@@ -12,51 +12,55 @@ namespace lacuna {
 namespace detail {
 namespace {
 
-/// An exception in a form that can be sent, and made without allocating.
-struct Fault {
-  enum class Kind { other, argument, file, memory, capacity };
-  Kind kind = Kind::other;
-  std::int64_t needed = 0;
-  char text[4096] = {};
+constexpr int departure_kinds = 3;
 
-  void note(Kind found, const char* what) {
-    kind = found;
-    std::snprintf(text, sizeof text, "%s", what);
-  }
+/// A rank as a ballot names it, so that the maximum is the lowest rank, and 0 is none.
+std::int64_t own_mark(const Transport& transport) { return transport.size - transport.rank; }
+int marked_rank(const Transport& transport, std::int64_t mark) {
+  return transport.size - static_cast<int>(mark);
+}
 
-  /// The exception being handled.
-  static Fault current() {
-    Fault fault;
-    try {
-      throw;
-    } catch (const InvalidArgument& error) {
-      fault.note(Kind::argument, error.what());
-    } catch (const FileError& error) {
-      fault.note(Kind::file, error.what());
-    } catch (const OutOfMemory& error) {
-      fault.note(Kind::memory, error.what());
-    } catch (const CapacityExceeded& error) {
-      fault.note(Kind::capacity, error.what());
-      fault.needed = error.needed();
-    } catch (const std::bad_alloc&) {
-      fault.note(Kind::memory, "out of host memory");
-    } catch (const std::exception& error) {
-      fault.note(Kind::other, error.what());
-    } catch (...) {
-      fault.note(Kind::other, "an exception of unknown type");
+void check_open(const Transport& transport, const char* operation) {
+  if (!transport.closed_by) return;
+  const char* const causes[departure_kinds] = {
+      "it dropped its last copy of the communicator",
+      "an exception destroyed its last copy of the communicator", "it called MPI_Finalize"};
+  fail<Error>(operation, "rank ", transport.closed_by->rank,
+              " has left: ", causes[static_cast<int>(transport.closed_by->how)],
+              "; expected the same calls on all ranks. To have one rank's exception thrown on all, "
+              "run your code inside Communicator::together");
+}
+
+/// One thread's use of a communicator, for an outermost call of together().
+class Use {
+ public:
+  explicit Use(Transport& transport) : transport_(transport), access_(transport.access()) {
+    std::thread::id nobody;
+    if (!transport.user.compare_exchange_strong(nobody, std::this_thread::get_id())) {
+      fail("Communicator", "another thread is using this communicator; call from one thread at a ",
+           "time, or give each thread its own from make_communicator");
     }
-    return fault;
   }
+  ~Use() {
+    transport_.caught = nullptr;
+    transport_.disagreement.clear();
+    transport_.user = std::thread::id();
+  }
+  Use(const Use&) = delete;
+  Use& operator=(const Use&) = delete;
 
-  [[noreturn]] void raise(int rank) const {
-    const std::string what = text + (" (on rank " + std::to_string(rank) + ")");
-    if (kind == Kind::argument) throw InvalidArgument(what);
-    if (kind == Kind::file) throw FileError(what);
-    if (kind == Kind::memory) throw OutOfMemory(what);
-    if (kind == Kind::capacity) throw CapacityExceeded(what, needed);
-    throw Error(what);
-  }
+ private:
+  Transport& transport_;
+  MpiAccess access_;
 };
+
+/// The caller may catch what an inner call throws. With that in the log, the next agreement fails
+/// unless all ranks caught an error at the same place.
+void note_inner_error(Transport& transport) {
+  if (transport.caught == std::current_exception()) return;  // on its way out through more calls
+  transport.caught = std::current_exception();
+  transport.calls.add("catch", {}, {});
+}
 
 }  // namespace
 
@@ -65,13 +69,17 @@ Vote::Vote(const Communicator& ranks, const char* operation, const char* subject
     : transport_(Transport::of(ranks)),
       operation_(operation),
       subject_(subject),
-      calls_(std::exchange(transport_.calls, {})) {
+      calls_(std::exchange(transport_.calls, {})),
+      caught_(std::exchange(transport_.caught, nullptr)) {
+  check_open(transport_, operation);
+  if (!transport_.disagreement.empty()) throw InvalidArgument(transport_.disagreement);
   std::uint64_t hash = 0;
   for (const char* text : {operation, subject}) {
     for (; *text != '\0'; ++text) hash = hash * 131 + *text;
   }
   for (const std::int64_t value : values) hash = draw(hash, value);
   ballot_[is_any_well] = 1;
+  if (caught_) ballot_[first_to_catch] = own_mark(transport_);
   ballot_[signature] = static_cast<std::int64_t>(hash >> 1);
   ballot_[negated_signature] = -ballot_[signature];
   ballot_[history] = static_cast<std::int64_t>(calls_.digest() >> 1);
@@ -81,42 +89,66 @@ Vote::Vote(const Communicator& ranks, const char* operation, const char* subject
 
 Vote::Vote(Transport& transport) : transport_(transport) {
   transport.calls = {};
-  ballot_[ranks_from_first_failed] = transport.size - transport.rank;
+  ballot_[first_to_fail] = own_mark(transport);
+  count_ = transport_.start_max(ballot_, fields);
+}
+
+Vote::Vote(Transport& transport, Departure how) : transport_(transport) {
+  ballot_[first_to_leave] = own_mark(transport) * departure_kinds + static_cast<int>(how);
   count_ = transport_.start_max(ballot_, fields);
 }
 
 bool Vote::has_passed() const {
-  return count_->poll() && ballot_[ranks_from_first_failed] == 0 &&
+  return is_over() && ballot_[first_to_fail] == 0 && ballot_[first_to_leave] == 0 &&
          ballot_[signature] == -ballot_[negated_signature] &&
          ballot_[history] == -ballot_[negated_history];
 }
 
-void Vote::finish() const {
+void Vote::wait() const {
   count_->wait();
-  if (ballot_[ranks_from_first_failed] != 0) {
-    const int failed = transport_.size - static_cast<int>(ballot_[ranks_from_first_failed]);
+  if (ballot_[first_to_leave] == 0) return;
+  transport_.closed_by = {marked_rank(transport_, ballot_[first_to_leave] / departure_kinds),
+                          static_cast<Departure>(ballot_[first_to_leave] % departure_kinds)};
+}
+
+void Vote::finish() const {
+  wait();
+  check_open(transport_, operation_);
+  if (ballot_[first_to_fail] != 0) {
+    const int failed = marked_rank(transport_, ballot_[first_to_fail]);
     Fault fault;
     transport_.broadcast(&fault, sizeof fault, failed);
     fault.raise(failed);
   }
+  if (has_passed()) return;
+  transport_.disagreement = describe_disagreement();
+  throw InvalidArgument(transport_.disagreement);
+}
+
+std::string Vote::describe_disagreement() const {
+  if (ballot_[first_to_catch] != 0 && ballot_[history] != -ballot_[negated_history]) {
+    const int catcher = marked_rank(transport_, ballot_[first_to_catch]);
+    Fault fault = transport_.rank == catcher ? Fault::of(caught_) : Fault();
+    transport_.broadcast(&fault, sizeof fault, catcher);
+    return message("together", "the ranks are out of step after rank ", catcher,
+                   " caught an error; catch it outside together, where all ranks get it. It was: ",
+                   fault.text);
+  }
   if (ballot_[signature] != -ballot_[negated_signature]) {
-    fail(operation_, "the ranks differ in ", subject_,
-         ", or are in different operations; expected the same calls on all");
+    return message(operation_, "the ranks differ in ", subject_,
+                   ", or are in different operations; expected the same calls on all");
   }
-  if (!has_passed()) {
-    fail(calls_.last_operation(),
-         "the ranks differ in their operations, sets or settings; expected the same on all. Since "
-         "they last agreed, rank ",
-         transport_.rank, " ran ", calls_.describe());
-  }
+  return message(calls_.last_operation(),
+                 "the ranks differ in their operations, sets or settings; expected the same on "
+                 "all. Since they last agreed, rank ",
+                 transport_.rank, " ran ", calls_.describe());
 }
 
 bool Vote::tell_others() const {
-  count_->wait();
-  if (ballot_[is_any_well] == 0) return false;
-  Fault fault = Fault::current();
-  transport_.broadcast(&fault, sizeof fault,
-                       transport_.size - static_cast<int>(ballot_[ranks_from_first_failed]));
+  wait();
+  if (transport_.closed_by || ballot_[is_any_well] == 0) return false;
+  Fault fault = Fault::of(std::current_exception());
+  transport_.broadcast(&fault, sizeof fault, marked_rank(transport_, ballot_[first_to_fail]));
   return true;
 }
 
@@ -127,27 +159,33 @@ void agree(const Communicator& ranks, const char* operation, const char* subject
 }
 
 bool is_within_together(const Communicator& ranks) {
-  return ranks.is_distributed() && Transport::of(ranks).is_within_together;
+  return ranks.is_distributed() && Transport::of(ranks).user == std::this_thread::get_id();
 }
 
 }  // namespace detail
 
 void Communicator::run_together(void (*call)(const void*), const void* body) const {
-  if (!is_distributed() || transport_->is_within_together) return call(body);
+  if (!is_distributed()) return call(body);
+  detail::Transport& transport = *transport_;
+  if (detail::is_within_together(*this)) {
+    try {
+      return call(body);
+    } catch (...) {
+      detail::note_inner_error(transport);
+      throw;
+    }
+  }
   const Communicator kept = *this;  // `body` may drop the set that holds this one
-  detail::Transport& transport = *kept.transport_;
-  transport.is_within_together = true;
+  const detail::Use use(transport);
   try {
     call(body);
     detail::agree(kept, "together", "where their work ends");
   } catch (...) {
-    transport.is_within_together = false;
     // The others throw at their next agreement, unwind, and arrive here too.
-    while (detail::Vote(transport).tell_others()) {
+    while (!transport.closed_by && detail::Vote(transport).tell_others()) {
     }
     throw;
   }
-  transport.is_within_together = false;
 }
 
 }  // namespace lacuna

@@ -1,8 +1,20 @@
 #include <lacuna/distributed/communicator.hpp>
 
+#include "distributed/gpu_aware.hpp"
+
 #include <Kokkos_Core.hpp>
 
 namespace lacuna {
+
+detail::GpuBackend detail::gpu_backend() {
+#if defined(KOKKOS_ENABLE_CUDA)
+  return GpuBackend::cuda;
+#elif defined(KOKKOS_ENABLE_HIP)
+  return GpuBackend::hip;
+#else
+  return GpuBackend::other;
+#endif
+}
 
 int choose_device(const Communicator& world) {
   int devices = 0;

@@ -1,10 +1,29 @@
 #include "distributed/collectives.hpp"
 
+#include "core/draw.hpp"
+
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <numeric>
 
 namespace lacuna::detail {
+
+std::unique_lock<std::recursive_mutex> lock_on_all_ranks(const Communicator& ranks,
+                                                         const char* operation,
+                                                         std::recursive_mutex& mutex) {
+  if (!ranks.is_distributed()) return std::unique_lock(mutex);
+  const std::size_t seed = std::hash<std::thread::id>()(std::this_thread::get_id());
+  for (std::uint64_t attempt = 0;; ++attempt) {
+    {
+      std::unique_lock lock(mutex, std::try_to_lock);
+      if (!on_any_rank(ranks, operation, !lock)) return lock;
+    }
+    // Rivals pause for different times, so that one of them comes first on all ranks.
+    const std::uint64_t longest = std::uint64_t{1000} << std::min<std::uint64_t>(attempt, 6);
+    std::this_thread::sleep_for(std::chrono::microseconds(draw(seed, attempt) % longest));
+  }
+}
 
 void all_reduce(const Communicator& ranks, const char* operation, void* values, std::int64_t count,
                 Number type, Combine combine) {

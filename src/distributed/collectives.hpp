@@ -17,8 +17,9 @@
 /// will not be sent.
 namespace lacuna::detail {
 
-/// Throws what another rank has thrown. Throws InvalidArgument if the ranks are in different
-/// operations, differ in `values`, which `subject` names, or differ in their CallLog.
+/// Throws what another rank has thrown, or Error if one has left. Throws InvalidArgument if the
+/// ranks are in different operations, differ in `values`, which `subject` names, or differ in their
+/// CallLog.
 void agree(const Communicator& ranks, const char* operation, const char* subject,
            std::initializer_list<std::int64_t> values = {});
 
@@ -30,12 +31,16 @@ class Vote {
        std::initializer_list<std::int64_t> values);
   /// For a rank that has failed.
   explicit Vote(Transport& transport);
+  /// For a rank that leaves. It needs no finish().
+  Vote(Transport& transport, Departure how);
 
+  [[nodiscard]] bool is_over() const { return count_->poll(); }
   /// Whether it is over, and finish() will not throw.
   [[nodiscard]] bool has_passed() const;
   /// Waits, and throws as agree() does. Call it once.
   void finish() const;
-  /// The failed rank's finish(), while it handles its exception. False once all ranks have failed.
+  /// The failed rank's finish(), while it handles its exception. False once all ranks have failed,
+  /// or one has left.
   [[nodiscard]] bool tell_others() const;
 
   Vote(const Vote&) = delete;
@@ -44,7 +49,9 @@ class Vote {
  private:
   /// Each becomes its maximum over the ranks.
   enum Field {
-    ranks_from_first_failed,
+    first_to_fail,
+    first_to_leave,
+    first_to_catch,
     is_any_well,
     signature,
     negated_signature,
@@ -53,16 +60,27 @@ class Vote {
     fields
   };
 
+  void wait() const;
+  [[nodiscard]] std::string describe_disagreement() const;
+
   Transport& transport_;
   const char* operation_ = "";
   const char* subject_ = "";
   CallLog calls_;
+  std::exception_ptr caught_;
   std::int64_t ballot_[fields] = {};
   std::unique_ptr<Messages> count_;
 };
 
-/// Whether a call of Communicator::together() is open.
+/// Whether this thread has a call of Communicator::together() open.
 bool is_within_together(const Communicator& ranks);
+
+/// Locks each rank's `mutex`, for collective steps under it. Unless all get theirs, all let go and
+/// try again, so threads with different communicators cannot deadlock by locking in different
+/// orders.
+std::unique_lock<std::recursive_mutex> lock_on_all_ranks(const Communicator& ranks,
+                                                         const char* operation,
+                                                         std::recursive_mutex& mutex);
 
 void all_reduce(const Communicator& ranks, const char* operation, void* values, std::int64_t count,
                 Number type, Combine combine);

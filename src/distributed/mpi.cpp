@@ -1,4 +1,6 @@
 #include "core/fail.hpp"
+#include "distributed/departures.hpp"
+#include "distributed/gpu_aware.hpp"
 #include "distributed/native.hpp"
 #include "distributed/transport.hpp"
 
@@ -19,14 +21,20 @@ void check(int status) {
   fail<Error>("Communicator", "MPI failed: ", text);
 }
 
-/// No standard call tells, and the library at run time may not be the one that was compiled for.
-bool mpi_reads_device_memory() {
-  if (const char* const cray = std::getenv("MPICH_GPU_SUPPORT_ENABLED")) return *cray == '1';
-  for (const char* const name : {"MPIX_Query_cuda_support", "MPIX_Query_rocm_support"}) {
+MpiDescription describe_mpi() {
+  MpiDescription mpi;
+  char version[MPI_MAX_LIBRARY_VERSION_STRING] = {};
+  int length = 0;
+  check(MPI_Get_library_version(version, &length));
+  mpi.version = version;
+  mpi.query = [](const char* name) {
     const auto query = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, name));
-    if (query != nullptr && query() != 0) return true;
-  }
-  return false;
+    return query != nullptr && query() != 0;
+  };
+  if (const char* const value = std::getenv("MPICH_GPU_SUPPORT_ENABLED")) mpi.cray_switch = value;
+  if (const void* const value = dlsym(RTLD_DEFAULT, "opal_cuda_support"))
+    mpi.open_mpi_cuda_switch = *static_cast<const bool*>(value);
+  return mpi;
 }
 
 /// Calls `visit(start, count)` for pieces of at most `most` items.
@@ -85,14 +93,19 @@ class MpiTransport final : public Transport {
     check(MPI_Comm_size(node, &node_size));
     check(MPI_Comm_free(&node));
     reads_device_memory = options.device_messages == DeviceMessages::automatic
-                              ? mpi_reads_device_memory()
+                              ? is_gpu_aware(describe_mpi(), gpu_backend())
                               : options.device_messages == DeviceMessages::direct;
   }
   MpiTransport(const MpiTransport&) = delete;
   MpiTransport& operator=(const MpiTransport&) = delete;
-  ~MpiTransport() override {
-    if (is_mpi_running()) MPI_Comm_free(&own_);
+
+  MpiAccess access() override {
+    MpiAccess granted = access_mpi("Communicator");
+    announce_late_departures();
+    return granted;
   }
+
+  void release() override { MPI_Comm_free(&own_); }
 
   [[nodiscard]] MPI_Comm native() const { return own_; }
 
@@ -149,14 +162,6 @@ class MpiTransport final : public Transport {
 
 }  // namespace
 
-bool is_mpi_running() {
-  int has_started = 0;
-  int has_ended = 0;
-  MPI_Initialized(&has_started);
-  MPI_Finalized(&has_ended);
-  return has_started != 0 && has_ended == 0;
-}
-
 MPI_Comm native_communicator(const Communicator& ranks) {
   return static_cast<MpiTransport&>(Transport::of(ranks)).native();
 }
@@ -165,13 +170,16 @@ MPI_Comm native_communicator(const Communicator& ranks) {
 
 Communicator make_communicator(MPI_Comm ranks, const CommunicatorOptions& options) {
   constexpr const char* name = "make_communicator";
-  if (!detail::is_mpi_running())
-    detail::fail(name, "MPI is not running; call MPI_Init_thread first");
+  const detail::MpiAccess access = detail::access_mpi(name);
   if (ranks == MPI_COMM_NULL) detail::fail(name, "got MPI_COMM_NULL, expected a communicator");
   int joins_two_groups = 0;
   detail::check(MPI_Comm_test_inter(ranks, &joins_two_groups));
   if (joins_two_groups != 0) detail::fail(name, "got an intercommunicator, expected one group");
-  return Communicator(std::make_shared<detail::MpiTransport>(ranks, options));
+  detail::announce_late_departures();
+  Communicator made(
+      detail::watch_for_departure(std::make_unique<detail::MpiTransport>(ranks, options)));
+  if (detail::start_mpi_client != nullptr) detail::start_mpi_client();
+  return made;
 }
 
 }  // namespace lacuna

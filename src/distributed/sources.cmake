@@ -1,7 +1,8 @@
 lacuna_add_sources(distributed choose_device route sum_over_ranks)
-lacuna_add_host_sources(collectives
-  distributed/agreement.cpp distributed/call_log.cpp distributed/collectives.cpp distributed/communicator.cpp)
+lacuna_add_host_sources(collectives distributed/agreement.cpp distributed/call_log.cpp
+  distributed/collectives.cpp distributed/communicator.cpp distributed/fault.cpp)
 if(LACUNA_ENABLE_MPI)
-  lacuna_add_host_sources(mpi distributed/mpi.cpp LIBRARIES MPI::MPI_CXX)
+  lacuna_add_host_sources(mpi distributed/departures.cpp distributed/gpu_aware.cpp
+    distributed/mpi.cpp distributed/mpi_access.cpp LIBRARIES MPI::MPI_CXX)
   target_link_libraries(lacuna PUBLIC MPI::MPI_CXX PRIVATE ${CMAKE_DL_LIBS})
 endif()

@@ -3,15 +3,29 @@
 #include <lacuna/distributed/communicator.hpp>
 
 #include "distributed/call_log.hpp"
+#include "distributed/mpi_access.hpp"
 
+#include <atomic>
 #include <cstdint>
+#include <exception>
 #include <memory>
+#include <optional>
+#include <string>
+#include <thread>
 #include <vector>
 
 namespace lacuna::detail {
 
 enum class Number { int64, float32, float64 };
 enum class Combine { sum, max };
+
+/// How a rank stopped using a communicator.
+enum class Departure { dropped, unwound, finalized };
+
+struct DepartedRank {
+  int rank;
+  Departure how;
+};
 
 struct Message {
   int peer;
@@ -37,6 +51,10 @@ class Transport {
   static Transport& of(const Communicator& ranks) { return *behind(ranks); }
 
   virtual ~Transport() = default;
+  /// As access_mpi().
+  virtual MpiAccess access() = 0;
+  /// Gives back what it holds of MPI's. Nothing is sent after that.
+  virtual void release() = 0;
   /// In place. All ranks get the same bits.
   virtual void reduce(void* values, std::int64_t count, Number type, Combine combine) = 0;
   /// The same for a few maxima, without waiting. It pairs only with itself on the other ranks.
@@ -55,7 +73,15 @@ class Transport {
   /// MPI counts in int, so longer messages go in pieces.
   std::int64_t piece_bytes = std::int64_t{1} << 30;
 
-  bool is_within_together = false;
+  /// The thread that is within Communicator::together(). Only it touches what follows.
+  std::atomic<std::thread::id> user{std::thread::id()};
+  /// No agreement follows the one that a rank has left by.
+  std::optional<DepartedRank> closed_by;
+  /// What an inner call has thrown on this rank since the last agreement.
+  std::exception_ptr caught;
+  /// Ranks that have disagreed may be at different places in the program. So every agreement throws
+  /// this again until the outermost call ends, which brings them back in step.
+  std::string disagreement;
   CallLog calls;
   int open_operations = 0;
   /// Counts the routes made, which gives each a name that all ranks share.

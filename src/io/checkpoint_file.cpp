@@ -205,7 +205,7 @@ Checkpoint read_file(const std::string& path, const Communicator& ranks, bool wa
     fail<FileError>(Reader::operation, path, " ", hdf5::crash_report);
   Reader reader;
   try {
-    const hdf5::Session session;
+    const hdf5::Session session(ranks, Reader::operation);
     return reader.read(path, ranks, wants_tensors);
   } catch (const hdf5::Failure& failure) {
     fail<FileError>(Reader::operation, path, " is damaged at ", reader.entry, ": ", failure.what());

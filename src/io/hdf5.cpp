@@ -1,5 +1,7 @@
 #include "io/hdf5.hpp"
 
+#include <lacuna/config.hpp>
+
 #include "io/hdf5_quiet.hpp"
 
 #include <algorithm>
@@ -16,6 +18,19 @@ std::recursive_mutex& library_mutex() {
   static std::recursive_mutex mutex;
   return mutex;
 }
+
+#if defined(LACUNA_ENABLE_MPI)
+/// A parallel HDF5 calls MPI as it starts, if that is running, even to read a plain file.
+void start_library() {
+  static std::atomic<bool> has_started{false};
+  if (has_started) return;
+  const std::lock_guard<std::recursive_mutex> lock(library_mutex());
+  const MpiAccess access = is_mpi_running() ? access_mpi("HDF5's first use") : MpiAccess();
+  has_started = H5open() >= 0;
+}
+
+[[maybe_unused]] const auto started_with_communicators = start_mpi_client = start_library;
+#endif
 
 hid_t new_16_bit_type(std::size_t mantissa_bits) {
   const std::size_t exponent_bits = 15 - mantissa_bits;
@@ -72,7 +87,11 @@ Handle open_single(hid_t object, const char* name) {
 
 }  // namespace
 
-Session::Session() : lock_(library_mutex()) {
+Session::Session(const Communicator& ranks, const char* operation)
+    : lock_(lock_on_all_ranks(ranks, operation, library_mutex())) {
+#if defined(LACUNA_ENABLE_MPI)
+  start_library();
+#endif
   H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
 }

@@ -30,7 +30,9 @@ struct Failure : std::runtime_error {
 /// live around every other call.
 class Session {
  public:
-  Session();
+  Session() : Session({}, "HDF5") {}
+  /// Collective, for a file that `ranks` read or write together.
+  Session(const Communicator& ranks, const char* operation);
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;

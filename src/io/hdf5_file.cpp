@@ -248,7 +248,7 @@ void write_file(const char* operation, const std::string& path, const Communicat
                 const std::vector<SharedArray>& shared) {
   ranks.together([&] {
     try {
-      const Session session;
+      const Session session(ranks, operation);
       write_pending(operation, path, ranks, write_skeleton, shared);
     } catch (const Failure& failure) {
       fail<FileError>(operation, "cannot write ", path, ": ", failure.what());

@@ -98,6 +98,37 @@ TEST_CASE("an error of the caller's, or of memory, reaches all ranks from within
   check_still_works();
 }
 
+TEST_CASE("an error that only some ranks catch inside together is thrown on all", "[errors]") {
+  const Instance exec;
+  const auto x = line();
+  const auto weights = unit_weights(3);
+  const auto unfit = unit_weights(3, 1, 2);
+  int results = 0;
+  const auto skip_bad_layers = [&](int bad_layer) {
+    world().together([&] {
+      for (int layer = 0; layer < 3; ++layer) {
+        try {
+          convolve(exec, x, layer == bad_layer ? unfit : weights, Geometry::submanifold(3));
+          ++results;
+        } catch (const InvalidArgument&) {
+          continue;
+        }
+      }
+    });
+  };
+  skip_bad_layers(1);
+  CHECK(results == 2);
+  if (!world().is_distributed()) return;
+
+  // Left alone, the last rank would pair its second layer with the first of the others.
+  results = 0;
+  CHECK_THAT(error_of<InvalidArgument>([&] { skip_bad_layers(unless_last(2, 0)); }),
+             mentions("rank " + std::to_string(world().size() - 1) + " caught an error") &&
+                 mentions("input channels"));
+  CHECK(results == 0);
+  check_still_works();
+}
+
 TEST_CASE("ranks that disagree are told so", "[errors]") {
   if (!world().is_distributed()) {
     CHECK(line().coords().communicator() == Communicator());

@@ -11,7 +11,8 @@ list(APPEND mpirun ${MPIEXEC_PREFLAGS} ${MPIEXEC_NUMPROC_FLAG})
 set(mpi_environment OMP_NUM_THREADS=1 OMP_PROC_BIND=false KOKKOS_DISABLE_WARNINGS=1
   LSAN_OPTIONS=detect_leaks=0)
 
-lacuna_add_test_program(test_distributed distributed/main.cpp distributed/ranks.cpp)
+lacuna_add_test_program(test_distributed distributed/main.cpp distributed/ranks.cpp
+  distributed/gpu_aware_test.cpp distributed/leaving_test.cpp distributed/threads_test.cpp)
 
 set(parts convolution errors networks operations)
 if(LACUNA_ENABLE_HDF5)
@@ -31,6 +32,14 @@ foreach(part IN LISTS parts)
   foreach(ranks 1 2 3 4 7)
     lacuna_add_distributed_test(${part} ${ranks})
   endforeach()
+endforeach()
+lacuna_add_distributed_test(gpu_aware 1)
+lacuna_add_distributed_test(leaving 3)
+lacuna_add_distributed_test(finalizing 3)
+foreach(level funneled serialized multiple)
+  lacuna_add_distributed_test(${level} 2)
+  set_property(TEST "distributed: ${level} on 2 ranks" APPEND PROPERTY
+    ENVIRONMENT LACUNA_TEST_THREAD_LEVEL=${level})
 endforeach()
 lacuna_add_distributed_test(large 2)
 lacuna_add_distributed_test(huge 2)

@@ -3,9 +3,16 @@
 
 #include "core/start_kokkos.hpp"
 
+#include <cstdlib>
+
 int main(int argc, char** argv) {
+  const char* const asked = std::getenv("LACUNA_TEST_THREAD_LEVEL");
+  const std::string name = asked != nullptr ? asked : "";
+  const int level = name == "multiple"     ? MPI_THREAD_MULTIPLE
+                    : name == "serialized" ? MPI_THREAD_SERIALIZED
+                                           : MPI_THREAD_FUNNELED;
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  MPI_Init_thread(&argc, &argv, level, &provided);
   lacuna::detail::start_kokkos(lacuna::choose_device(lacuna::test::world()), 0);
   const int status = Catch::Session().run(argc, argv);
   Kokkos::finalize();

@@ -12,11 +12,15 @@ class Transport;
 }  // namespace detail
 
 /// The ranks that share a grid. make_communicator() in `distributed/mpi.hpp` makes one from an
-/// MPI_Comm. Copies share it, and one thread at a time may use it.
+/// MPI_Comm, and copies share it.
 ///
 /// Whatever takes a Communicator, or a set or tensor that has one, is *collective*: all its ranks
-/// make the same calls in the same order. Only accessors, such as rows(), are not. An error on one
-/// rank is thrown on all.
+/// make the same calls in the same order. Only accessors, such as rows(), are not. An error in such
+/// a call on one rank is thrown on all. If a rank drops its last copy, or finalises MPI, while the
+/// others still make calls, those calls throw Error.
+///
+/// A collective call throws InvalidArgument if another thread is using the communicator, or if
+/// MPI's thread level does not allow the calling thread. Any thread may copy or drop one.
 class Communicator {
  public:
   /// This process alone. It needs no MPI.
@@ -33,8 +37,11 @@ class Communicator {
 
   /// Returns `body()`. If that throws on any rank, this throws on all: the others get the lowest
   /// such rank's message, as the same kind of Error. Operations within `body` leave that check to
-  /// this call, so they cost less, and `body` must not catch an error that only some ranks have.
-  /// Nor may it call MPI's collectives itself, which a rank that has failed would never reach.
+  /// this call, so they cost less. If `body` catches an operation's error on some ranks only, this
+  /// throws InvalidArgument on all, with that error's message.
+  ///
+  /// A rank that has failed skips the rest of `body`. So keep your own MPI collectives outside it,
+  /// and put calls on another Communicator inside that one's together().
   template <class Body>
   auto together(const Body& body) const {
     using Result = decltype(body());

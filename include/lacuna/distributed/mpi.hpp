@@ -11,18 +11,19 @@ namespace lacuna {
 
 /// How features on a GPU reach MPI.
 enum class DeviceMessages {
-  automatic,  ///< `direct` if MPI says that it can read the GPU's memory
-  direct,
-  staged,  ///< through pinned host memory
+  automatic,  ///< `direct` if MPI says that it can read the memory of Kokkos's GPU backend
+  direct,     ///< for an MPI that can read it, but does not say so
+  staged,     ///< through pinned host memory
 };
 
 struct CommunicatorOptions {
   DeviceMessages device_messages = DeviceMessages::automatic;
 };
 
-/// Duplicates any intracommunicator, so Lacuna's messages never meet the caller's. The duplicate is
-/// freed with the last copy. Collective. MPI must be running, at MPI_THREAD_FUNNELED or above if
-/// Kokkos has threads; Lacuna never starts or stops it.
+/// Duplicates any intracommunicator, so Lacuna's messages never meet the caller's. Collective, as
+/// MPI_Comm_dup is. Ranks may drop their copies at different times, or keep them past MPI_Finalize.
+/// Lacuna never starts or stops MPI. Throws InvalidArgument if that is not running, or if its
+/// thread level does not allow the calling thread.
 Communicator make_communicator(MPI_Comm ranks, const CommunicatorOptions& options = {});
 
 }  // namespace lacuna
