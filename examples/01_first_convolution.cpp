@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
         cells(row, 1) = row;
         values(row, 0) = static_cast<float>(1 << row);
       });
-  const auto x = lacuna::make_sparse_tensor(exec, cells, values);  // shares both Views
+  const auto x = lacuna::make_sparse_tensor(exec, cells, values);  // copies the cells
 
   const lacuna::Weights<float> weights("weights", 1, 3, 3, 3, 1);  // [out, k0, k1, k2, in]
   Kokkos::deep_copy(weights, 1.0F);

@@ -57,6 +57,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("concurrency", std::to_string(perf::Instance().concurrency()));
   perf::add_peak_benchmarks();
   perf::add_batched_benchmarks();
+  perf::add_growth_benchmarks();
   perf::add_layer_benchmarks();
   perf::add_map_benchmarks();
   perf::add_mask_benchmarks();

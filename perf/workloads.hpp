@@ -56,6 +56,7 @@ const char* scalar_name(bool tf32) {
 void require(bool holds, const std::string& what);
 
 void add_batched_benchmarks();
+void add_growth_benchmarks();
 void add_layer_benchmarks();
 void add_map_benchmarks();
 void add_mask_benchmarks();

@@ -33,12 +33,14 @@ function(lacuna_add_host_sources name)
   target_sources(lacuna PRIVATE $<TARGET_OBJECTS:lacuna_${name}>)
 endfunction()
 
-lacuna_add_sources(core any_matrix buffer chained_launch copy_rows fill pinned pool start_kokkos)
+lacuna_add_sources(core any_matrix buffer chained_launch copy_bytes copy_rows device_locks fill
+  host_threads pinned pool start_kokkos)
+lacuna_add_host_sources(write_watch core/write_watch.cpp)
 lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
   small_dense_product small_product sparse_product structured term_lists triplets)
 include(distributed/sources.cmake)
-lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups
-  coordinate_set coordinate_table geometry interpolation kernel_map links neighbor_table
+lacuna_add_sources(coords any_coordinates apply brick_reader bricks capped_voxels cell_groups
+  coordinate_set coordinate_table geometry interpolation kernel_map level links neighbor_table
   output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order set_status
   set_transfer subsets)
 lacuna_add_sources(coords/sharding halo ownership shared_settings)

@@ -41,9 +41,9 @@ lacuna_add_tests(core memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
 lacuna_add_tests(kernels agreement dispatch gradient_agreement int8 pipeline)
 lacuna_add_tests(structured convolution packing training)
-lacuna_add_tests(ops algebra convolution elementwise instances known_faults norm points pooling
-  solver_input sparse_tensor)
-lacuna_add_tests(autodiff finite_difference tape)
+lacuna_add_tests(ops algebra convolution elementwise instances known_faults levels norm ownership
+  points pooling solver_input sparse_tensor)
+lacuna_add_tests(autodiff finite_difference overwriting tape)
 lacuna_add_tests(batched algebra container crs_matrix gradient handle)
 target_sources(test_batched PRIVATE batched/dense_batch.cpp)
 include(nn/tests.cmake)
@@ -58,6 +58,10 @@ endif()
 
 if(LACUNA_ENABLE_ONNX)
   include(deploy/tests.cmake)
+  lacuna_add_test_program(test_threads threads/concurrent_test.cpp)
+  add_test(NAME "threads: any thread may call" COMMAND test_threads)
+  set_tests_properties("threads: any thread may call" PROPERTIES LABELS threads PROCESSORS 2
+    TIMEOUT 300 ENVIRONMENT "OMP_NUM_THREADS=2;OMP_PROC_BIND=false;OMP_WAIT_POLICY=passive")
 endif()
 
 if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX AND LACUNA_ENABLE_HDF5)

@@ -3,11 +3,13 @@
 
 #include "autodiff/bucket_sums.hpp"
 #include "autodiff/node.hpp"
+#include "core/copy_bytes.hpp"
 #include "core/instantiate.hpp"
 #include "ops/support.hpp"
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace lacuna::detail {
 namespace {
@@ -36,6 +38,17 @@ AnyVariable<Device> zero_gradient(const Exec<Device>& exec, const TapeNode<Devic
   if (node.scalar == 1) return zeros<float>(exec, node.coords, node.channels);
   if (node.scalar == 2) return zeros<half>(exec, node.coords, node.channels);
   return zeros<bfloat16>(exec, node.coords, node.channels);
+}
+
+/// The same values and record, in memory of its own.
+template <class T, class Device>
+Variable<T, Device> unshared(const Exec<Device>& exec, Variable<T, Device> x) {
+  const auto copy = new_tensor<T>(exec, name, x.coords(), x.channels());
+  const ByteCopy region{x.features().data(), copy.features().data(),
+                        static_cast<std::int64_t>(x.features().size() * sizeof(T))};
+  copy_bytes<Device>(exec, &region, 1);
+  TapeAccess::value(x) = copy;
+  return x;
 }
 
 /// One walk back from a root to its targets: some given nodes, or all the leaves.
@@ -90,12 +103,18 @@ class Pass {
   /// All sums are made before any leaf changes, in case memory runs out.
   void add_to_leaves(const Exec<Device>& exec) {
     const NoGradient pause;
+    std::set<const void*> given;
     for (auto& [age, step] : steps_) {
       if (!step.gradient) continue;
       if (step.node->gradient)
         step.gradient = sum_of<Device>(exec, *step.node->gradient, *step.gradient);
-      // A gradient that kept its record would keep its own leaf alive for ever.
-      std::visit([](auto& sum) { sum = sum.detached(); }, *step.gradient);
+      const auto hand_over = [&](auto& sum) {
+        // A gradient that kept its record would keep its own leaf alive for ever.
+        sum = sum.detached();
+        // A rule may pass one gradient to several inputs, and the caller may write to each.
+        if (!given.insert(sum.features().data()).second) sum = unshared(exec, sum);
+      };
+      std::visit(hand_over, *step.gradient);
     }
     for (auto& [age, step] : steps_) {
       if (step.gradient) step.node->gradient = step.gradient;
@@ -137,6 +156,12 @@ class Pass {
         fail(name, "a parameter was updated after ", node.name,
              " used it; run the forward pass again");
       }
+    }
+    for (const WriteWatch& watch : node.shared_values) {
+      if (!watch.saw_write()) continue;
+      fail(name, "a value that ", node.name,
+           " saved for its gradient was overwritten; write to another tensor, or run the forward "
+           "pass again");
     }
   }
 
@@ -206,7 +231,7 @@ Variable<T, Device> seed_for(const Exec<Device>& exec, const Variable<T, Device>
                              const Upstream<T, Device>& upstream) {
   if (upstream) {
     check_same_shape(name, y, *upstream);
-    return *upstream;
+    return unshared(exec, *upstream);  // some rules pass it on as it is, up to a leaf
   }
   const bool is_distributed = y.coords().communicator().is_distributed();
   const std::int64_t values =

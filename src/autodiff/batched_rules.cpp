@@ -49,8 +49,8 @@ VariableMatrices<T, Device> record_batch(const Exec<Device>& exec, const char* n
                                                             InputGradients<Device>& gradients) {
     rule(later, VariableMatrices<T, Device>(pattern, upstream), gradients);
   };
-  return {result.pattern(),
-          record(exec, name, listed_values(exec, result), inputs, on_values, Derivatives::higher)};
+  return {result.pattern(), record_new(exec, name, listed_values(exec, result), inputs, on_values,
+                                       Derivatives::higher)};
 }
 
 }  // namespace
@@ -61,12 +61,16 @@ namespace batched {
 template <class T, class Device>
 VariableMatrices<T, Device>::VariableMatrices(const Pattern<Device>& pattern,
                                               const Variable<T, Device>& values)
-    : matrices_(pattern, values.features()), values_(values) {}
+    : values_(values), matrices_(pattern, values.features()) {}
+
+template <class T, class Device>
+VariableMatrices<T, Device>::VariableMatrices(const VariableMatrices& other)
+    : values_(other.values_), matrices_(other.pattern(), values_.features()) {}
 
 template <class T, class Device>
 VariableMatrices<T, Device>::VariableMatrices(const Exec<Device>& exec,
                                               const Matrices<T, Device>& a)
-    : matrices_(a), values_(exec, detail::listed_values(exec, a)) {}
+    : values_(exec, detail::listed_values(exec, a)), matrices_(a) {}
 
 template <class T, class Device>
 VariableMatrices<T, Device> VariableMatrices<T, Device>::leaf(const Exec<Device>& exec,
@@ -86,7 +90,7 @@ Variable<T, Device> multiply(
   detail::check_whole(exec, name, "the target", rows);
   detail::check_stacked(name, "the target", rows.capacity(), shape, shape.rows);
   const SparseTensor<T, Device> y(rows, batched::multiply(exec, a.matrices(), x.features()));
-  return record(
+  return detail::record_new(
       exec, name, y, {detail::operand(exec, name, a), x},
       [a, x] LACUNA_RULE(Dense) {
         if (gradients.wants(0)) {

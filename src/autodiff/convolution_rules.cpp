@@ -7,6 +7,7 @@
 #include <lacuna/ops/selection.hpp>
 #include <lacuna/ops/structured.hpp>
 
+#include "autodiff/node.hpp"
 #include "autodiff/rules.hpp"
 #include "autodiff/trace_notes.hpp"
 #include "distributed/sum_over_ranks.hpp"
@@ -28,6 +29,33 @@ SparseTensor<T, Device> rounded(const Exec<Device>& exec, const Wide<T, Device>&
     return convert<T>(exec, parameter.tensor());
   }
 }
+
+/// Weights, for a rule to capture. Where they were rounded, the rule keeps that result in place of
+/// a copy, and so need not round them again.
+template <class T, class Device>
+class SavedWeights {
+  using Master = Wide<T, Device>;
+  static constexpr bool are_rounded = !std::is_same_v<T, Accumulator<T>>;
+
+ public:
+  SavedWeights(const Exec<Device>& exec, const Master& weights)
+      : values_(exec, rounded<T, Device>(exec, weights),
+                are_rounded ? Memory::share : TapeAccess::memory(weights)),
+        node_(TapeAccess::node(weights)) {}
+
+  [[nodiscard]] const SparseTensor<T, Device>& tensor() const { return values_.tensor(); }
+
+  /// For a derivative of a gradient. Rounding it again gives the same values.
+  [[nodiscard]] Master variable(const Exec<Device>& exec) const {
+    Master weights(exec, convert<Accumulator<T>>(exec, tensor()), Memory::share);
+    TapeAccess::node(weights) = node_;
+    return weights;
+  }
+
+ private:
+  Variable<T, Device> values_;
+  std::shared_ptr<TapeNode<Device>> node_;
+};
 
 template <class T, class Device>
 struct Layer {
@@ -59,6 +87,15 @@ struct Layer {
     return convolve(exec, x, weights, geometry, target, options);
   }
 
+  [[nodiscard]] SparseTensor<T, Device> plain_input_gradient(
+      const Exec<Device>& exec, const Value& y, const SparseTensor<T, Device>& weights,
+      const CoordinateSet<Device>& input) const {
+    const auto through = [&](const auto& filters) {
+      return convolve_input_gradient(exec, y.tensor(), filters, geometry, input, settings);
+    };
+    return mask ? through(packed(exec, weights)) : through(shaped(weights));
+  }
+
   [[nodiscard]] Value input_gradient(const Exec<Device>& exec, const Value& y,
                                      const Master& weights,
                                      const CoordinateSet<Device>& input) const {
@@ -66,13 +103,9 @@ struct Layer {
       if (gradients.wants(0)) gradients.set(0, layer.output(later, upstream, weights, y.coords()));
       if (gradients.wants(1)) gradients.set(1, layer.weight_gradient(later, upstream, y));
     };
-    const auto narrow = rounded<T, Device>(exec, weights);
-    const auto through = [&](const auto& filters) {
-      return convolve_input_gradient(exec, y.tensor(), filters, geometry, input, settings);
-    };
-    return record(exec, "convolve_input_gradient",
-                  mask ? through(packed(exec, narrow)) : through(shaped(narrow)), {y, weights},
-                  rule, Derivatives::higher);
+    return record_new(exec, "convolve_input_gradient",
+                      plain_input_gradient(exec, y, rounded<T, Device>(exec, weights), input),
+                      {y, weights}, rule, Derivatives::higher);
   }
 
   [[nodiscard]] SparseTensor<Accumulator<T>, Device> own_weight_gradient(const Exec<Device>& exec,
@@ -96,7 +129,7 @@ struct Layer {
     const auto sums = own_weight_gradient(exec, x, y);
     sum_over_ranks<Device>(exec, x.coords().communicator(), name, sums.features().data(),
                            sums.features().size());
-    return record(exec, "convolve_weight_gradient", sums, {x, y}, rule, Derivatives::higher);
+    return record_new(exec, "convolve_weight_gradient", sums, {x, y}, rule, Derivatives::higher);
   }
 };
 
@@ -140,18 +173,24 @@ Variable<T, Device> record_convolution(const Exec<Device>& exec, const Variable<
   }
   Layer<T, Device> layer{geometry, static_cast<const ConvSettings&>(options), options.mask};
   layer.settings.report = nullptr;
-  const auto narrow = rounded<T, Device>(exec, weights);
+  const SavedWeights<T, Device> saved(exec, weights);
+  const auto& narrow = saved.tensor();
   const auto y =
       layer.mask
           ? convolve(exec, x.tensor(), layer.packed(exec, narrow).packed, geometry, target, fused)
           : convolve(exec, x.tensor(), layer.shaped(narrow), geometry, target, fused);
 
   std::optional<Value> activated;
-  if (fused.activation.kind != Activation::Kind::none) activated.emplace(exec, y);
-  const auto rule = [=, activation = fused.activation] LACUNA_RULE(Value) {
+  if (fused.activation.kind != Activation::Kind::none) activated = own_result(exec, y);
+  const auto rule = [layer, x, saved, activated, activation = fused.activation] LACUNA_RULE(Value) {
     const Value sum =
         activated ? times_derivative(later, upstream, *activated, activation, 1) : upstream;
-    if (gradients.wants(0)) gradients.set(0, layer.input_gradient(later, sum, weights, x.coords()));
+    if (gradients.wants(0)) {
+      gradients.set(0, is_recording()
+                           ? layer.input_gradient(later, sum, saved.variable(later), x.coords())
+                           : Value(later, layer.plain_input_gradient(later, sum, saved.tensor(),
+                                                                     x.coords())));
+    }
     const Communicator& ranks = x.coords().communicator();
     if (gradients.wants(1)) {
       gradients.set(1, leave_sum_to_pass(gradients, 1, ranks)
@@ -165,8 +204,8 @@ Variable<T, Device> record_convolution(const Exec<Device>& exec, const Variable<
     }
     gradients.set(3, sum);
   };
-  const Value result = record(exec, name, y, {x, weights, options.bias, options.residual}, rule,
-                              Derivatives::higher);
+  const Value result = record_new(exec, name, y, {x, weights, options.bias, options.residual}, rule,
+                                  Derivatives::higher);
   noted(result, [&] {
     const auto& all = weights.features();
     return TraceNote{

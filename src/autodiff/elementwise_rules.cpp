@@ -8,9 +8,10 @@ namespace {
 /// The comparison is piecewise constant, so only `share` has a gradient.
 template <class T, class Device>
 Variable<T, Device> share_where_greater(const Exec<Device>& exec, const Variable<T, Device>& share,
-                                        const SparseTensor<T, Device>& a,
-                                        const SparseTensor<T, Device>& b) {
-  return record_unary(exec, "where_greater", where_greater(exec, share.tensor(), a, b), share,
+                                        const Variable<T, Device>& a,
+                                        const Variable<T, Device>& b) {
+  return record_unary(exec, "where_greater",
+                      where_greater(exec, share.tensor(), a.tensor(), b.tensor()), share,
                       [a, b](const Exec<Device>& later, const Variable<T, Device>& upstream) {
                         return share_where_greater(later, upstream, a, b);
                       });
@@ -33,8 +34,8 @@ Rule<T, Device> binary_rule(const Variable<T, Device>& a, const Variable<T, Devi
       if (gradients.wants(1)) gradients.set(1, combine(later, upstream, a, Binary::multiply));
     };
   }
-  const auto& left = (operation == Binary::maximum ? a : b).tensor();
-  const auto& right = (operation == Binary::maximum ? b : a).tensor();
+  const auto& left = (operation == Binary::maximum ? a : b);
+  const auto& right = (operation == Binary::maximum ? b : a);
   return [left, right] LACUNA_RULE(Value) {
     if (gradients.wants(0)) gradients.set(0, share_where_greater(later, upstream, left, right));
     if (gradients.wants(1)) gradients.set(1, share_where_greater(later, upstream, right, left));
@@ -55,9 +56,9 @@ Variable<T, Device> times_derivative(const Exec<Device>& exec, const Variable<T,
     const Value both = combine(later, upstream, factor, Binary::multiply);
     gradients.set(1, times_derivative(later, both, x, activation, order + 1));
   };
-  return record(exec, "activation_gradient",
-                activation_gradient(exec, factor.tensor(), x.tensor(), activation, order),
-                {factor, x}, rule, Derivatives::higher);
+  return record_new(exec, "activation_gradient",
+                    activation_gradient(exec, factor.tensor(), x.tensor(), activation, order),
+                    {factor, x}, rule, Derivatives::higher);
 }
 
 #define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(times_derivative<T, Device>)
@@ -69,7 +70,7 @@ template <class T, class Device>
 Variable<T, Device> activate(const Exec<Device>& exec, const Variable<T, Device>& x,
                              const Activation& activation) {
   using namespace detail;
-  const Variable<T, Device> y(exec, activate(exec, x.tensor(), activation));
+  const auto y = own_result(exec, activate(exec, x.tensor(), activation));
   const auto result =
       record_unary(exec, "activate", y.tensor(), x,
                    [activation, saved = slope_shows_in_output(activation) ? y : x](
@@ -101,8 +102,9 @@ template <class T, class Device>
 Variable<T, Device> combine(const Exec<Device>& exec, const Variable<T, Device>& a,
                             const Variable<T, Device>& b, Binary operation) {
   using namespace detail;
-  const auto result = record(exec, "combine", combine(exec, a.tensor(), b.tensor(), operation),
-                             {a, b}, binary_rule(a, b, operation), Derivatives::higher);
+  const auto result =
+      detail::record_new(exec, "combine", combine(exec, a.tensor(), b.tensor(), operation), {a, b},
+                         binary_rule(a, b, operation), Derivatives::higher);
   if (operation == Binary::add) noted(result, [] { return TraceNote{TraceNote::Kind::add}; });
   return result;
 }
@@ -144,9 +146,9 @@ Variable<T, Device> stack_channels(const Exec<Device>& exec,
       if (gradients.wants(i)) gradients.set(i, channel_range(later, upstream, first, widths[i]));
     }
   };
-  const Value result =
-      record(exec, "stack_channels", stack_channels(exec, tensors),
-             std::vector<Operand<Device>>(parts.begin(), parts.end()), rule, Derivatives::higher);
+  const Value result = detail::record_new(exec, "stack_channels", stack_channels(exec, tensors),
+                                          std::vector<Operand<Device>>(parts.begin(), parts.end()),
+                                          rule, Derivatives::higher);
   return detail::noted(result,
                        [] { return detail::TraceNote{detail::TraceNote::Kind::concatenate}; });
 }

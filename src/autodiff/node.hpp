@@ -3,6 +3,9 @@
 #include <lacuna/autodiff/record.hpp>
 
 #include <cstdint>
+#include <list>
+
+#include "core/write_watch.hpp"
 
 namespace lacuna::detail {
 
@@ -42,12 +45,14 @@ struct TapeNode {
   Derivatives derivatives = Derivatives::first;
   std::vector<Edge> inputs;
   AnyRule rule;
+  std::list<WriteWatch> shared_values;  ///< those that the rule captured, and did not copy
 };
 
 /// Makes a later backward pass refuse whatever was recorded from the old values.
 template <class T, class Device>
 void mark_overwritten(const Variable<T, Device>& leaf) {
   if (const auto& node = TapeAccess::node(leaf)) ++node->version;
+  note_write(leaf.features());
 }
 
 }  // namespace lacuna::detail

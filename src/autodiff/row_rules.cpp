@@ -4,6 +4,7 @@
 
 #include "autodiff/rectified_norm.hpp"
 #include "autodiff/rules.hpp"
+#include "autodiff/saving.hpp"
 #include "autodiff/trace_notes.hpp"
 #include "coords/set_access.hpp"
 #include "core/fail.hpp"
@@ -33,6 +34,26 @@ Vector<const Real, Device> only_row(const Exec<Device>& exec,
   return Kokkos::subview(x->features(), 0, Kokkos::ALL);
 }
 
+/// For a rule to capture. Fixed statistics are the caller's, and go on changing in training.
+template <class Real, class Device>
+class SavedStatistics {
+ public:
+  explicit SavedStatistics(const NormStatistics<Real, Device>& statistics) : values_(statistics) {}
+  SavedStatistics(const SavedStatistics& other) : values_(other.values_) {
+    auto* const saving = Saving<Device>::current();
+    if (saving == nullptr || !values_.are_fixed) return;
+    values_.mean = saving->copy_of(values_.mean);
+    values_.variance = saving->copy_of(values_.variance);
+  }
+  SavedStatistics& operator=(const SavedStatistics&) = delete;
+  ~SavedStatistics() = default;
+
+  [[nodiscard]] const NormStatistics<Real, Device>& get() const { return values_; }
+
+ private:
+  NormStatistics<Real, Device> values_;
+};
+
 /// A batch norm with fixed statistics. The first two are the variance and the mean, and the others
 /// may be empty.
 TraceNote affine_note(double epsilon, std::vector<double> factors, std::vector<double> shifts,
@@ -54,26 +75,29 @@ Variable<T, Device> record_rectified_norm(const Exec<Device>& exec, const Variab
                                           const NormStatistics<Accumulator<T>, Device>& statistics,
                                           const std::optional<Variable<T, Device>>& residual) {
   using Value = Variable<T, Device>;
+  using Row = Vector<const Accumulator<T>, Device>;
   return together(x.coords(), [&] {
     const auto factors = only_row(exec, weight);
     const auto shifts = only_row(exec, bias);
     const auto y = rectified_norm<T, Device>(exec, x.tensor(), norm, statistics, factors, shifts,
                                              residual ? residual->features().data() : nullptr);
     std::optional<Value> sum;
-    if (residual) sum.emplace(exec, y);
-    const auto rule = [input = x.tensor(), norm, statistics, factors, shifts,
-                       sum] LACUNA_RULE(Value) {
+    if (residual) sum = own_result(exec, y);
+    // With a residual, the sign of the sum takes the place of the shifts.
+    const auto rule = [x, norm, statistics = SavedStatistics(statistics), factors = Saved(factors),
+                       shifts = Saved(residual ? Row() : shifts), sum] LACUNA_RULE(Value) {
       const Value g =
           sum ? times_derivative(later, upstream, *sum, Activation::relu(), 1) : upstream;
-      const auto all = sum ? norm_gradients(later, g.tensor(), input, norm, statistics, factors)
-                           : rectified_norm_gradients<T, Device>(later, g.tensor(), input, norm,
-                                                                 statistics, factors, shifts);
+      const auto all =
+          sum ? norm_gradients(later, g.tensor(), x.tensor(), norm, statistics.get(), factors.view)
+              : rectified_norm_gradients<T, Device>(later, g.tensor(), x.tensor(), norm,
+                                                    statistics.get(), factors.view, shifts.view);
       gradients.set(0, Value(later, all.input));
       gradients.set(1, Wide<T, Device>(later, all.weight));
       gradients.set(2, Wide<T, Device>(later, all.bias));
       gradients.set(3, g);
     };
-    return record(exec, "normalize", y, {x, weight, bias, residual}, rule);
+    return record_new(exec, "normalize", y, {x, weight, bias, residual}, rule);
   });
 }
 
@@ -110,11 +134,13 @@ Variable<T, Device> remap_max(const Exec<Device>& exec, const Variable<T, Device
 template <class T, class Device>
 Variable<T, Device> with_coords(const Exec<Device>& exec, const Variable<T, Device>& x,
                                 const CoordinateSet<Device>& coords) {
-  return detail::record_unary(
+  auto y = detail::record_unary(
       exec, "with_coords", x.tensor().with_coords(exec, coords), x,
       [own = x.coords()](const Exec<Device>& later, const Variable<T, Device>& upstream) {
         return with_coords(later, upstream, own);
       });
+  detail::TapeAccess::memory(y) = detail::TapeAccess::memory(x);  // they share their features
+  return y;
 }
 
 template <class T, class Device>
@@ -145,8 +171,8 @@ Wide<T, Device> dot(const Exec<Device>& exec, const Variable<T, Device>& a,
     if (gradients.wants(0)) gradients.set(0, scale_by(later, b, upstream, kind));
     if (gradients.wants(1)) gradients.set(1, scale_by(later, a, upstream, kind));
   };
-  return record(exec, "dot", dot(exec, a.tensor(), b.tensor(), kind), {a, b}, rule,
-                Derivatives::higher);
+  return detail::record_new(exec, "dot", dot(exec, a.tensor(), b.tensor(), kind), {a, b}, rule,
+                            Derivatives::higher);
 }
 
 template <class T, class Device>
@@ -158,8 +184,8 @@ Variable<T, Device> scale_by(const Exec<Device>& exec, const Variable<T, Device>
     if (gradients.wants(0)) gradients.set(0, scale_by(later, upstream, factors, kind));
     if (gradients.wants(1)) gradients.set(1, dot(later, upstream, x, kind));
   };
-  return record(exec, "scale_by", scale_by(exec, x.tensor(), factors.tensor(), kind), {x, factors},
-                rule, Derivatives::higher);
+  return detail::record_new(exec, "scale_by", scale_by(exec, x.tensor(), factors.tensor(), kind),
+                            {x, factors}, rule, Derivatives::higher);
 }
 
 template <class T, class Device>
@@ -171,16 +197,18 @@ Variable<T, Device> normalize(
   return detail::together(x.coords(), [&] {
     const auto used = statistics ? *statistics : norm_statistics(exec, x.tensor(), norm);
     const auto factors = detail::only_row(exec, weight);
-    const auto rule = [input = x.tensor(), norm, used, factors] LACUNA_RULE(Value) {
-      const auto all = norm_gradients(later, upstream.tensor(), input, norm, used, factors);
+    const auto rule = [x, norm, used = detail::SavedStatistics(used),
+                       factors = detail::Saved(factors)] LACUNA_RULE(Value) {
+      const auto all =
+          norm_gradients(later, upstream.tensor(), x.tensor(), norm, used.get(), factors.view);
       gradients.set(0, Value(later, all.input));
       gradients.set(1, Wide<T, Device>(later, all.weight));
       gradients.set(2, Wide<T, Device>(later, all.bias));
     };
     const auto shifts = detail::only_row(exec, bias);
-    const Value result =
-        record(exec, "normalize", normalize(exec, x.tensor(), norm, used, factors, shifts),
-               {x, weight, bias}, rule);
+    const Value result = detail::record_new(
+        exec, "normalize", normalize(exec, x.tensor(), norm, used, factors, shifts),
+        {x, weight, bias}, rule);
     if (norm.kind != Norm::Kind::batch || !used.are_fixed) return result;
     return detail::noted(result, [&] {
       using detail::noted_values;
@@ -195,10 +223,13 @@ template <class T, class Device>
 Wide<T, Device> cross_entropy(const Exec<Device>& exec, const Variable<T, Device>& logits,
                               const Labels<Device>& labels,
                               const PerChannel<T, Device>& class_weights, std::int32_t ignored) {
-  const auto rule = [=, scores = logits.tensor()](const Exec<Device>& later,
-                                                  const Wide<T, Device>& upstream) {
-    return Variable<T, Device>(later, cross_entropy_gradient(later, upstream.tensor(), scores,
-                                                             labels, class_weights, ignored));
+  const auto rule = [logits, ignored,
+                     labels = detail::Saved<Vector<const std::int32_t, Device>>(labels),
+                     weights = detail::Saved<Vector<const Accumulator<T>, Device>>(class_weights)](
+                        const Exec<Device>& later, const Wide<T, Device>& upstream) {
+    return Variable<T, Device>(
+        later, cross_entropy_gradient(later, upstream.tensor(), logits.tensor(), labels.view,
+                                      weights.view, ignored));
   };
   return detail::record_unary(exec, "cross_entropy",
                               cross_entropy(exec, logits.tensor(), labels, class_weights, ignored),

@@ -7,13 +7,31 @@
 
 namespace lacuna::detail {
 
+/// record(), for a result in memory that only the tape has, so that later rules need not copy it.
+template <class T, class Device>
+Variable<T, Device> record_new(const Exec<Device>& exec, const char* name,
+                               const SparseTensor<T, Device>& result,
+                               const NonDeduced<std::vector<Operand<Device>>>& inputs,
+                               NonDeduced<Rule<T, Device>> rule,
+                               Derivatives derivatives = Derivatives::first) {
+  Variable<T, Device> y = record(exec, name, result, inputs, std::move(rule), derivatives);
+  if (y.needs_gradient()) TapeAccess::memory(y) = Memory::share;
+  return y;
+}
+
+/// An operation's own result, for its rule to capture.
+template <class T, class Device>
+Variable<T, Device> own_result(const Exec<Device>& exec, const SparseTensor<T, Device>& result) {
+  return {exec, result, Memory::share};
+}
+
 /// For an operation with one input. `rule(exec, upstream)` returns that input's gradient.
 template <class T, class U, class Device, class UnaryRule>
 Variable<T, Device> record_unary(const Exec<Device>& exec, const char* name,
                                  const SparseTensor<T, Device>& result,
                                  const Variable<U, Device>& x, const UnaryRule& rule,
                                  Derivatives derivatives = Derivatives::higher) {
-  return record(
+  return record_new(
       exec, name, result, {x},
       [rule](const Exec<Device>& later, const Variable<T, Device>& upstream,
              InputGradients<Device>& gradients) { gradients.set(0, rule(later, upstream)); },

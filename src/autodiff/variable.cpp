@@ -1,4 +1,5 @@
 #include "autodiff/node.hpp"
+#include "autodiff/saving.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -40,6 +41,7 @@ template <class Device>
 void TapeNode<Device>::release() {
   using Remains = std::pair<std::vector<Edge>, AnyRule>;
   thread_local std::vector<Remains>* outermost = nullptr;
+  shared_values.clear();
   std::vector<Remains> own;
   (outermost != nullptr ? *outermost : own)
       .emplace_back(std::exchange(inputs, {}), std::exchange(rule, nullptr));
@@ -59,11 +61,22 @@ NoGradient::~NoGradient() { detail::thread_records = was_recording_; }
 bool is_recording() { return detail::thread_records; }
 
 template <class T, class Device>
-Variable<T, Device>::Variable(const Exec<Device>& exec, const SparseTensor<T, Device>& value)
-    : exec_(exec), value_(value) {}
+Variable<T, Device>::Variable(const Exec<Device>& exec, const SparseTensor<T, Device>& value,
+                              Memory memory)
+    : exec_(exec), value_(value), memory_(memory) {}
 
 template <class T, class Device>
-Variable<T, Device>::Variable(const Variable& other) = default;
+Variable<T, Device>::Variable(const Variable& other)
+    : exec_(other.exec_), value_(other.value_), node_(other.node_), memory_(other.memory_) {
+  auto* const saving = detail::Saving<Device>::current();
+  if (saving == nullptr) return;
+  if (std::exchange(memory_, Memory::share) == Memory::share) {
+    saving->watch(features());
+  } else {
+    detail::TensorAccess::features(value_) = saving->copy_of(features());
+  }
+}
+
 template <class T, class Device>
 Variable<T, Device>& Variable<T, Device>::operator=(const Variable& other) = default;
 template <class T, class Device>
@@ -71,8 +84,8 @@ Variable<T, Device>::~Variable() = default;
 
 template <class T, class Device>
 Variable<T, Device> Variable<T, Device>::leaf(const Exec<Device>& exec,
-                                              const SparseTensor<T, Device>& value) {
-  Variable x(exec, value);
+                                              const SparseTensor<T, Device>& value, Memory memory) {
+  Variable x(exec, value, memory);
   x.node_ = detail::new_node(x);
   return x;
 }
@@ -91,6 +104,8 @@ template <class T, class Device>
 Variable<T, Device> Variable<T, Device>::detached() const {
   Variable constant = *this;
   constant.node_ = nullptr;
+  // A computed value that leaves the tape is like any of the caller's own.
+  if (node_ && !node_->is_leaf) constant.memory_ = Memory::copy;
   return constant;
 }
 
@@ -140,7 +155,13 @@ Variable<T, Device> record(const Exec<Device>& exec, const std::string& name,
     node->inputs.push_back({source, source ? source->version : 0});
     if (source && !node->ranks.is_distributed()) node->ranks = source->ranks;
   }
-  node->rule = [typed = std::move(rule)](const Exec<Device>& later,
+  Rule<T, Device> kept;
+  {
+    Saving<Device> saving(exec);
+    kept = rule;
+    node->shared_values = saving.finish();
+  }
+  node->rule = [typed = std::move(kept)](const Exec<Device>& later,
                                          const AnyVariable<Device>& upstream,
                                          InputGradients<Device>& gradients) {
     typed(later, std::get<Variable<T, Device>>(upstream), gradients);

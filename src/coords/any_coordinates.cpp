@@ -5,6 +5,7 @@
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 
 namespace lacuna::detail {
 namespace {
@@ -38,15 +39,12 @@ CoordinateView<Device> narrow_coordinates(const Exec<Device>& exec,
   const AnyMatrix<std::int64_t, Device> wide = rows;
   const std::int32_t* const active = active_rows ? active_rows->data() : nullptr;
 
-  std::int64_t first_bad = 0;
-  Kokkos::parallel_reduce(
-      "lacuna::coordinates::narrow", range(exec, wide.rows * 4),
-      KOKKOS_LAMBDA(std::int64_t i, std::int64_t & first) {
+  const std::int64_t first_bad = first_failure(
+      exec, "lacuna::coordinates::narrow", wide.rows * 4, KOKKOS_LAMBDA(std::int64_t i) {
         const std::int64_t value = wide.data[i / 4 * wide.row_stride + i % 4 * wide.column_stride];
         narrow.data()[i] = static_cast<std::int32_t>(value);
-        if (!fits_int32(value) && (active == nullptr || i / 4 < *active)) first = smaller(first, i);
-      },
-      Kokkos::Min<std::int64_t>(first_bad));
+        return fits_int32(value) || (active != nullptr && i / 4 >= *active);
+      });
   if (first_bad < wide.rows * 4) {
     const std::int64_t row = first_bad / 4;
     const std::int64_t column = first_bad % 4;

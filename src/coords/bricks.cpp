@@ -4,6 +4,7 @@
 #include "core/buffer.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 
 namespace lacuna::detail {
 namespace {

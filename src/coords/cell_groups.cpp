@@ -4,6 +4,7 @@
 #include "coords/sharding/ownership.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 
 namespace lacuna::detail {
 namespace {

@@ -1,5 +1,7 @@
 #include <lacuna/coords/coordinate_set.hpp>
 
+#include "coords/apply.hpp"
+#include "coords/level.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/ownership.hpp"
 #include "core/fail.hpp"
@@ -38,7 +40,8 @@ std::shared_ptr<SetState<Device>> start_set(const Exec<Device>& exec,
                                             const SetOptions& options) {
   auto state = std::make_shared<SetState<Device>>();
   state->coordinates = coordinates;
-  state->options = options;
+  state->options = Level(options).applied_to(options);
+  state->options.memory = Memory::copy;
   state->options.defer_checks = false;
   state->status = allocate_vector<std::int32_t, Device>(exec, name, status_words);
   state->origin.record(exec);
@@ -47,14 +50,28 @@ std::shared_ptr<SetState<Device>> start_set(const Exec<Device>& exec,
   return state;
 }
 
-/// Builds the hash table. Given a status, it starts that too, and checks the rows in the same pass.
+/// What a new set's rows are checked against, as its hash table is built.
+struct Checks {
+  const std::int32_t* active_rows;
+  bool allows_repeats;
+  Memory memory;
+};
+
+/// Builds the hash table. Given checks, it starts the status too, and in the same pass checks the
+/// rows and copies them.
 template <class Device>
-void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* status,
-                const std::int32_t* active_rows = nullptr, bool allows_repeats = false) {
+void build_hash(const Exec<Device>& exec, SetState<Device>& state,
+                const std::optional<Checks>& checks) {
   const RowCount count = state.row_count();
-  const auto owned = allocate_index<Device>(exec, name, state.rows(), count.bound);
+  auto owned = allocate_index<Device>(exec, name, state.rows(), count.bound);
+  SetStatus* const status = checks ? as_status(state.status) : nullptr;
+  const bool allows_repeats = checks && checks->allows_repeats;
+  Matrix<std::int32_t, Device> own_rows;
+  if (checks && checks->memory == Memory::copy)
+    own_rows = allocate_matrix<std::int32_t, Device>(exec, name, state.capacity(), 4);
+  Coordinate* const copy = as_rows(own_rows.data());
   if (status != nullptr) {
-    start_status(exec, status, {state.capacity(), active_rows}, owned.slots.data(),
+    start_status(exec, status, {state.capacity(), checks->active_rows}, owned.slots.data(),
                  owned.slots.size());
   } else {
     fill<Device>(exec, {with_ones(owned.slots)});
@@ -70,12 +87,17 @@ void build_hash(const Exec<Device>& exec, SetState<Device>& state, SetStatus* st
         const std::int32_t repeat = insert_row(index, row);
         if (status == nullptr) return;
         const Coordinate cell = index.keys[row];
+        if (copy != nullptr) copy[row] = cell;
         if (cell.batch < 0 || cell.batch >= batch_size) {
           status->report(SetStatus::bad_batch, row);
         }
         if (!domain.contains(cell.position)) status->report(SetStatus::outside_domain, row);
         if (repeat != not_found && !allows_repeats) status->report(SetStatus::repeated, repeat);
       });
+  if (copy != nullptr) {
+    state.coordinates = own_rows;
+    owned.index.keys = copy;
+  }
   state.hash = owned;
   state.hash_origin.record(exec);
 }
@@ -93,6 +115,10 @@ void check_options(const char* operation, const SetOptions& options) {
     }
     if (options.stride[axis] < 1) {
       fail(operation, "got stride ", options.stride[axis], " on axis ", axis,
+           ", expected at least 1");
+    }
+    if (options.refinement[axis] < 1) {
+      fail(operation, "got refinement ", options.refinement[axis], " on axis ", axis,
            ", expected at least 1");
     }
   }
@@ -135,7 +161,7 @@ template <class Device>
 HashIndex hash_index(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
   SetState<Device>& state = state_on(exec, set);
   const Lock lock(state.mutex);
-  if (!state.hash) build_hash(exec, state, nullptr);
+  if (!state.hash) build_hash(exec, state, std::nullopt);
   state.hash_origin.make_visible_to(exec);
   return state.hash->index;
 }
@@ -159,8 +185,8 @@ CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
   check_options(name, options);
   const auto state = start_set<Device>(exec, coordinates, nullptr, options);
   if (options.communicator.is_distributed()) state->options.communicator = {};
-  build_hash(exec, *state, as_status(state->status), nullptr, true);
-  resolve(exec, PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
+  build_hash(exec, *state, Checks{nullptr, true, options.memory});
+  resolve(exec, PendingCheck<Device>{name, state->status, state->coordinates, options, nullptr});
   return Access::handle(state);
 }
 
@@ -204,9 +230,9 @@ typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
     const Region region("lacuna::CoordinateSet");
     const std::int32_t* const count = active_rows ? active_rows->data() : nullptr;
     State state = start_set<Device>(exec, coordinates, count, options);
-    build_hash(exec, *state, as_status(state->status), count);
+    build_hash(exec, *state, Checks{count, false, options.memory});
     state->pending = std::make_shared<PendingCheck<Device>>(
-        PendingCheck<Device>{name, state->status, coordinates, options, nullptr});
+        PendingCheck<Device>{name, state->status, state->coordinates, options, nullptr});
     const Communicator& ranks = options.communicator;
     if (options.defer_checks && !ranks.is_distributed()) return state;
     const std::int32_t rows = CoordinateSet(state).rows(exec);
@@ -263,6 +289,11 @@ Index3 CoordinateSet<Device>::stride() const {
 }
 
 template <class Device>
+Index3 CoordinateSet<Device>::refinement() const {
+  return state_->options.refinement;
+}
+
+template <class Device>
 const Communicator& CoordinateSet<Device>::communicator() const {
   return state_->options.communicator;
 }
@@ -279,7 +310,7 @@ std::int64_t CoordinateSet<Device>::first_row() const {
 
 template <class Device>
 std::vector<std::int64_t> CoordinateSet<Device>::batch_counts(const Exec<Device>& exec) const {
-  return detail::together(*this, [&] {
+  return detail::apply<Device>(exec, "batch_counts", {*this}, {}, [&] {
     const auto sizes = detail::sample_sizes(exec, *this);
     return detail::download<Device>(exec, sizes.data, sizes.size);
   });

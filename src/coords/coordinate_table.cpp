@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 
 namespace lacuna {
 namespace detail {

@@ -2,12 +2,14 @@
 
 #include "coords/bricks.hpp"
 #include "coords/describe.hpp"
+#include "coords/level.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/halo.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 #include "distributed/collectives.hpp"
 
 namespace lacuna {
@@ -105,6 +107,7 @@ void check_target(const char* operation, const CoordinateSet<Device>& input,
            geometry.stride()[axis]);
     }
   }
+  check_levels(operation, Level(input), geometry, Level(output));
 }
 
 template <class Device>
@@ -139,7 +142,7 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
                                                           const CoordinateSet<Device>& output) {
   SetState<Device>& state = state_on(exec, input);
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
-  if (auto table = find_cached(state.maps, geometry, Access::state(output))) {
+  if (auto table = state.maps.find(geometry, Access::state(output))) {
     table->origin.make_visible_to(exec);
     return table;
   }
@@ -147,7 +150,7 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
   const Neighbors hashed = method.reads_index ? hashed_neighbors(exec, input, geometry, output)
                                               : without_index(exec, input, geometry, output);
   auto table = build_table<Device>(exec, hashed, state.row_count(), method);
-  state.maps.push_back({geometry, Access::state(output), table});
+  state.maps.add(geometry, Access::state(output), table);
   return table;
 }
 
@@ -163,7 +166,7 @@ KernelMap<Device>::KernelMap(const Exec<Device>& exec, const CoordinateSet<Devic
                              const Geometry& geometry, const CoordinateSet<Device>& target)
     : input_(input), output_(target), geometry_(geometry) {
   using namespace detail;
-  together(input, target, [&] {
+  apply<Device>(exec, name, {input, target}, {setting_of(geometry)}, [&] {
     check_target(name, input, geometry, target);
     table_ = cached_table(exec, input, geometry, target);
     if (!needs_halo(input, geometry, target)) return;

@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 
 #include <limits>
 

@@ -6,6 +6,7 @@
 #include "core/arithmetic.hpp"
 #include "core/buffer.hpp"
 #include "core/execution.hpp"
+#include "core/origin.hpp"
 #include "distributed/route.hpp"
 
 #include <functional>

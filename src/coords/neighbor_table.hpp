@@ -4,6 +4,7 @@
 
 #include "coords/pair_lists.hpp"
 #include "core/execution.hpp"
+#include "core/origin.hpp"
 
 #include <memory>
 #include <mutex>

@@ -4,6 +4,7 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 
+#include "coords/level.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/proposal_sieve.hpp"
 #include "coords/set_state.hpp"
@@ -12,12 +13,17 @@
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "core/warp.hpp"
+#include "distributed/collectives.hpp"
 
 namespace lacuna {
 namespace detail {
 namespace {
 
 constexpr const char* name = "output_coords";
+
+/// A set owns those derived from it, and so on, but only this deep. No network goes deeper, and a
+/// time loop that derives each set from the last one must not be kept alive by its first.
+constexpr int longest_chain = 32;
 
 template <class Space>
 void deduplicate(const Space& exec, Proposals proposals, HashIndex index, SetStatus* status) {
@@ -93,9 +99,6 @@ std::shared_ptr<SetState<Device>> derive_at_once(const Exec<Device>& exec,
   const RowCount count = input.row_count();
   const std::int32_t per_row = reach.most_per_row();
   const std::int64_t total = std::int64_t{count.bound} * per_row;
-  if (total > max_rows) {
-    fail(name, count.bound, " rows reach up to ", total, " cells, expected at most ", max_rows);
-  }
 
   const auto is_dropped = allocate_vector<std::uint8_t, Device>(exec, name, total);
   const auto offsets = allocate_vector<std::int32_t, Device>(exec, name, count.bound + 1);
@@ -132,16 +135,8 @@ std::shared_ptr<SetState<Device>> derive_at_once(const Exec<Device>& exec,
 }
 
 SetOptions output_options(const SetOptions& input, const Geometry& geometry) {
-  SetOptions output = input;
+  SetOptions output = Level(input).after(name, geometry).applied_to(input);
   output.domain = geometry.output_domain(input.domain);
-  for (int axis = 0; axis < 3; ++axis) {
-    const std::int64_t tag = input.stride[axis];
-    const std::int32_t stride = geometry.stride()[axis];
-    const std::int64_t scaled =
-        geometry.is_transposed() ? larger<std::int64_t>(tag / stride, 1) : tag * stride;
-    if (!fits_int32(scaled)) fail(name, "the stride tag on axis ", axis, " overflows int32");
-    output.stride[axis] = static_cast<std::int32_t>(scaled);
-  }
   return output;
 }
 
@@ -150,6 +145,13 @@ std::shared_ptr<SetState<Device>> derive(const Exec<Device>& exec,
                                          std::shared_ptr<SetState<Device>> set, const Reach& reach,
                                          const SetOptions& options,
                                          std::optional<std::int32_t> capacity) {
+  // This also bounds each of the passes below.
+  const std::int32_t rows = set->row_count().bound;
+  if (const std::int64_t total = std::int64_t{rows} * reach.most_per_row();
+      total > CoordinateSet<Device>::max_rows) {
+    fail(name, rows, " rows reach up to ", total, " cells, expected at most ",
+         CoordinateSet<Device>::max_rows);
+  }
   const auto& axes = reach.relation.axes;
   const int longest_line = larger(axes[0].taps, larger(axes[1].taps, axes[2].taps));
   if (reach.most_per_row() <= larger<std::int64_t>(most_proposals_at_once, longest_line)) {
@@ -173,30 +175,44 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
   SetState<Device>& state = state_on(exec, source);
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
   const Geometry& geometry = wanted.geometry;
-  for (const auto& cached : state.derived) {
-    const SetOptions& own = cached.set->options;
-    if (cached.geometry == geometry && cached.capacity == wanted.capacity &&
-        cached.is_window == wanted.is_window && own.domain == options.domain &&
-        own.stride == options.stride) {
-      cached.set->origin.make_visible_to(exec);
-      return Access::handle(cached.set);
-    }
+  const Communicator& ranks = source.communicator();
+  const bool is_owned = state.owners + 1 < longest_chain;
+  auto& derived = state.derived;
+  const auto is_gone = [](const auto& entry) { return entry.set.expired(); };
+  derived.erase(std::remove_if(derived.begin(), derived.end(), is_gone), derived.end());
+  std::shared_ptr<SetState<Device>> set;
+  const auto entry = std::find_if(derived.begin(), derived.end(), [&](const auto& cached) {
+    set = cached.set.lock();
+    return set && cached.geometry == geometry && cached.capacity == wanted.capacity &&
+           cached.is_window == wanted.is_window && set->options.domain == options.domain;
+  });
+  // Ranks may let go of a set at different times.
+  const bool is_missing = entry == derived.end();
+  if (!(is_owned ? is_missing : on_any_rank(ranks, name, is_missing))) {
+    set->origin.make_visible_to(exec);
+    return Access::handle(set);
   }
+  if (!is_missing) derived.erase(entry);
+
   const Region region("lacuna::output_coords");
   const Reach reach{make_relation(geometry, source.domain(), options.domain), options.domain,
                     geometry.support() == Support::floor && !wanted.is_window};
-  wanted.set = derive(exec, Access::state(source), reach, options, wanted.capacity);
-  if (const Communicator& ranks = source.communicator(); ranks.is_distributed()) {
+  set = derive(exec, Access::state(source), reach, options, wanted.capacity);
+  if (ranks.is_distributed()) {
     agree_on(ranks, name, geometry);
-    wanted.set = Access::state(
-        claim_cells<Device>(exec, name, wanted.set->rows(), wanted.set->capacity(), options));
+    set = Access::state(claim_cells<Device>(exec, name, set->rows(), set->capacity(), options));
   }
   if (!wanted.is_window) {
-    wanted.set->made_by = geometry;
-    wanted.set->source = Access::state(source);
+    set->made_by = geometry;
+    set->source = Access::state(source);
   }
-  state.derived.push_back(wanted);
-  return Access::handle(wanted.set);
+  wanted.set = set;
+  if (is_owned) {
+    set->owners = state.owners + 1;
+    wanted.owned = set;
+  }
+  derived.push_back(wanted);
+  return Access::handle(set);
 }
 
 }  // namespace
@@ -215,8 +231,8 @@ CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSe
   if (capacity && (*capacity < 0 || *capacity > CoordinateSet<Device>::max_rows)) {
     fail(name, "got capacity ", *capacity, ", expected 0 to ", CoordinateSet<Device>::max_rows);
   }
-  return together(input, [&] {
-    return cached_set(exec, input, {geometry, capacity, false, nullptr},
+  return apply<Device>(exec, name, {input}, {setting_of(geometry)}, [&] {
+    return cached_set(exec, input, {geometry, capacity, false, {}, {}},
                       output_options(Access::state(input)->options, geometry));
   });
 }
@@ -225,9 +241,9 @@ template <class Device>
 CoordinateSet<Device> window_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                                     const Geometry& geometry, const CoordinateSet<Device>& target) {
   using namespace detail;
-  return together(input, target, [&] {
+  return apply<Device>(exec, "window_coords", {input, target}, {setting_of(geometry)}, [&] {
     check_target("window_coords", input, geometry, target);
-    return cached_set(exec, target, {geometry.inverse(), std::nullopt, true, nullptr},
+    return cached_set(exec, target, {geometry.inverse(), std::nullopt, true, {}, {}},
                       Access::state(input)->options);
   });
 }

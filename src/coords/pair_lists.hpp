@@ -3,6 +3,7 @@
 #include "coords/pairs.hpp"
 #include "core/buffer.hpp"
 #include "core/execution.hpp"
+#include "core/origin.hpp"
 
 #include <memory>
 

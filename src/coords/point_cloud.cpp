@@ -75,6 +75,28 @@ struct Locator {
   }
 };
 
+/// The same places, among cells that are `factor` times finer.
+struct Refiner {
+  const Coordinate* cells;
+  const double* fractions;
+  Index3 factor;
+  Coordinate* fine_cells;
+  double* fine_fractions;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t point) const {
+    Coordinate cell = cells[point];
+    for (int axis = 0; axis < 3; ++axis) {
+      const double within = fractions[3 * point + axis] * factor[axis];
+      const auto whole = smaller<std::int64_t>(static_cast<std::int64_t>(within), factor[axis] - 1);
+      const std::int64_t position = std::int64_t{cell.position[axis]} * factor[axis] + whole;
+      if (!fits_int32(position)) cell.batch = -1;
+      cell.position[axis] = static_cast<std::int32_t>(position);
+      fine_fractions[3 * point + axis] = within - static_cast<double>(whole);
+    }
+    fine_cells[point] = cell;
+  }
+};
+
 SetOptions options_of(const VoxelGrid& grid) {
   return {grid.domain, grid.batch_size, 1, false, grid.communicator};
 }
@@ -158,7 +180,7 @@ Vector<const std::int32_t, Device> PointCloud<Device>::voxel_of_point() const {
 
 template <class Device>
 RowMap<Device> PointCloud<Device>::to_voxels(const Exec<Device>& exec, Reduction reduction) const {
-  return detail::together(state_->voxels, [&] {
+  return detail::apply<Device>(exec, "voxelize", {state_->voxels}, {{"reduction", reduction}}, [&] {
     detail::state_on(exec, state_->voxels);  // was written last, so all else is then visible too
     return detail::group_map(exec, state_->groups, state_->points, state_->voxels,
                              reduction == Reduction::first ? 1 : detail::no_limit,
@@ -170,19 +192,29 @@ template <class Device>
 RowMap<Device> PointCloud<Device>::to_points(const Exec<Device>& exec,
                                              const CoordinateSet<Device>& from,
                                              Interpolation interpolation) const {
-  return detail::together(from, state_->voxels, [&] {
-    detail::check_same_ranks("devoxelize", from, state_->voxels);
-    if (from.batch_size() != state_->voxels.batch_size()) {
-      detail::fail("devoxelize", "got a batch size of ", from.batch_size(),
-                   ", expected the points' ", state_->voxels.batch_size());
-    }
-    if (interpolation == Interpolation::nearest && same_coords(from, state_->voxels)) {
-      return to_voxels(exec, Reduction::sum).transposed();
-    }
-    return detail::interpolation_map(exec, from,
-                                     {state_->cells.data, state_->fractions.data, from.stride()},
-                                     state_->points, interpolation);
-  });
+  return detail::apply<Device>(
+      exec, "devoxelize", {from, state_->voxels}, {{"interpolation", interpolation}}, [&] {
+        detail::check_same_ranks("devoxelize", from, state_->voxels);
+        if (from.batch_size() != state_->voxels.batch_size()) {
+          detail::fail("devoxelize", "got a batch size of ", from.batch_size(),
+                       ", expected the points' ", state_->voxels.batch_size());
+        }
+        if (interpolation == Interpolation::nearest && same_coords(from, state_->voxels)) {
+          return to_voxels(exec, Reduction::sum).transposed();
+        }
+        auto cells = state_->cells;
+        auto fractions = state_->fractions;
+        if (from.refinement() != 1) {
+          cells = detail::allocate_buffer<Coordinate, Device>(exec, "devoxelize", cells.size);
+          fractions = detail::allocate_buffer<double, Device>(exec, "devoxelize", fractions.size);
+          detail::state_on(exec, state_->voxels);
+          detail::for_each_index(exec, "lacuna::PointCloud::refine", cells.size,
+                                 detail::Refiner{state_->cells.data, state_->fractions.data,
+                                                 from.refinement(), cells.data, fractions.data});
+        }
+        return detail::interpolation_map(exec, from, {cells.data, fractions.data, from.stride()},
+                                         state_->points, interpolation);
+      });
 }
 
 #define INSTANTIATE(Device) template class PointCloud<Device>;

@@ -44,26 +44,27 @@ RowMap<Device> window_map(const Exec<Device>& exec, const CoordinateSet<Device>&
                           const Geometry& geometry, const CoordinateSet<Device>& target,
                           Divisor divisor) {
   using namespace detail;
-  return together(input, target, [&] {
-    check_target("window_map", input, geometry, target);
-    const auto extended = extend_for(exec, "window_map", input, geometry, target);
-    const CoordinateSet<Device> source = extended.set;
-    OwnedLinks links = table_links(exec, source, geometry, target);
-    if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
-    if (divisor == Divisor::window) links.divisor = geometry.taps();
-    const bool is_mirrored = is_own_mirror(source, geometry, target);
-    const auto reverse = [=](const Exec<Device>& later) {
-      return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), source);
-    };
-    return RowMapState<Device>::make(exec, input, target, links, reverse, extended.route);
-  });
+  return apply<Device>(
+      exec, "window_map", {input, target}, {setting_of(geometry), {"divisor", divisor}}, [&] {
+        check_target("window_map", input, geometry, target);
+        const auto extended = extend_for(exec, "window_map", input, geometry, target);
+        const CoordinateSet<Device> source = extended.set;
+        OwnedLinks links = table_links(exec, source, geometry, target);
+        if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
+        if (divisor == Divisor::window) links.divisor = geometry.taps();
+        const bool is_mirrored = is_own_mirror(source, geometry, target);
+        const auto reverse = [=](const Exec<Device>& later) {
+          return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), source);
+        };
+        return RowMapState<Device>::make(exec, input, target, links, reverse, extended.route);
+      });
 }
 
 template <class Device>
 RowMap<Device> sample_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                           Divisor divisor) {
   using namespace detail;
-  return together(input, [&] {
+  return apply<Device>(exec, "sample_map", {input}, {{"divisor", divisor}}, [&] {
     if (divisor == Divisor::window) {
       fail("sample_map", "got Divisor::window, expected none or active: a sample has no window");
     }

@@ -35,13 +35,16 @@ CoordinateSet<Device> shared_list(const Exec<Device>& exec, std::int32_t rows, b
   using Key = std::tuple<std::int32_t, bool, const Transport*, std::uint64_t>;
   static std::mutex mutex;
   static std::map<Key, std::weak_ptr<SetState<Device>>> living;
+  static SweepBudget budget;
   const RowsOfRanks layout = ranks.is_distributed() ? count_rows(ranks, rows, rows) : RowsOfRanks();
   const Key key(rows, is_of_samples && rows > 1, Transport::behind(ranks), layout.digest);
   const std::lock_guard<std::mutex> lock(mutex);
   if (auto state = living[key].lock()) return Access::handle(std::move(state));
 
-  for (auto entry = living.begin(); entry != living.end();) {
-    entry = entry->second.expired() ? living.erase(entry) : std::next(entry);
+  if (budget.allows_sweep_of(living.size())) {
+    for (auto entry = living.begin(); entry != living.end();) {
+      entry = entry->second.expired() ? living.erase(entry) : std::next(entry);
+    }
   }
   const auto list = new_list<Device>(exec, rows, std::get<bool>(key), ranks, layout);
   living[key] = Access::state(list);

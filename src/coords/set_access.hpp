@@ -2,6 +2,7 @@
 
 #include <lacuna/coords/coordinate_set.hpp>
 
+#include "coords/apply.hpp"
 #include "coords/row_count.hpp"
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
@@ -30,10 +31,11 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
 /// The options of a set on the same grid that is not distributed.
 template <class Device>
 SetOptions on_this_rank(const CoordinateSet<Device>& set) {
-  return {set.domain(), set.batch_size(), set.stride()};
+  return {set.domain(), set.batch_size(), set.stride(), false, {}, set.refinement()};
 }
 
-/// Communicator::together() for the ranks of a set. Every operation runs within it.
+/// Communicator::together() for the ranks of a set. For a function that is made of operations;
+/// each of those goes through apply().
 template <class Device, class Body>
 auto together(const CoordinateSet<Device>& set, const Body& body) {
   return set.communicator().together(body);

@@ -6,7 +6,9 @@
 #include "coords/hash_build.hpp"
 #include "coords/set_access.hpp"
 #include "coords/set_status.hpp"
+#include "coords/target_cache.hpp"
 #include "core/execution.hpp"
+#include "core/origin.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -46,14 +48,8 @@ struct SetState {
     Geometry geometry;
     std::optional<std::int32_t> capacity;
     bool is_window;  ///< window_coords() made it
-    std::shared_ptr<SetState> set;
-  };
-  /// Something about the way from this set to another.
-  template <class Value>
-  struct Cached {
-    Geometry geometry;
-    std::weak_ptr<const SetState> output;
-    std::shared_ptr<Value> value;
+    std::weak_ptr<SetState> set;
+    std::shared_ptr<SetState> owned;  ///< the same, unless a new chain starts there
   };
 
   struct Sample {
@@ -69,6 +65,7 @@ struct SetState {
   bool is_list = false;             ///< its coordinates only number its rows
   std::optional<Geometry> made_by;  ///< if output_coords() derived it from `source`
   std::weak_ptr<SetState> source;
+  int owners = 0;     ///< the length of the chain of sets that own it, each through the next
   RowsOfRanks ranks;  ///< if it is distributed
 
   std::atomic<std::int32_t> known_rows{unknown};
@@ -79,8 +76,8 @@ struct SetState {
   std::optional<OwnedIndex<Device>> hash;
   Origin hash_origin;
   std::vector<Derived> derived;
-  std::vector<Cached<const NeighborTable<Device>>> maps;
-  std::vector<Cached<Halo<Device>>> halos;
+  TargetCache<const NeighborTable<Device>> maps;
+  TargetCache<Halo<Device>> halos;
   std::shared_ptr<const Directory> directory;
   std::map<std::int32_t, Sample> samples;
   std::tuple<std::weak_ptr<SetState<HostDevice>>, std::weak_ptr<SetState<DefaultDevice>>> mirrors;
@@ -101,18 +98,6 @@ struct SetState {
     return known == unknown ? RowCount{capacity(), status.data()} : RowCount{known, nullptr};
   }
 };
-
-/// Null if it is not there. Drops the entries whose output is gone.
-template <class Entry, class State>
-decltype(Entry::value) find_cached(std::vector<Entry>& entries, const Geometry& geometry,
-                                   const std::shared_ptr<State>& output) {
-  const auto is_stale = [](const Entry& entry) { return entry.output.expired(); };
-  entries.erase(std::remove_if(entries.begin(), entries.end(), is_stale), entries.end());
-  for (const Entry& entry : entries) {
-    if (entry.geometry == geometry && entry.output.lock() == output) return entry.value;
-  }
-  return nullptr;
-}
 
 struct Access {
   template <class Device>

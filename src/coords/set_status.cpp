@@ -2,6 +2,7 @@
 
 #include "coords/describe.hpp"
 #include "coords/hash_build.hpp"
+#include "coords/level.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "core/pinned.hpp"
@@ -58,7 +59,7 @@ std::int32_t resolve(const Exec<Device>& exec, const PendingCheck<Device>& check
   if (status.needed > status.rows) {
     throw CapacityExceeded(
         message(check.operation, status.needed, " rows are needed, but the capacity is ",
-                status.rows, " (from rows of stride ", describe(check.options.stride), ")"),
+                status.rows, " (from rows of stride ", describe(Level(check.options)), ")"),
         status.needed);
   }
   return status.rows;

@@ -4,11 +4,13 @@
 #include <lacuna/coords/row_list.hpp>
 
 #include "coords/describe.hpp"
+#include "coords/level.hpp"
 #include "coords/links.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/halo.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 #include "distributed/collectives.hpp"
 
 namespace lacuna {
@@ -120,9 +122,9 @@ void check_comparable(const char* name, const CoordinateSet<Device>& a,
     fail(name, "got ", a.capacity(), " and ", b.capacity(),
          " rows, some with no place on a grid; expected two grids, or the same list of rows");
   }
-  if (a.batch_size() != b.batch_size() || a.stride() != b.stride()) {
+  if (a.batch_size() != b.batch_size() || Level(a) != Level(b)) {
     fail(name, "got batch sizes ", a.batch_size(), " and ", b.batch_size(), ", and strides ",
-         describe(a.stride()), " and ", describe(b.stride()), "; expected equal ones");
+         describe(Level(a)), " and ", describe(Level(b)), "; expected equal ones");
   }
 }
 
@@ -145,7 +147,7 @@ template <class Device>
 RowMap<Device> reindex_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                            const CoordinateSet<Device>& target) {
   using namespace detail;
-  return together(input, target, [&] {
+  return apply<Device>(exec, "reindex", {input, target}, {}, [&] {
     check_comparable("reindex", input, target);
     const auto extended = beside(exec, "reindex", input, target);
     const auto reverse = [source = extended.set, target](const Exec<Device>& later) {
@@ -159,7 +161,7 @@ RowMap<Device> reindex_map(const Exec<Device>& exec, const CoordinateSet<Device>
 template <class Device>
 RowMap<Device> prune_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                          const RowMask<Device>& keep) {
-  return detail::together(input, [&] {
+  return detail::apply<Device>(exec, "prune", {input}, {}, [&] {
     if (keep.extent(0) != static_cast<std::size_t>(input.capacity())) {
       detail::fail("prune", "got a mask of ", keep.extent(0), " rows, expected ", input.capacity());
     }
@@ -172,7 +174,8 @@ RowMap<Device> prune_map(const Exec<Device>& exec, const CoordinateSet<Device>& 
 template <class Device>
 RowMap<Device> crop_map(const Exec<Device>& exec, const CoordinateSet<Device>& input, Index3 low,
                         Index3 high) {
-  return detail::together(input, [&] {
+  return detail::apply<
+      Device>(exec, "crop", {input}, {detail::setting_of(low), detail::setting_of(high)}, [&] {
     if (low[0] > high[0] || low[1] > high[1] || low[2] > high[2]) {
       detail::fail("crop", "got a box from ", detail::describe(low), " to ", detail::describe(high),
                    ", expected no end below its start");
@@ -186,7 +189,7 @@ CoordinateSet<Device> join_coords(const Exec<Device>& exec, const CoordinateSet<
                                   const CoordinateSet<Device>& right, Join join) {
   using namespace detail;
   constexpr const char* name = "join";
-  return together(left, right, [&] {
+  return apply<Device>(exec, name, {left, right}, {{"kind", join}}, [&] {
     check_comparable(name, left, right);
     SetOptions options = Access::state(left)->options;
     options.domain = covering_domain(left.domain(), right.domain());

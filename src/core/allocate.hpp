@@ -16,6 +16,7 @@ class ViewBlock final : public Pool::Block {
  public:
   explicit ViewBlock(View view) : view_(std::move(view)) {}
   [[nodiscard]] bool is_idle() const override { return view_.use_count() == 1; }
+  [[nodiscard]] const void* data() const override { return view_.data(); }
   [[nodiscard]] const View& view() const { return view_; }
 
  private:

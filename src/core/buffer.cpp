@@ -14,13 +14,8 @@ Buffer<char> allocate_bytes(const Exec<Device>& exec, const char* purpose, std::
 
 template <class Device>
 void upload_bytes(const Exec<Device>& exec, const void* source, void* to, std::int64_t bytes) {
-  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
   if (bytes == 0) return;
-  Kokkos::deep_copy(
-      exec,
-      Kokkos::View<char*, typename Device::memory_space, Unmanaged>(static_cast<char*>(to), bytes),
-      Kokkos::View<const char*, Kokkos::HostSpace, Unmanaged>(static_cast<const char*>(source),
-                                                              bytes));
+  transfer_bytes<typename Device::memory_space, Kokkos::HostSpace>(exec, source, to, bytes);
   wait_for(exec);
 }
 

@@ -2,12 +2,17 @@
 
 #include <lacuna/core/device.hpp>
 
+#include "core/device_locks.hpp"
+#include "core/host_threads.hpp"
+
 #if defined(KOKKOS_ENABLE_CUDA)
 #include "core/chained_launch.cuh"
 #endif
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <type_traits>
 
@@ -22,17 +27,33 @@ template <class Space>
 std::uintptr_t queue_key(const Space& /*exec*/) {
   return 0;
 }
+
+/// For the handle that names another stream in each thread. No stream's address is odd.
+inline std::uintptr_t key_of_this_thread() {
+  static std::atomic<std::uintptr_t> threads{0};
+  thread_local const std::uintptr_t key = ++threads * 16 + 1;
+  return key;
+}
+
 #if defined(KOKKOS_ENABLE_CUDA)
 inline std::uintptr_t queue_key(const Kokkos::Cuda& exec) {
-  return reinterpret_cast<std::uintptr_t>(exec.cuda_stream());
+  cudaStream_t stream = exec.cuda_stream();
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+  if (stream == nullptr) return key_of_this_thread();
+#endif
+  return stream == cudaStreamPerThread ? key_of_this_thread()
+                                       : reinterpret_cast<std::uintptr_t>(stream);
 }
 #elif defined(KOKKOS_ENABLE_HIP)
 inline std::uintptr_t queue_key(const Kokkos::DefaultExecutionSpace& exec) {
+#if defined(hipStreamPerThread)
+  if (exec.hip_stream() == hipStreamPerThread) return key_of_this_thread();
+#endif
   return reinterpret_cast<std::uintptr_t>(exec.hip_stream());
 }
 #elif defined(KOKKOS_ENABLE_SYCL)
 inline std::uintptr_t queue_key(const Kokkos::DefaultExecutionSpace& exec) {
-  return exec.impl_instance_id();
+  return Kokkos::Tools::Experimental::device_id(exec);
 }
 #endif
 
@@ -55,29 +76,6 @@ void wait_for(const Space& exec) {
   exec.fence();
 #endif
 }
-
-/// Remembers which instance is writing something that is cached, so that another can wait for it.
-class Origin {
- public:
-  template <class Space>
-  void record(const Space& exec) {
-    key_ = queue_key(exec);
-    is_finished_ = false;
-  }
-  void finish() const { is_finished_ = true; }
-
-  /// The fence is global because the writer's stream may be gone by now. It happens at most once.
-  template <class Space>
-  void make_visible_to(const Space& exec) const {
-    if (is_finished_ || key_ == queue_key(exec)) return;
-    Kokkos::fence();
-    finish();
-  }
-
- private:
-  std::uintptr_t key_ = 0;
-  mutable std::atomic<bool> is_finished_{true};
-};
 
 /// A named phase for Kokkos Tools.
 class Region {
@@ -102,7 +100,13 @@ auto range(const Space& exec, std::int64_t count) {
 
 template <class Space, class Body>
 void for_each_index(const Space& exec, const char* label, std::int64_t count, const Body& body) {
-  if (count > 0) Kokkos::parallel_for(label, range(exec, count), body);
+  if constexpr (runs_on_host<Space>) {
+    for_each_piece(exec, label, count, [&](Piece piece) {
+      for (std::int64_t i = piece.first; i < piece.end; ++i) body(i);
+    });
+  } else if (count > 0) {
+    Kokkos::parallel_for(label, range(exec, count), body);
+  }
 }
 
 #if defined(KOKKOS_ENABLE_CUDA)
@@ -138,32 +142,29 @@ void for_each_index(const Kokkos::Cuda& exec, const char* label, std::int64_t co
 }
 #endif
 
-template <class Space, class Body>
-std::int64_t sum_over(const Space& exec, const char* label, std::int64_t count, const Body& term) {
-  std::int64_t total = 0;
-  Kokkos::parallel_reduce(
-      label, range(exec, count),
-      KOKKOS_LAMBDA(std::int64_t i, std::int64_t & sum) { sum += term(i); }, total);
-  return total;
-}
-
-/// Writes the sum of the terms before i to `offsets[i]`, for i up to and including `count`.
-template <class Space, class Sum, class Body>
-void exclusive_sum(const Space& exec, const char* label, std::int64_t count, Sum* offsets,
-                   const Body& term) {
-  Kokkos::parallel_scan(
-      label, range(exec, count + 1), KOKKOS_LAMBDA(std::int64_t i, Sum & sum, bool is_final) {
-        if (is_final) offsets[i] = sum;
-        if (i < count) sum += term(i);
-      });
+/// Copies between two memory spaces, in order on `exec`.
+template <class To, class From, class Space>
+void transfer_bytes(const Space& exec, const void* source, void* destination, std::int64_t bytes) {
+  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
+  if constexpr (runs_on_host<Space>) {
+    constexpr std::int64_t block = 1 << 16;
+    for_each_piece(exec, "lacuna::transfer", (bytes + block - 1) / block, [&](Piece piece) {
+      const std::int64_t first = piece.first * block;
+      std::memcpy(static_cast<char*>(destination) + first, static_cast<const char*>(source) + first,
+                  std::min(piece.end * block, bytes) - first);
+    });
+  } else if (bytes > 0) {
+    Kokkos::deep_copy(
+        exec, Kokkos::View<char*, To, Unmanaged>(static_cast<char*>(destination), bytes),
+        Kokkos::View<const char*, From, Unmanaged>(static_cast<const char*>(source), bytes));
+  }
 }
 
 /// Copies values from the memory of `exec` to the host, and waits for them.
 template <class Space, class T>
 void read_back(const Space& exec, const T* source, T* destination, std::size_t count) {
-  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
-  Kokkos::deep_copy(exec, Kokkos::View<T*, Kokkos::HostSpace, Unmanaged>(destination, count),
-                    Kokkos::View<const T*, typename Space::memory_space, Unmanaged>(source, count));
+  transfer_bytes<Kokkos::HostSpace, typename Space::memory_space>(exec, source, destination,
+                                                                  count * sizeof(T));
   wait_for(exec);
 }
 

@@ -3,25 +3,7 @@
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
 
-#include <cstring>
-
 namespace lacuna::detail {
-namespace {
-
-template <class To, class From, class Space>
-void copy_bytes(const Space& exec, const void* source, void* destination, std::int64_t bytes) {
-  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
-  if (bytes == 0) return;
-  if constexpr (runs_on_host<Space>) {
-    std::memcpy(destination, source, bytes);
-  } else {
-    Kokkos::deep_copy(
-        exec, Kokkos::View<char*, To, Unmanaged>(static_cast<char*>(destination), bytes),
-        Kokkos::View<const char*, From, Unmanaged>(static_cast<const char*>(source), bytes));
-  }
-}
-
-}  // namespace
 
 template <class Space>
 Buffer<char> allocate_pinned(const Space& exec, const char* purpose, std::int64_t bytes) {
@@ -33,13 +15,13 @@ Buffer<char> allocate_pinned(const Space& exec, const char* purpose, std::int64_
 
 template <class Space>
 void copy_to_pinned(const Space& exec, const void* source, const Buffer<char>& pinned) {
-  copy_bytes<PinnedSpace, typename Space::memory_space>(exec, source, pinned.data, pinned.size);
+  transfer_bytes<PinnedSpace, typename Space::memory_space>(exec, source, pinned.data, pinned.size);
 }
 
 template <class Space>
 void copy_from_pinned(const Space& exec, const Buffer<char>& pinned, void* destination) {
-  copy_bytes<typename Space::memory_space, PinnedSpace>(exec, pinned.data, destination,
-                                                        pinned.size);
+  transfer_bytes<typename Space::memory_space, PinnedSpace>(exec, pinned.data, destination,
+                                                            pinned.size);
 }
 
 #define INSTANTIATE(Device)                     \

@@ -23,6 +23,9 @@ constexpr double absurd_bytes = 0x1p56;
 /// Idle blocks may always hold this much, and otherwise twice the most that was ever in use.
 constexpr std::size_t free_allowance = std::size_t{256} << 20;
 
+/// So many of the latest blocks of a size are looked at in every search.
+constexpr std::size_t recent_blocks = 16;
+
 thread_local Pool* scoped_pool = nullptr;
 
 /// Spare rows hide overruns from memory checkers, so this setting gives every block its exact size.
@@ -72,87 +75,162 @@ void Pool::acquire(const Request& request) {
 
   const std::lock_guard<std::mutex> lock(mutex_);
   if (!has_finalize_hook_ && !is_private_) {
-    Kokkos::push_finalize_hook([this] { entries_.clear(); });
+    Kokkos::push_finalize_hook([this] { clear(); });
     has_finalize_hook_ = true;
   }
-  auto entry = find_idle(request.shape, rows);
-  if (entry == entries_.end()) entry = create(request, rows, static_cast<std::size_t>(row_bytes));
-  entry->second.last_use = ++clock_;
-  request.claim(*entry->second.block);
+  Block* block = reuse(request.shape, rows);
+  if (block == nullptr) block = create(request, rows, static_cast<std::size_t>(row_bytes));
+  if (std::exchange(block->has_other_readers_, false)) fence_device();
+  block->last_use_ = ++clock_;
+  request.claim(*block);
 }
 
-Pool::Entries::iterator Pool::find_idle(const Shape& shape, std::size_t rows) {
-  const auto last = entries_.upper_bound({shape, wants_exact_sizes() ? rows : 2 * rows});
-  const auto found = std::find_if(entries_.lower_bound({shape, rows}), last,
-                                  [](const auto& entry) { return entry.second.block->is_idle(); });
-  return found == last ? entries_.end() : found;
+void Pool::note_reader(const void* data, std::uintptr_t queue) {
+  if (is_private_ || (!has_several_queues_ && queue == first_queue_)) return;
+  const std::lock_guard<std::mutex> lock(mutex_);
+  const auto after = by_address_.upper_bound(data);
+  if (after == by_address_.begin()) return;
+  Block& block = *std::prev(after)->second;
+  const void* const end = static_cast<const char*>(block.data()) + block.bytes_;
+  if (block.queue_ != queue && std::less<>()(data, end)) block.has_other_readers_ = true;
 }
 
-Pool::Entries::iterator Pool::create(const Request& request, std::size_t rows,
-                                     std::size_t row_bytes) {
-  const std::size_t live_bytes = measure().live_bytes;
-  if (!is_private_)
-    shrink_cache_to(wants_exact_sizes() ? 0 : std::max(free_allowance, 2 * peak_live_bytes_));
-
-  Entry entry{};
-  std::size_t block_rows = size_class(rows);
-  if (!try_create(request, block_rows, block_rows * row_bytes, entry)) {
-    shrink_cache_to(0);
-    block_rows = rows;
-    if (!try_create(request, rows, rows * row_bytes, entry)) {
-      fail<OutOfMemory>(request.purpose, "out of memory: ", rows * row_bytes,
-                        " bytes are needed, with ", live_bytes, " in use",
-                        limit_ == 0 ? "" : " and a limit of " + std::to_string(limit_));
-    }
+void Pool::Bucket::sweep() {
+  idle.reserve(idle.size() + claimed.size());
+  for (auto& block : claimed) {
+    if (block->is_idle()) idle.push_back(std::move(block));
   }
-  ++blocks_made_;
-  peak_live_bytes_ = std::max(peak_live_bytes_, live_bytes + entry.bytes);
-  return entries_.emplace(std::make_pair(request.shape, block_rows), std::move(entry));
+  claimed.erase(std::remove(claimed.begin(), claimed.end(), nullptr), claimed.end());
 }
 
-bool Pool::try_create(const Request& request, std::size_t rows, std::size_t bytes, Entry& entry) {
-  if (limit_ != 0) {
-    const MemoryUsage held = measure();
-    if (held.live_bytes + held.cached_bytes + bytes > limit_) return false;
+std::unique_ptr<Pool::Block> Pool::Bucket::take(bool is_thorough) {
+  // Temporaries are the first to go idle, and are still in the cache.
+  const auto last =
+      claimed.rbegin() + static_cast<std::ptrdiff_t>(std::min(claimed.size(), recent_blocks));
+  const auto recent =
+      std::find_if(claimed.rbegin(), last, [](const auto& block) { return block->is_idle(); });
+  if (recent != last) {
+    idle.push_back(std::move(*recent));
+    claimed.erase(std::next(recent).base());
   }
+  if (!idle.empty()) {
+    budget.count_visit();
+  } else if (claimed.size() > recent_blocks &&
+             (is_thorough || budget.allows_sweep_of(claimed.size()))) {
+    sweep();
+  }
+  if (idle.empty()) return nullptr;
+  auto block = std::move(idle.back());
+  idle.pop_back();
+  return block;
+}
+
+Pool::Block* Pool::reuse(const Shape& shape, std::size_t rows) {
+  const auto last = buckets_.upper_bound({shape, wants_exact_sizes() ? rows : 2 * rows});
+  for (auto entry = buckets_.lower_bound({shape, rows}); entry != last; ++entry) {
+    Bucket& bucket = entry->second;
+    if (auto block = bucket.take(is_private_))
+      return bucket.claimed.emplace_back(std::move(block)).get();
+  }
+  return nullptr;
+}
+
+Pool::Block* Pool::create(const Request& request, std::size_t rows, std::size_t row_bytes) {
+  const std::size_t block_rows = size_class(rows);
+  bytes_since_sweep_ += block_rows * row_bytes;
+  const bool is_due = budget_.allows_sweep_of(by_address_.size()) ||
+                      bytes_since_sweep_ > held_bytes_ / 8 || wants_exact_sizes();
+  if (is_due && !is_private_) {
+    const std::size_t idle_bytes = sweep();
+    const std::size_t allowed =
+        wants_exact_sizes() ? 0 : std::max(free_allowance, 2 * peak_live_bytes_);
+    peak_live_bytes_ =
+        std::max(peak_live_bytes_, held_bytes_ - idle_bytes + block_rows * row_bytes);
+    if (idle_bytes > allowed) shrink_cache_to(allowed);
+  }
+
+  Block* block = try_create(request, block_rows, row_bytes);
+  if (block != nullptr) return block;
+  sweep();
+  shrink_cache_to(0);
+  block = try_create(request, rows, row_bytes);
+  if (block != nullptr) return block;
+  fail<OutOfMemory>(request.purpose, "out of memory: ", rows * row_bytes,
+                    " bytes are needed, with ", held_bytes_, " in use",
+                    limit_ == 0 ? "" : " and a limit of " + std::to_string(limit_));
+}
+
+Pool::Block* Pool::try_create(const Request& request, std::size_t rows, std::size_t row_bytes) {
+  if (limit_ != 0 && held_bytes_ + rows * row_bytes > limit_) return nullptr;
+  const FenceLock lock;
+  std::unique_ptr<Block> block;
   try {
-    entry = {request.create(rows), bytes, 0};
-    return true;
+    block = request.create(rows);
   } catch (const std::exception&) {  // the type depends on Kokkos's version and backend
     clear_backend_error();
-    return false;
+    return nullptr;
   }
+  Block& made = *buckets_[{request.shape, rows}].claimed.emplace_back(std::move(block));
+  made.bytes_ = rows * row_bytes;
+  made.queue_ = std::get<2>(request.shape);
+  held_bytes_ += made.bytes_;
+  if (blocks_made_++ == 0) first_queue_ = made.queue_;
+  if (made.queue_ != first_queue_) has_several_queues_ = true;
+  by_address_[made.data()] = &made;
+  return &made;
 }
 
+std::size_t Pool::sweep() {
+  bytes_since_sweep_ = 0;
+  std::size_t idle_bytes = 0;
+  for (auto& [key, bucket] : buckets_) {
+    bucket.sweep();
+    for (const auto& block : bucket.idle) idle_bytes += block->bytes_;
+  }
+  return idle_bytes;
+}
+
+// Of the blocks that are known to be idle, it keeps those that were used last.
 void Pool::shrink_cache_to(std::size_t bytes) {
-  std::vector<Entries::iterator> idle;
-  for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    if (entry->second.block->is_idle()) idle.push_back(entry);
+  std::vector<std::unique_ptr<Block>*> idle;
+  for (auto& [key, bucket] : buckets_) {
+    for (auto& block : bucket.idle) idle.push_back(&block);
   }
   std::sort(idle.begin(), idle.end(),
-            [](const auto& a, const auto& b) { return a->second.last_use > b->second.last_use; });
+            [](const auto* a, const auto* b) { return (*a)->last_use_ > (*b)->last_use_; });
+  const FenceLock lock;
   std::size_t kept = 0;
-  for (const auto& entry : idle) {
-    kept += entry->second.bytes;
-    if (kept >= bytes) entries_.erase(entry);
+  for (auto* const block : idle) {
+    kept += (*block)->bytes_;
+    if (kept < bytes) continue;
+    held_bytes_ -= (*block)->bytes_;
+    by_address_.erase((*block)->data());
+    block->reset();
+  }
+  for (auto entry = buckets_.begin(); entry != buckets_.end();) {
+    Blocks& left = entry->second.idle;
+    left.erase(std::remove(left.begin(), left.end(), nullptr), left.end());
+    entry =
+        left.empty() && entry->second.claimed.empty() ? buckets_.erase(entry) : std::next(entry);
   }
 }
 
-MemoryUsage Pool::measure() const {
-  MemoryUsage held;
-  for (const auto& [key, entry] : entries_) {
-    (entry.block->is_idle() ? held.cached_bytes : held.live_bytes) += entry.bytes;
-  }
-  return held;
+void Pool::clear() {
+  const FenceLock lock;
+  buckets_.clear();
+  by_address_.clear();
+  held_bytes_ = 0;
 }
 
 MemoryUsage Pool::usage() {
   const std::lock_guard<std::mutex> lock(mutex_);
-  return measure();
+  const std::size_t idle_bytes = sweep();
+  return {held_bytes_ - idle_bytes, idle_bytes};
 }
 
 void Pool::release_idle() {
   const std::lock_guard<std::mutex> lock(mutex_);
+  sweep();
   shrink_cache_to(0);
   peak_live_bytes_ = 0;
 }
@@ -160,7 +238,9 @@ void Pool::release_idle() {
 void Pool::set_limit(std::size_t bytes) {
   const std::lock_guard<std::mutex> lock(mutex_);
   limit_ = bytes;
-  if (bytes != 0) shrink_cache_to(0);
+  if (bytes == 0) return;
+  sweep();
+  shrink_cache_to(0);
 }
 
 std::uint64_t Pool::blocks_made() {
@@ -171,6 +251,8 @@ std::uint64_t Pool::blocks_made() {
 PoolScope::PoolScope(Pool& own) : outer_(std::exchange(scoped_pool, &own)) {}
 
 PoolScope::~PoolScope() { scoped_pool = outer_; }
+
+bool has_pool_scope() { return scoped_pool != nullptr; }
 
 template <class Device>
 Pool& pool() {

@@ -9,7 +9,6 @@ namespace lacuna::detail {
 template <class To, class Space, class View>
 auto transfer_rows(const Space& exec, const View& source, std::int64_t rows) {
   using T = typename View::non_const_value_type;
-  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
   const auto columns = static_cast<std::int64_t>(source.extent(1));
   Matrix<T, To> copy;
   if constexpr (std::is_same_v<Space, Exec<To>>) {
@@ -17,9 +16,8 @@ auto transfer_rows(const Space& exec, const View& source, std::int64_t rows) {
   } else {
     copy = allocate_matrix<T, To>(Exec<To>(), "to_host", rows, columns);
   }
-  Kokkos::deep_copy(
-      exec, Kokkos::View<T*, typename To::memory_space, Unmanaged>(copy.data(), copy.size()),
-      Kokkos::View<const T*, typename View::memory_space, Unmanaged>(source.data(), copy.size()));
+  transfer_bytes<typename To::memory_space, typename View::memory_space>(
+      exec, source.data(), copy.data(), copy.size() * sizeof(T));
   wait_for(exec);
   return copy;
 }

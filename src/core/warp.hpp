@@ -6,6 +6,7 @@
 #include "core/arithmetic.hpp"
 
 #include "core/execution.hpp"
+#include "core/reductions.hpp"
 
 namespace lacuna::detail {
 
@@ -65,21 +66,24 @@ KOKKOS_INLINE_FUNCTION std::int32_t take_ticket(std::int32_t* counters, std::int
 
 #if defined(KOKKOS_ENABLE_CUDA)
 /// Each warp sums a piece of the terms, awaits the sums of the pieces before, and then scans its
-/// own. Blocks start in order, so none waits for one that has no place to run.
+/// own. CUDA may start blocks in any order, so a warp draws the number of its piece when it runs:
+/// then it waits only for warps that are running already.
 template <class Sum, class Body>
 struct ScanPiece {
   static constexpr int own_terms = 8;
   static constexpr int step = own_terms * warp_size;
 
   std::int64_t count;
-  std::int64_t length;   ///< of a piece, in whole steps
+  std::int64_t length;  ///< of a piece, in whole steps
+  Sum* pieces_drawn;
   volatile Sum* totals;  ///< one more than each piece's sum, or 0 until that is known
   Sum* offsets;
   Body term;
 
   __device__ void operator()(std::int64_t index) const {
-    const auto piece = static_cast<int>(index / warp_size);
     const auto lane = static_cast<int>(index % warp_size);
+    const auto piece = static_cast<int>(from_last_lane(
+        lane == warp_size - 1 ? Kokkos::atomic_fetch_add(pieces_drawn, Sum{1}) : Sum{0}));
     const std::int64_t first = piece * length + lane * own_terms;
     Sum terms[own_terms];
     const auto read = [&](std::int64_t start) {
@@ -133,9 +137,10 @@ void chained_sum(const Space& exec, const char* label, std::int64_t count, Sum* 
 #if defined(KOKKOS_ENABLE_CUDA)
   if constexpr (!runs_on_host<Space>) {
     const std::int64_t length =
-        round_up(ceil_divide(count + 1, scan_zeros), +ScanPiece<Sum, Body>::step);
-    for_each_index(exec, label, ceil_divide(count + 1, length) * warp_size,
-                   ScanPiece<Sum, Body>{count, length, zeros, offsets, term});
+        round_up(ceil_divide(count + 1, scan_zeros - 1), +ScanPiece<Sum, Body>::step);
+    for_each_index(
+        exec, label, ceil_divide(count + 1, length) * warp_size,
+        ScanPiece<Sum, Body>{count, length, zeros + scan_zeros - 1, zeros, offsets, term});
   } else
 #endif
   {

@@ -1,9 +1,9 @@
 #include <lacuna/deploy/engine.hpp>
 
+#include "core/device_locks.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "deploy/engine_core.hpp"
-#include "deploy/turn.hpp"
 
 namespace lacuna {
 namespace {
@@ -80,7 +80,7 @@ EngineOutput<T> typed_output(const RawOutput& raw) {
 template <class T>
 Engine<T>::Engine(const Exec<DefaultDevice>& exec, const Model& model,
                   const EngineOptions& options) {
-  const Turn turn;
+  const FenceLock lock;
   core_ = std::make_unique<EngineCore>(exec, model, scalar_type_of<T>, options);
 }
 
@@ -89,7 +89,7 @@ Engine<T>::Engine(Engine&& other) noexcept = default;
 
 template <class T>
 Engine<T>& Engine<T>::operator=(Engine&& other) noexcept {
-  const Turn turn;
+  const FenceLock lock;
   core_ = std::move(other.core_);
   outputs_ = std::move(other.outputs_);
   return *this;
@@ -98,7 +98,7 @@ Engine<T>& Engine<T>::operator=(Engine&& other) noexcept {
 template <class T>
 Engine<T>::~Engine() {
   if (!core_) return;
-  const Turn turn;
+  const FenceLock lock;
   core_.reset();
 }
 

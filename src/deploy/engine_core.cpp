@@ -2,7 +2,6 @@
 
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
-#include "deploy/turn.hpp"
 
 #include <array>
 
@@ -75,8 +74,10 @@ EngineCore::EngineCore(const Instance& exec, const Model& model, ScalarType scal
   const std::size_t port_bytes = (grids.size() + outputs_.size()) * sizeof(Port);
   const std::size_t status_bytes = (domains.size() + grids.size() + 1) * sizeof(SetStatus);
   pinned_ = decltype(pinned_)(
-      "lacuna::Engine::ports",
+      Kokkos::view_alloc(Kokkos::WithoutInitializing, std::string("lacuna::Engine::ports")),
       port_bytes + status_bytes + network_->overflow_flags() * sizeof(std::int32_t));
+  // Kokkos 3 would refuse to fill it from any thread but its first.
+  std::fill_n(pinned_.data(), pinned_.size(), 0);
   setup_.ports = reinterpret_cast<Port*>(pinned_.data());
   setup_.statuses = reinterpret_cast<SetStatus*>(pinned_.data() + port_bytes);
   if (scalar == ScalarType::f16) {
@@ -118,7 +119,6 @@ Port EngineCore::own_port(const Instance& exec, std::size_t index) {
     std::swap(own, spare_[index]);
   }
   if (own.values.size < bytes) {
-    const Turn turn;
     const PoolScope scope(lasting_);
     own = {};
     lasting_.release_idle();
@@ -235,7 +235,6 @@ void EngineCore::make_room(const Instance& exec) {
 }
 
 void EngineCore::warm_up(const Instance& exec, const std::vector<RawBuffer>& buffers) {
-  const Turn turn;
   const std::vector<std::int32_t> capacities = setup_.capacities;
   make_room(exec);
   ++warm_ups_;
@@ -307,8 +306,6 @@ void EngineCore::collect_outputs() {
 const std::vector<RawOutput>& EngineCore::run(const Instance& exec,
                                               const std::vector<RawInput>& inputs,
                                               const std::vector<RawBuffer>& buffers) {
-  std::optional<Turn> turn;
-  if (runs_on_host<Instance>) turn.emplace();
   connect_inputs(inputs);
   if (is_warm_) {
     connect_outputs(exec, buffers);
@@ -322,7 +319,6 @@ const std::vector<RawOutput>& EngineCore::run(const Instance& exec,
 
 std::vector<LayerReport> EngineCore::profile(const Instance& exec,
                                              const std::vector<RawInput>& inputs) {
-  const Turn turn;
   connect_inputs(inputs);
   Pool scratch(true);
   const PoolScope scope(scratch);

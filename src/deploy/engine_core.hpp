@@ -34,7 +34,7 @@ struct RawOutput {
   const std::int32_t* coordinates = nullptr;
 };
 
-/// An Engine of any scalar type, which has the contracts. It is made and freed within a Turn.
+/// An Engine of any scalar type, which has the contracts. It is made and freed under a FenceLock.
 ///
 /// Sets have capacities, and only the device knows their rows, so every frame takes the same
 /// launches. A frame that the device finds fault with is *measured*: its sets are built again at

@@ -76,6 +76,7 @@ class FramePass {
         stage_input(exec_, ports_.data + index, capacity, row_bytes, overflow_flag(index));
     SetOptions options = setup_.inputs[index];
     options.defer_checks = true;
+    options.memory = Memory::share;
     CoordinateSet<> set(exec_, staged.coordinates, DeviceCount<>(staged.rows.data), options);
     trust(set);
     as_given_.push_back(set);

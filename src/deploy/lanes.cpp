@@ -102,6 +102,7 @@ void Lanes::run(const Instance& caller, const std::function<void()>& enqueue) {
 
 void Lanes::capture(const std::function<void()>& enqueue) {
   if (fences_each_launch()) return;
+  const CaptureLock lock;
   state_->begin();
   cudaStream_t stream = (*this)[0].cuda_stream();
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a graph");

@@ -29,6 +29,7 @@ SetOptions options_in(const nn::State& state) {
     }
     options.domain[axis] = {static_cast<Boundary>(boundary), integers("extent")[axis]};
     options.stride[axis] = integers("stride")[axis];
+    if (state.count("refinement") != 0) options.refinement[axis] = integers("refinement")[axis];
   }
   return options;
 }
@@ -64,6 +65,7 @@ SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& sta
                     {"is_list", {{}, true}}};
   const bool is_shared = state.count(global_rows_entry) != 0;
   if (is_shared) form[global_rows_entry] = {{}, true};
+  if (state.count("refinement") != 0) form["refinement"] = {{3}, true};
   check_form(operation, state, form);
   // A single rank's share is all the rows.
   const bool is_whole_share =
@@ -108,6 +110,7 @@ nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& 
         {"batch_size", single(set.batch_size())},
         {"is_list",
          single(static_cast<std::int32_t>(Access::state(set)->is_list ? list : ListKind::grid))}};
+    if (set.refinement() != 1) state["refinement"] = as_array(set.refinement());
     if (is_distributed) state[global_rows_entry] = single(set.global_rows(exec));
     return state;
   });

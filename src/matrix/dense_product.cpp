@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/write_watch.hpp"
 #include "matrix/shapes.hpp"
 #include "matrix/traversal.hpp"
 
@@ -125,6 +126,9 @@ void multiply_dense(const Exec<Device>& exec, const Matrices<T, Device>& a,
   const std::int64_t width = x.extents[1];
   if (y.extents[1] != width) fail(name, "y has ", y.extents[1], " columns, expected x's ", width);
   if (clash(x, y)) fail(name, "y overlaps x, expected separate memory");
+  if (y.extents[0] > 0 && width > 0)
+    note_write(y.data,
+               ((y.extents[0] - 1) * y.strides[0] + (width - 1) * y.strides[1] + 1) * sizeof(T));
 
   const DenseProduct<T> product{data_of(a), x, y, alpha, beta};
   if constexpr (runs_on_host<Exec<Device>>) {

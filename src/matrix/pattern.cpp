@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 #include "matrix/build_pattern.hpp"
 
 #include <limits>

@@ -3,6 +3,7 @@
 
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/write_watch.hpp"
 #include "matrix/build_pattern.hpp"
 
 namespace lacuna {
@@ -88,6 +89,7 @@ void add_into(const Exec<Device>& exec, const Matrices<T, Device>& a, const Matr
            ", expected the same batch or separate memory");
     }
   }
+  note_write(c.values());
   write_sum<T>(exec, {data_of(a), alpha}, {data_of(b), beta}, data_of(c));
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/write_watch.hpp"
 #include "matrix/product_plan.hpp"
 #include "matrix/shapes.hpp"
 #include "matrix/traversal.hpp"
@@ -92,6 +93,7 @@ void multiply_into(const Exec<Device>& exec, const ProductPlan<Device>& plan,
   if (overlap(c.values(), a.values()) || overlap(c.values(), b.values())) {
     fail(name, "C overlaps A or B, expected separate memory");
   }
+  note_write(c.values());
   const BatchData<T> left = data_of(a);
   const BatchData<T> right = data_of(b);
   if constexpr (runs_on_host<Exec<Device>>) {

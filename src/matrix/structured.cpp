@@ -2,6 +2,7 @@
 
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 #include "matrix/structured_checks.hpp"
 #include "matrix/tile_kernels.hpp"
 
@@ -66,25 +67,6 @@ void check_fit(const char* operation, const StructuredMask<Device>& mask,
   }
 }
 
-template <class Test>
-struct FirstFailure {
-  Test passes;
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i, std::int64_t& first) const {
-    if (i < first && !passes(i)) first = i;
-  }
-};
-
-/// The first index that fails, or at least `count`.
-template <class Space, class Test>
-std::int64_t first_failure(const Space& exec, std::int64_t count, const Test& passes) {
-  std::int64_t first = count;
-  if (count > 0) {
-    Kokkos::parallel_reduce("lacuna::structured::check", range(exec, count),
-                            FirstFailure<Test>{passes}, Kokkos::Min<std::int64_t>(first));
-  }
-  return first;
-}
-
 struct IsFullPattern {
   const std::uint16_t* tiles;
   KOKKOS_INLINE_FUNCTION bool operator()(std::int64_t i) const { return is_full_pattern(tiles[i]); }
@@ -102,7 +84,8 @@ struct IsSparseQuad {
 template <class Space, class Bits>
 std::int64_t first_crowded_quad(const Space& exec, const PaddedMatrix<Bits>& dense) {
   const std::int64_t quads = dense.rows * dense.tiles_across();
-  const std::int64_t first = first_failure(exec, quads, IsSparseQuad<Bits>{dense});
+  const std::int64_t first =
+      first_failure(exec, "lacuna::structured::check", quads, IsSparseQuad<Bits>{dense});
   return first < quads ? first : -1;
 }
 
@@ -217,7 +200,9 @@ StructuredMask<Device>::StructuredMask(
          columns, " matrix, expected contiguous ", ceil_divide(rows, 4), " x ", across);
   }
   const auto count = static_cast<std::int64_t>(tiles.size());
-  if (const auto tile = first_failure(exec, count, IsFullPattern{tiles.data()}); tile < count) {
+  if (const auto tile =
+          first_failure(exec, "lacuna::structured::check", count, IsFullPattern{tiles.data()});
+      tile < count) {
     fail(name, "tile (", tile / across, ", ", tile % across,
          ") does not keep two values of each row and column");
   }

@@ -98,11 +98,12 @@ LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 template <class T, class Device>
 SparseTensor<T, Device> activate(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                  const Activation& activation) {
-  return detail::together(x, [&] {
-    const auto y = detail::tensor_like(exec, "activate", x);
-    detail::activate_into(exec, x, activation, y);
-    return y;
-  });
+  return detail::apply<Device>(exec, "activate", {x},
+                               {{"kind", activation.kind}, {"slope", activation.slope}}, [&] {
+                                 const auto y = detail::tensor_like(exec, "activate", x);
+                                 detail::activate_into(exec, x, activation, y);
+                                 return y;
+                               });
 }
 
 template <class T, class Device>
@@ -113,18 +114,20 @@ SparseTensor<T, Device> activation_gradient(const Exec<Device>& exec,
   using namespace detail;
   using Sum = Accumulator<T>;
   constexpr const char* name = "activation_gradient";
-  return together(x, [&] {
-    check_same_shape(name, upstream, x);
-    if (order < 1 || order > 2)
-      fail(name, "cannot give a derivative of order ", order, ", only 1 or 2");
-    const auto y = tensor_like(exec, name, x);
-    if (!is_straight(activation)) {
-      return map_values(exec, y, Curve<Sum>{activation.kind, order}, x, upstream);
-    }
-    const Sum left = left_slope<Sum>(activation);
-    const BendGradient<Sum> slopes{left, activation.kind == Kind::abs ? 0 : left, 1};
-    return map_values(exec, y, order == 1 ? slopes : BendGradient<Sum>{}, x, upstream);
-  });
+  return apply<Device>(
+      exec, name, {upstream, x},
+      {{"kind", activation.kind}, {"slope", activation.slope}, {"order", order}}, [&] {
+        check_same_shape(name, upstream, x);
+        if (order < 1 || order > 2)
+          fail(name, "cannot give a derivative of order ", order, ", only 1 or 2");
+        const auto y = tensor_like(exec, name, x);
+        if (!is_straight(activation)) {
+          return map_values(exec, y, Curve<Sum>{activation.kind, order}, x, upstream);
+        }
+        const Sum left = left_slope<Sum>(activation);
+        const BendGradient<Sum> slopes{left, activation.kind == Kind::abs ? 0 : left, 1};
+        return map_values(exec, y, order == 1 ? slopes : BendGradient<Sum>{}, x, upstream);
+      });
 }
 
 #define INSTANTIATE(T, Device)        \

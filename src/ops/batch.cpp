@@ -1,10 +1,12 @@
 #include <lacuna/ops/batch.hpp>
 
 #include "coords/describe.hpp"
+#include "coords/level.hpp"
 #include "coords/set_state.hpp"
 #include "core/copy_rows.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 #include "ops/support.hpp"
 
 namespace lacuna {
@@ -59,10 +61,10 @@ void check_alike(const SparseTensor<T, Device>& first, const SparseTensor<T, Dev
   check_same_ranks("collate", first.coords(), other.coords());
   const auto summary = [](const SparseTensor<T, Device>& x) {
     return std::to_string(x.channels()) + " channels, domain " + describe(x.coords().domain()) +
-           " and stride " + describe(x.coords().stride());
+           " and stride " + describe(Level(x.coords()));
   };
   if (other.channels() != first.channels() || other.coords().domain() != first.coords().domain() ||
-      other.coords().stride() != first.coords().stride()) {
+      Level(other.coords()) != Level(first.coords())) {
     fail("collate", "sample ", index, " has ", summary(other), ", expected ", summary(first));
   }
 }
@@ -75,43 +77,47 @@ SparseTensor<T, Device> collate(const Exec<Device>& exec,
                                 const std::vector<SparseTensor<T, Device>>& samples) {
   using namespace detail;
   if (samples.empty()) fail("collate", "got no samples, expected at least one");
-  return together(samples.front(), [&]() -> SparseTensor<T, Device> {
-    std::int64_t rows = 0;
-    std::int64_t batch_size = 0;
-    for (std::size_t i = 0; i < samples.size(); ++i) {
-      check_alike(samples.front(), samples[i], i);
-      rows += samples[i].rows(exec);
-      batch_size += samples[i].coords().batch_size();
-    }
-    if (rows > CoordinateSet<Device>::max_rows || !fits_int32(batch_size)) {
-      fail("collate", "got ", rows, " rows and a batch size of ", batch_size, ", expected at most ",
-           CoordinateSet<Device>::max_rows, " rows and a size that fits int32");
-    }
+  return apply<Device>(
+      exec, "collate", {samples.front()}, {{"samples", samples.size()}},
+      [&]() -> SparseTensor<T, Device> {
+        std::int64_t rows = 0;
+        std::int64_t batch_size = 0;
+        for (std::size_t i = 0; i < samples.size(); ++i) {
+          check_alike(samples.front(), samples[i], i);
+          Call<Device>::note_reader(exec, samples[i]);
+          rows += samples[i].rows(exec);
+          batch_size += samples[i].coords().batch_size();
+        }
+        if (rows > CoordinateSet<Device>::max_rows || !fits_int32(batch_size)) {
+          fail("collate", "got ", rows, " rows and a batch size of ", batch_size,
+               ", expected at most ", CoordinateSet<Device>::max_rows,
+               " rows and a size that fits int32");
+        }
 
-    const std::int64_t channels = samples.front().channels();
-    const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, "collate", rows, 4);
-    const auto features = allocate_matrix<T, Device>(exec, "collate", rows, channels);
-    SetOptions options = Access::state(samples.front().coords())->options;
-    options.batch_size = 0;
-    std::int64_t first = 0;
-    for (const auto& x : samples) {
-      const std::int32_t count = x.rows(exec);
-      shift_batches(exec, state_on(exec, x.coords()).rows(), count, options.batch_size,
-                    as_rows(coordinates.data()) + first);
-      copy_rows<Device>(exec, {x.features().data()}, {features.data() + first * channels}, count,
-                        channels * sizeof(T));
-      options.batch_size += x.coords().batch_size();
-      first += count;
-    }
-    return {trusted_set<Device>(exec, coordinates, options), features};
-  });
+        const std::int64_t channels = samples.front().channels();
+        const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, "collate", rows, 4);
+        const auto features = allocate_matrix<T, Device>(exec, "collate", rows, channels);
+        SetOptions options = Access::state(samples.front().coords())->options;
+        options.batch_size = 0;
+        std::int64_t first = 0;
+        for (const auto& x : samples) {
+          const std::int32_t count = x.rows(exec);
+          shift_batches(exec, state_on(exec, x.coords()).rows(), count, options.batch_size,
+                        as_rows(coordinates.data()) + first);
+          copy_rows<Device>(exec, {x.features().data()}, {features.data() + first * channels},
+                            count, channels * sizeof(T));
+          options.batch_size += x.coords().batch_size();
+          first += count;
+        }
+        return {trusted_set<Device>(exec, coordinates, options), features};
+      });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> sample(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                std::int32_t batch) {
   using namespace detail;
-  return together(x, [&]() -> SparseTensor<T, Device> {
+  return apply<Device>(exec, "sample", {x}, {{"batch", batch}}, [&]() -> SparseTensor<T, Device> {
     if (batch < 0 || batch >= x.coords().batch_size()) {
       fail("sample", "got batch index ", batch, ", expected one in [0, ", x.coords().batch_size(),
            ")");

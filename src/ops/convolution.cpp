@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
+#include "core/write_watch.hpp"
 #include "ops/activate_into.hpp"
 #include "ops/convolve_with_tile.hpp"
 #include "ops/filter_bank.hpp"
@@ -99,40 +100,51 @@ void convolve_with_bank(const Exec<Device>& exec, const SparseTensor<T, Device>&
                         const FilterBank& weights, const Geometry& geometry,
                         const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options,
                         std::optional<std::size_t> tile) {
-  together(x.coords(), y.coords(), [&] {
-    check_parameters(x, weights, geometry, options);
-    check_output(x, weights, y, options);
-    check_target(name, x.coords(), geometry, y.coords());
-    hand_over_checks(exec, x.coords(), y.coords());
-    const Region region("lacuna::convolve");
-    const auto input =
-        options.background != 0 ? surround(exec, x, geometry, y.coords(), options.background) : x;
+  apply<Device>(
+      exec, name, {x, y, options.residual ? *options.residual : y},
+      {{"output channels", weights.outputs},
+       setting_of(geometry),
+       {"groups", options.groups},
+       {"activation", options.activation.kind},
+       {nullptr, options.activation.slope},
+       {"background", options.background},
+       {nullptr, options.bias.size()},
+       {nullptr, options.residual.has_value()}},
+      [&] {
+        check_parameters(x, weights, geometry, options);
+        check_output(x, weights, y, options);
+        check_target(name, x.coords(), geometry, y.coords());
+        hand_over_checks(exec, x.coords(), y.coords());
+        const Region region("lacuna::convolve");
+        const auto input = options.background != 0
+                               ? surround(exec, x, geometry, y.coords(), options.background)
+                               : x;
 
-    ConvProblem problem;
-    problem.scalar = scalar_type_of<T>;
-    problem.groups = options.groups;
-    problem.in_channels = x.channels() / options.groups;
-    problem.out_channels = y.channels() / options.groups;
-    problem.input = input.features().data();
-    problem.weights = weights.data;
-    problem.bias = options.bias.size() != 0 ? options.bias.data() : nullptr;
-    problem.residual = options.residual ? options.residual->features().data() : nullptr;
-    problem.output = y.features().data();
-    const bool fuses = is_fusable(options.activation);
-    if (fuses) problem.activation = options.activation;
+        ConvProblem problem;
+        problem.scalar = scalar_type_of<T>;
+        problem.groups = options.groups;
+        problem.in_channels = x.channels() / options.groups;
+        problem.out_channels = y.channels() / options.groups;
+        problem.input = input.features().data();
+        problem.weights = weights.data;
+        problem.bias = options.bias.size() != 0 ? options.bias.data() : nullptr;
+        problem.residual = options.residual ? options.residual->features().data() : nullptr;
+        problem.output = y.features().data();
+        const bool fuses = is_fusable(options.activation);
+        if (fuses) problem.activation = options.activation;
 
-    KernelPlan plan{Kernel::wgmma_sparse, false, std::nullopt};
-    if (!weights.are_panels) {
-      plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels, problem.out_channels,
-                                 options.kernel, options.allow_tf32);
-    }
-    plan.tile = tile;
-    const Algorithm algorithm = weights.are_panels ? Algorithm::precomputed : options.algorithm;
-    const KernelChoice choice = run_convolution<Device>(
-        exec, {input.coords(), geometry, y.coords(), algorithm}, problem, plan);
-    if (!fuses) activate_into(exec, y, options.activation, y);
-    if (options.report != nullptr) *options.report = choice;
-  });
+        KernelPlan plan{Kernel::wgmma_sparse, false, std::nullopt};
+        if (!weights.are_panels) {
+          plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
+                                     problem.out_channels, options.kernel, options.allow_tf32);
+        }
+        plan.tile = tile;
+        const Algorithm algorithm = weights.are_panels ? Algorithm::precomputed : options.algorithm;
+        const KernelChoice choice = run_convolution<Device>(
+            exec, {input.coords(), geometry, y.coords(), algorithm}, problem, plan);
+        if (!fuses) activate_into(exec, y, options.activation, y);
+        if (options.report != nullptr) *options.report = choice;
+      });
 }
 
 template <class T, class Device>
@@ -156,6 +168,7 @@ void convolve_into(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                    const Geometry& geometry, const SparseTensor<T, Device>& y,
                    const ConvOptions<T, Device>& options) {
   detail::convolve_with_tile(exec, x, weights, geometry, y, options, std::nullopt);
+  detail::note_write(y.features());
 }
 
 template <class T, class Device>
@@ -166,7 +179,7 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
   return detail::together(x.coords(), target, [&] {
     detail::check_parameters(x, detail::bank_of<T, Device>(weights), geometry, options);
     const auto y = detail::new_tensor<T>(exec, detail::name, target, weights.extent_int(0));
-    convolve_into(exec, x, weights, geometry, y, options);
+    detail::convolve_with_tile(exec, x, weights, geometry, y, options, std::nullopt);
     return y;
   });
 }

@@ -82,31 +82,34 @@ SparseTensor<T, Device> convolve_input_gradient(
     const CoordinateSet<Device>& input, const ConvSettings& settings) {
   using namespace detail;
   constexpr const char* name = "convolve_input_gradient";
-  return together(upstream.coords(), input, [&] {
-    const Index3 k = geometry.kernel();
-    const Index3 given(weights.extent_int(1), weights.extent_int(2), weights.extent_int(3));
-    if (given != k || weights.extent_int(0) != upstream.channels() ||
-        !weights.span_is_contiguous()) {
-      fail(name, "got weights for ", weights.extent(0), " output channels and kernel size ",
-           describe(given), ", expected contiguous ones for ", upstream.channels(), " and ",
-           describe(k));
-    }
-    const std::int64_t inputs = weights.extent_int(4) * std::int64_t{settings.groups};
-    check_groups(name, settings.groups, inputs, upstream.channels());
-    check_channels(name, inputs);
-    check_target(name, input, geometry, upstream.coords());
+  return apply<Device>(
+      exec, name, {upstream, input},
+      {setting_of(geometry), {"groups", settings.groups}, {"input channels", weights.extent(4)}},
+      [&] {
+        const Index3 k = geometry.kernel();
+        const Index3 given(weights.extent_int(1), weights.extent_int(2), weights.extent_int(3));
+        if (given != k || weights.extent_int(0) != upstream.channels() ||
+            !weights.span_is_contiguous()) {
+          fail(name, "got weights for ", weights.extent(0), " output channels and kernel size ",
+               describe(given), ", expected contiguous ones for ", upstream.channels(), " and ",
+               describe(k));
+        }
+        const std::int64_t inputs = weights.extent_int(4) * std::int64_t{settings.groups};
+        check_groups(name, settings.groups, inputs, upstream.channels());
+        check_channels(name, inputs);
+        check_target(name, input, geometry, upstream.coords());
 
-    // A mirrored map serves both ways, with the taps reversed.
-    const bool is_mirrored = is_own_mirror(input, geometry, upstream.coords());
-    const FilterShape shape{settings.groups, upstream.channels() / settings.groups, geometry.taps(),
-                            weights.extent_int(4)};
-    const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());
-    transpose_filters(exec, weights.data(), shape, is_mirrored, storage.data);
-    const Weights<const T, Device> transposed(storage.data, inputs, k[0], k[1], k[2],
-                                              shape.outputs);
-    return convolve(exec, upstream, transposed, is_mirrored ? geometry : geometry.inverse(), input,
-                    options_from<T, Device>(settings));
-  });
+        // A mirrored map serves both ways, with the taps reversed.
+        const bool is_mirrored = is_own_mirror(input, geometry, upstream.coords());
+        const FilterShape shape{settings.groups, upstream.channels() / settings.groups,
+                                geometry.taps(), weights.extent_int(4)};
+        const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());
+        transpose_filters(exec, weights.data(), shape, is_mirrored, storage.data);
+        const Weights<const T, Device> transposed(storage.data, inputs, k[0], k[1], k[2],
+                                                  shape.outputs);
+        return convolve(exec, upstream, transposed, is_mirrored ? geometry : geometry.inverse(),
+                        input, options_from<T, Device>(settings));
+      });
 }
 
 template <class T, class Device>
@@ -116,16 +119,17 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
                                                          const Geometry& geometry,
                                                          const ConvSettings& settings) {
   constexpr const char* name = "convolve_weight_gradient";
-  return detail::together(x.coords(), upstream.coords(), [&] {
-    detail::check_groups(name, settings.groups, x.channels(), upstream.channels());
-    const Index3 k = geometry.kernel();
-    const auto gradient = detail::allocate<Weights<Accumulator<T>, Device>>(
-        exec, name, upstream.channels(), k[0], k[1], k[2], x.channels() / settings.groups);
-    detail::write_weight_gradient(exec, x, upstream, geometry, settings, gradient.data(), {});
-    detail::sum_over_ranks<Device>(exec, x.coords().communicator(), name, gradient.data(),
-                                   gradient.size());
-    return gradient;
-  });
+  return detail::apply<Device>(
+      exec, name, {x, upstream}, {detail::setting_of(geometry), {"groups", settings.groups}}, [&] {
+        detail::check_groups(name, settings.groups, x.channels(), upstream.channels());
+        const Index3 k = geometry.kernel();
+        const auto gradient = detail::allocate<Weights<Accumulator<T>, Device>>(
+            exec, name, upstream.channels(), k[0], k[1], k[2], x.channels() / settings.groups);
+        detail::write_weight_gradient(exec, x, upstream, geometry, settings, gradient.data(), {});
+        detail::sum_over_ranks<Device>(exec, x.coords().communicator(), name, gradient.data(),
+                                       gradient.size());
+        return gradient;
+      });
 }
 
 #define INSTANTIATE(T, Device)                       \

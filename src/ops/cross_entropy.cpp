@@ -143,13 +143,14 @@ SparseTensor<Accumulator<T>, Device> cross_entropy(const Exec<Device>& exec,
                                                    const PerChannel<T, Device>& class_weights,
                                                    std::int32_t ignored) {
   using namespace detail;
-  return together(logits, [&] {
-    const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
-    const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), true);
-    const auto loss = new_tensor<Accumulator<T>>(exec, name, row_list<Device>(exec, 1), 1);
-    divide_totals(exec, totals.data, loss.features().data());
-    return loss;
-  });
+  return apply<Device>(
+      exec, name, {logits}, {{"class weights", class_weights.size()}, {"ignored", ignored}}, [&] {
+        const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
+        const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), true);
+        const auto loss = new_tensor<Accumulator<T>>(exec, name, row_list<Device>(exec, 1), 1);
+        divide_totals(exec, totals.data, loss.features().data());
+        return loss;
+      });
 }
 
 template <class T, class Device>
@@ -160,18 +161,21 @@ SparseTensor<T, Device> cross_entropy_gradient(const Exec<Device>& exec,
                                                const PerChannel<T, Device>& class_weights,
                                                std::int32_t ignored) {
   using namespace detail;
-  return together(logits, [&] {
-    if (upstream.rows(exec) != 1 || upstream.channels() != 1) {
-      fail(name, "got an upstream gradient of ", upstream.features().size(), " values, expected 1");
-    }
-    const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
-    const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), false);
-    const auto gradient = new_tensor<T>(exec, name, logits.coords(), logits.channels());
-    for_each_index(
-        exec, "lacuna::cross_entropy::gradient", logits.rows(exec),
-        RowGradient<T>{rows, upstream.features().data(), totals.data, gradient.features().data()});
-    return gradient;
-  });
+  return apply<Device>(
+      exec, name, {logits, upstream},
+      {{"class weights", class_weights.size()}, {"ignored", ignored}}, [&] {
+        if (upstream.rows(exec) != 1 || upstream.channels() != 1) {
+          fail(name, "got an upstream gradient of ", upstream.features().size(),
+               " values, expected 1");
+        }
+        const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
+        const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), false);
+        const auto gradient = new_tensor<T>(exec, name, logits.coords(), logits.channels());
+        for_each_index(exec, "lacuna::cross_entropy::gradient", logits.rows(exec),
+                       RowGradient<T>{rows, upstream.features().data(), totals.data,
+                                      gradient.features().data()});
+        return gradient;
+      });
 }
 
 template <class T, class Device>

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/reductions.hpp"
 #include "ops/limits.hpp"
 #include "ops/support.hpp"
 
@@ -110,7 +111,8 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
     }
   }
   if (x.coords().communicator().is_distributed()) {
-    return together(x, [&] { return to_dense(exec, gather_to_all(exec, x), channels); });
+    return apply<Device>(exec, name, {x}, {{"channel order", channels}},
+                         [&] { return to_dense(exec, gather_to_all(exec, x), channels); });
   }
   const std::int64_t rows = x.rows(exec);
   const DenseGrid grid{domain.extents(), x.channels(), channels};
@@ -138,7 +140,7 @@ SparseTensor<T, Device> read_dense(const Exec<Device>& exec,
                                    const CoordinateSet<Device>& coords, Channels channels) {
   using namespace detail;
   constexpr const char* name = "read_dense";
-  return together(coords, [&] {
+  return apply<Device>(exec, name, {coords}, {{"channel order", channels}}, [&] {
     const int first = channels == Channels::first ? 2 : 1;
     const Domain domain = coords.domain();
     bool fits = dense.extent_int(0) == coords.batch_size() && dense.span_is_contiguous();

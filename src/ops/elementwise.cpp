@@ -103,9 +103,12 @@ struct CopyChannels {
 template <class To, class From, class Device>
 SparseTensor<To, Device> convert(const Exec<Device>& exec, const SparseTensor<From, Device>& x) {
   using namespace detail;
-  return together(x, [&] {
-    return map_values(exec, new_tensor<To>(exec, "convert", x.coords(), x.channels()), Same(), x);
-  });
+  return apply<Device>(
+      exec, "convert", {x},
+      {{"bytes of the new scalar", sizeof(To)}, {nullptr, std::is_same_v<To, bfloat16>}}, [&] {
+        return map_values(exec, new_tensor<To>(exec, "convert", x.coords(), x.channels()), Same(),
+                          x);
+      });
 }
 
 template <class T, class Device>
@@ -113,7 +116,7 @@ SparseTensor<T, Device> scale(const Exec<Device>& exec, const SparseTensor<T, De
                               double factor, double offset) {
   using namespace detail;
   using Sum = Accumulator<T>;
-  return together(x, [&] {
+  return apply<Device>(exec, "scale", {x}, {{"factor", factor}, {"offset", offset}}, [&] {
     return map_values(exec, tensor_like(exec, "scale", x),
                       Affine<Sum>{static_cast<Sum>(factor), static_cast<Sum>(offset)}, x);
   });
@@ -124,9 +127,9 @@ SparseTensor<T, Device> combine(const Exec<Device>& exec, const SparseTensor<T, 
                                 const SparseTensor<T, Device>& b, Binary operation) {
   using namespace detail;
   using Sum = Accumulator<T>;
-  return together(a, [&] {
-    constexpr const char* names[] = {"add", "subtract", "multiply", "minimum", "maximum"};
-    const char* const name = names[static_cast<int>(operation)];
+  constexpr const char* names[] = {"add", "subtract", "multiply", "minimum", "maximum"};
+  const char* const name = names[static_cast<int>(operation)];
+  return apply<Device>(exec, name, {a, b}, {}, [&] {
     check_same_shape(name, a, b);
     const auto y = tensor_like(exec, name, a);
     const Sum sign = operation == Binary::subtract || operation == Binary::minimum ? -1 : 1;
@@ -143,7 +146,7 @@ SparseTensor<T, Device> where_greater(const Exec<Device>& exec,
                                       const SparseTensor<T, Device>& b) {
   using namespace detail;
   constexpr const char* name = "where_greater";
-  return together(a, [&] {
+  return apply<Device>(exec, name, {upstream, a, b}, {}, [&] {
     check_same_shape(name, upstream, a);
     check_same_shape(name, a, b);
     return map_values(exec, tensor_like(exec, name, a), WhereGreater(), upstream, a, b);
@@ -154,7 +157,7 @@ template <class T, class Device>
 SparseTensor<T, Device> dropout(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                 double probability, std::uint64_t seed) {
   using namespace detail;
-  return together(x, [&] {
+  return apply<Device>(exec, "dropout", {x}, {{"probability", probability}, {"seed", seed}}, [&] {
     if (!(probability >= 0 && probability <= 1)) {
       fail("dropout", "got probability ", probability, ", expected 0 to 1");
     }
@@ -172,7 +175,7 @@ template <class T, class Device>
 SparseTensor<T, Device> channel_range(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                       std::int32_t first, std::int32_t count) {
   using namespace detail;
-  return together(x, [&] {
+  return apply<Device>(exec, "channel_range", {x}, {{"first", first}, {"count", count}}, [&] {
     const auto y = new_tensor<T>(exec, "channel_range", x.coords(), count);
     for_each_run(
         exec, "lacuna::channel_range", row_count(exec, x.coords()), count,
@@ -187,21 +190,24 @@ SparseTensor<T, Device> stack_channels(const Exec<Device>& exec,
   using namespace detail;
   constexpr const char* name = "stack_channels";
   if (parts.empty()) fail(name, "got no tensors, expected at least one");
-  return together(parts.front(), [&] {
-    std::int64_t channels = 0;
-    for (const auto& part : parts) {
-      check_same_set(name, parts.front(), part);
-      channels += part.channels();
-    }
-    const auto y = new_tensor<T>(exec, name, parts.front().coords(), channels);
-    T* output = y.features().data();
-    for (const auto& part : parts) {
-      for_each_run(exec, "lacuna::stack_channels", row_count(exec, y.coords()), part.channels(),
-                   CopyChannels<T>{part.features().data(), part.channels(), 0, output, channels});
-      output += part.channels();
-    }
-    return y;
-  });
+  std::int64_t channels = 0;
+  for (const auto& part : parts) channels += part.channels();
+  return apply<Device>(
+      exec, name, {parts.front()}, {{"parts", parts.size()}, {"new channels", channels}}, [&] {
+        for (const auto& part : parts) {
+          check_same_set(name, parts.front(), part);
+          Call<Device>::note_reader(exec, part);
+        }
+        const auto y = new_tensor<T>(exec, name, parts.front().coords(), channels);
+        T* output = y.features().data();
+        for (const auto& part : parts) {
+          for_each_run(
+              exec, "lacuna::stack_channels", row_count(exec, y.coords()), part.channels(),
+              CopyChannels<T>{part.features().data(), part.channels(), 0, output, channels});
+          output += part.channels();
+        }
+        return y;
+      });
 }
 
 #define INSTANTIATE(T, Device)                 \

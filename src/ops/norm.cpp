@@ -296,14 +296,21 @@ SparseTensor<T, Device> output_of(const Exec<Device>& exec, const SparseTensor<T
                                   const PerChannel<T, Device>& bias, const T* residual,
                                   bool is_rectified) {
   constexpr const char* name = "normalize";
-  return together(x, [&] {
-    Buffer<Accumulator<T>> gains;
-    const auto z =
-        standardize<T, Device>(exec, name, x, norm, statistics, weight, bias, is_rectified, gains);
-    const auto y = new_tensor<T>(exec, name, x.coords(), x.channels());
-    run_pass(exec, "lacuna::normalize", Apply<T>{z, residual, y.features().data()});
-    return y;
-  });
+  return apply<Device>(
+      exec, name, {x},
+      {{"kind", norm.kind},
+       {"epsilon", norm.epsilon},
+       {"groups", norm.groups},
+       {"fixed statistics", statistics.are_fixed},
+       {"relu", is_rectified}},
+      [&] {
+        Buffer<Accumulator<T>> gains;
+        const auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, bias,
+                                              is_rectified, gains);
+        const auto y = new_tensor<T>(exec, name, x.coords(), x.channels());
+        run_pass(exec, "lacuna::normalize", Apply<T>{z, residual, y.features().data()});
+        return y;
+      });
 }
 
 template <class T, class Device>
@@ -315,42 +322,46 @@ NormGradients<T, Device> gradients_of(const Exec<Device>& exec,
                                       const PerChannel<T, Device>& bias, bool is_rectified) {
   using Sum = Accumulator<T>;
   constexpr const char* name = "norm_gradients";
-  return together(x, [&] {
-    check_same_shape(name, upstream, x);
-    static_cast<void>(x.rows(exec));  // the parameters' gradients cannot carry a deferred fault
-    const int channels = x.channels();
-    Buffer<Sum> gains;
-    auto z =
-        standardize<T, Device>(exec, name, x, norm, statistics, weight, bias, is_rectified, gains);
-    NormLayout& layout = z.layout;
-    const T* const g = upstream.features().data();
-    const Owner sizes = count_samples(exec, x.coords(), layout);
-    const auto one_row = row_list<Device>(exec, 1);
-    const NormGradients<T, Device> gradients{new_tensor<T>(exec, name, x.coords(), channels),
-                                             new_tensor<Sum>(exec, name, one_row, channels),
-                                             new_tensor<Sum>(exec, name, one_row, channels)};
+  return apply<Device>(
+      exec, name, {upstream, x},
+      {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}}, [&] {
+        check_same_shape(name, upstream, x);
+        static_cast<void>(x.rows(exec));  // the parameters' gradients cannot carry a deferred fault
+        const int channels = x.channels();
+        Buffer<Sum> gains;
+        auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, bias, is_rectified,
+                                        gains);
+        NormLayout& layout = z.layout;
+        const T* const g = upstream.features().data();
+        const Owner sizes = count_samples(exec, x.coords(), layout);
+        const auto one_row = row_list<Device>(exec, 1);
+        const NormGradients<T, Device> gradients{new_tensor<T>(exec, name, x.coords(), channels),
+                                                 new_tensor<Sum>(exec, name, one_row, channels),
+                                                 new_tensor<Sum>(exec, name, one_row, channels)};
 
-    const auto sum = [&](const auto& terms) {
-      return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms);
-    };
-    const auto columns =
-        layout.is_per_row ? sum(MomentTerms<T, true>{z, g}) : sum(MomentTerms<T, false>{z, g});
-    for_each_index(exec, "lacuna::norm_gradients::parameters", channels,
-                   ParameterGradients<Sum>{columns.data, layout.segments.count, channels,
-                                           gradients.weight.features().data(),
-                                           gradients.bias.features().data()});
-    Buffer<Sum> plain;
-    Buffer<Sum> times_z;
-    if (!statistics.are_fixed) {
-      plain = allocate_buffer<Sum, Device>(exec, name, gains.size);
-      times_z = allocate_buffer<Sum, Device>(exec, name, gains.size);
-      for_each_index(exec, "lacuna::norm_gradients::averages", gains.size / layout.group_channels,
-                     Averages<T>{{z, g}, columns.data, plain.data, times_z.data});
-    }
-    run_pass(exec, "lacuna::norm_gradients::input",
-             InputGradient<T>{z, g, plain.data, times_z.data, gradients.input.features().data()});
-    return gradients;
-  });
+        const auto sum = [&](const auto& terms) {
+          return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms);
+        };
+        const auto columns =
+            layout.is_per_row ? sum(MomentTerms<T, true>{z, g}) : sum(MomentTerms<T, false>{z, g});
+        for_each_index(exec, "lacuna::norm_gradients::parameters", channels,
+                       ParameterGradients<Sum>{columns.data, layout.segments.count, channels,
+                                               gradients.weight.features().data(),
+                                               gradients.bias.features().data()});
+        Buffer<Sum> plain;
+        Buffer<Sum> times_z;
+        if (!statistics.are_fixed) {
+          plain = allocate_buffer<Sum, Device>(exec, name, gains.size);
+          times_z = allocate_buffer<Sum, Device>(exec, name, gains.size);
+          for_each_index(exec, "lacuna::norm_gradients::averages",
+                         gains.size / layout.group_channels,
+                         Averages<T>{{z, g}, columns.data, plain.data, times_z.data});
+        }
+        run_pass(
+            exec, "lacuna::norm_gradients::input",
+            InputGradient<T>{z, g, plain.data, times_z.data, gradients.input.features().data()});
+        return gradients;
+      });
 }
 
 }  // namespace

@@ -189,23 +189,26 @@ NormStatistics<Accumulator<T>, Device> norm_statistics(const Exec<Device>& exec,
                                                        const Norm& norm) {
   using namespace detail;
   using Sum = Accumulator<T>;
-  return together(x, [&] {
-    NormLayout layout = layout_of(exec, name, x.coords(), x.channels(), norm);
-    const auto mean = allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
-    const auto variance =
-        allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
-    const T* const input = x.features().data();
-    if (layout.is_per_row) {
-      for_each_index(exec, "lacuna::norm::row_statistics", layout.segments.rows.bound,
-                     RowStatistics<T>{layout, input, mean.data(), variance.data()});
-      return NormStatistics<Sum, Device>{mean, variance, false};
-    }
-    const Owner sizes = count_samples(exec, x.coords(), layout);
-    const auto columns = reduce_own_columns<Scatter<Sum>, Device>(
-        exec, name, layout.segments, x.channels(), ScatterTerms<T>{input});
-    finish_groups<Sum, Device>(exec, {layout, columns.data, mean.data(), variance.data()});
-    return NormStatistics<Sum, Device>{mean, variance, false};
-  });
+  return apply<Device>(
+      exec, name, {x}, {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}},
+      [&] {
+        NormLayout layout = layout_of(exec, name, x.coords(), x.channels(), norm);
+        const auto mean =
+            allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
+        const auto variance =
+            allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
+        const T* const input = x.features().data();
+        if (layout.is_per_row) {
+          for_each_index(exec, "lacuna::norm::row_statistics", layout.segments.rows.bound,
+                         RowStatistics<T>{layout, input, mean.data(), variance.data()});
+          return NormStatistics<Sum, Device>{mean, variance, false};
+        }
+        const Owner sizes = count_samples(exec, x.coords(), layout);
+        const auto columns = reduce_own_columns<Scatter<Sum>, Device>(
+            exec, name, layout.segments, x.channels(), ScatterTerms<T>{input});
+        finish_groups<Sum, Device>(exec, {layout, columns.data, mean.data(), variance.data()});
+        return NormStatistics<Sum, Device>{mean, variance, false};
+      });
 }
 
 template <class Real, class Device>
@@ -213,7 +216,7 @@ void update_running_statistics(const Exec<Device>& exec, const CoordinateSet<Dev
                                const NormStatistics<Real, Device>& statistics, double momentum,
                                const NormStatistics<Real, Device>& running) {
   using namespace detail;
-  together(coords, [&] {
+  apply<Device>(exec, "update_running_statistics", {coords}, {{"momentum", momentum}}, [&] {
     constexpr const char* operation = "update_running_statistics";
     if (!(momentum >= 0 && momentum <= 1))
       fail(operation, "got momentum ", momentum, ", expected 0 to 1");

@@ -4,6 +4,7 @@
 #include "core/draw.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/write_watch.hpp"
 #include "distributed/collectives.hpp"
 #include "ops/limits.hpp"
 
@@ -86,6 +87,7 @@ void draw_values(const Space& exec, T* values, std::int64_t first, std::int64_t 
 template <class T, class Device>
 void fill_uniform(const Exec<Device>& exec, T* values, std::int64_t count, double bound,
                   std::uint64_t seed) {
+  note_write(values, count * sizeof(T));
   draw_values(exec, values, 0, count, bound, seed);
 }
 
@@ -98,6 +100,7 @@ SparseTensor<T, Device> random_tensor(const Exec<Device>& exec, std::int32_t row
   using namespace detail;
   return options.communicator.together([&] {
     check_channels(name, channels);
+    agree(options.communicator, name, "the channels or scalar type", {channels, sizeof(T)});
     const auto coords = random_set<Device>(exec, rows_per_sample, options, seed);
     const auto features = allocate_matrix<T, Device>(exec, name, coords.capacity(), channels);
     draw_values(exec, features.data(), coords.first_row() * channels, features.size(), 1, seed);

@@ -7,6 +7,8 @@
 #include "ops/column_sums.hpp"
 #include "ops/support.hpp"
 
+#include <cmath>
+
 namespace lacuna {
 namespace detail {
 namespace {
@@ -182,26 +184,27 @@ SparseTensor<T, Device> remap(const Exec<Device>& exec, const SparseTensor<T, De
                               const RowMap<Device>& map, double background) {
   using namespace detail;
   constexpr const char* name = "remap";
-  return together(map.input(), map.output(), [&] {
-    const Links links = checked_links(exec, name, x, map);
-    const bool is_scaled = links.sums_samples || links.divisor != 1;
-    if (background != 0 && (is_scaled || RowMapState<Device>::is_transposed(map))) {
-      fail(name,
-           "got a background, expected none with a transposed map, a sample_map() or "
-           "Divisor::window");
-    }
-    const auto input = linked_rows(exec, name, x, map);
-    Buffer<Accumulator<T>> sums;
-    if (links.sums_samples) {
-      sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true), x.channels(),
-                                    x.features().data(), nullptr);
-    }
-    return sum_onto<T>(exec, name, map, x.channels(), [&](T* output) {
-      for_each_run(exec, "lacuna::remap", links.rows, x.channels(),
-                   SumLinks<T>{links, x.channels(), input.data, sums.data,
-                               static_cast<Accumulator<T>>(background), output});
-    });
-  });
+  return apply<Device>(
+      exec, name, {x, map.input(), map.output()}, {{"background", background}}, [&] {
+        const Links links = checked_links(exec, name, x, map);
+        const bool is_scaled = links.sums_samples || links.divisor != 1;
+        if (background != 0 && (is_scaled || RowMapState<Device>::is_transposed(map))) {
+          fail(name,
+               "got a background, expected none with a transposed map, a sample_map() or "
+               "Divisor::window");
+        }
+        const auto input = linked_rows(exec, name, x, map);
+        Buffer<Accumulator<T>> sums;
+        if (links.sums_samples) {
+          sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true),
+                                        x.channels(), x.features().data(), nullptr);
+        }
+        return sum_onto<T>(exec, name, map, x.channels(), [&](T* output) {
+          for_each_run(exec, "lacuna::remap", links.rows, x.channels(),
+                       SumLinks<T>{links, x.channels(), input.data, sums.data,
+                                   static_cast<Accumulator<T>>(background), output});
+        });
+      });
 }
 
 template <class T, class Device>
@@ -211,33 +214,36 @@ SparseTensor<T, Device> remap_max(const Exec<Device>& exec, const SparseTensor<T
   using namespace detail;
   using Sum = Accumulator<T>;
   constexpr const char* name = "remap_max";
-  return together(map.input(), map.output(), [&] {
-    const Links links = checked_links(exec, name, x, map);
-    if (RowMapState<Device>::route_after(map) != nullptr) {
-      fail(name,
-           "got a transposed map between distributed sets, expected one made in this direction");
-    }
-    const auto input = linked_rows(exec, name, x, map);
-    const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
-    if (winners != nullptr) {
-      *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
-    }
-    const Candidates<T> candidates{input.data};
-    Buffer<Best<Sum>> best;
-    if (links.sums_samples) {
-      best = reduce_own_columns<Best<Sum>, Device>(exec, name, segments_of(exec, x.coords(), true),
-                                                   x.channels(), candidates);
-      if (const Communicator& ranks = x.coords().communicator(); ranks.is_distributed()) {
-        best = upload<Device>(
-            exec, name, best_of_ranks(ranks, name, download<Device>(exec, best.data, best.size)));
-      }
-    }
-    for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
-                 MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
-                             static_cast<Sum>(initial.value_or(0)), y.features().data(),
-                             winners != nullptr ? winners->data() : nullptr});
-    return y;
-  });
+  return apply<Device>(
+      exec, name, {x, map.input(), map.output()}, {{"initial", initial.value_or(-HUGE_VAL)}}, [&] {
+        const Links links = checked_links(exec, name, x, map);
+        if (RowMapState<Device>::route_after(map) != nullptr) {
+          fail(
+              name,
+              "got a transposed map between distributed sets, expected one made in this direction");
+        }
+        const auto input = linked_rows(exec, name, x, map);
+        const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
+        if (winners != nullptr) {
+          *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
+        }
+        const Candidates<T> candidates{input.data};
+        Buffer<Best<Sum>> best;
+        if (links.sums_samples) {
+          best = reduce_own_columns<Best<Sum>, Device>(
+              exec, name, segments_of(exec, x.coords(), true), x.channels(), candidates);
+          if (const Communicator& ranks = x.coords().communicator(); ranks.is_distributed()) {
+            best = upload<Device>(
+                exec, name,
+                best_of_ranks(ranks, name, download<Device>(exec, best.data, best.size)));
+          }
+        }
+        for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
+                     MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
+                                 static_cast<Sum>(initial.value_or(0)), y.features().data(),
+                                 winners != nullptr ? winners->data() : nullptr});
+        return y;
+      });
 }
 
 template <class T, class Device>
@@ -247,7 +253,7 @@ SparseTensor<T, Device> remap_max_gradient(const Exec<Device>& exec,
                                            const detail::NonDeduced<Winners<Device>>& winners) {
   using namespace detail;
   constexpr const char* name = "remap_max_gradient";
-  return together(map.input(), map.output(), [&] {
+  return apply<Device>(exec, name, {upstream, map.input(), map.output()}, {}, [&] {
     const Links links = checked_links(exec, name, upstream, map.transposed());
     if (winners.extent_int(0) != upstream.capacity() ||
         winners.extent_int(1) != upstream.channels()) {

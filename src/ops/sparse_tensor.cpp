@@ -94,7 +94,7 @@ SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
 template <class T, class Device>
 SparseTensor<T, Device> SparseTensor<T, Device>::with_coords(
     const Exec<Device>& exec, const CoordinateSet<Device>& coords) const {
-  return detail::together(coords_, coords, [&] {
+  return detail::apply<Device>(exec, "with_coords", {*this, coords}, {}, [&] {
     detail::check_same_ranks("with_coords", coords_, coords);
     if (coords.rows(exec) != rows(exec)) {
       detail::fail("with_coords", "got a set of ", coords.rows(exec), " active rows, expected ",
@@ -106,7 +106,7 @@ SparseTensor<T, Device> SparseTensor<T, Device>::with_coords(
 
 template <class T, class Device>
 SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
-  return detail::together(x, [&]() -> SparseTensor<T, HostDevice> {
+  return detail::apply<Device>(exec, "to_host", {x}, {}, [&]() -> SparseTensor<T, HostDevice> {
     const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());
     if constexpr (std::is_same_v<Device, HostDevice>) {
       if (same_coords(coords, x.coords())) return x;

@@ -135,14 +135,15 @@ LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> total(const Exec<Device>& exec,
                                            const SparseTensor<T, Device>& x, Total kind) {
-  return detail::together(
-      x, [&] { return detail::total_of<T, Device>(exec, "total", x, nullptr, kind); });
+  return detail::apply<Device>(exec, "total", {x}, {{"kind", kind}}, [&] {
+    return detail::total_of<T, Device>(exec, "total", x, nullptr, kind);
+  });
 }
 
 template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> dot(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
                                          const SparseTensor<T, Device>& b, Total kind) {
-  return detail::together(a, [&] {
+  return detail::apply<Device>(exec, "dot", {a, b}, {{"kind", kind}}, [&] {
     detail::check_same_shape("dot", a, b);
     return detail::total_of<T, Device>(exec, "dot", a, b.features().data(), kind);
   });
@@ -153,15 +154,17 @@ SparseTensor<T, Device> spread(const Exec<Device>& exec,
                                const SparseTensor<Accumulator<T>, Device>& values,
                                const CoordinateSet<Device>& coords, std::int32_t channels,
                                Total kind) {
-  return detail::together(coords, [&] {
-    return detail::spread_over<T, Device>(exec, "spread", values, coords, channels, nullptr, kind);
-  });
+  return detail::apply<Device>(exec, "spread", {values, coords},
+                               {{"new channels", channels}, {"kind", kind}}, [&] {
+                                 return detail::spread_over<T, Device>(
+                                     exec, "spread", values, coords, channels, nullptr, kind);
+                               });
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> scale_by(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                  const SparseTensor<Accumulator<T>, Device>& factors, Total kind) {
-  return detail::together(x, [&] {
+  return detail::apply<Device>(exec, "scale_by", {x, factors}, {{"kind", kind}}, [&] {
     return detail::spread_over<T, Device>(exec, "scale_by", factors, x.coords(), x.channels(),
                                           x.features().data(), kind);
   });

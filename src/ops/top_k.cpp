@@ -115,7 +115,7 @@ Buffer<std::uint8_t> mark_best(const Exec<Device>& exec, const CoordinateSet<Dev
 template <class T, class Device>
 RowMap<Device> top_k_map(const Exec<Device>& exec, const SparseTensor<T, Device>& scores,
                          std::int32_t k) {
-  return detail::together(scores, [&] {
+  return detail::apply<Device>(exec, detail::name, {scores}, {{"k", k}}, [&] {
     if (scores.channels() != 1 || k < 0) {
       detail::fail(detail::name, "got scores of ", scores.channels(), " channels and k = ", k,
                    ", expected 1 channel and a k of at least 0");

@@ -50,6 +50,44 @@ TEST_CASE("memory stays flat over frames of changing size") {
   CHECK(held_bytes() <= warm + warm / 10);
 }
 
+TEST_CASE("a loop that derives each set from the last is not kept alive by its first") {
+  const Instance exec;
+  const auto first = random_tensor<float>(exec, 100, 1, box, 1);
+  auto x = first;
+  const auto most_live_bytes = [&](int steps) {
+    std::size_t most = 0;
+    for (int step = 0; step < steps; ++step) {
+      x = upsample(exec, downsample(exec, x, 2), 2);
+      most = std::max(most, memory_usage().live_bytes);
+    }
+    return most;
+  };
+  const std::size_t early = most_live_bytes(40);
+  CHECK(most_live_bytes(200) <= early + early / 10);
+}
+
+TEST_CASE("blocks are reused among thousands that stay alive") {
+  const Instance exec;
+  release_cached_memory();
+  const auto x = random_tensor<float>(exec, 64, 4, box, 1);
+  std::vector<SparseTensor<float>> held(2000, x);
+  for (auto& tensor : held) tensor = scale(exec, x, 2);
+  const std::size_t full = held_bytes();
+  for (int pass = 0; pass < 3; ++pass) {
+    for (auto& tensor : held) tensor = scale(exec, tensor, 2);
+  }
+  CHECK(held_bytes() <= full + full / 10);
+  CHECK(values_of(held.front()) == values_of(scale(exec, x, 16)));
+}
+
+TEST_CASE("too many rows times their reach are refused before any work") {
+  const auto x = random_tensor<float>(Instance(), 40'000, 1, {Domain::bounded(100'000)}, 1);
+  set_memory_limit(memory_usage().live_bytes + 1);
+  CHECK_FAILS(InvalidArgument, "40000 rows reach up to 1310720000 cells",
+              output_coords(Instance(), x.coords(), Geometry::transposed(32, 32)));
+  set_memory_limit(0);
+}
+
 TEST_CASE("a map onto a target that is gone is dropped") {
   const auto x = random_tensor<float>(Instance(), 500, 1, box, 1);
   const auto onto_new_target = [&](int seed) {

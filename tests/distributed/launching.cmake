@@ -12,7 +12,8 @@ set(mpi_environment OMP_NUM_THREADS=1 OMP_PROC_BIND=false KOKKOS_DISABLE_WARNING
   LSAN_OPTIONS=detect_leaks=0)
 
 lacuna_add_test_program(test_distributed distributed/main.cpp distributed/ranks.cpp
-  distributed/gpu_aware_test.cpp distributed/leaving_test.cpp distributed/threads_test.cpp)
+  distributed/gpu_aware_test.cpp distributed/leaving_test.cpp distributed/settings_test.cpp
+  distributed/threads_test.cpp)
 
 set(parts convolution errors networks operations)
 if(LACUNA_ENABLE_HDF5)

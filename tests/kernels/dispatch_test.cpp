@@ -41,6 +41,7 @@ TEST_CASE("every kernel that the hardware can run is offered") {
 }
 
 TEST_CASE("float reaches tensor cores only when TF32 is allowed") {
+  if (skips_on_cpu("a CPU has no tensor cores")) return;
   const Kernel kernel = choice_for<float>(64, 64).kernel;
   CHECK(kernel != Kernel::wgmma);
   CHECK(kernel != Kernel::mma_sync);

@@ -28,7 +28,9 @@ Events observe(const Action& action) {
     if (std::string(label).rfind("Kokkos::View::destruction", 0) == 0) return;
     events.labels.insert(label);
     events.instances.insert(instance);
-    if (std::string(label) == "lacuna::CoordinateSet::report") ++events.waits;
+    for (const char* const copy : {"lacuna::CoordinateSet::report", "lacuna::transfer"}) {
+      if (std::string(label) == copy) ++events.waits;
+    }
   };
   tools::set_begin_parallel_for_callback(launch);
   tools::set_begin_parallel_scan_callback(launch);
@@ -66,15 +68,12 @@ Instance new_instance() {
 const Geometry same = Geometry::submanifold(3);
 const Geometry down = Geometry::strided(3, 2, 1);
 
-}  // namespace
-
-TEST_CASE("every launch is labelled and on the caller's instance") {
-  const Instance exec = new_instance();
+Events observe_operations(const Instance& exec) {
   const auto cells = upload_cells(on_x({0, 1, 2}));
   const auto values = upload<Matrix<float>>(Values{1, 2, 4}, 3, 1);
   const auto weights = unit_weights(3);
   Matrix<float> sums;
-  const Events seen = observe([&] {
+  Events seen = observe([&] {
     const auto x = make_sparse_tensor(exec, cells, values, {Domain::bounded(4)}, Repeats::sum);
     const auto y = convolve(exec, x, weights, same);
     sums = y.features();
@@ -82,24 +81,35 @@ TEST_CASE("every launch is labelled and on the caller's instance") {
     from_dense(exec, to_dense(exec, sample(exec, convolve(exec, batch, weights, down), 1)));
   });
   CHECK(download(sums) == Values{3, 7, 6});
-  CHECK(seen.labels.size() > 10);
-  for (const std::string& label : seen.labels) CHECK(label.substr(0, 8) == "lacuna::");
-  CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
+  return seen;
 }
 
-TEST_CASE("a training step launches only on the caller's instance") {
-  const Instance exec = new_instance();
+Events observe_training_step(const Instance& exec) {
   const auto x = random_tensor<half>(exec, 200, 3, {Domain::bounded(8), 2}, 1);
   const auto labels = upload<Vector<std::int32_t>>(Values(400, 1), 400);
   nn::UNet<half> network({3, 2, {8, 8}, {8}, 1});
   nn::AdamW optimizer(network.parameters());
-  const Events seen = observe([&] {
+  return observe([&] {
     const auto y = network(exec, x);
     const auto pooled = global_max_pool(exec, average_pool(exec, y * y, down));
     optimizer.minimize(exec, cross_entropy(exec, y, labels) + 0.5 * total(exec, pooled));
   });
-  for (const std::string& label : seen.labels) CHECK(label.substr(0, 8) == "lacuna::");
-  CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
+}
+
+}  // namespace
+
+TEST_CASE("every launch is labelled") {
+  for (const Events& seen : {observe_operations(Instance()), observe_training_step(Instance())}) {
+    CHECK(seen.labels.size() > 10);
+    for (const std::string& label : seen.labels) CHECK(label.substr(0, 8) == "lacuna::");
+  }
+}
+
+TEST_CASE("every launch is on the caller's instance") {
+  if (skips_on_cpu("a CPU has one instance")) return;
+  const Instance exec = new_instance();
+  for (const Events& seen : {observe_operations(exec), observe_training_step(exec)})
+    CHECK(seen.instances == std::set<std::uint32_t>{tools::device_id(exec)});
 }
 
 TEST_CASE("every allocation is labelled") {
@@ -123,6 +133,7 @@ TEST_CASE("tensors on one set are combined with no lookup and no wait") {
 }
 
 TEST_CASE("with capacities nothing is read back until the end") {
+  if (skips_on_cpu("a CPU never runs ahead of the host")) return;
   const Instance exec;
   const auto source = random_tensor<half>(exec, 500, 8, {Domain::bounded(16)}, 1);
   const auto weights = unit_weights<half>(3, 8, 8);
@@ -138,7 +149,7 @@ TEST_CASE("with capacities nothing is read back until the end") {
   network(true);  // fills the pool
   const Events deferred = observe([&] { network(true); });
   CHECK(deferred.waits == 0);
-  if (!on_cpu && std::getenv("LACUNA_EXACT_ALLOCATIONS") == nullptr) CHECK(deferred.fences.empty());
+  if (std::getenv("LACUNA_EXACT_ALLOCATIONS") == nullptr) CHECK(deferred.fences.empty());
   CHECK(observe([&] { network(false); }).waits == 4);
 }
 
@@ -168,9 +179,29 @@ TEST_CASE("two threads and instances share one set at once") {
     CHECK(are_right);
   }
 }
+
+TEST_CASE("a result that another instance is reading is not reused under it") {
+  const Instance maker = new_instance();
+  const Instance reader = new_instance();
+  const auto source = random_tensor<double>(maker, 200'000, 64, {Domain::bounded(64)}, 1);
+  const auto weights = unit_weights<double>(3, 64, 64);
+  const auto read_late = [&] {
+    std::optional x = scale(maker, source, 2);
+    Kokkos::fence();
+    for (int i = 0; i < 10; ++i) convolve(reader, source, weights, same);  // keeps it busy
+    const auto read = scale(reader, *x, 1);
+    x.reset();
+    scale(maker, source, -1);
+    return values_of(read);
+  };
+  read_late();  // fills the pool, whose allocations may fence
+  const bool is_right = read_late() == values_of(scale(maker, source, 2));
+  CHECK(is_right);
+}
 #endif
 
-TEST_CASE("host tensors convolve on the host in any build") {
+TEST_CASE("host tensors convolve on the host in a build for a GPU") {
+  if (skips_on_cpu("all tensors are host tensors")) return;
   const Exec<HostDevice> host;
   const auto x = to_host(Instance(), make_tensor(on_x({0, 1, 2}), {1, 2, 4}));
   const Weights<float, HostDevice> weights("weights", 1, 3, 3, 3, 1);

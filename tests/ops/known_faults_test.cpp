@@ -1,6 +1,7 @@
 // Kinds of fault that users have met in other sparse convolution libraries. Unless stated: one
 // channel, weights of 1, and no bias.
 
+#include "core/reductions.hpp"
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
 

@@ -78,6 +78,7 @@ SetOptions options_of(const ConvCase& test, bool of_output) {
     } else if (of_output && test.output != Output::submanifold) {
       extent = reference::output_extent(axis, test.layer.transposed);
     }
+    if (of_output) (test.layer.transposed ? options.refinement : options.stride)[a] = axis.stride;
     if (axis.kind == reference::Axis::bounded) options.domain[a] = Axis::bounded(extent);
     if (axis.kind == reference::Axis::periodic) options.domain[a] = Axis::periodic(extent);
   }

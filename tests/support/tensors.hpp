@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdio>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,12 @@ using Cell = std::array<std::int32_t, 4>;
 using Cells = std::vector<Cell>;
 using Values = std::vector<double>;
 constexpr bool on_cpu = std::is_same_v<DefaultDevice, HostDevice>;
+
+/// For a case that cannot fail on a CPU. Prints what CTest takes as a skip.
+inline bool skips_on_cpu(const char* reason) {
+  if (on_cpu) std::printf("SKIPPED: %s\n", reason);
+  return on_cpu;
+}
 
 /// The points (x, 0, 0) of sample 0.
 inline Cells on_x(const std::vector<std::int32_t>& xs) {

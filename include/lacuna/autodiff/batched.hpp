@@ -25,13 +25,18 @@ class VariableMatrices {
   /// The same, for values whose gradient is wanted.
   static VariableMatrices leaf(const Exec<Device>& exec, const Matrices<T, Device>& a);
 
+  // The matrices follow the values, which a rule that captures them may copy.
+  VariableMatrices(const VariableMatrices& other);
+  VariableMatrices& operator=(const VariableMatrices& other) = default;
+  ~VariableMatrices() = default;
+
   [[nodiscard]] const Matrices<T, Device>& matrices() const { return matrices_; }
   [[nodiscard]] const Pattern<Device>& pattern() const { return matrices_.pattern(); }
   [[nodiscard]] const Variable<T, Device>& values() const { return values_; }
 
  private:
-  Matrices<T, Device> matrices_;
   Variable<T, Device> values_;
+  Matrices<T, Device> matrices_;
 };
 
 /// The result lies on `target`, or without one on row_list().

@@ -88,7 +88,6 @@ Variable<T, Device> normalize(
     const detail::NonDeduced<std::optional<NormStatistics<Accumulator<T>, Device>>>& statistics =
         std::nullopt);
 
-/// The labels and weights must not change before the backward pass.
 template <class T, class Device>
 Wide<T, Device> cross_entropy(const Exec<Device>& exec, const Variable<T, Device>& logits,
                               const Labels<Device>& labels,

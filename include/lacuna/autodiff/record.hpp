@@ -26,6 +26,14 @@ struct TapeAccess {
     return handle.exec_;
   }
   template <class Handle>
+  static auto& value(Handle& handle) {
+    return handle.value_;
+  }
+  template <class Handle>
+  static auto& memory(Handle& handle) {
+    return handle.memory_;
+  }
+  template <class Handle>
   static auto& slots(Handle& handle) {
     return handle.slots_;
   }
@@ -71,8 +79,8 @@ class InputGradients {
   std::vector<Slot> slots_;
 };
 
-/// A vector-Jacobian product. It should capture by value just what it needs: all that is freed as
-/// soon as it has run. It must not capture the operation's own result, except detached.
+/// A vector-Jacobian product. It captures the Variables that it needs by value. They keep the
+/// values that they had in record(), and are freed as soon as the rule has run.
 template <class T, class Device = DefaultDevice>
 using Rule = std::function<void(const Exec<Device>& exec, const Variable<T, Device>& upstream,
                                 InputGradients<Device>& gradients)>;

@@ -26,11 +26,14 @@ class Variable {
   using value_type = T;
   using device_type = Device;
 
-  /// A constant, which shares the features of `value`. They must not change while a recorded
-  /// result needs them.
-  Variable(const Exec<Device>& exec, const SparseTensor<T, Device>& value);
+  /// A constant, which shares the features of `value`. An operation whose gradient needs them
+  /// copies them as it is recorded, so they may be refilled at any time. `Memory::share` spares the
+  /// copy.
+  Variable(const Exec<Device>& exec, const SparseTensor<T, Device>& value,
+           Memory memory = Memory::copy);
   /// The same, for a value whose gradient is wanted.
-  static Variable leaf(const Exec<Device>& exec, const SparseTensor<T, Device>& value);
+  static Variable leaf(const Exec<Device>& exec, const SparseTensor<T, Device>& value,
+                       Memory memory = Memory::copy);
 
   // Moving copies, so that no handle is ever empty.
   Variable(const Variable& other);
@@ -50,8 +53,7 @@ class Variable {
   /// Whether this is a leaf that is not frozen, or was recorded from one.
   [[nodiscard]] bool needs_gradient() const;
 
-  /// What backward() has added up for this leaf, or nothing if it has not reached it. Do not write
-  /// to it: it may share its features.
+  /// What backward() has added up for this leaf, or nothing if it has not reached it.
   [[nodiscard]] std::optional<SparseTensor<T, Device>> gradient() const;
   void clear_gradient() const;
   /// A frozen leaf counts as a constant. Throws InvalidArgument if this is no leaf.
@@ -63,6 +65,7 @@ class Variable {
   std::optional<Exec<Device>> exec_;
   SparseTensor<T, Device> value_;
   std::shared_ptr<detail::TapeNode<Device>> node_;
+  Memory memory_;  ///< what a rule that captures it does with its features
 };
 
 /// While one of these lives, its thread records nothing, and all results are constants.

@@ -5,6 +5,7 @@
 #include <lacuna/coords/domain.hpp>
 #include <lacuna/coords/lookup.hpp>
 #include <lacuna/core/device.hpp>
+#include <lacuna/core/memory.hpp>
 #include <lacuna/distributed/communicator.hpp>
 
 #include <cstdint>
@@ -24,8 +25,9 @@ struct SetOptions {
   Domain domain;
   /// Batch indices lie in [0, batch_size). A sample may be empty.
   std::int32_t batch_size = 1;
-  /// The size of a cell in cells of the finest level. It is a tag only: coordinates are always in
-  /// the units of their own level.
+  /// The set's *stride tag* is stride / refinement: the size of its cells, where a voxel of the
+  /// input has size 1. Coordinates always count the set's own cells. An operation between two sets
+  /// checks that their tags are in the ratio that it needs.
   Index3 stride = 1;
   /// Do not wait for the device to check the coordinates. A fault is then thrown by the first call
   /// that waits, such as rows(), on this set or on one derived from it. Until then the derived
@@ -34,13 +36,18 @@ struct SetOptions {
   /// The ranks that share the grid. Each gives the cells that it owns, of any shape, and the same
   /// options. With several ranks the checks are never deferred.
   Communicator communicator = {};
+  /// For cells that are finer than those of stride 1; see `stride`.
+  Index3 refinement = 1;
+  /// `Memory::share` uses row-major int32 coordinates where they are, and so the features that
+  /// make_sparse_tensor() gets by pointer.
+  Memory memory = Memory::copy;
 };
 
 /// The active cells of a grid, as distinct int32 rows (batch, a0, a1, a2) in the caller's order.
 ///
 /// A set is immutable, and its copies share it. It owns its hash table and caches its kernel maps
-/// and the sets derived from it, which are freed with its last copy. Several instances may use one
-/// set at once, and several threads too where Kokkos allows that; its OpenMP backend does not.
+/// and the sets derived from it, which are freed with its last copy. Several instances and threads
+/// may use one set at once.
 ///
 /// A set whose communicator has several ranks is *distributed*. Each rank has only its own rows,
 /// and operations act as they would on one process that held the rows of all ranks, one after
@@ -53,9 +60,9 @@ class CoordinateSet {
   using device_type = Device;
   static constexpr std::int32_t max_rows = 1 << 30;
 
-  /// Takes an [N, 4] View. A row-major int32 View is shared, and must not change afterwards; int64
-  /// and other layouts are copied. Waits for `exec`, and throws InvalidArgument, naming a row, for
-  /// a batch index out of range, a position outside the domain, or a repeated coordinate.
+  /// Copies an [N, 4] View of int32 or int64, in any layout. Waits for `exec`, and throws
+  /// InvalidArgument, naming a row, for a batch index out of range, a position outside the domain,
+  /// or a repeated coordinate.
   template <class View>
   CoordinateSet(const Exec<Device>& exec, const View& coordinates, const SetOptions& options = {})
       : state_(create(exec, detail::as_coordinates<Device>(exec, coordinates), {}, options)) {}
@@ -85,7 +92,9 @@ class CoordinateSet {
   [[nodiscard]] CoordinateView<Device> coordinates() const;
   [[nodiscard]] Domain domain() const;
   [[nodiscard]] std::int32_t batch_size() const;
+  /// The stride tag is stride() / refinement(), in lowest terms.
   [[nodiscard]] Index3 stride() const;
+  [[nodiscard]] Index3 refinement() const;
   [[nodiscard]] const Communicator& communicator() const;
   /// The active rows of all ranks. Waits for `exec` if rows() would.
   [[nodiscard]] std::int64_t global_rows(const Exec<Device>& exec) const;
@@ -99,8 +108,8 @@ class CoordinateSet {
   /// only, and does not wrap periodic axes.
   [[nodiscard]] CoordinateLookup lookup(const Exec<Device>& exec) const;
 
-  /// Lets go of the cached maps and derived sets, and through them of all that those cache. For a
-  /// long-lived set from which ever new sets descend. Later derived sets have a new identity.
+  /// Lets go of the cached maps and derived sets, and through them of all that those cache. Later
+  /// derived sets have a new identity.
   void clear_cache() const;
 
   /// Whether two handles are the same set. Equal rows in separately made sets do not count.

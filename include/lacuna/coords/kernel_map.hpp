@@ -17,7 +17,7 @@ struct NeighborTable;
 
 /// The output set of a convolution, derived once per geometry and cached in `input`. Its rows are
 /// in one order on every backend, which follows the input's. Its stride tag is the
-/// input's times the stride, or divided by it (but at least 1) when transposed.
+/// input's times the stride, or divided by it when transposed.
 ///
 /// Without a capacity this waits for `exec` once, to size a new set exactly; work on `exec` after
 /// that still reads `input`. With one it does not wait (unless an input reaches more than 27
@@ -65,7 +65,8 @@ class KernelMap {
  public:
   /// Onto output_coords(exec, input, geometry).
   KernelMap(const Exec<Device>& exec, const CoordinateSet<Device>& input, const Geometry& geometry);
-  /// Onto a given set, which must have the same batch size and matching periodic axes.
+  /// Onto a given set, which must have the same batch size, matching periodic axes, and the stride
+  /// tag that output_coords() would give.
   KernelMap(const Exec<Device>& exec, const CoordinateSet<Device>& input, const Geometry& geometry,
             const CoordinateSet<Device>& target);
 

@@ -6,9 +6,17 @@
 
 /// Results and temporaries come from a pool, because freeing a View fences the device. They are
 /// ordinary reference-counted Views: a block goes back to the pool when its last View is dropped.
-/// It is reused only on the instance that made it, so a result that another instance reads must be
-/// kept until that instance has finished with it.
+/// It is reused only on the instance that made it, and after the operations of other instances that
+/// read it. The pool cannot see a kernel of your own on another instance, so keep the View until
+/// that has finished.
 namespace lacuna {
+
+/// What a set or a Variable does with memory that its caller can still write to.
+enum class Memory {
+  copy,   ///< it copies what it will need later, so the caller may refill or free that memory
+  share,  ///< it copies nothing; the caller promises to leave the memory as it is while it is in
+          ///< use
+};
 
 struct MemoryUsage {
   std::size_t live_bytes = 0;    ///< in use by tensors, sets, maps and Views of them

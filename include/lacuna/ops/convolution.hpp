@@ -45,10 +45,11 @@ SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T,
                                  const Geometry& geometry,
                                  const ConvOptions<T, Device>& options = {});
 
-/// Convolves onto the rows of `target`, which must have the same batch size and matching periodic
-/// axes. A row that no input reaches gets the bias and the residual. With `geometry.inverse()` and
-/// the set from before a strided convolution, this is inverse convolution. Unless `target` is
-/// `x`'s set or was derived from it, this waits for `exec` if `x.rows(exec)` would.
+/// Convolves onto the rows of `target`, which must have the same batch size, matching periodic
+/// axes, and the stride tag that output_coords() would give. A row that no input reaches gets the
+/// bias and the residual. With `geometry.inverse()` and the set from before a strided convolution,
+/// this is inverse convolution. Unless `target` is `x`'s set or was derived from it, this waits for
+/// `exec` if `x.rows(exec)` would.
 template <class T, class Device>
 SparseTensor<T, Device> convolve(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                  const detail::RowMajor<Weights<const T, Device>>& weights,

@@ -11,6 +11,15 @@
 
 namespace lacuna {
 
+namespace detail {
+struct TensorAccess {
+  template <class Tensor>
+  static auto& features(Tensor& x) {
+    return x.features_;
+  }
+};
+}  // namespace detail
+
 /// A coordinate set with one row of features for each of its rows. Copies share both. `T` is
 /// double, float, half or bfloat16. Features past the set's active rows are neither read nor
 /// defined.
@@ -47,6 +56,8 @@ class SparseTensor {
                                          const CoordinateSet<Device>& coords) const;
 
  private:
+  friend struct detail::TensorAccess;
+
   CoordinateSet<Device> coords_;
   Matrix<T, Device> features_;
 };
@@ -73,9 +84,10 @@ void check_arrays(const void* coordinates, const void* features, std::int64_t ro
 }  // namespace detail
 
 /// A tensor from [N, 4] coordinates and [N, C] features. See CoordinateSet for the checks; merging
-/// repeats always waits for `exec`. LayoutRight Views are shared, unless they need merging or the
-/// features are const; others are copied. Kokkos's default layout is LayoutLeft on GPUs, so name
-/// LayoutRight, or use the SparseTensor constructor, where you rely on sharing.
+/// repeats always waits for `exec`. The coordinates are copied. Features that are LayoutRight are
+/// shared, as Views are, unless they need merging or are const; others are copied. Kokkos's default
+/// layout is LayoutLeft on GPUs, so name LayoutRight, or use the SparseTensor constructor, where
+/// you rely on sharing.
 template <class Space, class Coordinates, class Features>
 SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> make_sparse_tensor(
     const Space& exec, const Coordinates& coordinates, const Features& features,
@@ -89,8 +101,8 @@ SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> m
   });
 }
 
-/// The same from row-major arrays in the device's memory, [rows, 4] and [rows, channels]. The
-/// tensor and its set may share them, and do not keep them alive.
+/// The same from row-major arrays in the device's memory, [rows, 4] and [rows, channels]. Both are
+/// copied, unless `options.memory` says otherwise.
 template <class Space, class Integer, class T>
 SparseTensor<std::remove_const_t<T>, detail::DeviceOf<Space>> make_sparse_tensor(
     const Space& exec, const Integer* coordinates, T* features, std::int64_t rows,
@@ -98,8 +110,13 @@ SparseTensor<std::remove_const_t<T>, detail::DeviceOf<Space>> make_sparse_tensor
   using Device = detail::DeviceOf<Space>;
   return options.communicator.together([&] {
     detail::check_arrays(coordinates, features, rows, channels);
-    return make_sparse_tensor(exec, Matrix<const Integer, Device>(coordinates, rows, 4),
-                              Matrix<T, Device>(features, rows, channels), options, repeats);
+    const Matrix<const Integer, Device> cells(coordinates, rows, 4);
+    if (options.memory == Memory::share) {
+      return make_sparse_tensor(exec, cells, Matrix<T, Device>(features, rows, channels), options,
+                                repeats);
+    }
+    return make_sparse_tensor(exec, cells, Matrix<const T, Device>(features, rows, channels),
+                              options, repeats);
   });
 }
 

@@ -52,7 +52,7 @@ std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* 
   SetState<Device>& state = state_on(exec, input);
   {
     const std::lock_guard<std::recursive_mutex> lock(state.mutex);
-    if (auto halo = find_cached(state.halos, geometry, Access::state(output))) return halo;
+    if (auto halo = state.halos.find(geometry, Access::state(output))) return halo;
   }
   const Region region("lacuna::plan_halo");
   agree_on(input.communicator(), operation, geometry);
@@ -61,7 +61,7 @@ std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* 
                               directory_of(exec, operation, output).own().inputs(relation));
   agree(input.communicator(), operation, "their halos");  // so that all ranks cache it, or none
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
-  state.halos.push_back({geometry, Access::state(output), halo});
+  state.halos.add(geometry, Access::state(output), halo);
   return halo;
 }
 

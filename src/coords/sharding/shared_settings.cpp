@@ -39,14 +39,11 @@ void agree_on(const char* operation, const SetOptions& options) {
     extents[axis] = along.boundary == Boundary::unbounded ? 0 : along.extent;
   }
   agree(options.communicator, operation, "the domain, batch size or stride",
-        {digest_of({boundaries, extents, options.stride, options.batch_size})});
+        {digest_of({boundaries, extents, options.stride, options.refinement, options.batch_size})});
 }
 
 void agree_on(const Communicator& ranks, const char* operation, const Geometry& geometry) {
-  agree(ranks, operation, "the geometry",
-        {digest_of({geometry.kernel(), geometry.stride(), geometry.padding(), geometry.dilation(),
-                    geometry.output_padding()}),
-         static_cast<int>(geometry.support()), geometry.is_transposed() ? 1 : 0});
+  agree(ranks, operation, "the geometry", {setting_of(geometry).integer});
 }
 
 }  // namespace lacuna::detail

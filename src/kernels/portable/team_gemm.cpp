@@ -9,6 +9,7 @@
 #include "core/execution.hpp"
 #include "core/instantiate.hpp"
 #include "kernels/integer_epilogue.hpp"
+#include "kernels/portable/teams.hpp"
 
 namespace lacuna::detail {
 namespace {
@@ -171,7 +172,8 @@ struct TeamGemm {
     }
   }
 
-  KOKKOS_INLINE_FUNCTION void operator()(const typename Policy::member_type& team) const {
+  template <class Member>
+  KOKKOS_INLINE_FUNCTION void operator()(const Member& team) const {
     const int column_tile = team.league_rank() % (channel_tiles * problem.groups);
     const Place place{team.league_rank() / (channel_tiles * problem.groups) * tile_rows,
                       problem.neighbors.rows.get(), column_tile / channel_tiles,
@@ -220,10 +222,7 @@ void launch(const Space& exec, const ConvProblem& problem) {
   const int channel_tiles = ceil_divide(problem.out_channels, tile_channels);
   const int teams =
       ceil_divide(problem.neighbors.rows.bound, tile_rows) * channel_tiles * problem.groups;
-  typename Gemm::Policy policy(exec, teams, +Gemm::threads);
-  policy.set_scratch_size(0, Kokkos::PerTeam(+Gemm::scratch_bytes));
-  Kokkos::parallel_for("lacuna::convolve::portable", lightweight(policy),
-                       Gemm{problem, channel_tiles});
+  for_each_team(exec, "lacuna::convolve::portable", teams, Gemm{problem, channel_tiles});
 }
 
 }  // namespace

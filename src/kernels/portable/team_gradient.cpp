@@ -7,6 +7,7 @@
 
 #include "core/instantiate.hpp"
 #include "core/runs.hpp"
+#include "kernels/portable/teams.hpp"
 
 namespace lacuna::detail {
 namespace {
@@ -105,7 +106,8 @@ struct TeamGradient {
     }
   }
 
-  KOKKOS_INLINE_FUNCTION void operator()(const typename Policy::member_type& team) const {
+  template <class Member>
+  KOKKOS_INLINE_FUNCTION void operator()(const Member& team) const {
     const GradientPlace place(problem, {side, side}, team.league_rank());
     auto* const scratch = static_cast<char*>(team.team_shmem().get_shmem(+scratch_bytes));
     const auto gap = -reinterpret_cast<std::uintptr_t>(scratch) % alignof(Slice);
@@ -133,9 +135,8 @@ struct TeamGradient {
 template <class T, int side, class Space>
 void launch(const Space& exec, const GradientProblem& problem) {
   using Team = TeamGradient<T, Space, side>;
-  typename Team::Policy policy(exec, GradientTile{side, side}.teams(problem), +Team::threads);
-  policy.set_scratch_size(0, Kokkos::PerTeam(+Team::scratch_bytes));
-  Kokkos::parallel_for("lacuna::weight_gradient::portable", lightweight(policy), Team{problem});
+  for_each_team(exec, "lacuna::weight_gradient::portable", GradientTile{side, side}.teams(problem),
+                Team{problem});
 }
 
 /// With one channel to a group, a thread owns a chunk of channels of one tap and split. The

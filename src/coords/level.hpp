@@ -1,0 +1,38 @@
+#pragma once
+
+#include <lacuna/coords/coordinate_set.hpp>
+#include <lacuna/coords/geometry.hpp>
+
+#include <string>
+
+namespace lacuna::detail {
+
+/// The size of a set's cells on each axis, as the fraction stride / refinement in lowest terms.
+struct Level {
+  Level(Index3 numerator, Index3 denominator);
+  explicit Level(const SetOptions& options) : Level(options.stride, options.refinement) {}
+  template <class Device>
+  explicit Level(const CoordinateSet<Device>& set)
+      : stride(set.stride()), refinement(set.refinement()) {}
+
+  /// The level of a geometry's output, if this is that of its input.
+  [[nodiscard]] Level after(const char* operation, const Geometry& geometry) const;
+  [[nodiscard]] SetOptions applied_to(SetOptions options) const;
+
+  friend bool operator==(const Level& a, const Level& b) {
+    return a.stride == b.stride && a.refinement == b.refinement;
+  }
+  friend bool operator!=(const Level& a, const Level& b) { return !(a == b); }
+
+  Index3 stride;
+  Index3 refinement;
+};
+
+/// Such as "(2, 1, 1/4)".
+std::string describe(const Level& level);
+
+/// Throws InvalidArgument unless `geometry` leads from one level to the other.
+void check_levels(const char* operation, const Level& input, const Geometry& geometry,
+                  const Level& target);
+
+}  // namespace lacuna::detail
