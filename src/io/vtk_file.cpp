@@ -56,12 +56,15 @@ std::vector<Coordinate> cells_in(const nn::State& tensor) {
 nn::Array points_of(const std::vector<Corner>& corners, double within, const nn::State& tensor,
                     const VtkOptions& options) {
   const auto stride = tensor.at("stride").values<double>();
+  const auto refinement = tensor.count("refinement") != 0 ? tensor.at("refinement").values<double>()
+                                                          : std::vector<double>(3, 1);
   nn::Array array(nn::ElementType::float64, {static_cast<std::int64_t>(corners.size()), 3});
   auto* next = static_cast<double*>(array.data());
   for (const Corner& corner : corners) {
     for (int axis = 0; axis < 3; ++axis) {
       const double position = static_cast<double>(corner[1 + axis]) + within;
-      *next++ = options.origin[axis] + position * options.voxel_size[axis] * stride[axis];
+      *next++ = options.origin[axis] +
+                position * options.voxel_size[axis] * stride[axis] / refinement[axis];
     }
   }
   return array;

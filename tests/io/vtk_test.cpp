@@ -32,6 +32,14 @@ TEST_CASE("voxels are exported as boxes with their fields") {
   CHECK(directory.file_count() == 1);
 }
 
+TEST_CASE("refined voxels are exported within the voxel that they came from") {
+  const Scratch directory;
+  const std::string path = directory.path("fine.vtkhdf");
+  const auto fine = upsample(Instance(), make_tensor({{0, 3, 5, 7}}, {1}), {2, 1, 1});
+  write_vtk<float>(Instance(), path, {{"fine", fine}}, {{1, 1, 1}, {0, 0, 0}, true});
+  CHECK(dataset(path, "VTKHDF/Points") == Values{3.25, 5.5, 7.5, 3.75, 5.5, 7.5});
+}
+
 TEST_CASE("exported voxels of one sample share their corners") {
   const Scratch directory;
   const std::string path = directory.path("block.vtkhdf");
