@@ -24,11 +24,11 @@ const SetOptions two_samples{{}, 2};
 
 }  // namespace
 
-TEST_CASE("a set shares the caller's View and keeps its options") {
+TEST_CASE("a set copies the caller's View and keeps its options") {
   const auto view = upload_cells(some_cells);
   const Domain domain(Axis::unbounded(), Axis::periodic(8), Axis::unbounded());
   const CoordinateSet<> set(Instance(), view, {domain, 4, {1, 2, 4}});
-  CHECK(set.coordinates().data() == view.data());
+  CHECK(set.coordinates().data() != view.data());
   CHECK(set.capacity() == 3);
   CHECK(download(set.active_rows()) == Values{3});
   CHECK(set.domain() == domain);

@@ -154,7 +154,7 @@ TEST_CASE("a target must match the input's batch size and periods") {
   const auto onto = [&](const SetOptions& options) {
     return KernelMap(Instance(), set, Geometry::strided(2, 2), make_set({}, options));
   };
-  CHECK(onto({Domain::periodic(4)}).pairs(Instance()) == 0);
+  CHECK(onto({Domain::periodic(4), 1, 2}).pairs(Instance()) == 0);
   CHECK_FAILS(InvalidArgument, "batch size 2", onto({Domain::periodic(4), 2}));
   CHECK_FAILS(InvalidArgument, "axis 0 is periodic [0, 8) in the input and [0, 4)",
               onto({Domain::bounded(4)}));
