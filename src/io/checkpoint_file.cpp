@@ -112,6 +112,21 @@ std::vector<hdf5::SharedArray> shared_arrays(const char* operation, const Checkp
   return shared;
 }
 
+/// A bound on all but the shared arrays. HDF5 stores the last chunk of an array whole.
+std::int64_t skeleton_bytes(const Checkpoint& checkpoint) {
+  std::int64_t bytes = 8 * hdf5::metadata_bytes;
+  const auto add = [&bytes](const std::string& /*name*/, const nn::State& state) {
+    const bool is_shared = state.count(global_rows_entry) != 0;
+    for (const auto& [member, array] : state) {
+      const std::int64_t own = is_shared && has_rows(member) ? 0 : array.byte_count();
+      bytes += hdf5::metadata_bytes + own + (own > (4 << 20) ? own / 2 : 0);
+    }
+  };
+  for_each_group(checkpoint, add);
+  for (const auto& [name, state] : checkpoint.tensors) add(name, state);
+  return bytes;
+}
+
 class Reader {
  public:
   std::string entry = "the header";
@@ -222,7 +237,7 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint,
   ranks.together([&] {
     hdf5::write_file(
         operation, path, ranks, [&](hid_t file) { Writer().write(checkpoint, file); },
-        shared_arrays(operation, checkpoint, ranks));
+        shared_arrays(operation, checkpoint, ranks), skeleton_bytes(checkpoint));
   });
 }
 

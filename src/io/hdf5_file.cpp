@@ -19,6 +19,7 @@ namespace lacuna::detail::hdf5 {
 namespace {
 
 constexpr const char* checksum_name = "row_checksum";
+constexpr std::int64_t working_bytes = 8 << 20;
 
 /// Has HDF5's in-memory driver keep the file in a buffer that outlives it.
 void keep_image_in(hid_t access, std::vector<char>& image) {
@@ -47,8 +48,22 @@ void choose_format(hid_t access) {
   check(H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110));
 }
 
-std::vector<char> build_image(const std::function<void(hid_t)>& write) {
+/// HDF5 cannot close a file once it has run out of memory, and then crashes as the process ends.
+/// So this claims the image's memory beforehand, and makes sure of some more for HDF5's own
+/// buffers.
+void make_room(std::vector<char>& image, std::int64_t bytes) {
+  try {
+    image.reserve(bytes);
+    // Unlike a new-expression, a call of the operator is not optimised away.
+    ::operator delete(::operator new(working_bytes + 3 * std::min(bytes, working_bytes)));
+  } catch (const std::bad_alloc&) {
+    throw Failure("out of memory");
+  }
+}
+
+std::vector<char> build_image(std::int64_t most_bytes, const std::function<void(hid_t)>& write) {
   std::vector<char> image;
+  make_room(image, most_bytes);
   {
     const Handle access(H5Pcreate(H5P_FILE_ACCESS));
     choose_format(access);
@@ -208,23 +223,23 @@ void add_in_parallel(const char* operation, const std::string& path, const Commu
 
 void write_pending(const char* operation, const std::string& path, const Communicator& ranks,
                    const std::function<void(hid_t)>& write_skeleton,
-                   const std::vector<SharedArray>& shared) {
+                   const std::vector<SharedArray>& shared, std::int64_t skeleton_bytes) {
   std::vector<Part> parts;
   std::int64_t bytes = 0;
   for (const SharedArray& array : shared) {
-    constexpr std::int64_t metadata_bytes = 8192;
     bytes += parts.emplace_back(ranks, operation, array).total_rows * row_bytes_of(*array.rows) +
              metadata_bytes;
   }
   const bool is_parallel = ranks.is_distributed() && !parts.empty();
   std::optional<PendingFile> file;
   if (ranks.rank() == 0) {
-    const std::vector<char> image = build_image([&](hid_t in_memory) {
-      write_skeleton(in_memory);
-      std::optional<Failure> failure;
-      if (!is_parallel) write_parts(in_memory, H5P_DEFAULT, parts, failure);
-      if (failure) throw Failure(*failure);
-    });
+    const std::vector<char> image =
+        build_image(skeleton_bytes + (is_parallel ? 0 : bytes), [&](hid_t in_memory) {
+          write_skeleton(in_memory);
+          std::optional<Failure> failure;
+          if (!is_parallel) write_parts(in_memory, H5P_DEFAULT, parts, failure);
+          if (failure) throw Failure(*failure);
+        });
     file.emplace(operation, path).append({image.data(), image.size()});
     if (is_parallel) {
       file->check_room(bytes);
@@ -245,11 +260,11 @@ void write_pending(const char* operation, const std::string& path, const Communi
 
 void write_file(const char* operation, const std::string& path, const Communicator& ranks,
                 const std::function<void(hid_t)>& write_skeleton,
-                const std::vector<SharedArray>& shared) {
+                const std::vector<SharedArray>& shared, std::int64_t skeleton_bytes) {
   ranks.together([&] {
     try {
       const Session session(ranks, operation);
-      write_pending(operation, path, ranks, write_skeleton, shared);
+      write_pending(operation, path, ranks, write_skeleton, shared, skeleton_bytes);
     } catch (const Failure& failure) {
       fail<FileError>(operation, "cannot write ", path, ": ", failure.what());
     }

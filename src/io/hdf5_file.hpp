@@ -14,10 +14,15 @@ struct SharedArray {
   bool stores_bytes = false;  ///< integers as uint8, which an Array cannot hold
 };
 
-/// Collective. Rank 0 has `write_skeleton(file)` build all else in memory. Throws FileError.
+/// More than an array needs in a file besides its values.
+constexpr std::int64_t metadata_bytes = 8192;
+
+/// Collective. Rank 0 has `write_skeleton(file)` build all else in memory, which takes at most
+/// `skeleton_bytes`. Throws FileError.
 void write_file(const char* operation, const std::string& path, const Communicator& ranks,
                 const std::function<void(hid_t)>& write_skeleton,
-                const std::vector<SharedArray>& shared);
+                const std::vector<SharedArray>& shared,
+                std::int64_t skeleton_bytes = 8 * metadata_bytes);
 
 /// Collective. Each rank gives the rows that it read, which together are all of them. Throws
 /// Failure if the dataset has the attribute that write_file() gives shared arrays, and they do not
