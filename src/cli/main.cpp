@@ -1,6 +1,7 @@
 #include <lacuna/config.hpp>
 
 #include "cli/arguments.hpp"
+#include "cli/conversions.hpp"
 #include "cli/deployment_commands.hpp"
 #include "cli/info.hpp"
 #include "cli/point_flags.hpp"
@@ -48,6 +49,12 @@ void add_scan_flags(CLI::App& command, lacuna::cli::ScanArguments& arguments,
       ->type_name("NAME")
       ->excludes("--labels");
   lacuna::cli::add_feature_columns(command, arguments.feature_columns, usual_features);
+  lacuna::cli::add_column_numbers(command, "--scale", arguments.scales,
+                                  "Multiply a position or feature column, as in intensity:1/255");
+  lacuna::cli::add_column_numbers(command, "--shift", arguments.shifts,
+                                  "Then add to one, as in z:-1.73");
+  command.add_flag("--allow-unlike", arguments.allows_unlike,
+                   "Take scans that are unlike those that the model was trained on");
   lacuna::cli::add_point_flags(command, arguments.file);
 }
 
@@ -68,6 +75,8 @@ void add_train(CLI::App& app, TrainArguments& arguments, const Communicator& ran
       ->type_name("FILE[,FILE...]");
   add_scan_flags(train, arguments.reading,
                  "What the network sees of a point, or none; default intensity if there is one");
+  train.add_flag("--sensor-frame", arguments.sensor_frame,
+                 "Let it also see the height and the distance from a sensor at the origin");
   train.add_option("--voxel-size", arguments.voxel_size, "In the units of the scans")->required();
   train.add_option("--out", arguments.out, "The checkpoint, an HDF5 file")
       ->type_name("FILE")

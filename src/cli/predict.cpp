@@ -1,10 +1,12 @@
 #include "segment/predict.hpp"
 
+#include "cli/equal_files.hpp"
 #include "cli/output.hpp"
 #include "cli/runtime.hpp"
 #include "cli/scan_input.hpp"
 #include "cli/segmentation.hpp"
 #include "io/label_files.hpp"
+#include "segment/likeness.hpp"
 
 #include <cinttypes>
 
@@ -34,9 +36,11 @@ void predict(const PredictArguments& arguments, const Communicator& ranks) {
   Output out("predict", arguments.out, {arguments.model, arguments.scan, arguments.labels},
              Output::Kind::result, arguments.overwrite, ranks);
   const Checkpoint checkpoint = read_checkpoint(arguments.model);
+  require_equal_files("predict", {arguments.model}, ranks);
   const segment::Task task = segment::Task::in(checkpoint);
   const segment::LabelledScan scan =
-      ScanReader(arguments.reading, &task, ranks).read(arguments.scan, arguments.labels);
+      ScanReader("predict", arguments.reading, &task, ranks).read(arguments.scan, arguments.labels);
+  if (!arguments.reading.allows_unlike) segment::require_usual(task, scan);
 
   const KokkosRuntime kokkos(ranks);
   const auto predicted =

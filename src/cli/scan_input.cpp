@@ -1,10 +1,12 @@
 #include "cli/scan_input.hpp"
 
+#include "cli/equal_files.hpp"
+#include "io/digest.hpp"
 #include "io/points/columns.hpp"
 #include "io/points/readers.hpp"
 #include "io/strings.hpp"
-#include "segment/origin.hpp"
 
+#include <cfloat>
 #include <cstdio>
 
 namespace lacuna::cli {
@@ -12,10 +14,12 @@ namespace lacuna::cli {
 using namespace detail::points;
 using segment::Task;
 
-ScanReader::ScanReader(const ScanArguments& arguments, const Task* task, const Communicator& ranks)
-    : arguments_(arguments),
+ScanReader::ScanReader(const char* command, const ScanArguments& arguments, const Task* task,
+                       const Communicator& ranks)
+    : command_(command),
+      arguments_(arguments),
       task_(task),
-      is_quiet_(ranks.rank() != 0),
+      ranks_(ranks),
       features_(arguments.feature_columns) {
   if (task == nullptr) return;
   if (!features_) features_ = task->feature_columns;
@@ -27,7 +31,44 @@ ScanReader::ScanReader(const ScanArguments& arguments, const Task* task, const C
 }
 
 void ScanReader::warn(const std::string& text) const {
-  if (!is_quiet_) std::fprintf(stderr, "warning: %s\n", detail::printable(text).c_str());
+  if (ranks_.rank() == 0) std::fprintf(stderr, "warning: %s\n", detail::printable(text).c_str());
+}
+
+detail::Points ScanReader::converted(const Table& table,
+                                     const std::vector<std::size_t>& features) const {
+  const auto by_index = [&](const char* flag, const std::map<std::string, double>& by_name) {
+    std::map<std::size_t, double> numbers;
+    for (const auto& [name, number] : by_name) {
+      const std::size_t column = find_column(table, name);
+      const bool is_used = std::count(table.axes.begin(), table.axes.end(), column) +
+                               std::count(features.begin(), features.end(), column) >
+                           0;
+      if (!is_used)
+        detail::fail(command_, flag, " names ", name, ", which is no position or feature");
+      if (!numbers.emplace(column, number).second)
+        detail::fail(command_, flag, " names the column ", name, " twice");
+    }
+    return numbers;
+  };
+  const auto scales = by_index("--scale", arguments_.scales);
+  const auto shifts = by_index("--shift", arguments_.shifts);
+  detail::Points points = detail::points_of(table, features);
+  if (scales.empty() && shifts.empty()) return points;
+  const auto value_at = [&](std::size_t column, std::size_t row) {
+    double value = table.columns[column][row];
+    if (const auto scale = scales.find(column); scale != scales.end()) value *= scale->second;
+    if (const auto shift = shifts.find(column); shift != shifts.end()) value += shift->second;
+    return value;
+  };
+  for (std::size_t p = 0; p < points.size(); ++p) {
+    for (int axis = 0; axis < 3; ++axis) points.positions[p][axis] = value_at(table.axes[axis], p);
+    for (std::size_t k = 0; k < features.size(); ++k) {
+      const double value = value_at(features[k], p);
+      points.features[p * features.size() + k] =
+          std::abs(value) <= FLT_MAX ? static_cast<float>(value) : NAN;
+    }
+  }
+  return points;
 }
 
 detail::Points ScanReader::points_in(const Table& table, std::optional<std::size_t> label) {
@@ -40,12 +81,17 @@ detail::Points ScanReader::points_in(const Table& table, std::optional<std::size
                       " has no intensity, as the first scan has; pass "
                       "--feature-columns=none to train on positions alone");
     }
-    warn(table.path +
-         " has no intensity, so each point gets the mean that the model was trained "
-         "on; --feature-columns names another column");
-    detail::Points points = detail::points_of(table, {});
+    if (!arguments_.allows_unlike) {
+      throw FileError(
+          table.path +
+          " has no intensity, which the model was trained on. --feature-columns names another "
+          "column, and --allow-unlike gives each point the mean of the model's scans");
+    }
+    if (names_.empty()) names_ = *features_;
+    detail::Points points = converted(table, {});
     points.channels = 1;
-    points.features.assign(points.size(), static_cast<float>(task_->centres[1]));
+    points.features.assign(points.size(),
+                           static_cast<float>(task_->centres[task_->first_feature()]));
     return points;
   }
   std::vector<std::size_t> columns;
@@ -64,7 +110,7 @@ detail::Points ScanReader::points_in(const Table& table, std::optional<std::size
     for (const std::size_t column : columns)
       names_.push_back(column == intensity ? "intensity" : table.columns[column].name);
   }
-  return detail::points_of(table, columns);
+  return converted(table, columns);
 }
 
 segment::LabelledScan ScanReader::read(const std::string& path, const std::string& labels) {
@@ -88,8 +134,11 @@ segment::LabelledScan ScanReader::read(const std::string& path, const std::strin
          " are passed over, and get no label");
   if (unusable > 0)
     warn(std::to_string(unusable) + " points of " + path + " are not finite, and are left out");
-  if (task_ != nullptr && !task_->centres_scans && segment::is_far_from_origin(scan.points))
-    warn(path + " lies far from the origin, where the model's scans had their sensor");
+  if (ranks_.is_distributed()) {
+    detail::Digest digest;
+    digest.add(scan.points.positions).add(scan.points.features).add(scan.labels);
+    require_equal(command_, "the points or labels of " + path, digest.value(), ranks_);
+  }
   return scan;
 }
 

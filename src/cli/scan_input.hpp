@@ -10,21 +10,26 @@ class ScanReader {
  public:
   /// With the task of a model, the features are those that it was trained on. Without one, and
   /// without the flag, they are the intensity if the first scan has one.
-  ScanReader(const ScanArguments& arguments, const segment::Task* task, const Communicator& ranks);
+  ScanReader(const char* command, const ScanArguments& arguments, const segment::Task* task,
+             const Communicator& ranks);
 
-  /// Without a path or a column for labels, it has none. Says how many points are left out.
+  /// Collective. Without a path or a column for labels, it has none. Says how many points are left
+  /// out.
   segment::LabelledScan read(const std::string& path, const std::string& labels);
 
   /// Their names in the first scan.
   [[nodiscard]] const std::vector<std::string>& features() const { return names_; }
 
  private:
+  [[nodiscard]] detail::Points converted(const detail::points::Table& table,
+                                         const std::vector<std::size_t>& features) const;
   detail::Points points_in(const detail::points::Table& table, std::optional<std::size_t> label);
   void warn(const std::string& text) const;
 
+  const char* command_;
   const ScanArguments& arguments_;
   const segment::Task* task_;
-  bool is_quiet_;
+  const Communicator& ranks_;
   std::optional<std::vector<std::string>> features_;
   std::vector<std::string> names_;
 };

@@ -4,6 +4,7 @@
 #include <lacuna/io/point_file.hpp>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,10 @@ struct ScanArguments {
   PointFileOptions file;
   std::optional<std::vector<std::string>> feature_columns;
   std::string label_column;
+  /// By column. A value is scaled first, and then shifted.
+  std::map<std::string, double> scales;
+  std::map<std::string, double> shifts;
+  bool allows_unlike = false;
 };
 
 struct TrainArguments {
@@ -26,6 +31,7 @@ struct TrainArguments {
   std::int64_t steps = 600;
   std::int64_t checkpoint_every = 100;
   bool resume = false;
+  bool sensor_frame = false;
   std::optional<std::int64_t> seed;
   std::vector<std::int32_t> ignore;
 };

@@ -1,3 +1,4 @@
+#include "cli/equal_files.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/runtime.hpp"
@@ -5,7 +6,10 @@
 #include "cli/segmentation.hpp"
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
+#include "io/digest.hpp"
 #include "io/strings.hpp"
+#include "segment/likeness.hpp"
+#include "segment/origin.hpp"
 #include "segment/trainer.hpp"
 
 #include <cinttypes>
@@ -34,6 +38,31 @@ void catch_stop_signals() {
   }
 }
 
+std::string listed(const std::vector<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+  return list.empty() ? "none" : list;
+}
+
+Task new_task(const std::vector<segment::LabelledScan>& scans, const ScanReader& reader,
+              const TrainArguments& arguments) {
+  Task task;
+  task.voxel_size = arguments.voxel_size;
+  task.feature_columns = reader.features();
+  task.sees_place = arguments.sensor_frame;
+  task.ignored_ids = arguments.ignore;
+  task.seed = arguments.seed.value_or(0);
+  for (const segment::LabelledScan& scan : scans) {
+    if (task.sees_place && segment::is_far_from_origin(scan.points)) {
+      fail("train", scan.name, " lies far from the origin; leave out --sensor-frame, or move its ",
+           "sensor there with --shift");
+    }
+  }
+  task.fit(scans);
+  if (!arguments.reading.allows_unlike) segment::require_one_scale(task, scans);
+  return task;
+}
+
 Task resumed_task(const Checkpoint& earlier, const TrainArguments& arguments) {
   Task task = Task::in(earlier);
   const auto require = [&](bool holds, const char* flag, const auto& stored) {
@@ -41,12 +70,37 @@ Task resumed_task(const Checkpoint& earlier, const TrainArguments& arguments) {
   };
   require(arguments.voxel_size == task.voxel_size, "--voxel-size", task.voxel_size);
   require(arguments.seed.value_or(task.seed) == task.seed, "--seed", task.seed);
+  require(!arguments.sensor_frame || task.sees_place, "--sensor-frame", "off");
   const auto as_set = [](const auto& ids) {
     return std::set<std::int32_t>(ids.begin(), ids.end());
   };
   require(arguments.ignore.empty() || as_set(arguments.ignore) == as_set(task.ignored_ids),
           "--ignore", nn::to_string({task.ignored_ids.begin(), task.ignored_ids.end()}));
   return task;
+}
+
+void check_resumed_scans(const Task& task, const std::vector<segment::LabelledScan>& scans,
+                         const ScanReader& reader, const TrainArguments& arguments) {
+  if (arguments.reading.allows_unlike) return;
+  const auto spelling = [](const auto& names) { return detail::lower_case(listed(names)); };
+  if (arguments.reading.feature_columns &&
+      spelling(reader.features()) != spelling(task.feature_columns)) {
+    fail("train", "--feature-columns differs from that of ", arguments.out, ", which is ",
+         listed(task.feature_columns),
+         "; if these are the same values under other names, pass --allow-unlike");
+  }
+  for (const segment::LabelledScan& scan : scans) {
+    segment::require_same_reading(task, scan);
+    segment::require_usual(task, scan);
+  }
+}
+
+void require_equal_settings(const Task& task, const TrainArguments& arguments,
+                            const Communicator& ranks) {
+  detail::Digest digest;
+  digest.add(std::vector{arguments.steps, arguments.checkpoint_every});
+  for (const auto& [name, array] : task.state()) digest.add(array.data(), array.byte_count());
+  require_equal("train", "their settings", digest.value(), ranks);
 }
 
 /// Returns the signal that stopped it, or 0.
@@ -75,9 +129,12 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
   Output out("train", arguments.out, inputs, Output::Kind::checkpoint,
              arguments.overwrite || arguments.resume, ranks);
   std::optional<Checkpoint> earlier;
-  if (arguments.resume) earlier = read_checkpoint(arguments.out);
+  if (arguments.resume) {
+    earlier = read_checkpoint(arguments.out);
+    require_equal_files("train", {arguments.out}, ranks);
+  }
   Task task = earlier ? resumed_task(*earlier, arguments) : Task();
-  ScanReader reader(arguments.reading, earlier ? &task : nullptr, ranks);
+  ScanReader reader("train", arguments.reading, earlier ? &task : nullptr, ranks);
   std::vector<segment::LabelledScan> scans;
   std::size_t points = 0;
   for (std::size_t i = 0; i < arguments.scans.size(); ++i) {
@@ -85,10 +142,13 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
         reader.read(arguments.scans[i], arguments.labels.empty() ? "" : arguments.labels[i]));
     points += scans.back().points.size();
   }
-  if (!earlier) {
-    task = Task::for_scans(scans, reader.features(), arguments.voxel_size, arguments.ignore,
-                           arguments.seed.value_or(0));
+  if (earlier) {
+    check_resumed_scans(task, scans, reader, arguments);
+  } else {
+    task = new_task(scans, reader, arguments);
   }
+  segment::take_in(task, scans);
+  require_equal_settings(task, arguments, ranks);
   const KokkosRuntime kokkos(ranks);
   const segment::Instance exec;
   segment::Trainer trainer(exec, ranks, task, std::move(scans), earlier);
@@ -101,13 +161,8 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
   out.hold();
   std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
               trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());
-  std::string features;
-  for (const std::string& name : task.feature_columns)
-    features += (features.empty() ? "" : ", ") + name;
-  std::printf("Features besides the position: %s\n",
-              features.empty() ? "none" : detail::printable(features).c_str());
-  if (task.centres_scans)
-    std::puts("The scans lie far from the origin, so each is taken about its own centre");
+  std::printf("Features: %s%s\n", detail::printable(listed(task.feature_columns)).c_str(),
+              task.sees_place ? ", with the height and the distance from the sensor" : "");
   if (ranks.is_distributed()) std::printf("Sharing each batch between %d ranks\n", ranks.size());
   if (earlier) std::printf("Resuming from step %" PRId64 "\n", trainer.steps());
   const int signal = run_steps(exec, ranks, trainer, arguments, out);

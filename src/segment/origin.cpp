@@ -1,5 +1,9 @@
 #include "segment/origin.hpp"
 
+#include "io/digest.hpp"
+
+#include <optional>
+
 namespace lacuna::segment {
 namespace {
 
@@ -40,6 +44,33 @@ void centre(detail::Points& points) {
     const double median = spread_of(points, axis).median;
     for (detail::Position& position : points.positions) position[axis] -= median;
   }
+}
+
+void move_by_whole_voxels(detail::Points& points, double voxel_size) {
+  constexpr double coarsest_stride = 1 << 16;
+  for (int axis = 0; axis < 3; ++axis) {
+    const double middle = spread_of(points, axis).median / voxel_size;
+    const double cells = coarsest_stride * std::round(middle / coarsest_stride);
+    if (cells == 0 || std::abs(cells) > 0x1p50) continue;
+    // To the voxel's centre, since a rounding could otherwise carry a point over a face.
+    for (detail::Position& position : points.positions)
+      position[axis] = (std::floor(position[axis] / voxel_size) - cells + 0.5) * voxel_size;
+  }
+}
+
+std::size_t count_cubes(const detail::Points& points, double size) {
+  std::optional<detail::Position> origin;
+  std::vector<std::int64_t> keys;
+  for (std::size_t p = 0; p < points.size(); ++p) {
+    if (!points.is_finite(p)) continue;
+    detail::Position cube = points.positions[p];
+    if (!origin) origin = cube;
+    for (int axis = 0; axis < 3; ++axis)
+      cube[axis] = std::floor((cube[axis] - (*origin)[axis]) / size + 0.5);
+    keys.push_back(detail::Digest().add(&cube, sizeof cube).value());
+  }
+  std::sort(keys.begin(), keys.end());
+  return std::unique(keys.begin(), keys.end()) - keys.begin();
 }
 
 }  // namespace lacuna::segment

@@ -6,6 +6,7 @@
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
 #include "nn/state_checks.hpp"
+#include "segment/likeness.hpp"
 #include "segment/origin.hpp"
 
 #include <algorithm>
@@ -15,12 +16,6 @@ namespace lacuna::segment {
 namespace {
 
 using namespace lacuna::detail;
-
-double measure(const Points& points, std::size_t p, std::size_t which) {
-  const auto [x, y, z] = points.positions[p];
-  if (which == 0) return z;
-  return which <= points.channels ? points.features_of(p)[which - 1] : std::sqrt(x * x + y * y);
-}
 
 /// A checkpoint holds only numbers, so names are stored as their bytes, with a 0 after each.
 nn::Array as_bytes(const std::vector<std::string>& names) {
@@ -66,20 +61,32 @@ Task parse(nn::State state) {
   const auto list = [&](const char* name) {
     return EntryForm{{static_cast<std::int64_t>(entry_of(operation, state, name).size())}, true};
   };
-  // Two entries are there only where they differ from the default.
   Task task;
   if (const auto entry = state.extract("feature_columns"))
     task.feature_columns = as_names(entry.mapped());
-  if (const auto entry = state.extract("centres_scans"))
-    task.centres_scans = entry.mapped() == single(std::int32_t{1});
+  const auto flag = [&state](const char* name, bool otherwise) {
+    const auto entry = state.extract(name);
+    return entry ? entry.mapped() == single(std::int32_t{1}) : otherwise;
+  };
+  task.sees_place = flag("sees_place", true);
+  task.centres_scans = flag("centres_scans", false);
   const EntryForm per_measure{{static_cast<std::int64_t>(task.measures())}, false};
-  check_form(operation, state,
-             {{"voxel_size", {}},
-              {"class_ids", list("class_ids")},
-              {"ignored_ids", list("ignored_ids")},
-              {"feature_centres", per_measure},
-              {"feature_spreads", per_measure},
-              {"seed", {{}, true}}});
+  StateForm form = {{"voxel_size", {}},
+                    {"class_ids", list("class_ids")},
+                    {"ignored_ids", list("ignored_ids")},
+                    {"feature_centres", per_measure},
+                    {"feature_spreads", per_measure},
+                    {"seed", {{}, true}}};
+  const bool has_usual = state.count("usual_lows") != 0;
+  if (has_usual) {
+    form.insert({{"usual_lows", per_measure},
+                 {"usual_highs", per_measure},
+                 {"usual_sizes", per_measure},
+                 {"usual_heights", {{2}, false}},
+                 {"usual_fill", {}},
+                 {"scan_digests", list("scan_digests")}});
+  }
+  check_form(operation, state, form);
   task.voxel_size = state.at("voxel_size").values<double>().front();
   task.class_ids = state.at("class_ids").values<std::int32_t>();
   task.ignored_ids = state.at("ignored_ids").values<std::int32_t>();
@@ -96,34 +103,36 @@ Task parse(nn::State state) {
     require(std::isfinite(task.centres[i]), "feature_centres");
     require(task.spreads[i] > 0, "feature_spreads");
   }
+  task.usual = usual_by_moments(task);
+  if (has_usual) {
+    const auto numbers = [&state](const char* name) { return state.at(name).values<double>(); };
+    task.usual = {numbers("usual_lows"), numbers("usual_highs"), numbers("usual_sizes"),
+                  numbers("usual_heights"), numbers("usual_fill").front()};
+    task.scan_digests = state.at("scan_digests").values<std::int64_t>();
+    require(task.scan_digests.size() % 3 == 0, "scan_digests");
+  }
   return task;
 }
 
 }  // namespace
 
-Task Task::for_scans(const std::vector<LabelledScan>& scans,
-                     std::vector<std::string> feature_columns, double voxel_size,
-                     ClassIds ignored_ids, std::int64_t seed) {
+void Task::fit(const std::vector<LabelledScan>& scans) {
   const std::set<std::int32_t> ignored(ignored_ids.begin(), ignored_ids.end());
-  Task task{voxel_size, {},   {ignored.begin(), ignored.end()}, {},
-            {},         seed, std::move(feature_columns)};
-  task.centres = task.spreads = std::vector<double>(task.measures());
-  task.centres_scans = std::any_of(scans.begin(), scans.end(), [](const LabelledScan& scan) {
-    return is_far_from_origin(scan.points);
-  });
+  ignored_ids.assign(ignored.begin(), ignored.end());
+  centres = spreads = std::vector<double>(measures());
   std::set<std::int32_t> ids;
   double count = 0;
   for (const LabelledScan& scan : scans) {
-    const Points points = task.placed(scan.points);
+    const Points& points = scan.points;
     for (std::size_t p = 0; p < points.size(); ++p) {
       if (!points.is_finite(p)) continue;
       if (ignored.count(scan.labels[p]) == 0) ids.insert(scan.labels[p]);
       ++count;
-      for (std::size_t i = 0; i < task.measures(); ++i) {  // Welford's update
+      for (std::size_t i = 0; i < measures(); ++i) {  // Welford's update
         const double value = measure(points, p, i);
-        const double deviation = value - task.centres[i];
-        task.centres[i] += deviation / count;
-        task.spreads[i] += deviation * (value - task.centres[i]);
+        const double deviation = value - centres[i];
+        centres[i] += deviation / count;
+        spreads[i] += deviation * (value - centres[i]);
       }
     }
   }
@@ -131,14 +140,12 @@ Task Task::for_scans(const std::vector<LabelledScan>& scans,
     fail("train", "the labels have the negative class ", *ids.begin(),
          "; pass --ignore=", *ids.begin());
   // A measure that never varied in training must not be magnified later.
-  for (double& spread : task.spreads)
-    spread = spread > 1e-12 * count ? std::sqrt(spread / count) : 1;
+  for (double& spread : spreads) spread = spread > 1e-12 * count ? std::sqrt(spread / count) : 1;
   if (ids.size() < 2 || ids.size() > most_classes) {
     fail("train", "the labels have ", ids.size(), " classes that are not ignored, expected 2 to ",
          most_classes);
   }
-  task.class_ids.assign(ids.begin(), ids.end());
-  return task;
+  class_ids.assign(ids.begin(), ids.end());
 }
 
 Task Task::in(const Checkpoint& checkpoint) {
@@ -146,17 +153,34 @@ Task Task::in(const Checkpoint& checkpoint) {
 }
 
 nn::State Task::state() const {
-  nn::State state = {
-      {"voxel_size", single(voxel_size)},      {"class_ids", nn::Array(class_ids)},
-      {"ignored_ids", nn::Array(ignored_ids)}, {"feature_centres", nn::Array(centres)},
-      {"feature_spreads", nn::Array(spreads)}, {"seed", single(seed)}};
+  nn::State state = {{"voxel_size", single(voxel_size)},
+                     {"class_ids", nn::Array(class_ids)},
+                     {"ignored_ids", nn::Array(ignored_ids)},
+                     {"feature_centres", nn::Array(centres)},
+                     {"feature_spreads", nn::Array(spreads)},
+                     {"seed", single(seed)},
+                     {"sees_place", single(std::int32_t{sees_place ? 1 : 0})},
+                     {"usual_lows", nn::Array(usual.lows)},
+                     {"usual_highs", nn::Array(usual.highs)},
+                     {"usual_sizes", nn::Array(usual.sizes)},
+                     {"usual_heights", nn::Array(usual.heights)},
+                     {"usual_fill", single(usual.fill)},
+                     {"scan_digests", nn::Array(scan_digests)}};
   if (feature_columns != Task().feature_columns)
     state["feature_columns"] = as_bytes(feature_columns);
   if (centres_scans) state["centres_scans"] = single(std::int32_t{1});
   return state;
 }
 
+double Task::measure(const Points& points, std::size_t p, std::size_t which) const {
+  if (!sees_place) return points.features_of(p)[which];
+  const auto [x, y, z] = points.positions[p];
+  if (which == 0) return z;
+  return which <= points.channels ? points.features_of(p)[which - 1] : std::sqrt(x * x + y * y);
+}
+
 Points Task::placed(Points points) const {
+  if (!sees_place) move_by_whole_voxels(points, voxel_size);
   if (centres_scans) centre(points);
   return points;
 }
@@ -172,8 +196,8 @@ Variable<float> score_points(const Instance& exec, const Communicator& ranks,
   values.reserve(task.channels() * share.count);
   for (std::int64_t p = share.first; p < share.first + share.count; ++p) {
     for (std::size_t i = 0; i < task.measures(); ++i)
-      values.push_back(
-          static_cast<float>((measure(batch.points, p, i) - task.centres[i]) / task.spreads[i]));
+      values.push_back(static_cast<float>((task.measure(batch.points, p, i) - task.centres[i]) /
+                                          task.spreads[i]));
     values.push_back(1);
   }
   const PointCloud<> cloud =

@@ -24,30 +24,50 @@ struct LabelledScan {
   ClassIds labels;
 };
 
+/// What the training scans were like. See likeness.hpp.
+struct Usual {
+  /// For each measure, the bounds of nearly all its values, and the least size that they had.
+  std::vector<double> lows;
+  std::vector<double> highs;
+  std::vector<double> sizes;
+  /// The least median height of a scan, and the greatest that a tenth of its points lay below.
+  std::vector<double> heights = {0, 0};
+  double fill = 0;  ///< the fewest voxels of a scan for each of its blocks, or 0 if unknown
+};
+
 /// What a network's inputs and outputs mean. It is saved with the weights.
+///
+/// The input for a point is each of its measures, less the centre and over the spread, and then a
+/// constant 1. A voxel gets the mean of its points, on a grid that starts at placed()'s origin.
 struct Task {
   static constexpr std::size_t most_classes = 1024;
 
   double voxel_size = 0;
+  std::vector<std::string> feature_columns = {"intensity"};
+  /// The measures are a point's features. With this, its height comes before them and its distance
+  /// from the vertical axis after them.
+  bool sees_place = false;
+  /// Each scan's median point stands in for the sensor. Only stored models have this.
+  bool centres_scans = false;
+  std::vector<double> centres;  ///< of each measure
+  std::vector<double> spreads;
   ClassIds class_ids;    ///< of the output channels, ascending
   ClassIds ignored_ids;  ///< ascending
-  /// Of the measures: a point's height, its features, and its distance from the vertical axis.
-  std::vector<double> centres;
-  std::vector<double> spreads;
   std::int64_t seed = 0;
-  std::vector<std::string> feature_columns = {"intensity"};
-  bool centres_scans = false;  ///< see origin.hpp
+  Usual usual;
+  std::vector<std::int64_t> scan_digests;  ///< three for each scan of the last run
 
   /// Takes the classes, and the centre and spread of each measure, from the finite points.
-  static Task for_scans(const std::vector<LabelledScan>& scans,
-                        std::vector<std::string> feature_columns, double voxel_size,
-                        ClassIds ignored_ids, std::int64_t seed);
+  void fit(const std::vector<LabelledScan>& scans);
   /// Throws FileError if the checkpoint is not of a segmentation.
   static Task in(const Checkpoint& checkpoint);
   [[nodiscard]] nn::State state() const;
 
-  [[nodiscard]] std::size_t measures() const { return feature_columns.size() + 2; }
-  /// The network's input is the measures and a constant 1.
+  [[nodiscard]] std::size_t first_feature() const { return sees_place ? 1 : 0; }
+  [[nodiscard]] std::size_t measures() const {
+    return feature_columns.size() + (sees_place ? 2 : 0);
+  }
+  [[nodiscard]] double measure(const Points& points, std::size_t p, std::size_t which) const;
   [[nodiscard]] std::int32_t channels() const { return static_cast<std::int32_t>(measures() + 1); }
   /// The points as the network is to see them.
   [[nodiscard]] Points placed(Points points) const;

@@ -123,6 +123,30 @@ TEST_CASE("train and predict share their grid, and resume on other ranks") {
   CHECK(occurrences(room.train("--out=nowhere/model.h5", 2).text, "cannot write nowhere") == 1);
 }
 
+TEST_CASE("ranks whose copies of a scan are in different orders are refused") {
+  const Room room;
+  REQUIRE(room.train("--out=model.h5 --steps=1").status == 0);
+  auto points = values_in<Record>(read_bytes(room.path("scan.bin")));
+  static_cast<void>(room.write("same.bin", bytes_of(points)));
+  std::swap(points[0], points[399]);
+  static_cast<void>(room.write("turned.bin", bytes_of(points)));
+  const auto on_two = [&](const std::string& command, const std::string& second_scan) {
+    return run_program(room,
+                       command + " scan.bin : -n 1 '" + beside_tests("lacuna") + "' " + command +
+                           " " + second_scan,
+                       1);
+  };
+  for (const char* const command :
+       {"predict --out=p.npy model.h5",
+        "train --labels=scan.label --voxel-size=0.25 --steps=1 --out=new.h5"}) {
+    const Outcome refused = on_two(command, "turned.bin");
+    CHECK(occurrences(refused.text, "ranks 0 and 1 differ in the points or labels of scan.bin") ==
+          1);
+    CHECK(refused.status != 0);
+    CHECK(on_two(command, "same.bin").status == 0);
+  }
+}
+
 TEST_CASE("a rank killed during a save leaves the last checkpoint whole") {
   const Scratch directory;
   const Outcome outcome = run_program(directory, "'[.victim]'", 3, "test_distributed");
