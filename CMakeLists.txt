@@ -36,7 +36,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # What the installed package sets too, for a parent project.
-foreach(part MPI HDF5 ONNX)
+foreach(part MPI HDF5 ONNX KOKKOS_KERNELS)
   set(lacuna_HAS_${part} ${LACUNA_ENABLE_${part}} CACHE INTERNAL "")
 endforeach()
 set(lacuna_FORTRAN_MODULE ${PROJECT_SOURCE_DIR}/include/lacuna/capi/lacuna.f90 CACHE INTERNAL "")

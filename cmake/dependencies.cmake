@@ -15,11 +15,18 @@ if(LACUNA_REQUIRE_BACKEND AND NOT LACUNA_REQUIRE_BACKEND IN_LIST Kokkos_DEVICES)
     "Set Kokkos_ROOT to one with ${LACUNA_REQUIRE_BACKEND}.")
 endif()
 
+# Only matrix/crs_matrix.hpp includes KokkosKernels, so the library is the same without it.
 if(NOT TARGET Kokkos::kokkoskernels)
-  find_package(KokkosKernels REQUIRED
+  find_package(KokkosKernels QUIET
     HINTS ${Kokkos_DIR}/../KokkosKernels ${Kokkos_ROOT} $ENV{Kokkos_ROOT})
   include(${CMAKE_CURRENT_LIST_DIR}/trilinos.cmake)
   lacuna_adapt_trilinos_targets()
+endif()
+set(LACUNA_ENABLE_KOKKOS_KERNELS OFF)
+if(TARGET Kokkos::kokkoskernels)
+  set(LACUNA_ENABLE_KOKKOS_KERNELS ON)
+else()
+  message(STATUS "Found no KokkosKernels. Lacuna is built without matrix/crs_matrix.hpp.")
 endif()
 
 if(LACUNA_ENABLE_MPI)

@@ -21,7 +21,9 @@ foreach(example 01_first_convolution 02_centerpoint_layers 03_training 08_prunin
   add_example(${example} ${example}.cpp)
 endforeach()
 
-add_example(07_poisson 07_poisson.cpp)
+if(lacuna_HAS_KOKKOS_KERNELS)
+  add_example(07_poisson 07_poisson.cpp)
+endif()
 add_example(10_small_systems 10_small_systems.cpp)
 
 if(lacuna_HAS_HDF5)

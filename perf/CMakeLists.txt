@@ -6,9 +6,12 @@ lacuna_compile_for_host_only(lacuna_perf_chains)
 # A peak that was not optimised would flatter the kernels.
 target_compile_options(lacuna_perf_chains PRIVATE -O3 -ffp-contract=fast)
 
-add_executable(lacuna_perf batched.cpp block_diagonal.cpp growth.cpp hash_table.cpp layers.cpp
-  main.cpp maps.cpp masks.cpp network.cpp peak.cpp save.cpp structured.cpp sweep.cpp training.cpp workloads.cpp
+add_executable(lacuna_perf growth.cpp hash_table.cpp layers.cpp main.cpp maps.cpp masks.cpp
+  network.cpp peak.cpp save.cpp structured.cpp sweep.cpp training.cpp workloads.cpp
   $<TARGET_OBJECTS:lacuna_perf_chains>)
+if(LACUNA_ENABLE_KOKKOS_KERNELS)
+  target_sources(lacuna_perf PRIVATE batched.cpp block_diagonal.cpp)
+endif()
 lacuna_configure_target(lacuna_perf)
 target_include_directories(lacuna_perf PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(lacuna_perf PRIVATE lacuna::lacuna benchmark::benchmark)

@@ -56,7 +56,9 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("backend", perf::Instance::name());
   benchmark::AddCustomContext("concurrency", std::to_string(perf::Instance().concurrency()));
   perf::add_peak_benchmarks();
+#if defined(LACUNA_ENABLE_KOKKOS_KERNELS)
   perf::add_batched_benchmarks();
+#endif
   perf::add_growth_benchmarks();
   perf::add_layer_benchmarks();
   perf::add_map_benchmarks();

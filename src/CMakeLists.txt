@@ -5,7 +5,10 @@ lacuna_precompile_headers(lacuna PRIVATE <Kokkos_Core.hpp>)
 set_target_properties(lacuna PROPERTIES POSITION_INDEPENDENT_CODE ON
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(lacuna PUBLIC cxx_std_17)
-target_link_libraries(lacuna PUBLIC Kokkos::kokkos Kokkos::kokkoskernels)
+target_link_libraries(lacuna PUBLIC Kokkos::kokkos)
+if(LACUNA_ENABLE_KOKKOS_KERNELS)
+  target_link_libraries(lacuna PUBLIC Kokkos::kokkoskernels)
+endif()
 
 configure_file(${PROJECT_SOURCE_DIR}/cmake/config.hpp.in
   ${PROJECT_BINARY_DIR}/include/lacuna/config.hpp)

@@ -10,7 +10,7 @@ explain_requirements() {
   cat >&2 <<'TEXT'
 lacuna: only on Debian 12 are missing dependencies installed for you. Elsewhere, install:
   - a C++17 compiler with OpenMP, CMake 3.21 or later, and Ninja
-  - Kokkos 3.4 or later and KokkosKernels in one prefix, and export Kokkos_ROOT=<that prefix>
+  - Kokkos 3.4 or later, and export Kokkos_ROOT=<its prefix>; KokkosKernels there is optional
   - the development files of MPI, parallel HDF5, ONNX, protobuf, CLI11, nlohmann-json, libpng,
     liblzf, Catch2 (2 or 3) and Google Benchmark
   - for some of the tests, Python 3 with NumPy and onnx

@@ -1,7 +1,9 @@
 // Calls into each library that Lacuna depends on, so that one missing from its target cannot link.
 #include <lacuna/lacuna.hpp>
 
+#if defined(LACUNA_ENABLE_KOKKOS_KERNELS)
 #include <KokkosSparse_CrsMatrix.hpp>
+#endif
 
 #include <cstdio>
 #include <exception>

@@ -23,6 +23,10 @@ set_target_properties(test_docs PROPERTIES OPTIMIZE_DEPENDENCIES ON)  # only the
 target_compile_options(test_docs PRIVATE -O0 -Wno-unused-variable -Wno-unused-but-set-variable
   -Wno-unused-local-typedefs $<$<COMPILE_LANGUAGE:C>:-pedantic-errors>)
 
+if(NOT LACUNA_ENABLE_KOKKOS_KERNELS)  # one block needs it
+  set_target_properties(test_docs PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 add_test(NAME "docs: links and anchors resolve"
   COMMAND ${CMAKE_COMMAND} "-Dpages=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/check_links.cmake)
 set_tests_properties("docs: links and anchors resolve" PROPERTIES LABELS docs)

@@ -2,7 +2,8 @@
 #define LACUNA_CAPI_LACUNA_H
 
 /* Running a trained model from C. All arrays are row-major, lie in host memory, and are copied.
- * A function that returns int gives a lacuna_status. One thread at a time may use a model. */
+ * A function that returns int gives a lacuna_status. Any thread may call, but only one at a
+ * time on each model. */
 
 #include <stdint.h>
 

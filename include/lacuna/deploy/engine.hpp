@@ -104,9 +104,10 @@ struct LayerReport {
 /// The first frame, and any that outgrows the engine's room, is a *warm-up*, which takes as long as
 /// several frames. Every other frame allocates no device memory, and waits for the device once.
 ///
-/// An engine serves one thread at a time. Several run at once on a GPU, and take turns on a CPU.
-/// On CUDA a warm-up captures a graph, which a fence of the whole device from another thread would
-/// break; engines keep out of one another's way. An engine must go before Kokkos is finalised.
+/// An engine serves one thread at a time, and several may run at once. On CUDA a warm-up captures a
+/// graph. That fails with an error if the caller's own code fences the whole device from another
+/// thread just then; `uses_graph = false` avoids it. Like a View, an engine goes before Kokkos
+/// does.
 template <class T>
 class Engine {
   static_assert(detail::is_scalar<T>, "lacuna: T is double, float, half or bfloat16");
