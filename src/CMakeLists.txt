@@ -52,8 +52,8 @@ lacuna_add_host_sources(sharding
 lacuna_add_sources(ops activations assemble batch convolution convolution_gradients cross_entropy
   dense distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
   sparse_tensor structured sums top_k)
-lacuna_add_sources(autodiff backward batched_rules convolution_rules elementwise_rules row_rules
-  variable)
+lacuna_add_sources(autodiff backward batched_rules convolution_rules elementwise_rules loss_scale
+  row_rules variable)
 include(nn/sources.cmake)
 include(deploy/sources.cmake)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.

@@ -2,9 +2,11 @@
 #include <lacuna/autodiff/operations.hpp>
 
 #include "autodiff/bucket_sums.hpp"
+#include "autodiff/loss_scale.hpp"
 #include "autodiff/node.hpp"
 #include "core/copy_bytes.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/collectives.hpp"
 #include "ops/support.hpp"
 
 #include <algorithm>
@@ -15,6 +17,7 @@ namespace lacuna::detail {
 namespace {
 
 constexpr const char* name = "backward";
+constexpr std::size_t half_index = 2;  ///< in AnyVariable
 
 template <class Device>
 AnyVariable<Device> sum_of(const Exec<Device>& exec, const AnyVariable<Device>& a,
@@ -36,7 +39,7 @@ template <class Device>
 AnyVariable<Device> zero_gradient(const Exec<Device>& exec, const TapeNode<Device>& node) {
   if (node.scalar == 0) return zeros<double>(exec, node.coords, node.channels);
   if (node.scalar == 1) return zeros<float>(exec, node.coords, node.channels);
-  if (node.scalar == 2) return zeros<half>(exec, node.coords, node.channels);
+  if (node.scalar == half_index) return zeros<half>(exec, node.coords, node.channels);
   return zeros<bfloat16>(exec, node.coords, node.channels);
 }
 
@@ -83,16 +86,36 @@ class Pass {
   }
 
   void run(const Exec<Device>& exec, const NodePointer& root, const AnyVariable<Device>& seed) {
-    std::optional<NoGradient> pause;
-    if (tape_ != Tape::extend) pause.emplace();
-    if (leads_to_target(root)) steps_.at(root->age).gradient = seed;
-    for (auto entry = steps_.rbegin(); entry != steps_.rend(); ++entry) {
-      Step& step = entry->second;
-      if (step.runs && step.gradient) apply_rule(exec, *step.node, *step.gradient);
-      if (step.runs && tape_ == Tape::release) step.node->release();
-      if (!step.is_target) step.gradient.reset();
+    walk(exec, root, seed, 1, Walk::last);
+  }
+
+  [[nodiscard]] bool crosses_half() const {
+    return std::any_of(steps_.begin(), steps_.end(), [](const auto& entry) {
+      return entry.second.runs && entry.second.node->scalar == half_index;
+    });
+  }
+
+  /// run(), under a loss scale. The saved values stay until the end, since a pass that overflows is
+  /// repeated with a smaller scale.
+  void run_scaled(const Exec<Device>& exec, const NodePointer& root,
+                  const AnyVariable<Device>& seed) {
+    double loss_scale = choose_loss_scale<Device>(exec, root->ranks, [&](double trial) {
+      walk(exec, root, seed, trial, Walk::until_half);
+      std::vector<Variable<half, Device>> first;
+      for (const auto* const gradient : held_gradients()) {
+        if (gradient->index() == half_index) first.push_back(std::get<half_index>(*gradient));
+      }
+      return first;
+    });
+    for (int attempt = 1;; ++attempt, loss_scale /= 64) {
+      walk(exec, root, seed, loss_scale, Walk::repeatable);
+      const bool is_finite = remove_loss_scale<Device>(exec, held_gradients(), loss_scale);
+      if (!on_any_rank(root->ranks, name, !is_finite)) break;
+      if (attempt >= 4 && loss_scale <= 1) break;  // the scale is not the cause
     }
-    sum_parts(exec);
+    for (auto entry = steps_.rbegin(); entry != steps_.rend(); ++entry) {
+      if (entry->second.runs && tape_ == Tape::release) entry->second.node->release();
+    }
   }
 
   AnyVariable<Device> gradient_of(const Exec<Device>& exec, const TapeNode<Device>& node) const {
@@ -101,11 +124,16 @@ class Pass {
   }
 
   /// All sums are made before any leaf changes, in case memory runs out.
-  void add_to_leaves(const Exec<Device>& exec) {
+  void add_to_leaves(const Exec<Device>& exec, const Communicator& ranks, double loss_scale) {
     const NoGradient pause;
     std::set<const void*> given;
     for (auto& [age, step] : steps_) {
       if (!step.gradient) continue;
+      if (step.node->gradient && step.node->gradient_scale != loss_scale) {
+        fail(name, "a leaf holds a gradient with loss scale ", step.node->gradient_scale,
+             ", and this pass has ", loss_scale, "; leave OptimizerConfig::loss_scale at 0, or ",
+             "make every pass by that optimiser's backward()");
+      }
       if (step.node->gradient)
         step.gradient = sum_of<Device>(exec, *step.node->gradient, *step.gradient);
       const auto hand_over = [&](auto& sum) {
@@ -117,11 +145,45 @@ class Pass {
       std::visit(hand_over, *step.gradient);
     }
     for (auto& [age, step] : steps_) {
-      if (step.gradient) step.node->gradient = step.gradient;
+      if (!step.gradient) continue;
+      if (!step.node->gradient || ranks.is_distributed()) step.node->gradient_ranks = ranks;
+      step.node->gradient = step.gradient;
+      step.node->gradient_scale = loss_scale;
     }
   }
 
  private:
+  enum class Walk {
+    last,        ///< frees saved values on the way, if the tape is to be released
+    repeatable,  ///< frees none
+    until_half,  ///< also leaves the gradients of half values where they arrive
+  };
+
+  void walk(const Exec<Device>& exec, const NodePointer& root, AnyVariable<Device> seed,
+            double loss_scale, Walk kind) {
+    std::optional<NoGradient> pause;
+    if (tape_ != Tape::extend || kind == Walk::until_half) pause.emplace();
+    for (auto& entry : steps_) entry.second.gradient.reset();
+    if (loss_scale != 1) std::visit([&](auto& x) { x = scale(exec, x, loss_scale); }, seed);
+    if (leads_to_target(root)) steps_.at(root->age).gradient = seed;
+    for (auto entry = steps_.rbegin(); entry != steps_.rend(); ++entry) {
+      Step& step = entry->second;
+      if (kind == Walk::until_half && step.node->scalar == half_index) continue;
+      if (step.runs && step.gradient) apply_rule(exec, *step.node, *step.gradient);
+      if (step.runs && tape_ == Tape::release && kind == Walk::last) step.node->release();
+      if (!step.is_target) step.gradient.reset();
+    }
+    sum_parts(exec);
+  }
+
+  std::vector<AnyVariable<Device>*> held_gradients() {
+    std::vector<AnyVariable<Device>*> held;
+    for (auto& [age, step] : steps_) {
+      if (step.gradient) held.push_back(&*step.gradient);
+    }
+    return held;
+  }
+
   /// Nothing older than the oldest target can lead to one.
   void find_steps(const NodePointer& root, std::uint64_t oldest) {
     std::map<std::uint64_t, NodePointer> open = {{root->age, root}};
@@ -243,25 +305,30 @@ Variable<T, Device> seed_for(const Exec<Device>& exec, const Variable<T, Device>
   return scale(exec, zeros<T>(exec, y.coords(), 1), 0, 1);
 }
 
-}  // namespace
-
+/// Without `given_scale`, which `y` then carries already, the pass chooses its own loss scale.
 template <class T, class Device>
-std::vector<AnyVariable<Device>> propagate(const Exec<Device>& exec, const Variable<T, Device>& y,
-                                           const Upstream<T, Device>& upstream,
-                                           const std::vector<Operand<Device>>* wanted, Tape tape) {
+std::vector<AnyVariable<Device>> run_pass(const Exec<Device>& exec, const Variable<T, Device>& y,
+                                          const Upstream<T, Device>& upstream,
+                                          const std::vector<Operand<Device>>* wanted, Tape tape,
+                                          std::optional<double> given_scale) {
   const auto& root = TapeAccess::node(y);
-  return (root ? root->ranks : y.coords().communicator()).together([&] {
+  const Communicator& ranks = root ? root->ranks : y.coords().communicator();
+  return ranks.together([&] {
     if (wanted == nullptr && !y.needs_gradient()) {
       fail(name, "got a constant, expected a value made from a leaf outside NoGradient");
     }
     if (tape == Tape::extend && !is_recording()) fail(name, "got Tape::extend within NoGradient");
     const AnyVariable<Device> seed = seed_for(exec, y, upstream);
     Pass<Device> pass(root, wanted, tape);
-    pass.run(exec, root, seed);
+    if (!given_scale && pass.crosses_half()) {
+      pass.run_scaled(exec, root, seed);
+    } else {
+      pass.run(exec, root, seed);
+    }
 
     std::vector<AnyVariable<Device>> results;
     if (wanted == nullptr) {
-      pass.add_to_leaves(exec);
+      pass.add_to_leaves(exec, ranks, given_scale.value_or(1));
       return results;
     }
     results.reserve(wanted->size());
@@ -271,7 +338,25 @@ std::vector<AnyVariable<Device>> propagate(const Exec<Device>& exec, const Varia
   });
 }
 
+}  // namespace
+
+template <class T, class Device>
+std::vector<AnyVariable<Device>> propagate(const Exec<Device>& exec, const Variable<T, Device>& y,
+                                           const Upstream<T, Device>& upstream,
+                                           const std::vector<Operand<Device>>* wanted, Tape tape) {
+  return run_pass<T, Device>(exec, y, upstream, wanted, tape, std::nullopt);
+}
+
+template <class T, class Device>
+void backward_with_scale(const Exec<Device>& exec, const Variable<T, Device>& loss,
+                         double loss_scale) {
+  run_pass<T, Device>(exec, scale(exec, loss, loss_scale), std::nullopt, nullptr, Tape::release,
+                      loss_scale);
+}
+
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(propagate<T, Device>)
+#define INSTANTIATE_SCALED(Real, Device) LACUNA_COMPILE(backward_with_scale<Real, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE_SCALED)
 
 }  // namespace lacuna::detail

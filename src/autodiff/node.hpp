@@ -40,6 +40,8 @@ struct TapeNode {
   bool is_frozen = false;
   std::uint64_t version = 0;  ///< counts the library's writes to a leaf
   std::optional<AnyVariable<Device>> gradient;
+  double gradient_scale = 1;    ///< the loss scale that an optimiser has left on `gradient`
+  Communicator gradient_ranks;  ///< those that made `gradient` together
 
   std::string name;
   Derivatives derivatives = Derivatives::first;

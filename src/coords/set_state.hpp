@@ -52,6 +52,12 @@ struct SetState {
     std::shared_ptr<SetState> owned;  ///< the same, unless a new chain starts there
   };
 
+  /// How a set was made that this one joins, or is a subset of.
+  struct Ancestor {
+    Geometry geometry;
+    std::weak_ptr<SetState> source;  ///< empty if there were several
+  };
+
   struct Sample {
     std::shared_ptr<SetState> set;
     Vector<std::int32_t, Device> rows;  ///< in the whole batch, ascending
@@ -66,6 +72,7 @@ struct SetState {
   std::optional<Geometry> made_by;  ///< if output_coords() derived it from `source`
   std::weak_ptr<SetState> source;
   int owners = 0;     ///< the length of the chain of sets that own it, each through the next
+  std::vector<Ancestor> ancestors;
   RowsOfRanks ranks;  ///< if it is distributed
 
   std::atomic<std::int32_t> known_rows{unknown};

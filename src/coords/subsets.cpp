@@ -3,6 +3,7 @@
 #include <lacuna/coords/join.hpp>
 #include <lacuna/coords/row_list.hpp>
 
+#include "coords/ancestors.hpp"
 #include "coords/describe.hpp"
 #include "coords/level.hpp"
 #include "coords/links.hpp"
@@ -85,6 +86,7 @@ RowMap<Device> subset_map(const Exec<Device>& exec, const char* name,
     output = row_list<Device>(exec, selection.count, input.communicator());
   } else if (on_any_rank(input.communicator(), name, selection.count != selection.rows)) {
     output = trusted_set<Device>(exec, coordinates, Access::state(input)->options);
+    inherit_ancestors(output, input);
   }
   return RowMapState<Device>::make(exec, input, output, single_links({selection.count}, sources),
                                    [rows = selection.rows, targets](const Exec<Device>&) {
@@ -216,7 +218,10 @@ CoordinateSet<Device> join_coords(const Exec<Device>& exec, const CoordinateSet<
     const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
     pack(exec, all, as_rows(coordinates.data()), nullptr, nullptr);
     pack(exec, extra, as_rows(coordinates.data()) + all.rows, nullptr, nullptr);
-    return trusted_set<Device>(exec, coordinates, options);
+    auto joined = trusted_set<Device>(exec, coordinates, options);
+    inherit_ancestors(joined, left);
+    inherit_ancestors(joined, right);
+    return joined;
   });
 }
 

@@ -1,4 +1,4 @@
-target_sources(lacuna PRIVATE import.cpp scan_voxels.cpp tensor_state.cpp)
+target_sources(lacuna PRIVATE import.cpp weight_layouts.cpp scan_voxels.cpp tensor_state.cpp)
 lacuna_add_host_sources(files child_process.cpp files.cpp scan_files.cpp strings.cpp tensor_file.cpp
   voxel_files.cpp)
 

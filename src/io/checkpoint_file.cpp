@@ -17,6 +17,7 @@ using hdf5::Handle;
 
 constexpr const char* format_name = "lacuna checkpoint";
 constexpr std::int64_t format_version = 1;
+constexpr const char* settings_group = "settings";  ///< the one group that a file may lack
 
 /// Calls `visit(group name, state)` for each group of arrays.
 template <class Contents, class Visit>
@@ -43,6 +44,8 @@ class Writer {
       for_each_group(checkpoint, [&](const char* name, const nn::State& state) {
         write_group(file, "/", name, state, false);
       });
+      if (!checkpoint.settings.empty())
+        write_group(file, "/", settings_group, checkpoint.settings, false);
       const Handle tensors = hdf5::new_group(file, "tensors");
       for (const auto& [name, state] : checkpoint.tensors)
         write_group(tensors, "/tensors/", name, state, state.count(global_rows_entry) != 0);
@@ -145,6 +148,9 @@ class Reader {
     for_each_group(checkpoint, [&](const char* name, nn::State& state) {
       state = read_group(file, "/", name, {});
     });
+    entry = std::string("/") + settings_group;
+    if (check(H5Lexists(file, settings_group, H5P_DEFAULT)) != 0)
+      checkpoint.settings = read_group(file, "/", settings_group, {});
     if (!wants_tensors) return checkpoint;
     entry = "/tensors";
     const Handle tensors = hdf5::open_member(file, "tensors");

@@ -2,6 +2,8 @@
 
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "io/weight_layouts.hpp"
+#include "nn/module_parts.hpp"
 
 #include <algorithm>
 #include <set>
@@ -9,55 +11,37 @@
 namespace lacuna {
 namespace {
 
+using detail::as_weights;
 using detail::fail;
+using detail::KernelForm;
 using nn::Array;
 using nn::Shape;
 
 constexpr const char* operation = "import_weights";
 
-Shape without_ones(Shape shape) {
-  shape.erase(std::remove(shape.begin(), shape.end(), 1), shape.end());
-  return shape;
-}
-
 /// Libraries differ in the axes of size 1 that they keep, and those change no order.
 void check_shape(const std::string& name, const Array& array, const Shape& expected) {
-  const bool has_rank = array.shape().size() == expected.size();
-  if (has_rank ? array.shape() != expected
-               : without_ones(array.shape()) != without_ones(expected)) {
+  if (!detail::is_shaped_like(array.shape(), expected)) {
     fail(operation, "entry '", name, "' has shape ", nn::to_string(array.shape()), ", expected ",
-         nn::to_string(expected), " in this layout");
+         nn::to_string(expected));
   }
 }
 
-/// `own` is [out, k0, k1, k2, in].
-Array as_weights(const std::string& name, const Array& array, const Shape& own,
-                 const Geometry& geometry, WeightLayout layout, const ImportOptions& options) {
-  const std::int64_t outputs = own[0];
-  const std::int64_t inputs = own[4];
-  const std::int64_t taps = geometry.taps();
-  if (layout == WeightLayout::spconv2) {
-    check_shape(name, array, own);
-    const bool is_misread = taps == 1 && geometry.stride() == 1 && !geometry.is_transposed() &&
-                            !options.pointwise_as_shaped;
-    if (!is_misread) return {array.values<double>(), own};
-  } else if (layout == WeightLayout::spconv1) {
-    check_shape(name, array, {own[1], own[2], own[3], inputs, outputs});
-  } else {
-    check_shape(name, array, {taps, inputs, outputs});
+bool is_within(const std::string& entry, const std::string& module) {
+  return entry == module || entry.rfind(module + ".", 0) == 0;
+}
+
+/// That of the innermost module that the options name.
+WeightLayout layout_of(const std::string& entry, WeightLayout usual, const ImportOptions& options) {
+  for (const auto& [module, layout] : options.layouts) {
+    if (is_within(entry, module)) usual = layout;
   }
-  const std::vector<double> theirs = array.values<double>();
-  std::vector<double> ours(theirs.size());
-  for (std::int64_t tap = 0; tap < taps; ++tap) {
-    const std::int64_t reversed =
-        tap / (own[2] * own[3]) + own[1] * (tap / own[3] % own[2] + own[2] * (tap % own[3]));
-    const std::int64_t first =
-        (layout == WeightLayout::minkowski ? reversed : tap) * inputs * outputs;
-    for (std::int64_t i = 0; i < inputs * outputs; ++i) {
-      ours[(i % outputs * taps + tap) * inputs + i / outputs] = theirs[first + i];
-    }
-  }
-  return {ours, own};
+  return usual;
+}
+
+/// spconv counts the voxels that it has seen, for its own export.
+bool is_statistic(const std::string& entry) {
+  return entry.substr(entry.rfind('.') + 1) == "max_num_voxels_during_training";
 }
 
 /// MinkowskiEngine calls a convolution's weights `kernel`, and wraps PyTorch's layers.
@@ -69,10 +53,16 @@ std::vector<std::string> spellings(const std::string& name, WeightLayout layout)
           name};
 }
 
-nn::State translate(nn::State state, const std::map<std::string, Geometry>& convolutions,
-                    const nn::State& source, WeightLayout layout, const ImportOptions& options) {
+nn::State translate(nn::State state, const std::map<std::string, KernelForm>& convolutions,
+                    const nn::State& source, WeightLayout usual, const ImportOptions& options) {
+  for (const auto& named : options.layouts) {
+    const auto has_entry = [&](const auto& entry) { return is_within(entry.first, named.first); };
+    if (std::none_of(state.begin(), state.end(), has_entry))
+      fail(operation, "got a layout for '", named.first, "', which is not in the model");
+  }
   std::set<std::string> used;
   for (auto& [name, array] : state) {
+    const WeightLayout layout = layout_of(name, usual, options);
     auto found = source.end();
     for (const std::string& spelling : spellings(name, layout)) {
       if (found == source.end()) found = source.find(options.prefix + spelling);
@@ -88,17 +78,15 @@ nn::State translate(nn::State state, const std::map<std::string, Geometry>& conv
            array.has_integers() ? "integers" : "floating-point numbers");
     }
     if (convolutions.count(name) != 0) {
-      array = as_weights(their_name, theirs, array.shape(), convolutions.at(name), layout, options);
+      array = as_weights(their_name, theirs, convolutions.at(name), layout, options);
       continue;
     }
     const Shape own = array.shape();
     const bool is_kernel =
         theirs.shape().size() > 2 || their_name.substr(their_name.rfind('.') + 1) == "kernel";
     if (own.size() == 2 && is_kernel) {  // a 1x1x1 convolution where the model has a Linear
-      const Shape as_kernel = {own[0], 1, 1, 1, own[1]};
-      array = {as_weights(their_name, theirs, as_kernel, Geometry::submanifold(1), layout, options)
-                   .values<double>(),
-               own};
+      const KernelForm form{{own[0], 1, 1, 1, own[1]}, Geometry::submanifold(1), 1};
+      array = {as_weights(their_name, theirs, form, layout, options).values<double>(), own};
       continue;
     }
     check_shape(their_name, theirs, own);
@@ -107,7 +95,7 @@ nn::State translate(nn::State state, const std::map<std::string, Geometry>& conv
   }
   for (const auto& entry : source) {
     if (!options.allows_unused && entry.first.rfind(options.prefix, 0) == 0 &&
-        used.count(entry.first) == 0) {
+        used.count(entry.first) == 0 && !is_statistic(entry.first)) {
       fail(operation, "entry '", entry.first,
            "' is not in the model; set allows_unused to skip it");
     }
@@ -120,16 +108,19 @@ nn::State translate(nn::State state, const std::map<std::string, Geometry>& conv
 template <class Real, class Device>
 void import_weights(const Exec<Device>& exec, nn::ModuleTree<Real, Device>& model,
                     const nn::State& source, WeightLayout layout, const ImportOptions& options) {
-  std::map<std::string, Geometry> convolutions;
-  for (const auto& parameter : model.parameters()) {
+  const auto parameters = detail::ModuleAccess::parameters(model);
+  std::map<std::string, KernelForm> convolutions;
+  for (const auto& parameter : parameters) {
     const bool is_kernel =
         parameter.geometry && parameter.shape.size() == 5 &&
         parameter.shape[1] * parameter.shape[2] * parameter.shape[3] == parameter.geometry->taps();
-    if (is_kernel) convolutions.emplace(parameter.name, *parameter.geometry);
+    if (is_kernel)
+      convolutions.emplace(parameter.name,
+                           KernelForm{parameter.shape, *parameter.geometry, parameter.groups});
   }
   // A 2:4 mask belongs to the weights that are being replaced.
   nn::State state = model.state(exec);
-  for (const auto& parameter : model.parameters()) {
+  for (const auto& parameter : parameters) {
     const auto mask = state.find(parameter.name + "_mask");
     if (mask != state.end() && mask->second.has_integers()) state.erase(mask);
   }

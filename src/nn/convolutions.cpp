@@ -4,6 +4,8 @@
 #include "coords/describe.hpp"
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
+#include "nn/inverse.hpp"
+#include "nn/module_parts.hpp"
 #include "ops/filter_matrix.hpp"
 #include "ops/limits.hpp"
 
@@ -24,8 +26,8 @@ Shape weight_shape(std::int32_t inputs, std::int32_t outputs, const Geometry& ge
                    : Shape{outputs, k[0], k[1], k[2], inputs / groups};
 }
 
-Initial by_fan_in(std::int32_t inputs, const Geometry& geometry, std::int32_t groups) {
-  return {0, std::sqrt(groups / (1.0 * inputs * geometry.taps()))};
+Initial by_fan(std::int32_t channels, const Geometry& geometry, std::int32_t groups) {
+  return {0, std::sqrt(groups / (1.0 * channels * geometry.taps()))};
 }
 
 std::string brief(const Index3& size) {
@@ -39,6 +41,7 @@ struct Fold {
   const Real* weights;
   const Real* bias;
   std::int64_t filter_size;
+  std::int64_t piece_size;  ///< a divisor of that
   T* folded_weights;
   T* folded_bias;
   const Real* mean = nullptr;
@@ -47,14 +50,16 @@ struct Fold {
   const Real* shift = nullptr;
   double epsilon = 0;
 
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
-    const std::int64_t o = i / filter_size;
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t piece) const {
+    const std::int64_t first = piece * piece_size;
+    const std::int64_t o = first / filter_size;
     const auto at = [o](const Real* values, double otherwise) {
       return values != nullptr ? values[o] : otherwise;
     };
     const double gain = at(factor, 1) / std::sqrt(at(variance, 1) + epsilon);
-    folded_weights[i] = static_cast<T>(weights[i] * gain);
-    if (i % filter_size != 0) return;
+    for (std::int64_t i = first; i < first + piece_size; ++i)
+      folded_weights[i] = static_cast<T>(weights[i] * gain);
+    if (first % filter_size != 0) return;
     folded_bias[o] = static_cast<T>((at(bias, 0) - at(mean, 0)) * gain + at(shift, 0));
   }
 };
@@ -76,10 +81,15 @@ Convolution<T, Device>::Convolution(std::int32_t inputs, std::int32_t outputs,
       kind_(kind),
       weight_(this->add_parameter(
           "weight", weight_shape(inputs, outputs, geometry, groups_, kind == Kind::linear),
-          by_fan_in(inputs, geometry, groups_),
-          kind == Kind::linear ? std::nullopt : std::optional(geometry))) {
-  if (config.has_bias)
-    bias_ = this->add_parameter("bias", {outputs}, by_fan_in(inputs, geometry, groups_));
+          by_fan(kind == Kind::general && geometry.is_transposed() ? outputs : inputs, geometry,
+                 groups_),
+          kind == Kind::linear ? std::nullopt : std::optional(geometry), groups_)) {
+  if (config.has_bias) {
+    bias_ = this->add_parameter("bias", {outputs}, ModuleAccess::parameters(*this).front().initial);
+  }
+  this->add_settings(
+      kind == Kind::inverse ? "SparseInverseConv3D" : "Convolution",
+      settings_of(geometry, {{"groups", 1.0 * groups_}, {"background", background_}}));
   if (groups_ == 1) this->allow_pruning();
 }
 
@@ -87,16 +97,8 @@ template <class T, class Device>
 typename Convolution<T, Device>::Route Convolution<T, Device>::route(
     const Exec<Device>& exec, const CoordinateSet<Device>& input) const {
   if (kind_ != Kind::inverse) return {geometry_, output_coords(exec, input, geometry_)};
-  const auto made = derivation(input);
-  if (!made) {
-    fail("SparseInverseConv3D", "got a set that no strided layer made, or whose source is gone; ",
-         "keep the tensor from before that layer alive");
-  }
-  if (made->geometry.kernel() != geometry_.kernel()) {
-    fail("SparseInverseConv3D", "got a set made with kernel size ",
-         describe(made->geometry.kernel()), ", expected ", describe(geometry_.kernel()));
-  }
-  return {made->geometry.inverse(), made->source};
+  const auto made = layer_to_invert<Device>(input, geometry_.kernel(), nullptr);
+  return {made.geometry.inverse(), made.source};
 }
 
 template <class T, class Device>
@@ -114,6 +116,7 @@ RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
 template <class T, class Device>
 Variable<T, Device> Convolution<T, Device>::forward(const Exec<Device>& exec,
                                                     const Variable<T, Device>& x) {
+  const typename Convolution::EqualRanks compared(exec, x.coords().communicator(), *this);
   const Route way = route(exec, x.coords());
   return convolve(exec, x, weight_, way.geometry, way.target, options());
 }
@@ -122,8 +125,15 @@ template <class T, class Device>
 Variable<T, Device> Convolution<T, Device>::onto(const Exec<Device>& exec,
                                                  const Variable<T, Device>& x,
                                                  const CoordinateSet<Device>& target) const {
-  const Geometry geometry = kind_ == Kind::inverse ? route(exec, x.coords()).geometry : geometry_;
-  return convolve(exec, x, weight_, geometry, target, options());
+  const Communicator& ranks = x.coords().communicator();
+  return ranks.together([&] {
+    const typename Convolution::EqualRanks compared(exec, ranks, *this);
+    const Geometry geometry =
+        kind_ == Kind::inverse
+            ? layer_to_invert(x.coords(), geometry_.kernel(), &target).geometry.inverse()
+            : geometry_;
+    return convolve(exec, x, weight_, geometry, target, options());
+  });
 }
 
 template <class T, class Device>
@@ -153,20 +163,24 @@ FoldedWeights<T, Device> Convolution<T, Device>::folded(const Exec<Device>& exec
   FoldedWeights<T, Device> result{
       allocate<Weights<T, Device>>(exec, name, outputs_, k[0], k[1], k[2], weight_.channels()),
       allocate_vector<T, Device>(exec, name, outputs_)};
-  Fold<T> fold{weight_.features().data(), data_of(bias_),
-               std::int64_t{geometry_.taps()} * weight_.channels(), result.weights.data(),
+  const std::int64_t filter_size = std::int64_t{geometry_.taps()} * weight_.channels();
+  Fold<T> fold{weight_.features().data(),
+               data_of(bias_),
+               filter_size,
+               runs_on_host<Exec<Device>> ? filter_size : 1,
+               result.weights.data(),
                result.bias.data()};
   if (norm != nullptr) {
     if (norm->channels() != outputs_) {
       fail(name, "got a batch norm of ", norm->channels(), " channels after ", description());
     }
-    fold.mean = norm->running().mean.data();
-    fold.variance = norm->running().variance.data();
-    fold.factor = data_of(norm->weight());
-    fold.shift = data_of(norm->bias());
+    fold.mean = norm->running_.mean.data();
+    fold.variance = norm->running_.variance.data();
+    fold.factor = data_of(norm->weight_);
+    fold.shift = data_of(norm->bias_);
     fold.epsilon = norm->norm().epsilon;
   }
-  for_each_index(exec, "lacuna::nn::fold", result.weights.size(), fold);
+  for_each_index(exec, "lacuna::nn::fold", result.weights.size() / fold.piece_size, fold);
   if (mask()) {
     mask_in_place(exec, *mask(), result.weights);
     result.packed = apply_mask(exec, *mask(), filter_matrix(result.weights, outputs_)).packed;

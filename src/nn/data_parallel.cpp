@@ -5,6 +5,7 @@
 #include "autodiff/node.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
+#include "nn/equal_ranks.hpp"
 #include "ops/support.hpp"
 
 namespace lacuna::nn {
@@ -15,6 +16,12 @@ void broadcast_state(const Exec<Device>& exec, const Communicator& ranks,
   if (!ranks.is_distributed()) return;
   ranks.together([&] {
     State state = module.state(exec);
+    State form;
+    for (const auto& [name, array] : state)
+      form[name] = Array(array.shape(), {static_cast<std::int64_t>(array.shape().size())});
+    lacuna::detail::agree(ranks, "broadcast_state",
+                          "the names or shapes in their states, or in which layers are pruned",
+                          {static_cast<std::int64_t>(lacuna::detail::digest_of(form))});
     for (auto& [name, array] : state)
       lacuna::detail::broadcast(ranks, "broadcast_state", array.data(), array.byte_count());
     module.load_state(exec, state);
@@ -29,18 +36,26 @@ void average_gradients(const Exec<Device>& exec, const Communicator& ranks,
   if (!ranks.is_distributed()) return;
   std::vector<std::shared_ptr<TapeNode<Device>>> leaves;
   std::vector<AnyVariable<Device>> shares;
+  double loss_scale = 0;
   ranks.together([&] {
+    check_equal_ranks<Real, Device>(exec, ranks, name, "", {}, parameters);
     std::vector<std::int64_t> has_gradient;
     for (const auto& parameter : parameters) {
       const auto& node = TapeAccess::node(parameter.value);
       if (!node || !node->is_leaf) fail(name, "'", parameter.name, "' is no leaf");
       has_gradient.push_back(node->gradient ? 1 : 0);
+      if (node->gradient) loss_scale = std::max(loss_scale, node->gradient_scale);
     }
     all_reduce(ranks, name, has_gradient, Combine::max);
+    all_reduce(ranks, name, &loss_scale, 1, Number::float64, Combine::max);
     for (std::size_t i = 0; i < parameters.size(); ++i) {
       if (has_gradient[i] == 0) continue;
       const Variable<Real, Device>& value = parameters[i].value;
       const auto own = value.gradient();
+      if (own && TapeAccess::node(value)->gradient_scale != loss_scale) {
+        fail(name, "the gradients of '", parameters[i].name, "' and of another parameter or rank ",
+             "have different loss scales, expected the same OptimizerConfig on all ranks");
+      }
       const auto share = own ? scale(exec, *own, 1.0 / ranks.size())
                              : zero_tensor<Real>(exec, name, value.coords(), value.channels());
       leaves.push_back(TapeAccess::node(value));
@@ -48,7 +63,11 @@ void average_gradients(const Exec<Device>& exec, const Communicator& ranks,
     }
     sum_in_buckets<Device>(exec, ranks, name, shares);
   });
-  for (std::size_t i = 0; i < leaves.size(); ++i) leaves[i]->gradient = shares[i];
+  for (std::size_t i = 0; i < leaves.size(); ++i) {
+    leaves[i]->gradient = shares[i];
+    leaves[i]->gradient_scale = loss_scale;
+    leaves[i]->gradient_ranks = ranks;
+  }
 }
 
 #define INSTANTIATE(Real, Device)               \

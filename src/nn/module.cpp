@@ -7,12 +7,11 @@
 #include "core/instantiate.hpp"
 #include "nn/arrays.hpp"
 #include "nn/masks.hpp"
+#include "nn/module_parts.hpp"
 #include "nn/state_checks.hpp"
 #include "ops/filter_matrix.hpp"
 
 #include <atomic>
-#include <deque>
-#include <set>
 
 namespace lacuna::nn {
 namespace {
@@ -70,78 +69,6 @@ Parameter<Real, Device> new_parameter(const std::string& name, const Shape& shap
 }  // namespace
 
 template <class Real, class Device>
-struct ModuleTree<Real, Device>::Parts {
-  struct Counter {
-    std::string name;
-    bool is_seed;
-    std::int64_t value;
-  };
-  using List = std::vector<Parameter<Real, Device>>;
-
-  std::set<std::string> names;
-  List parameters;
-  List buffers;
-  std::deque<Counter> counters;
-  std::vector<std::pair<std::string, std::unique_ptr<ModuleTree>>> children;
-  bool is_prunable = false;
-  std::optional<StructuredMask<Device>> mask;
-
-  void claim(const std::string& name) {
-    if (name.empty() || name.find_first_of(std::string("./\0", 3)) != std::string::npos ||
-        !names.insert(name).second) {
-      fail("Module", "got the name '", name, "', expected a new one with no '.' or '/'");
-    }
-  }
-
-  /// Calls `visit(prefix, module)` for a module and all below it, parents first.
-  template <class Tree, class Visit>
-  static void walk(Tree& module, const Visit& visit, const std::string& prefix = "") {
-    visit(prefix, module);
-    for (const auto& [name, child] : module.parts_->children) {
-      walk<Tree>(*child, visit, prefix + name + ".");
-    }
-  }
-
-  static List collect(const ModuleTree& root, std::initializer_list<List Parts::*> lists) {
-    List all;
-    walk(root, [&](const std::string& prefix, const ModuleTree& module) {
-      for (const auto list : lists) {
-        for (const auto& parameter : *module.parts_.*list) {
-          all.push_back(parameter);
-          all.back().name = prefix + parameter.name;
-        }
-      }
-    });
-    return all;
-  }
-  static List tensors(const ModuleTree& root) {
-    return collect(root, {&Parts::parameters, &Parts::buffers});
-  }
-
-  static std::map<std::string, Counter*> all_counters(const ModuleTree& root) {
-    std::map<std::string, Counter*> all;
-    walk(root, [&](const std::string& prefix, const ModuleTree& module) {
-      for (Counter& counter : module.parts_->counters) all[prefix + counter.name] = &counter;
-    });
-    return all;
-  }
-
-  /// The modules that may have a mask, by its name in a State.
-  static std::map<std::string, Parts*> prunable(const ModuleTree& root) {
-    std::map<std::string, Parts*> all;
-    walk(root, [&](const std::string& prefix, const ModuleTree& module) {
-      Parts& parts = *module.parts_;
-      if (parts.is_prunable) all[prefix + parts.parameters.front().name + "_mask"] = &parts;
-    });
-    return all;
-  }
-
-  static void set_folding(ModuleTree& root, const Exec<Device>* exec) {
-    walk(root, [exec](const std::string&, ModuleTree& module) { module.on_folding(exec); });
-  }
-};
-
-template <class Real, class Device>
 ModuleTree<Real, Device>::ModuleTree() : parts_(std::make_unique<Parts>()) {}
 template <class Real, class Device>
 ModuleTree<Real, Device>::ModuleTree(ModuleTree&& other) noexcept = default;
@@ -150,24 +77,27 @@ ModuleTree<Real, Device>::~ModuleTree() = default;
 
 template <class Real, class Device>
 std::vector<Parameter<Real, Device>> ModuleTree<Real, Device>::parameters() const {
+  mark_shared();
   return Parts::collect(*this, {&Parts::parameters});
 }
 
 template <class Real, class Device>
 std::vector<Parameter<Real, Device>> ModuleTree<Real, Device>::buffers() const {
+  mark_shared();
   return Parts::collect(*this, {&Parts::buffers});
 }
 
 template <class Real, class Device>
 std::int64_t ModuleTree<Real, Device>::parameter_count() const {
   std::int64_t count = 0;
-  for (const auto& parameter : parameters()) count += parameter.value.features().size();
+  for (const auto& parameter : ModuleAccess::parameters(*this))
+    count += parameter.value.features().size();
   return count;
 }
 
 template <class Real, class Device>
 void ModuleTree<Real, Device>::clear_gradients() const {
-  for (const auto& parameter : parameters()) parameter.value.clear_gradient();
+  for (const auto& parameter : ModuleAccess::parameters(*this)) parameter.value.clear_gradient();
 }
 
 template <class Real, class Device>
@@ -312,11 +242,12 @@ ModuleTree<Real, Device>& ModuleTree<Real, Device>::adopt(const std::string& nam
 template <class Real, class Device>
 Variable<Real, Device> ModuleTree<Real, Device>::add_parameter(
     const std::string& name, const Shape& shape, Initial initial,
-    const std::optional<Geometry>& geometry) {
+    const std::optional<Geometry>& geometry, std::int32_t groups) {
   parts_->claim(name);
   auto& added =
       parts_->parameters.emplace_back(new_parameter<Real, Device>(name, shape, initial, true));
   added.geometry = geometry;
+  added.groups = groups;
   return added.value;
 }
 
@@ -334,6 +265,22 @@ std::int64_t& ModuleTree<Real, Device>::add_counter(const std::string& name, boo
   parts_->counters.push_back(
       {name, is_seed, is_seed ? static_cast<std::int64_t>(next_default_seed()) : 0});
   return parts_->counters.back().value;
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::mark_shared() const {
+  parts_->is_shared = true;
+  for (const auto& child : parts_->children) child.second->mark_shared();
+}
+
+template <class Real, class Device>
+std::optional<std::uint64_t> ModuleTree<Real, Device>::count_writes() const {
+  if (parts_->is_shared) return std::nullopt;
+  std::uint64_t writes = 0;
+  for (const auto* const list : {&parts_->parameters, &parts_->buffers}) {
+    for (const auto& tensor : *list) writes += TapeAccess::node(tensor.value)->version;
+  }
+  return writes;
 }
 
 #define INSTANTIATE(Real, Device) template class ModuleTree<Real, Device>;

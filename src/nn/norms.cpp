@@ -7,8 +7,17 @@
 #include "core/instantiate.hpp"
 
 namespace lacuna::nn {
+namespace {
 
 using lacuna::detail::fail;
+
+const char* class_of(const Norm& norm) {
+  constexpr const char* names[] = {"BatchNorm", "InstanceNorm", "GroupNorm",
+                                   "LayerNorm", "RMSNorm",      "RowGroupNorm"};
+  return names[static_cast<int>(norm.kind)];
+}
+
+}  // namespace
 
 template <class T, class Device>
 Normalization<T, Device>::Normalization(std::int32_t channels, const Norm& norm, bool is_affine)
@@ -20,6 +29,7 @@ Normalization<T, Device>::Normalization(std::int32_t channels, const Norm& norm,
   if (is_affine) weight_ = this->add_parameter("weight", {channels}, {1, 0});
   if (is_affine && norm.kind != Norm::Kind::rms)
     bias_ = this->add_parameter("bias", {channels}, {});
+  this->add_settings(class_of(norm), {{"epsilon", norm.epsilon}, {"groups", 1.0 * norm.groups}});
 }
 
 template <class T, class Device>
@@ -38,10 +48,8 @@ Variable<T, Device> Normalization<T, Device>::forward(const Exec<Device>& exec,
 
 template <class T, class Device>
 std::string Normalization<T, Device>::description() const {
-  constexpr const char* names[] = {"BatchNorm", "InstanceNorm", "GroupNorm", "LayerNorm",
-                                   "RMSNorm"};
-  const bool is_grouped = norm_.kind == Norm::Kind::group;
-  return names[static_cast<int>(norm_.kind)] + ("(" + std::to_string(channels_)) +
+  const bool is_grouped = norm_.kind == Norm::Kind::group || norm_.kind == Norm::Kind::row_group;
+  return class_of(norm_) + ("(" + std::to_string(channels_)) +
          (is_grouped ? ", " + std::to_string(norm_.groups) + " groups)" : ")");
 }
 
@@ -52,7 +60,10 @@ BatchNorm<T, Device>::BatchNorm(std::int32_t channels, const BatchNormConfig& co
       running_mean_(this->add_buffer("running_mean", {channels}, {})),
       running_{running_mean_.features(),
                this->add_buffer("running_var", {channels}, {1, 0}).features(), true},
-      batches_(this->add_counter("num_batches_tracked")) {}
+      batches_(this->add_counter("num_batches_tracked")) {
+  this->add_settings("BatchNorm", {{"momentum", config.momentum, true},
+                                   {"is_per_sample", config.is_per_sample ? 1.0 : 0.0, true}});
+}
 
 template <class T, class Device>
 Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
@@ -65,7 +76,7 @@ Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
                           : values;
   };
   return normalize(
-      exec, x, this->norm(), this->weight(), this->bias(),
+      exec, x, this->norm(), this->weight_, this->bias_,
       NormStatistics<Accumulator<T>, Device>{copy(running_.mean), copy(running_.variance), true});
 }
 
@@ -79,9 +90,9 @@ Variable<T, Device> BatchNorm<T, Device>::forward_on_batch(
   update_running_statistics(exec, x.coords(), statistics, config_.momentum, running_);
   lacuna::detail::mark_overwritten(running_mean_);
   ++batches_;
-  if (!rectifies) return normalize(exec, x, norm, this->weight(), this->bias(), statistics);
-  return lacuna::detail::record_rectified_norm<T, Device>(exec, x, norm, this->weight(),
-                                                          this->bias(), statistics, residual);
+  if (!rectifies) return normalize(exec, x, norm, this->weight_, this->bias_, statistics);
+  return lacuna::detail::record_rectified_norm<T, Device>(exec, x, norm, this->weight_, this->bias_,
+                                                          statistics, residual);
 }
 
 #define INSTANTIATE(T, Device)             \

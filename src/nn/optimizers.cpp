@@ -1,13 +1,14 @@
 #include <lacuna/autodiff/backward.hpp>
-#include <lacuna/autodiff/operations.hpp>
 #include <lacuna/nn/optimizers.hpp>
 
+#include "autodiff/loss_scale.hpp"
 #include "autodiff/node.hpp"
 #include "core/execution.hpp"
 #include "core/instantiate.hpp"
-#include "nn/arrays.hpp"
+#include "nn/equal_ranks.hpp"
 #include "nn/state_checks.hpp"
 #include "nn/update.hpp"
+#include "ops/support.hpp"
 
 #include <cmath>
 #include <set>
@@ -18,19 +19,11 @@ namespace {
 using namespace lacuna::detail;
 
 constexpr const char* name = "Optimizer";
-constexpr double least_loss_scale = 0x1p-24;
-constexpr double most_loss_scale = 0x1p32;
 
 void check_setting(const char* setting, double value, double below = HUGE_VAL) {
   if (!(value >= 0 && value < below)) {
     fail(name, "got ", setting, " ", value, ", expected at least 0 and less than ", below);
   }
-}
-
-std::vector<std::string> moment_names(const UpdateRule& rule) {
-  if (rule.kind == UpdateRule::Kind::adamw) return {"first_moment.", "second_moment."};
-  if (rule.first_decay != 0) return {"velocity."};
-  return {};
 }
 
 }  // namespace
@@ -77,26 +70,57 @@ Optimizer<Real, Device>::Optimizer(const std::vector<Parameter<Real, Device>>& p
 template <class Real, class Device>
 void Optimizer<Real, Device>::set_learning_rate(double rate) {
   check_setting("learning rate", rate);
-  config_.learning_rate = rate;
+  learning_rate_ = rate;
 }
 
 template <class Real, class Device>
 void Optimizer<Real, Device>::backward(const Exec<Device>& exec,
                                        const Variable<Real, Device>& loss) {
-  lacuna::backward(exec, loss_scale_ == 1 ? loss : scale(exec, loss, loss_scale_));
-  has_scaled_gradients_ = true;
+  if (config_.loss_scale == 0) return lacuna::backward(exec, loss);
+  backward_with_scale(exec, loss, loss_scale_);
 }
 
 template <class Real, class Device>
 StepReport Optimizer<Real, Device>::step(const Exec<Device>& exec) {
-  StepReport report;
-  report.learning_rate = config_.learning_rate * (config_.schedule ? config_.schedule(steps_) : 1);
-  check_setting("a scheduled learning rate of", report.learning_rate);
+  Communicator ranks;
+  for (const Slot& slot : slots_) {
+    const auto& node = TapeAccess::node(slot.parameter.value);
+    if (node && node->gradient && node->gradient_ranks.is_distributed())
+      ranks = node->gradient_ranks;
+  }
+  return ranks.together([&] {
+    const double scheduled = learning_rate_ * (config_.schedule ? config_.schedule(steps_) : 1);
+    check_setting("a scheduled learning rate of", scheduled);
+    if (ranks.is_distributed()) compare_ranks(exec, ranks, scheduled);
+    return update(exec, scheduled);
+  });
+}
 
+template <class Real, class Device>
+void Optimizer<Real, Device>::compare_ranks(const Exec<Device>& exec, const Communicator& ranks,
+                                            double rate) const {
+  State all = settings();
+  std::vector<double> progress = {rate, loss_scale_};
+  std::vector<Parameter<Real, Device>> parameters;
+  for (const Slot& slot : slots_) {
+    parameters.push_back(slot.parameter);
+    progress.push_back(slot.parameter.value.gradient() ? static_cast<double>(slot.updates) : -1);
+  }
+  all["progress"] = Array(progress);
+  check_equal_ranks<Real, Device>(exec, ranks, name,
+                                  "the optimiser's config, its learning rate or its steps so far",
+                                  all, parameters);
+}
+
+template <class Real, class Device>
+StepReport Optimizer<Real, Device>::update(const Exec<Device>& exec, double rate) {
+  StepReport report;
+  report.learning_rate = rate;
   std::vector<UpdateTarget<Real>> targets;
   for (const Slot& slot : slots_) {
     const auto gradient = slot.parameter.value.gradient();
     if (!gradient) continue;
+    check_loss_scale(slot.parameter, loss_scale_);
     const auto moment = [&](std::size_t i) {
       return i < slot.moments.size() ? slot.moments[i].features().data() : nullptr;
     };
@@ -109,11 +133,7 @@ StepReport Optimizer<Real, Device>::step(const Exec<Device>& exec) {
          correction(rule_.second_decay), static_cast<Real>(slot.parameter.rate_factor),
          static_cast<Real>(slot.parameter.decay_factor)});
   }
-  if (config_.loss_scale > 0 && !has_scaled_gradients_ && !targets.empty()) {
-    fail(name,
-         "got gradients without the loss scale, expected them from this optimiser's backward()");
-  }
-  const auto table = make_update_table<Real, Device>(exec, targets);
+  const auto table = make_chunk_table<Device>(exec, name, targets);
   report.gradient_norm = gradient_norm<Real, Device>(exec, table) / loss_scale_;
   report.was_skipped = !std::isfinite(report.gradient_norm);
   if (!report.was_skipped) {
@@ -131,7 +151,6 @@ StepReport Optimizer<Real, Device>::step(const Exec<Device>& exec) {
     slot.parameter.value.clear_gradient();
   }
   ++steps_;
-  has_scaled_gradients_ = false;
   adapt_loss_scale(report.was_skipped);
   return report;
 }
@@ -143,59 +162,6 @@ void Optimizer<Real, Device>::adapt_loss_scale(bool has_overflowed) {
   loss_scale_ =
       std::clamp(loss_scale_ * (has_overflowed ? 0.5 : 2), least_loss_scale, most_loss_scale);
   clean_steps_ = 0;
-}
-
-template <class Real, class Device>
-State Optimizer<Real, Device>::state(const Exec<Device>& exec) const {
-  State state = {{"step", single(steps_)},
-                 {"loss_scale", single(loss_scale_)},
-                 {"steps_at_this_scale", single(clean_steps_)}};
-  const auto prefixes = moment_names(rule_);
-  for (const auto& [parameter, moments, updates] : slots_) {
-    state["updates." + parameter.name] = single(updates);
-    for (std::size_t i = 0; i < moments.size(); ++i) {
-      state[prefixes[i] + parameter.name] = to_array(exec, moments[i], parameter.shape);
-    }
-  }
-  return state;
-}
-
-template <class Real, class Device>
-void Optimizer<Real, Device>::check_state(const State& state) const {
-  constexpr const char* operation = "Optimizer::load_state";
-  StateForm form = {{"step", {{}, true}}, {"loss_scale", {}}, {"steps_at_this_scale", {{}, true}}};
-  for (const Slot& slot : slots_) {
-    form["updates." + slot.parameter.name] = {{}, true};
-    for (const auto& prefix : moment_names(rule_))
-      form[prefix + slot.parameter.name] = {slot.parameter.shape};
-  }
-  check_form(operation, state, form);
-  for (const auto& [entry, expected] : form) {
-    if (!expected.is_integer && entry != "loss_scale") continue;
-    const double value = state.at(entry).template values<double>().front();
-    if (!(value >= (expected.is_integer ? 0 : least_loss_scale) && value < 0x1p62)) {
-      fail(operation, "entry '", entry, "' is ", value, ", which is out of range");
-    }
-  }
-}
-
-template <class Real, class Device>
-void Optimizer<Real, Device>::load_state(const Exec<Device>& exec, const State& state) {
-  check_state(state);
-  const auto count = [&](const std::string& entry) {
-    return state.at(entry).values<std::int64_t>().front();
-  };
-  steps_ = count("step");
-  clean_steps_ = count("steps_at_this_scale");
-  if (config_.loss_scale > 0) loss_scale_ = state.at("loss_scale").values<double>().front();
-  const auto prefixes = moment_names(rule_);
-  for (Slot& slot : slots_) {
-    slot.updates = count("updates." + slot.parameter.name);
-    for (std::size_t i = 0; i < slot.moments.size(); ++i) {
-      overwrite(exec, slot.moments[i],
-                state.at(prefixes[i] + slot.parameter.name).template values<Real>());
-    }
-  }
 }
 
 #define INSTANTIATE(Real, Device) template class Optimizer<Real, Device>;

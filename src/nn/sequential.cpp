@@ -3,7 +3,6 @@
 #include <lacuna/ops/algebra.hpp>
 #include <lacuna/ops/structured.hpp>
 
-#include "autodiff/node.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "ops/weight_gradient.hpp"
@@ -22,14 +21,6 @@ const Base<T, Device>* exactly(const std::vector<Module<T, Device>*>& layers, st
   const bool is_known = ((typeid(layer) == typeid(Base<T, Device>)) || ... ||
                          (typeid(layer) == typeid(Derived<T, Device>)));
   return is_known ? static_cast<const Base<T, Device>*>(&layer) : nullptr;
-}
-
-template <class Real, class Device>
-std::uint64_t count_writes(const std::vector<Parameter<Real, Device>>& tensors) {
-  std::uint64_t writes = 0;
-  for (const auto& tensor : tensors)
-    writes += lacuna::detail::TapeAccess::node(tensor.value)->version;
-  return writes;
 }
 
 }  // namespace
@@ -71,7 +62,7 @@ Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variabl
     // The layers themselves give the same result, and a gradient for the input too.
     const bool is_recorded =
         is_recording() && (x.needs_gradient() || (residual && residual->needs_gradient()));
-    if (found == fused_.end() || is_recorded ||
+    if (found == fused_.end() || is_recorded || found->second.convolution->is_training() ||
         (found->second.norm != nullptr && found->second.norm->is_training())) {
       x = layers_[next++]->forward(exec, x);
       continue;
@@ -88,23 +79,37 @@ Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variabl
 }
 
 template <class T, class Device>
+std::optional<std::uint64_t> Sequential<T, Device>::writes_to(
+    const Convolution<T, Device>& convolution, const BatchNorm<T, Device>* norm) {
+  const auto writes = convolution.count_writes();
+  if (!writes || norm == nullptr) return writes;
+  const auto more = norm->count_writes();
+  return more ? std::optional(*writes + *more) : std::nullopt;
+}
+
+template <class T, class Device>
 Variable<T, Device> Sequential<T, Device>::run_fused(
     const Exec<Device>& exec, Fused& fused, const Variable<T, Device>& x,
     const std::optional<Variable<T, Device>>& residual, const Activation& activation) {
-  if (const std::uint64_t writes = count_writes(fused.sources); writes != fused.writes) {
+  const auto writes = writes_to(*fused.convolution, fused.norm);
+  if (writes && writes != fused.writes) {
     fused.folded = fused.convolution->folded(exec, fused.norm);
     fused.writes = writes;
   }
+  // A write through a View leaves no trace, so such a layer can keep no copy.
+  std::optional<FoldedWeights<T, Device>> fresh;
+  if (!writes) fresh = fused.convolution->folded(exec, fused.norm);
+  const FoldedWeights<T, Device>& folded = fresh ? *fresh : fused.folded;
   auto options = lacuna::detail::options_from<T, Device>(fused.convolution->options());
   options.background = fused.convolution->background_;
-  options.bias = fused.folded.bias;
+  options.bias = folded.bias;
   options.activation = activation;
   if (residual) options.residual = residual->tensor();
   const auto route = fused.convolution->route(exec, x.coords());
   const auto with = [&](const auto& weights) {
     return convolve(exec, x.tensor(), weights, route.geometry, route.target, options);
   };
-  return {exec, fused.folded.packed ? with(*fused.folded.packed) : with(fused.folded.weights)};
+  return {exec, folded.packed ? with(*folded.packed) : with(folded.weights)};
 }
 
 template <class T, class Device>
@@ -119,14 +124,9 @@ void Sequential<T, Device>::on_folding(const Exec<Device>* exec) {
     const std::size_t after = first + (norm != nullptr ? 2 : 1);
     const auto* const last =
         exactly<Activate, ReLU, LeakyReLU, Sigmoid, Tanh, SiLU, GELU, Softplus>(layers_, after);
-    auto sources = convolution->parameters();
-    if (norm != nullptr) {
-      for (const auto& part : {norm->parameters(), norm->buffers()})
-        sources.insert(sources.end(), part.begin(), part.end());
-    }
     fused_.emplace(
         first, Fused{convolution, norm, last != nullptr ? last->activation() : Activation::none(),
-                     after + (last != nullptr ? 1 : 0), sources, count_writes(sources),
+                     after + (last != nullptr ? 1 : 0), writes_to(*convolution, norm),
                      convolution->folded(*exec, norm)});
   }
 }

@@ -89,6 +89,19 @@ const nn::Array& entry_of(const char* operation, const nn::State& state, const s
   return found->second;
 }
 
+void refuse_setting(const char* operation, const std::string& owner, const std::string& setting,
+                    const std::vector<double>& saved, const std::vector<double>& own) {
+  const auto text_of = [](const std::vector<double>& values) {
+    std::ostringstream text;
+    text.imbue(std::locale::classic());
+    text.precision(15);
+    for (std::size_t i = 0; i < values.size(); ++i) text << (i == 0 ? "" : ", ") << values[i];
+    return values.size() == 1 ? text.str() : "(" + text.str() + ")";
+  };
+  fail(operation, owner, " was saved with ", setting, " ", text_of(saved), ", but has ",
+       text_of(own), " here", way_past_settings);
+}
+
 void check_form(const char* operation, const nn::State& state, const StateForm& expected) {
   for (const auto& [name, form] : expected) {
     const nn::Array& array = entry_of(operation, state, name);

@@ -2,10 +2,27 @@
 
 #include <lacuna/nn/optimizers.hpp>
 
-#include "core/buffer.hpp"
+#include "autodiff/node.hpp"
+#include "core/chunks.hpp"
 
-/// Kernels over many parameters at once. Each thread finds its own by a binary search.
+/// An optimiser's step, with kernels over all its parameters at once.
 namespace lacuna::detail {
+
+constexpr double least_loss_scale = 0x1p-24;
+constexpr double most_loss_scale = 0x1p32;
+
+/// What a State calls the moments that a rule keeps for each parameter.
+std::vector<std::string> moment_names(const UpdateRule& rule);
+
+/// For a parameter that has a gradient.
+template <class Real, class Device>
+void check_loss_scale(const nn::Parameter<Real, Device>& parameter, double loss_scale) {
+  const double found = TapeAccess::node(parameter.value)->gradient_scale;
+  if (found == loss_scale) return;
+  fail("Optimizer", "got a gradient of '", parameter.name, "' ",
+       found == 1 ? "without the loss scale" : "with another optimiser's loss scale",
+       "; leave OptimizerConfig::loss_scale at 0, or call this optimiser's backward()");
+}
 
 template <class Real>
 struct UpdateTarget {
@@ -18,24 +35,17 @@ struct UpdateTarget {
   Real second_correction;
   Real rate_factor;
   Real decay_factor;
-  std::int64_t first_piece = 0;
+  std::int64_t first_chunk = 0;
 };
 
 template <class Real>
-struct UpdateTable {
-  Buffer<UpdateTarget<Real>> targets;
-  std::int64_t pieces = 0;
-};
+using UpdateTable = ChunkTable<UpdateTarget<Real>>;
 
 struct UpdateFactors {
   double learning_rate;
   double weight_decay;
   double gradient;  ///< undoes the loss scale, and clips
 };
-
-template <class Real, class Device>
-UpdateTable<Real> make_update_table(const Exec<Device>& exec,
-                                    std::vector<UpdateTarget<Real>> targets);
 
 /// Waits for `exec`.
 template <class Real, class Device>

@@ -179,19 +179,28 @@ struct Averages {
     times_z[row] = total.times_z / static_cast<Sum>(layout.channels);
   }
 
+  /// Of the value with this index, for a norm that has statistics for every value.
+  [[nodiscard]] KOKKOS_INLINE_FUNCTION Moments<Sum> of_value(std::int64_t i) const {
+    const Standardized<T>& z = terms.z;
+    const auto g = static_cast<Sum>(terms.upstream[i]);
+    return {g, g * ((static_cast<Sum>(z.input[i]) - z.mean[i]) * z.gain[i])};
+  }
+
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t group) const {
     const NormLayout& layout = terms.z.layout;
-    if (layout.is_per_row) return of_row(group);
+    if (layout.has_one_column) return of_row(group);
     const std::int64_t first = group * layout.group_channels;
     const std::int64_t end = first + layout.group_channels;
+    const std::int64_t line = first / layout.channels;
+    if (layout.is_per_row && line >= layout.segments.rows.get()) return;
     Moments<Sum> total;
     for (std::int64_t i = first; i < end; ++i) {
       const Sum weight = terms.z.weight != nullptr ? terms.z.weight[i % layout.channels] : 1;
-      total += {columns[i].plain * weight, columns[i].times_z * weight};
+      const Moments<Sum> own = layout.is_per_row ? of_value(i) : columns[i];
+      total += {own.plain * weight, own.times_z * weight};
     }
-    const Sum count =
-        static_cast<Sum>(larger<std::int64_t>(layout.rows_in(first / layout.channels), 1)) *
-        static_cast<Sum>(layout.group_channels);
+    const std::int64_t rows = layout.is_per_row ? 1 : larger<std::int64_t>(layout.rows_in(line), 1);
+    const Sum count = static_cast<Sum>(rows) * static_cast<Sum>(layout.group_channels);
     for (std::int64_t i = first; i < end; ++i) {
       plain[i] = total.plain / count;
       times_z[i] = total.times_z / count;

@@ -129,10 +129,10 @@ struct RowStatistics {
   Sum* variance;
 
   template <bool squares>
-  LACUNA_INLINE Sum average(const T* row, Sum centre) const {
+  LACUNA_INLINE Sum average(const T* row, int width, Sum centre) const {
     Run<Sum> sums = {};
-    for (int channel = 0; channel < layout.channels; channel += run_length) {
-      const int count = smaller(+run_length, layout.channels - channel);
+    for (int channel = 0; channel < width; channel += run_length) {
+      const int count = smaller(+run_length, width - channel);
       const auto values = load_run<Sum>(row + channel, count);
       LACUNA_EACH_LANE(i) {
         const Sum deviation = i < count ? values[i] - centre : 0;
@@ -141,14 +141,21 @@ struct RowStatistics {
     }
     Sum total = 0;
     LACUNA_EACH_LANE(i) total += sums[i];
-    return total / static_cast<Sum>(layout.channels);
+    return total / static_cast<Sum>(width);
   }
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t row) const {
     if (row >= layout.segments.rows.get()) return;
-    const T* const values = input + row * layout.channels;
-    mean[row] = layout.is_centred ? average<false>(values, 0) : 0;
-    variance[row] = average<true>(values, mean[row]);
+    const int width = layout.has_one_column ? layout.channels : layout.group_channels;
+    for (int first = 0; first < layout.channels; first += width) {
+      const T* const values = input + row * layout.channels + first;
+      const Sum centre = layout.is_centred ? average<false>(values, width, 0) : 0;
+      const Sum spread = average<true>(values, width, centre);
+      for (int column = first; column < first + layout.group_channels; ++column) {
+        mean[row * layout.columns() + column] = centre;
+        variance[row * layout.columns() + column] = spread;
+      }
+    }
   }
 };
 

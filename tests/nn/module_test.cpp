@@ -72,6 +72,17 @@ TEST_CASE("a seed fixes the first values and the dropout") {
   CHECK(a.state(exec) == before);
 }
 
+TEST_CASE("a transposed layer starts within the bound that its outputs give") {
+  nn::SparseConvTransposed3D<double> layer(4, 200, 2, 2, 0, {true, 2});
+  layer.reset_parameters(Instance(), 1);
+  for (const auto& [name, array] : layer.state(Instance())) {
+    const Values values = array.values<double>();
+    const double most = *std::max_element(values.begin(), values.end());
+    CHECK(most <= 1 / std::sqrt(100 * 8));
+    CHECK(most > 0.9 / std::sqrt(100 * 8));
+  }
+}
+
 TEST_CASE("a state that does not fit changes nothing") {
   const Instance exec;
   Gated net;
@@ -109,6 +120,7 @@ TEST_CASE("layers run the operations that they are named for") {
   };
   check(nn::InstanceNorm<T>(4), normed(Norm::instance()));
   check(nn::GroupNorm<T>(2, 4), normed(Norm::group(2)));
+  check(nn::RowGroupNorm<T>(2, 4), normed(Norm::row_group(2)));
   check(nn::LayerNorm<T>(4), normed(Norm::layer()));
   check(nn::RMSNorm<T>(4), normed(Norm::rms()));
   check(nn::BatchNorm<T>(4), normed(Norm::batch()));

@@ -109,7 +109,8 @@ TEST_CASE("a loss scale saves half gradients that would vanish") {
     const auto y = layer(exec, make_tensor<half>(on_x({0}), {3}));
     return optimizer.minimize(exec, 0x1p-28 * total(exec, y)).gradient_norm;
   };
-  CHECK(norm_with(0) == 0);
+  CHECK(norm_with(1) == 0);
+  CHECK(norm_with(0) == 3 * 0x1p-28);
   CHECK(norm_with(65536) == 3 * 0x1p-28);
 }
 

@@ -1,1 +1,1 @@
-lacuna_add_tests(nn module networks optimizer)
+lacuna_add_tests(nn folding inverse loss_scale module networks optimizer)

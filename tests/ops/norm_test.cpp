@@ -12,7 +12,7 @@ std::pair<Cell, int> family_of(const Norm& norm, const Cell& cell, int channel, 
   if (norm.kind == Kind::batch) return {{}, channel};
   if (norm.kind == Kind::instance) return {{cell[0]}, channel};
   if (norm.kind == Kind::group) return {{cell[0]}, channel / (channels / norm.groups)};
-  return {cell, 0};
+  return {cell, channel / (channels / norm.groups)};
 }
 
 Field normalized(Field x, const Norm& norm, const Values& weight, const Values& bias) {
@@ -43,8 +43,8 @@ SparseTensor<T> apply_norm(const SparseTensor<T>& x, const Norm& norm) {
   return normalize(Instance(), x, norm, norm_statistics(Instance(), x, norm));
 }
 
-const std::vector<Norm> norms = {Norm::batch(), Norm::instance(1e-3), Norm::group(3), Norm::layer(),
-                                 Norm::rms()};
+const std::vector<Norm> norms = {Norm::batch(), Norm::instance(1e-3), Norm::group(3),
+                                 Norm::layer(), Norm::rms(),          Norm::row_group(3, 0.1)};
 
 }  // namespace
 
@@ -83,6 +83,23 @@ TEMPLATE_TEST_CASE("gradients of norms agree with those in double", "", float, h
     check_field(got.weight, field_of(expected.weight), 3000);
     check_field(got.bias, field_of(expected.bias), 3000);
   }
+}
+
+TEST_CASE("a row group norm has the gradients of a layer norm on each group") {
+  const Instance exec;
+  const auto x = Variable<double>::leaf(exec, padded_tensor<double>(1, 50, 20, {{}, 2}));
+  const auto weight = Variable<double>::leaf(exec, padded_like<double>(2, row_list(exec, 1), 20));
+  const Variable<double> upstream(exec, padded_like<double>(3, x.coords(), 20));
+  const auto part = [&](int first) {
+    return normalize(exec, channel_range(exec, x, first, 10), Norm::layer(),
+                     channel_range(exec, weight, first, 10));
+  };
+  const auto of = [&](const Variable<double>& y) {
+    return gradients(exec, y, std::vector{x, weight}, Tape::release, upstream);
+  };
+  const auto got = of(normalize(exec, x, Norm::row_group(2), weight));
+  const auto expected = of(concatenate(exec, part(0), part(10)));
+  for (const int i : {0, 1}) check_field(got[i].tensor(), field_of(expected[i].tensor()), 64);
 }
 
 TEST_CASE("half batch norm of equal large values is zero") {

@@ -26,31 +26,50 @@ auto blaming(const Checkpoint& checkpoint, const std::string& group, const Actio
 
 template <class Real, class Device>
 Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& model) {
-  return {model.architecture(), model.state(exec), {}, {}, {}, {}};
+  return {model.architecture(), model.state(exec), {}, {}, {}, {}, {}, model.settings()};
 }
 
 template <class Real, class Device>
 Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& model,
                            const nn::Optimizer<Real, Device>& optimizer) {
-  return {model.architecture(), model.state(exec), optimizer.state(exec), {}, {}, {}};
+  Checkpoint checkpoint = make_checkpoint(exec, model);
+  checkpoint.optimizer = optimizer.state(exec);
+  return checkpoint;
 }
 
+/// Loads a model's state, and refuses one whose layers have other settings than the saved ones.
+/// What was saved in evaluation mode or frozen becomes so, and what is so already stays so.
 template <class Real, class Device>
 void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
-             nn::ModuleTree<Real, Device>& model) {
-  detail::blaming(checkpoint, "model", [&] { model.load_state(exec, checkpoint.model); });
-}
-
-template <class Real, class Device>
-void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
-             nn::ModuleTree<Real, Device>& model, nn::Optimizer<Real, Device>& optimizer) {
+             nn::ModuleTree<Real, Device>& model,
+             nn::SavedSettings saved = nn::SavedSettings::apply) {
   detail::blaming(checkpoint, "model", [&] { model.check_state(checkpoint.model); });
-  detail::blaming(checkpoint, "optimizer", [&] { optimizer.check_state(checkpoint.optimizer); });
+  if (saved == nn::SavedSettings::apply) {
+    detail::blaming(checkpoint, "settings",
+                    [&] { model.load_settings(checkpoint.settings, false); });
+  }
   model.load_state(exec, checkpoint.model);
-  optimizer.load_state(exec, checkpoint.optimizer);
 }
 
-/// A ready-made network from the checkpoint alone, for any scalar type. It is in training mode.
+/// Resumes a run: the modes, what is frozen and the learning rate all become as they were saved. It
+/// also refuses an optimiser with another config.
+template <class Real, class Device>
+void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
+             nn::ModuleTree<Real, Device>& model, nn::Optimizer<Real, Device>& optimizer,
+             nn::SavedSettings saved = nn::SavedSettings::apply) {
+  detail::blaming(checkpoint, "model", [&] { model.check_state(checkpoint.model); });
+  detail::blaming(checkpoint, "optimizer",
+                  [&] { optimizer.check_state(checkpoint.optimizer, saved); });
+  if (saved == nn::SavedSettings::apply) {
+    detail::blaming(checkpoint, "settings",
+                    [&] { model.load_settings(checkpoint.settings, true); });
+  }
+  model.load_state(exec, checkpoint.model);
+  optimizer.load_state(exec, checkpoint.optimizer, saved);
+}
+
+/// A ready-made network from the checkpoint alone, for any scalar type, in the mode in which it was
+/// saved. A file that holds no mode gives one in training mode.
 template <class T, class Device = DefaultDevice>
 std::unique_ptr<nn::Module<T, Device>> rebuild(const Exec<Device>& exec,
                                                const Checkpoint& checkpoint) {

@@ -19,6 +19,7 @@ struct Checkpoint {
   nn::State extras;                          ///< the caller's own arrays
   std::string source;                        ///< the path that it was read from, for messages
   Communicator communicator = {};  ///< the ranks that read it, and have a share each of its tensors
+  nn::State settings = {};         ///< of the model; see nn::ModuleTree::settings()
 };
 
 /// The file appears only once it is whole and on disk. After a failure, which throws FileError, or

@@ -2,6 +2,7 @@
 
 #include <lacuna/nn/module.hpp>
 
+#include <map>
 #include <string>
 
 namespace lacuna {
@@ -13,6 +14,9 @@ enum class WeightLayout {
   minkowski,     ///< `kernel`, [taps, in, out] with the first axis fastest; `.bn` and `.linear` in
                  ///< names
   sparsetriton,  ///< [taps, in, out] with the last axis fastest
+  spconv2_0,     ///< [k0, k1, k2, out, in]; also a layer of 2.1 with the Native algorithm
+  spconv2_1,     ///< each layer as in `spconv2_0` or as in `spconv2`, whichever its shape fits
+  pytorch,       ///< a dense layer: [out, in, k0, k1, k2], or [in, out, k0, k1, k2] if transposed
 };
 
 struct ImportOptions {
@@ -23,11 +27,14 @@ struct ImportOptions {
   /// spconv 2 reads a 1x1x1 kernel of stride 1 as [in, out], whatever its shape says. This turns
   /// off doing the same.
   bool pointwise_as_shaped = false;
+  /// For a source that mixes layouts: those of some modules of the model and of all within them,
+  /// by name, such as "head" or "stem.0".
+  std::map<std::string, WeightLayout> layouts = {};
 };
 
 /// Loads another library's weights, as from read_safetensors(), by name. Kernels of two axes fit a
 /// layer with one axis of size 1. Counters may be missing. Throws InvalidArgument, naming an entry
-/// that is missing, unused or of the wrong shape, and then changes nothing.
+/// that is missing, unused, of the wrong shape or open to two readings, and then changes nothing.
 template <class Real, class Device>
 void import_weights(const Exec<Device>& exec, nn::ModuleTree<Real, Device>& model,
                     const nn::State& source, WeightLayout layout,

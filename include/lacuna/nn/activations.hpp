@@ -10,7 +10,9 @@ namespace lacuna::nn {
 template <class T, class Device = DefaultDevice>
 class Activate : public Module<T, Device> {
  public:
-  explicit Activate(const Activation& activation) : activation_(activation) {}
+  explicit Activate(const Activation& activation) : activation_(activation) {
+    this->add_settings(Activate::description(), {{"slope", activation.slope}});
+  }
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
     return activate(exec, x, activation_);
@@ -49,7 +51,9 @@ template <class T, class Device = DefaultDevice>
 class Dropout : public Module<T, Device> {
  public:
   explicit Dropout(double probability = 0.5)
-      : probability_(probability), seed_(this->add_counter("seed", true)) {}
+      : probability_(probability), seed_(this->add_counter("seed", true)) {
+    this->add_settings("Dropout", {{"probability", probability, true}});
+  }
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
     if (!this->is_training()) return x;

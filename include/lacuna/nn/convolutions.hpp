@@ -28,7 +28,9 @@ struct FoldedWeights {
 };
 
 /// Any convolution, with the parameters `weight`, laid out as Weights, and `bias`. They start
-/// uniform within 1 / sqrt(inputs of one output), as in PyTorch.
+/// uniform within 1 / sqrt(taps * channels of a group). As in PyTorch, those are the input
+/// channels, or the output channels of a transposed layer. An inverse layer counts its inputs, as
+/// in spconv.
 template <class T, class Device = DefaultDevice>
 class Convolution : public Module<T, Device> {
  public:
@@ -40,7 +42,7 @@ class Convolution : public Module<T, Device> {
       : Convolution(inputs, outputs, geometry, config, Kind::general) {}
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override;
-  /// Onto a given set, with this layer's geometry.
+  /// Onto a given set, with this layer's geometry, or for an inverse layer that of its partner.
   Variable<T, Device> onto(const Exec<Device>& exec, const Variable<T, Device>& x,
                            const CoordinateSet<Device>& target) const;
   [[nodiscard]] std::string description() const override;
@@ -50,8 +52,14 @@ class Convolution : public Module<T, Device> {
                                                 const BatchNorm<T, Device>* norm) const;
 
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
-  [[nodiscard]] const Master& weight() const { return weight_; }
-  [[nodiscard]] const std::optional<Master>& bias() const { return bias_; }
+  [[nodiscard]] const Master& weight() const {
+    this->mark_shared();
+    return weight_;
+  }
+  [[nodiscard]] const std::optional<Master>& bias() const {
+    this->mark_shared();
+    return bias_;
+  }
   /// After prune_2_4().
   [[nodiscard]] const std::optional<StructuredMask<Device>>& mask() const {
     return this->pruning_mask();
@@ -112,7 +120,9 @@ struct SparseConvTransposed3D : Convolution<T, Device> {
 };
 
 /// Back onto the set from which a convolution or pooling with this kernel size made the input's,
-/// with that one's stride, padding and dilation. No key is needed, but that set must still live.
+/// with that one's stride, padding and dilation. No key is needed. The input may also be a sum, a
+/// concatenation or a pruned part of such results. If they came from several sets, or that set is
+/// gone, forward() throws InvalidArgument, and onto() takes the set to return to.
 template <class T, class Device = DefaultDevice>
 struct SparseInverseConv3D : Convolution<T, Device> {
   SparseInverseConv3D(std::int32_t inputs, std::int32_t outputs, Index3 kernel,

@@ -13,6 +13,10 @@
 #include <utility>
 #include <vector>
 
+namespace lacuna::detail {
+struct ModuleAccess;
+}  // namespace lacuna::detail
+
 namespace lacuna::nn {
 
 /// First values: uniform within `spread` of `centre`.
@@ -33,7 +37,24 @@ struct Parameter {
   /// An optimiser that is given this copy multiplies its learning rate and weight decay by these.
   double rate_factor = 1;
   double decay_factor = 1;
+  std::int32_t groups = 1;  ///< of the convolution
 };
+
+/// A number, or one for each axis, that changes what a layer computes.
+struct LayerSetting {
+  LayerSetting(std::string setting, double value, bool matters_only_in_training = false)
+      : name(std::move(setting)), values{value}, is_for_training(matters_only_in_training) {}
+  LayerSetting(std::string setting, const Index3& axes)
+      : name(std::move(setting)), values{1.0 * axes[0], 1.0 * axes[1], 1.0 * axes[2]} {}
+
+  std::string name;
+  std::vector<double> values;
+  bool is_for_training = false;
+};
+using LayerSettings = std::vector<LayerSetting>;
+
+/// Those of a geometry, and then `more`.
+LayerSettings settings_of(const Geometry& geometry, const LayerSettings& more = {});
 
 /// All of a module but its forward pass. Parameters are kept in `Real`, float or double, whatever
 /// scalar the features have. Names are joined with dots, as in PyTorch.
@@ -67,7 +88,9 @@ class ModuleTree {
 
   /// Switches to evaluation. Within each Sequential, every convolution then absorbs the batch norm
   /// and activation after it, in a copy of its weights that takes no gradient. The state does not
-  /// change. The copy follows loading and optimiser steps, and train() drops it.
+  /// change, and train() drops the copy. The copy follows every write to the parameters and
+  /// buffers. For that, a layer whose values have been handed out, as by parameters() or weight(),
+  /// makes it anew in each pass.
   void fold_batch_norms(const Exec<Device>& exec);
 
   /// Makes the weights of each Convolution 2:4, if it has one group and its input and output
@@ -82,6 +105,16 @@ class ModuleTree {
   void check_state(const State& state) const;
   /// Checks first, and so changes nothing if that throws. Waits for `exec`.
   void load_state(const Exec<Device>& exec, const State& state);
+
+  /// What a checkpoint holds besides state(): the settings of the layers, their modes, and which
+  /// parameters are frozen.
+  [[nodiscard]] State settings() const;
+  /// Throws InvalidArgument, naming a layer whose kind or setting differs from the saved one. Those
+  /// that matter only in training, such as a dropout's probability, count only if `is_resuming`.
+  void check_settings(const State& settings, bool is_resuming) const;
+  /// Checks, and then restores the modes and what was frozen. Unless `is_resuming`, a module that
+  /// is in evaluation stays so, and so does a frozen parameter.
+  void load_settings(const State& settings, bool is_resuming);
 
   /// One line for each module, with its number of parameters.
   [[nodiscard]] std::string summary() const;
@@ -109,11 +142,15 @@ class ModuleTree {
     return static_cast<Child&>(adopt(name, std::move(child)));
   }
   Variable<Real, Device> add_parameter(const std::string& name, const Shape& shape, Initial initial,
-                                       const std::optional<Geometry>& geometry = std::nullopt);
+                                       const std::optional<Geometry>& geometry = std::nullopt,
+                                       std::int32_t groups = 1);
   /// Saved with the parameters, but takes no gradient.
   Variable<Real, Device> add_buffer(const std::string& name, const Shape& shape, Initial initial);
   /// A saved integer that starts at 0, or as a random seed. The reference is like add()'s.
   std::int64_t& add_counter(const std::string& name, bool is_seed = false);
+  /// Saved with checkpoints, which then refuse to load into a module that differs. `kind` names
+  /// the group of settings, usually after the class. A second call adds to it.
+  void add_settings(const std::string& kind, LayerSettings settings);
 
   /// Lets prune_2_4() act on this module's first parameter, whose first axis is its outputs and
   /// whose last is its inputs.
@@ -123,7 +160,27 @@ class ModuleTree {
   /// Called on each module by fold_batch_norms(), and with no instance to undo that.
   virtual void on_folding(const Exec<Device>* /*exec*/) {}
 
+  /// Notes that a caller has been given the values of this module and its children, and so may
+  /// write to them unseen.
+  void mark_shared() const;
+  /// Of the library's writes to this module's own values, or nothing after mark_shared().
+  [[nodiscard]] std::optional<std::uint64_t> count_writes() const;
+
+  /// Throws InvalidArgument on all ranks unless they have the same state and settings in a module.
+  /// While it lives, the modules within that one are not compared again.
+  class EqualRanks {
+   public:
+    EqualRanks(const Exec<Device>& exec, const Communicator& ranks, const ModuleTree& module);
+    ~EqualRanks();
+    EqualRanks(const EqualRanks&) = delete;
+    EqualRanks& operator=(const EqualRanks&) = delete;
+
+   private:
+    const ModuleTree* module_ = nullptr;
+  };
+
  private:
+  friend struct lacuna::detail::ModuleAccess;
   struct Parts;
   ModuleTree& adopt(const std::string& name, std::unique_ptr<ModuleTree> child);
 
@@ -141,9 +198,14 @@ class Module : public ModuleTree<Accumulator<T>, Device> {
 
   virtual Value forward(const Instance& exec, const Value& x) = 0;
 
-  /// forward(), within Communicator::together() for the ranks of `x`.
+  /// forward(), within Communicator::together() for the ranks of `x`. If their copies of this
+  /// module differ, it throws InvalidArgument on all of them.
   Value operator()(const Instance& exec, const Value& x) {
-    return x.coords().communicator().together([&] { return forward(exec, x); });
+    const Communicator& ranks = x.coords().communicator();
+    return ranks.together([&] {
+      const typename Module::EqualRanks compared(exec, ranks, *this);
+      return forward(exec, x);
+    });
   }
   Value operator()(const Instance& exec, const SparseTensor<T, Device>& x) {
     return (*this)(exec, Value(exec, x));

@@ -22,17 +22,24 @@ class Normalization : public Module<T, Device> {
 
   [[nodiscard]] std::int32_t channels() const { return channels_; }
   [[nodiscard]] const Norm& norm() const { return norm_; }
-  [[nodiscard]] const std::optional<Master>& weight() const { return weight_; }
-  [[nodiscard]] const std::optional<Master>& bias() const { return bias_; }
+  [[nodiscard]] const std::optional<Master>& weight() const {
+    this->mark_shared();
+    return weight_;
+  }
+  [[nodiscard]] const std::optional<Master>& bias() const {
+    this->mark_shared();
+    return bias_;
+  }
 
  protected:
   void check_input(const Variable<T, Device>& x) const;
 
+  std::optional<Master> weight_;
+  std::optional<Master> bias_;
+
  private:
   std::int32_t channels_;
   Norm norm_;
-  std::optional<Master> weight_;
-  std::optional<Master> bias_;
 };
 
 struct BatchNormConfig {
@@ -50,11 +57,16 @@ class BatchNorm : public Normalization<T, Device> {
   explicit BatchNorm(std::int32_t channels, const BatchNormConfig& config = {});
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override;
-  [[nodiscard]] const NormStatistics<Accumulator<T>, Device>& running() const { return running_; }
+  [[nodiscard]] const NormStatistics<Accumulator<T>, Device>& running() const {
+    this->mark_shared();
+    return running_;
+  }
 
  private:
   template <class, class>
   friend class Sequential;
+  template <class, class>
+  friend class Convolution;
 
   /// In training. With `rectifies`, it also adds the residual and applies ReLU.
   Variable<T, Device> forward_on_batch(const Exec<Device>& exec, const Variable<T, Device>& x,
@@ -73,11 +85,20 @@ struct InstanceNorm : Normalization<T, Device> {
       : Normalization<T, Device>(channels, Norm::instance(epsilon), is_affine) {}
 };
 
+/// Over all rows of a sample, as PyTorch's is on a dense grid.
 template <class T, class Device = DefaultDevice>
 struct GroupNorm : Normalization<T, Device> {
   GroupNorm(std::int32_t groups, std::int32_t channels, double epsilon = 1e-5,
             bool is_affine = true)
       : Normalization<T, Device>(channels, Norm::group(groups, epsilon), is_affine) {}
+};
+
+/// Over each row alone, as PyTorch's GroupNorm is on features of [rows, channels].
+template <class T, class Device = DefaultDevice>
+struct RowGroupNorm : Normalization<T, Device> {
+  RowGroupNorm(std::int32_t groups, std::int32_t channels, double epsilon = 1e-5,
+               bool is_affine = true)
+      : Normalization<T, Device>(channels, Norm::row_group(groups, epsilon), is_affine) {}
 };
 
 template <class T, class Device = DefaultDevice>

@@ -23,9 +23,10 @@ struct OptimizerConfig {
   Schedule schedule = {};  ///< constant if empty
   /// Scales all gradients down so that their joint Euclidean norm is at most this. 0 is no limit.
   double max_gradient_norm = 0;
-  /// For half features: a first factor on the loss, such as 65536, that keeps small gradients from
-  /// vanishing. It halves after an overflow, and doubles after `scale_growth_steps` without one. 0
-  /// turns that off.
+  /// At 0, each backward pass through half features chooses its own loss scale, and removes it
+  /// again. Any other value, such as 65536, is a factor on the loss that the optimiser keeps, as
+  /// PyTorch's GradScaler does: an overflow skips the step and halves it, and `scale_growth_steps`
+  /// without one double it.
   double loss_scale = 0;
   std::int64_t scale_growth_steps = 2000;
 };
@@ -41,10 +42,13 @@ struct StepReport {
 template <class Real, class Device = DefaultDevice>
 class Optimizer {
  public:
-  /// Adds the gradients of `loss`, times the loss scale, to the parameters'. With a loss scale,
-  /// gradients must come this way.
+  /// Adds the gradients of `loss`, times loss_scale(), to the parameters'. Unless the config has a
+  /// loss scale, this is lacuna::backward().
   void backward(const Exec<Device>& exec, const Variable<Real, Device>& loss);
   /// Updates the parameters that have a gradient, and clears those gradients. Waits for `exec`.
+  ///
+  /// If several ranks made the gradients together, this is collective. It then throws
+  /// InvalidArgument on all of them if their parameters or their optimisers' settings differ.
   StepReport step(const Exec<Device>& exec);
   /// Both.
   StepReport minimize(const Exec<Device>& exec, const Variable<Real, Device>& loss) {
@@ -54,14 +58,17 @@ class Optimizer {
 
   /// The calls of step() so far, skipped ones too.
   [[nodiscard]] std::int64_t steps() const { return steps_; }
+  /// The factor that is on the parameters' gradients: 1, unless the config has a loss scale.
   [[nodiscard]] double loss_scale() const { return loss_scale_; }
-  /// Replaces the config's, which the schedule multiplies. Like that one, it is not saved.
+  /// Replaces the config's, which the schedule multiplies.
   void set_learning_rate(double rate);
 
-  /// As for a Module. The config is not part of the state.
+  /// As for a Module. It includes the config, the learning rate, and any gradients that wait for a
+  /// step. Loading throws InvalidArgument, naming the setting, if this optimiser's config differs.
   [[nodiscard]] State state(const Exec<Device>& exec) const;
-  void check_state(const State& state) const;
-  void load_state(const Exec<Device>& exec, const State& state);
+  void check_state(const State& state, SavedSettings saved = SavedSettings::apply) const;
+  void load_state(const Exec<Device>& exec, const State& state,
+                  SavedSettings saved = SavedSettings::apply);
 
  protected:
   Optimizer(const std::vector<Parameter<Real, Device>>& parameters, const OptimizerConfig& config,
@@ -73,6 +80,10 @@ class Optimizer {
     std::vector<SparseTensor<Real, Device>> moments;
     std::int64_t updates;
   };
+  /// All that the constructor was given, but the schedule.
+  [[nodiscard]] State settings() const;
+  void compare_ranks(const Exec<Device>& exec, const Communicator& ranks, double rate) const;
+  StepReport update(const Exec<Device>& exec, double rate);
   void adapt_loss_scale(bool has_overflowed);
 
   OptimizerConfig config_;
@@ -81,7 +92,7 @@ class Optimizer {
   std::int64_t steps_ = 0;
   std::int64_t clean_steps_ = 0;
   double loss_scale_;
-  bool has_scaled_gradients_ = false;
+  double learning_rate_ = 0;
 };
 
 /// PyTorch's formulas: weight decay is added to the gradient.

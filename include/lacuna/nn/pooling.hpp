@@ -5,6 +5,7 @@
 #include <lacuna/nn/module.hpp>
 #include <lacuna/ops/pooling.hpp>
 
+#include <cmath>
 #include <functional>
 #include <utility>
 
@@ -30,38 +31,48 @@ class Function : public Module<T, Device> {
   Body body_;
 };
 
-// `call` sees the constructor's parameters, `exec` and `x`.
-#define LACUNA_FUNCTION_MODULE(Name, parameters, call)                                             \
+// `call` and the settings after it see the constructor's parameters, and `call` also `exec` and
+// `x`.
+#define LACUNA_FUNCTION_MODULE(Name, parameters, call, ...)                                        \
   template <class T, class Device = DefaultDevice>                                                 \
   struct Name : Function<T, Device> {                                                              \
     explicit Name parameters                                                                       \
         : Function<T, Device>(#Name, [=](const Exec<Device>& exec, const Variable<T, Device>& x) { \
           return call;                                                                             \
-        }) {}                                                                                      \
+        }) {                                                                                       \
+      this->add_settings(#Name, __VA_ARGS__);                                                      \
+    }                                                                                              \
   };
 
 LACUNA_FUNCTION_MODULE(MaxPool3D, (Geometry geometry, std::optional<double> initial = std::nullopt),
-                       max_pool(exec, x, geometry, initial))
+                       max_pool(exec, x, geometry, initial),
+                       settings_of(geometry, {{"initial value", initial.value_or(-HUGE_VAL)}}))
 LACUNA_FUNCTION_MODULE(AvgPool3D, (Geometry geometry, Divisor divisor = Divisor::active),
-                       average_pool(exec, x, geometry, divisor))
-LACUNA_FUNCTION_MODULE(SumPool3D, (Geometry geometry), sum_pool(exec, x, geometry))
-LACUNA_FUNCTION_MODULE(Downsample, (Index3 factor), downsample(exec, x, factor))
+                       average_pool(exec, x, geometry, divisor),
+                       settings_of(geometry, {{"Divisor", static_cast<double>(divisor)}}))
+LACUNA_FUNCTION_MODULE(SumPool3D, (Geometry geometry), sum_pool(exec, x, geometry),
+                       settings_of(geometry))
+LACUNA_FUNCTION_MODULE(Downsample, (Index3 factor), downsample(exec, x, factor),
+                       {{"factor", factor}})
 LACUNA_FUNCTION_MODULE(Upsample,
                        (Index3 factor, Interpolation interpolation = Interpolation::nearest),
-                       upsample(exec, x, factor, interpolation))
-LACUNA_FUNCTION_MODULE(GlobalSumPool, (), global_sum_pool(exec, x))
-LACUNA_FUNCTION_MODULE(GlobalAvgPool, (), global_average_pool(exec, x))
-LACUNA_FUNCTION_MODULE(GlobalMaxPool, (), global_max_pool(exec, x))
+                       upsample(exec, x, factor, interpolation),
+                       {{"factor", factor}, {"Interpolation", static_cast<double>(interpolation)}})
+LACUNA_FUNCTION_MODULE(GlobalSumPool, (), global_sum_pool(exec, x), {})
+LACUNA_FUNCTION_MODULE(GlobalAvgPool, (), global_average_pool(exec, x), {})
+LACUNA_FUNCTION_MODULE(GlobalMaxPool, (), global_max_pool(exec, x), {})
 #undef LACUNA_FUNCTION_MODULE
 
-/// Back onto the set from which a strided layer made the input's. That set must still live.
+/// Back onto the set from which a strided layer made the input's. If that set is gone, it throws
+/// InvalidArgument.
 template <class T, class Device = DefaultDevice>
 struct Unpool3D : Module<T, Device> {
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
     const auto made = derivation(x.coords());
     if (!made || made->geometry.is_transposed() || made->geometry.stride() == 1) {
       throw InvalidArgument(
-          "lacuna::Unpool3D: got a set that no strided layer made, or whose source is gone");
+          "lacuna::Unpool3D: got a set that no strided layer made, or whose source is gone; "
+          "call unpool() with the geometry and the set to return to");
     }
     return unpool(exec, x, made->geometry, made->source);
   }

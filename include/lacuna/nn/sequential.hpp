@@ -54,11 +54,13 @@ class Sequential : public Module<T, Device> {
     const BatchNorm<T, Device>* norm;
     Activation activation;
     std::size_t end;
-    std::vector<Parameter<Accumulator<T>, Device>> sources;
-    std::uint64_t writes;  ///< to the sources, when they were folded
+    std::optional<std::uint64_t> writes;  ///< to the two layers, when they were folded
     FoldedWeights<T, Device> folded;
   };
 
+  /// Nothing if a caller may have written unseen.
+  static std::optional<std::uint64_t> writes_to(const Convolution<T, Device>& convolution,
+                                                const BatchNorm<T, Device>* norm);
   static Variable<T, Device> run_fused(const Exec<Device>& exec, Fused& fused,
                                        const Variable<T, Device>& x,
                                        const std::optional<Variable<T, Device>>& residual,

@@ -75,6 +75,12 @@ class Array {
 /// Arrays by name, like PyTorch's `state_dict`.
 using State = std::map<std::string, Array>;
 
+/// What loading does with the settings that were saved beside the numbers.
+enum class SavedSettings {
+  apply,   ///< restores modes and the learning rate, and refuses other layers or another config
+  ignore,  ///< loads the numbers alone, to go on with other settings on purpose
+};
+
 /// All that is needed to build a ready-made network again. Other modules have no name.
 struct Architecture {
   std::string name;

@@ -9,11 +9,12 @@ namespace lacuna {
 /// Which values share a mean and a variance. Only active rows take part.
 struct Norm {
   enum class Kind {
-    batch,     ///< a channel, over all rows of all samples
-    instance,  ///< a channel, over the rows of one sample
-    group,     ///< a group of adjacent channels, over the rows of one sample
-    layer,     ///< the channels of one row
-    rms,       ///< the same, with the mean taken as zero
+    batch,      ///< a channel, over all rows of all samples
+    instance,   ///< a channel, over the rows of one sample
+    group,      ///< a group of adjacent channels, over the rows of one sample
+    layer,      ///< the channels of one row
+    rms,        ///< the same, with the mean taken as zero
+    row_group,  ///< a group of adjacent channels of one row
   };
 
   Kind kind = Kind::batch;
@@ -27,11 +28,14 @@ struct Norm {
   }
   static constexpr Norm layer(double epsilon = 1e-5) { return {Kind::layer, epsilon, 1}; }
   static constexpr Norm rms(double epsilon = 1e-5) { return {Kind::rms, epsilon, 1}; }
+  static constexpr Norm row_group(std::int32_t groups, double epsilon = 1e-5) {
+    return {Kind::row_group, epsilon, groups};
+  }
 };
 
 /// Both matrices are [1, channels] for batch norm, [samples, channels] for instance and group norm,
-/// and [capacity, 1] for layer and RMS norm. The variance is the biased one. `Real` is
-/// `Accumulator<T>`.
+/// [capacity, 1] for layer and RMS norm, and [capacity, channels] for row group norm. The variance
+/// is the biased one. `Real` is `Accumulator<T>`.
 template <class Real, class Device = DefaultDevice>
 struct NormStatistics {
   Matrix<Real, Device> mean;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <lacuna/autodiff/record.hpp>
+
+#include <functional>
+#include <vector>
+
+/// A gradient below 2^-24 is zero in half, and a mean over many rows makes smaller ones. So a
+/// backward pass through half values multiplies its seed by a power of two, the *loss scale*, and
+/// divides its results by it.
+namespace lacuna::detail {
+
+/// `first_gradients(scale)` gives the first half gradients that a pass with that scale would make.
+/// The result depends on nothing else, so it needs no state, and is the same on all `ranks`. Waits
+/// for `exec`.
+template <class Device>
+double choose_loss_scale(
+    const Exec<Device>& exec, const Communicator& ranks,
+    const std::function<std::vector<Variable<half, Device>>(double)>& first_gradients);
+
+/// Replaces each gradient by a copy divided by `loss_scale`, and returns whether all were finite on
+/// this rank. Waits for `exec`.
+template <class Device>
+bool remove_loss_scale(const Exec<Device>& exec, const std::vector<AnyVariable<Device>*>& gradients,
+                       double loss_scale);
+
+/// backward() with a scale that the caller chose, and that stays on the leaves' gradients.
+template <class T, class Device>
+void backward_with_scale(const Exec<Device>& exec, const Variable<T, Device>& loss,
+                         double loss_scale);
+
+}  // namespace lacuna::detail
