@@ -12,7 +12,7 @@ namespace lacuna {
 namespace detail {
 namespace {
 
-constexpr int departure_kinds = 3;
+constexpr int departure_kinds = 4;
 
 /// A rank as a ballot names it, so that the maximum is the lowest rank, and 0 is none.
 std::int64_t own_mark(const Transport& transport) { return transport.size - transport.rank; }
@@ -24,7 +24,8 @@ void check_open(const Transport& transport, const char* operation) {
   if (!transport.closed_by) return;
   const char* const causes[departure_kinds] = {
       "it dropped its last copy of the communicator",
-      "an exception destroyed its last copy of the communicator", "it called MPI_Finalize"};
+      "an exception destroyed its last copy of the communicator", "it called MPI_Finalize",
+      "it exited without MPI_Finalize"};
   fail<Error>(operation, "rank ", transport.closed_by->rank,
               " has left: ", causes[static_cast<int>(transport.closed_by->how)],
               "; expected the same calls on all ranks. To have one rank's exception thrown on all, "

@@ -2,6 +2,7 @@
 
 #include <lacuna/distributed/communicator.hpp>
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -48,7 +49,7 @@ class CallLog {
 
   std::uint64_t digest_ = 0;
   std::size_t count_ = 0;
-  Call last_[calls_kept] = {};
+  std::array<Call, calls_kept> last_ = {};
 };
 
 /// Enters an operation in the log of distributed `ranks`, unless it is a step of another one: what

@@ -4,14 +4,17 @@
 #include "distributed/collectives.hpp"
 
 #include <mpi.h>
+#include <unistd.h>
 
+#include <chrono>
 #include <list>
 #include <optional>
 
 namespace lacuna::detail {
 namespace {
 
-bool is_main_or_any_thread_allowed() {
+/// For calls of MPI that the program does not see coming, and so cannot serialise with its own.
+bool may_call_unasked() {
   int level = MPI_THREAD_SINGLE;
   int is_main = 0;
   MPI_Query_thread(&level);
@@ -41,7 +44,7 @@ class Watchlist {
 
   std::shared_ptr<Transport> add(std::unique_ptr<Transport> transport) {
     std::unique_lock<std::mutex> lock(mutex_);
-    if (!is_hooked_) hook_finalize();
+    if (process_ == 0) hook_finalize();
     sweep();
     Watched& entry = entries_.emplace_back(Watched{std::move(transport), {}, {}});
     lock.unlock();  // a shared_ptr that cannot allocate calls its deleter
@@ -52,6 +55,22 @@ class Watchlist {
     if (!has_late_departures_) return;
     const std::lock_guard<std::mutex> lock(mutex_);
     sweep();
+  }
+
+  /// A launcher ends the job once this process is gone, and not every launcher says why. So the
+  /// others get a moment to throw and report. They may be waiting elsewhere, hence the limit.
+  void exit_without_finalize() noexcept {
+    const std::unique_lock<std::mutex> lock(mutex_, std::try_to_lock);
+    const bool is_forked = getpid() != process_;
+    if (!lock || entries_.empty() || is_finalized_ || is_forked || !may_call_unasked()) return;
+    announce_all(Departure::exited);
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+    while (std::chrono::steady_clock::now() < end) {
+      for (const Watched& entry : entries_) {
+        if (entry.last_vote) static_cast<void>(entry.last_vote->is_over());
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
   }
 
  private:
@@ -67,7 +86,7 @@ class Watchlist {
       fail<Error>("make_communicator", "MPI cannot set an attribute of MPI_COMM_SELF");
     }
     MPI_Comm_free_keyval(&key);
-    is_hooked_ = true;
+    process_ = getpid();
   }
 
   void drop(Watched& entry) noexcept {
@@ -75,8 +94,7 @@ class Watchlist {
     entry.dropped = std::uncaught_exceptions() > 0 ? Departure::unwound : Departure::dropped;
     if (is_finalized_) return remove_dropped();
     has_late_departures_ = true;
-    // The program cannot tell where a last copy ends, so it cannot serialise this with its calls.
-    if (!is_main_or_any_thread_allowed()) return;
+    if (!may_call_unasked()) return;
     try {
       const MpiAccess access = access_mpi("Communicator");
       sweep();
@@ -95,15 +113,19 @@ class Watchlist {
     has_late_departures_ = false;
   }
 
-  void finalize() noexcept {
-    const std::lock_guard<std::mutex> lock(mutex_);
-    // All are announced before any is awaited, since the others may be waiting in any of them.
+  void announce_all(Departure how) noexcept {
     for (Watched& entry : entries_) {
       try {
-        entry.announce(entry.dropped.value_or(Departure::finalized));
+        entry.announce(entry.dropped.value_or(how));
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): MPI itself has failed
       }
     }
+  }
+
+  void finalize() noexcept {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    // All are announced before any is awaited, since the others may be waiting in any of them.
+    announce_all(Departure::finalized);
     for (Watched& entry : entries_) {
       entry.last_vote.reset();
       entry.transport->release();
@@ -120,9 +142,12 @@ class Watchlist {
   std::mutex mutex_;
   std::list<Watched> entries_;
   std::atomic<bool> has_late_departures_{false};
-  bool is_hooked_ = false;
+  pid_t process_ = 0;  ///< the one that made the first communicator
   bool is_finalized_ = false;
 };
+
+/// Runs after the program's exit handlers and static destructors, which may yet finalise MPI.
+[[gnu::destructor]] void at_end_of_process() { Watchlist::instance().exit_without_finalize(); }
 
 }  // namespace
 

@@ -4,9 +4,9 @@
 
 /// How the other ranks learn that one has stopped using a communicator.
 ///
-/// A rank that drops its last copy, or finalises MPI, casts one last vote, and does not wait for
-/// it. In a correct program that meets the last votes of the others, whenever they come. Otherwise
-/// it meets the agreement at which they are waiting, and they throw.
+/// A rank that drops its last copy, finalises MPI or exits casts one last vote, and does not wait
+/// for it. In a correct program that meets the last votes of the others, whenever they come.
+/// Otherwise it meets the agreement at which they are waiting, and they throw.
 namespace lacuna::detail {
 
 /// The handle for Communicator's copies. The transport lives on until its last vote is over.

@@ -20,7 +20,7 @@ enum class Number { int64, float32, float64 };
 enum class Combine { sum, max };
 
 /// How a rank stopped using a communicator.
-enum class Departure { dropped, unwound, finalized };
+enum class Departure { dropped, unwound, finalized, exited };
 
 struct DepartedRank {
   int rank;

@@ -37,6 +37,9 @@ endforeach()
 lacuna_add_distributed_test(gpu_aware 1)
 lacuna_add_distributed_test(leaving 3)
 lacuna_add_distributed_test(finalizing 3)
+lacuna_add_distributed_test(exiting 2)
+set_tests_properties("distributed: exiting on 2 ranks" PROPERTIES
+  PASS_REGULAR_EXPRESSION "rank 1 has left: it exited without MPI_Finalize")
 foreach(level funneled serialized multiple)
   lacuna_add_distributed_test(${level} 2)
   set_property(TEST "distributed: ${level} on 2 ranks" APPEND PROPERTY

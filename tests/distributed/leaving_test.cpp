@@ -1,5 +1,8 @@
 #include "distributed/ranks.hpp"
 
+#include <cstdio>
+#include <cstdlib>
+
 namespace lacuna::test {
 namespace {
 
@@ -96,6 +99,17 @@ TEST_CASE("a rank that finalises MPI with its communicators held makes the other
   if (unless_last(false, true)) return;
   CHECK_FAILS(Error, last_has_left("it called MPI_Finalize"), check_convolution(x));
   CHECK_FAILS(Error, last_has_left("it called MPI_Finalize"), line_on(world()));
+}
+
+// The launcher then ends the job with an error, so CTest looks for the printed message.
+TEST_CASE("a rank that exits without MPI_Finalize makes the others throw", "[.exiting]") {
+  static const Communicator* const never_dropped =
+      new Communicator(make_communicator(MPI_COMM_WORLD));
+  if (unless_last(false, true)) {
+    Kokkos::finalize();
+    std::exit(0);
+  }
+  std::fprintf(stderr, "%s\n", error_of<Error>([] { never_dropped->together([] {}); }).c_str());
 }
 
 }  // namespace lacuna::test
