@@ -94,6 +94,10 @@ double fill_of(const Task& task, const Points& points, std::size_t voxels) {
          static_cast<double>(count_cubes(points, block_voxels * task.voxel_size));
 }
 
+std::string conversion_advice(const std::string& column) {
+  return "Convert it with --scale=" + column + ":FACTOR or --shift=" + column + ":OFFSET";
+}
+
 /// In too small a unit every point is alone, and in too large a unit all are in a few voxels.
 void require_usual_spacing(const Task& task, const LabelledScan& scan) {
   constexpr std::size_t enough_to_tell = 200;
@@ -183,8 +187,7 @@ void require_usual(const Task& task, const LabelledScan& scan) {
       const std::string& name = task.feature_columns[i - task.first_feature()];
       const double size = size_of(values);
       const bool is_unset_flag = size == 0 && std::abs(task.centres[i]) <= task.spreads[i];
-      require(size >= usual.sizes[i] / 4 || is_unset_flag, name,
-              "Convert it with --scale=" + name + ":FACTOR or --shift=" + name + ":OFFSET");
+      require(size >= usual.sizes[i] / 4 || is_unset_flag, name, conversion_advice(name));
     }
   }
 }

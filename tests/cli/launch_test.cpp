@@ -133,7 +133,7 @@ TEST_CASE("ranks whose copies of a scan are in different orders are refused") {
   const auto on_two = [&](const std::string& command, const std::string& second_scan) {
     return run_program(room,
                        command + " scan.bin : -n 1 '" + beside_tests("lacuna") + "' " + command +
-                           " " + second_scan,
+                           " --columns=4 " + second_scan,
                        1);
   };
   for (const char* const command :

@@ -62,7 +62,9 @@ class Case(SurveyCase):
         (self.directory / "soft").symlink_to("a.csv")
         os.link(self.directory / "a.csv", self.directory / "hard")
         for out in ("soft", "hard", f"../{self.directory.name}/a.csv"):
-            self.assert_spared("a.csv", "the input", *self.training("a.csv", "--overwrite", out=out))
+            self.assert_spared(
+                "a.csv", "the input", *self.training("a.csv", "--overwrite", out=out)
+            )
         self.write("model.h5.old", self.rows)
         self.copy_model()
         self.train("model.h5.old", "--delimiter=comma", "--overwrite")
@@ -87,7 +89,9 @@ class Case(SurveyCase):
         self.assertEqual(self.step_in("model.h5"), step + 2)
         model.chmod(0o444)
         for flag in ("--resume", "--overwrite"):
-            self.assert_spared("model.h5", "read-only", *self.training("a.csv", flag, steps=step + 3))
+            self.assert_spared(
+                "model.h5", "read-only", *self.training("a.csv", flag, steps=step + 3)
+            )
 
     def test_a_link_to_a_file_yet_to_come_stays_a_link(self):
         self.copy_model()

@@ -41,7 +41,9 @@ class Case(PointsCase):
         return text if status else (self.directory / "model.h5").read_bytes()
 
     def predict(self, *arguments):
-        self.printed = self.lacuna("predict", "model.h5", *arguments, "--out=out.npy", "--overwrite")
+        self.printed = self.lacuna(
+            "predict", "model.h5", *arguments, "--out=out.npy", "--overwrite"
+        )
         return np.load(self.directory / "out.npy")
 
     def test_every_format_trains_the_same_model(self):
