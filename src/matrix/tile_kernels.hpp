@@ -150,7 +150,7 @@ struct PackBlocks {
     const std::int64_t width = dense.tiles_across();
     const std::int64_t height = dense.tiles_down();
     Pack<Bits, 4 * across> lines[4 * down];
-    Pack<std::uint16_t, across> masks[down];
+    Pack<std::uint16_t, across> masks[down] = {};
     LACUNA_UNROLL
     for (int r = 0; r < 4 * down; ++r) {
       if (r % 4 == 0) {

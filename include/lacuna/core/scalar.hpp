@@ -131,9 +131,21 @@ class Float16 {
 using half = detail::Float16<detail::HalfFormat>;
 using bfloat16 = detail::Float16<detail::BrainFormat>;
 
+namespace detail {
+// Not std::conditional, whose expression GCC and Clang would spell differently in symbols.
+template <class T>
+struct AccumulatorOf {
+  using type = float;
+};
+template <>
+struct AccumulatorOf<double> {
+  using type = double;
+};
+}  // namespace detail
+
 /// The type in which sums of `T` are kept.
 template <class T>
-using Accumulator = std::conditional_t<std::is_same<T, double>::value, double, float>;
+using Accumulator = typename detail::AccumulatorOf<T>::type;
 
 namespace detail {
 template <class T>
