@@ -87,6 +87,18 @@ std::int64_t digest_of(const nn::State& state) {
   return static_cast<std::int64_t>(digest);
 }
 
+/// Only rank 0's optimiser is saved, and in data parallelism each rank adds up its own gradients.
+void check_waiting_gradients(const char* operation, const nn::State& optimizer,
+                             const Communicator& ranks) {
+  if (!ranks.is_distributed()) return;
+  nn::State gradients;
+  for (const auto& entry : optimizer) {
+    if (entry.first.rfind("gradient.", 0) == 0) gradients.insert(entry);
+  }
+  agree(ranks, operation, "gradients that wait for a step (save after the step)",
+        {digest_of(gradients)});
+}
+
 /// The rows of the tensors of which each rank has a share.
 std::vector<hdf5::SharedArray> shared_arrays(const char* operation, const Checkpoint& checkpoint,
                                              const Communicator& ranks) {
@@ -241,6 +253,7 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint,
                       const Communicator& ranks) {
   constexpr const char* operation = "write_checkpoint";
   ranks.together([&] {
+    check_waiting_gradients(operation, checkpoint.optimizer, ranks);
     hdf5::write_file(
         operation, path, ranks, [&](hid_t file) { Writer().write(checkpoint, file); },
         shared_arrays(operation, checkpoint, ranks), skeleton_bytes(checkpoint));

@@ -2,6 +2,8 @@
 
 #include "distributed/ranks.hpp"
 
+#include "support/files.hpp"
+
 #include <cmath>
 
 namespace lacuna::test {
@@ -88,6 +90,20 @@ TEST_CASE("data parallelism refuses ranks that start from other weights", "[repl
   check_refused("values of their parameters",
                 [&] { nn::average_gradients(exec, world(), layer.parameters()); });
 }
+
+#if defined(LACUNA_ENABLE_HDF5)
+TEST_CASE("a checkpoint does not keep one rank's gradients for all", "[replicas]") {
+  const Instance exec;
+  nn::Linear<double> layer(2, 2);
+  layer.reset_parameters(exec, 1);
+  nn::SGD optimizer(layer.parameters(), {});
+  optimizer.backward(exec, unless_last(1, 2) * loss_of(layer, make_twins<double>({}, 2).whole));
+  const Scratch directory;
+  check_refused("save after the step", [&] {
+    write_checkpoint(directory.path("run.h5"), make_checkpoint(exec, layer, optimizer), world());
+  });
+}
+#endif
 
 TEST_CASE("ranks choose one loss scale", "[replicas]") {
   const Instance exec;

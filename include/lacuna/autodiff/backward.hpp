@@ -7,6 +7,10 @@
 
 /// Reverse mode. Without `upstream`, `y` must be a single number; with it, these compute its
 /// product with the Jacobian. All rules run on `exec`, in an order that is the same on every run.
+///
+/// A pass through half values scales its gradients so that they neither vanish nor overflow, and
+/// removes the scale from its results. It waits for `exec`, may run a rule more than once, and
+/// frees saved values only at its end.
 namespace lacuna {
 
 /// What becomes of the record of `y`.

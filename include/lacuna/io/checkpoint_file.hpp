@@ -26,8 +26,8 @@ struct Checkpoint {
 /// a kill, any earlier file of that name is as it was.
 ///
 /// Several ranks write one file, to rank 0's path, in a directory that all share. It has every
-/// rank's rows of the tensors that were distributed, and rank 0's copy of all else. Other tensors
-/// must be equal on all ranks.
+/// rank's rows of the tensors that were distributed, and rank 0's copy of all else. It throws
+/// InvalidArgument if the ranks differ in another tensor, or in gradients that wait for a step.
 void write_checkpoint(const std::string& path, const Checkpoint& checkpoint,
                       const Communicator& ranks = {});
 
