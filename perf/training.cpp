@@ -111,13 +111,13 @@ void add_pass(const std::string& name, int copies, double mean_square, Pass pass
   });
 }
 
-void run_step(benchmark::State& state, const std::string& name) {
+void run_step(benchmark::State& state, const std::string& name, double loss_scale) {
   const Instance exec;
   const Workload& voxels = workload(name);
   nn::UNet<Usual> network({4, 20});
   network.reset_parameters(exec, 1);
   nn::OptimizerConfig config;
-  config.loss_scale = on_cpu ? 0 : 1024;
+  config.loss_scale = loss_scale;
   nn::AdamW optimizer(network.parameters(), config);
   const auto features = random_features<Usual>(voxels.new_set(), 4, 1);
   const auto labels = argmax(exec, features);
@@ -182,7 +182,10 @@ void add_training_benchmarks() {
            });
   for (const std::string name : {"lidar", "kitti"}) {
     add_benchmark("training_step/minkunet/" + name,
-                  [name](benchmark::State& state) { run_step(state, name); });
+                  [name](benchmark::State& state) { run_step(state, name, 0); });
+    if (on_cpu) continue;
+    add_benchmark("given_loss_scale/minkunet/" + name,
+                  [name](benchmark::State& state) { run_step(state, name, 1024); });
   }
 }
 

@@ -2,12 +2,11 @@
 
 namespace lacuna::test {
 
-TEST_CASE("raw pointers are shared, and checked") {
+TEST_CASE("raw pointers are read as row-major arrays, and checked") {
   const Instance exec;
   const auto cells = upload_cells(on_x({0, 1, 5}));
   const auto values = upload<Matrix<double>>(Values{1, 2, 3, 4, 5, 6}, 3, 2);
   const auto x = make_sparse_tensor(exec, cells.data(), values.data(), 3, 2);
-  CHECK(x.features().data() == values.data());
   CHECK(field_of(x) ==
         Field{{{0, 0, 0, 0}, {1, 2}}, {{0, 1, 0, 0}, {3, 4}}, {{0, 5, 0, 0}, {5, 6}}});
   const double* const constant = values.data();
