@@ -4,10 +4,10 @@
 
 #include "autodiff/rectified_norm.hpp"
 #include "autodiff/rules.hpp"
-#include "autodiff/saving.hpp"
 #include "autodiff/trace_notes.hpp"
 #include "coords/set_access.hpp"
 #include "core/fail.hpp"
+#include "core/saving.hpp"
 #include "ops/rectified_norm.hpp"
 
 #include <cmath>

@@ -1,7 +1,7 @@
 #include "autodiff/node.hpp"
-#include "autodiff/saving.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "core/saving.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -67,7 +67,10 @@ Variable<T, Device>::Variable(const Exec<Device>& exec, const SparseTensor<T, De
 
 template <class T, class Device>
 Variable<T, Device>::Variable(const Variable& other)
-    : exec_(other.exec_), value_(other.value_), node_(other.node_), memory_(other.memory_) {
+    : exec_(other.exec_),
+      value_(detail::TensorAccess::alias(other.value_)),
+      node_(other.node_),
+      memory_(other.memory_) {
   auto* const saving = detail::Saving<Device>::current();
   if (saving == nullptr) return;
   if (std::exchange(memory_, Memory::share) == Memory::share) {

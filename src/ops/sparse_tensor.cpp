@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/saving.hpp"
 #include "core/transfer.hpp"
 #include "distributed/collectives.hpp"
 #include "ops/limits.hpp"
@@ -89,6 +90,13 @@ SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
       agree(coords.communicator(), "SparseTensor", "the channels or scalar type",
             {channels(), sizeof(T)});
   });
+}
+
+template <class T, class Device>
+SparseTensor<T, Device>::SparseTensor(const SparseTensor& other)
+    : coords_(other.coords_), features_(other.features_) {
+  if (auto* const saving = detail::Saving<Device>::current())
+    features_ = saving->copy_of(features_);
 }
 
 template <class T, class Device>

@@ -74,6 +74,14 @@ TEST_CASE("the inputs of every other operation may be refilled too") {
          return same * same;
        }},
       {"detached", [](auto& a, auto& b, auto&) { return a * b.detached(); }},
+      {"a rule that captures a tensor",
+       [&](const Value& a, const Value& b, auto&) {
+         return record(
+             exec, "product", multiply(exec, a.tensor(), b.tensor()), {a},
+             [factor = b.tensor()](const auto& later, const auto& upstream, auto& gradients) {
+               gradients.set(0, multiply(later, upstream, Value(later, factor)));
+             });
+       }},
       {"a rule of the caller's",
        [&](const Value& a, const Value& b, auto&) {
          return record(exec, "product", multiply(exec, a.tensor(), b.tensor()), {a},

@@ -79,8 +79,8 @@ class InputGradients {
   std::vector<Slot> slots_;
 };
 
-/// A vector-Jacobian product. It captures the Variables that it needs by value. They keep the
-/// values that they had in record(), and are freed as soon as the rule has run.
+/// A vector-Jacobian product. It captures the Variables or tensors that it needs by value. They
+/// keep the values that they had in record(), and are freed as soon as the rule has run.
 template <class T, class Device = DefaultDevice>
 using Rule = std::function<void(const Exec<Device>& exec, const Variable<T, Device>& upstream,
                                 InputGradients<Device>& gradients)>;

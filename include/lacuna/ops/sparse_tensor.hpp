@@ -13,6 +13,11 @@ namespace lacuna {
 
 namespace detail {
 struct TensorAccess {
+  /// A copy that shares the features, even while record() saves a rule's values.
+  template <class Tensor>
+  static Tensor alias(const Tensor& x) {
+    return Tensor(x, TensorAccess());
+  }
   template <class Tensor>
   static auto& features(Tensor& x) {
     return x.features_;
@@ -36,6 +41,11 @@ class SparseTensor {
   SparseTensor(const CoordinateSet<Device>& coords,
                const detail::RowMajor<Matrix<T, Device>>& features);
 
+  // Moving copies, so that no handle is ever empty.
+  SparseTensor(const SparseTensor& other);
+  SparseTensor& operator=(const SparseTensor& other) = default;
+  ~SparseTensor() = default;
+
   [[nodiscard]] const CoordinateSet<Device>& coords() const { return coords_; }
   [[nodiscard]] const Matrix<T, Device>& features() const { return features_; }
   [[nodiscard]] std::int32_t channels() const {
@@ -57,6 +67,8 @@ class SparseTensor {
 
  private:
   friend struct detail::TensorAccess;
+  SparseTensor(const SparseTensor& other, detail::TensorAccess /*key*/)
+      : coords_(other.coords_), features_(other.features_) {}
 
   CoordinateSet<Device> coords_;
   Matrix<T, Device> features_;

@@ -12,8 +12,8 @@
 
 /// How the tape keeps the values that a rule needs, whatever the caller writes before the backward
 /// pass. A rule captures its values, and record() copies the rule once, within a Saving. Each
-/// Variable or Saved in the rule learns of that in its copy constructor. So no rule has to list
-/// what it saves, and a user's rule is as safe as the library's.
+/// Variable, tensor or Saved in the rule learns of that in its copy constructor. So no rule has to
+/// list what it saves, and a user's rule is as safe as the library's.
 namespace lacuna::detail {
 
 template <class Device>
