@@ -15,6 +15,8 @@
 #include "core/warp.hpp"
 #include "distributed/collectives.hpp"
 
+#include <utility>
+
 namespace lacuna {
 namespace detail {
 namespace {
@@ -167,32 +169,45 @@ std::shared_ptr<SetState<Device>> derive(const Exec<Device>& exec,
   return set;
 }
 
+/// Makes the set that lies `longest_chain` derivations before `set` let go of the next one.
+template <class Device>
+void shorten_chain(std::shared_ptr<SetState<Device>> set) {
+  std::shared_ptr<SetState<Device>> owner = set->owner.lock();
+  for (int length = 1; owner && length < longest_chain; ++length) {
+    set = std::exchange(owner, owner->owner.lock());
+  }
+  if (!owner) return;
+  const std::lock_guard<std::recursive_mutex> lock(owner->mutex);
+  for (auto& entry : owner->derived) {
+    if (entry.owned == set) entry.owned = nullptr;
+  }
+}
+
 /// The set that `wanted` describes, from the cache of `source` or else derived and put there.
 template <class Device>
 CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<Device>& source,
                                  typename SetState<Device>::Derived wanted,
                                  const SetOptions& options) {
   SetState<Device>& state = state_on(exec, source);
-  const std::lock_guard<std::recursive_mutex> lock(state.mutex);
+  std::unique_lock<std::recursive_mutex> lock(state.mutex);
   const Geometry& geometry = wanted.geometry;
   const Communicator& ranks = source.communicator();
-  const bool is_owned = state.owners + 1 < longest_chain;
+  wanted.domain = options.domain;
   auto& derived = state.derived;
-  const auto is_gone = [](const auto& entry) { return entry.set.expired(); };
-  derived.erase(std::remove_if(derived.begin(), derived.end(), is_gone), derived.end());
-  std::shared_ptr<SetState<Device>> set;
   const auto entry = std::find_if(derived.begin(), derived.end(), [&](const auto& cached) {
-    set = cached.set.lock();
-    return set && cached.geometry == geometry && cached.capacity == wanted.capacity &&
-           cached.is_window == wanted.is_window && set->options.domain == options.domain;
+    return cached.geometry == geometry && cached.capacity == wanted.capacity &&
+           cached.is_window == wanted.is_window && cached.domain == wanted.domain;
   });
-  // Ranks may let go of a set at different times.
-  const bool is_missing = entry == derived.end();
-  if (!(is_owned ? is_missing : on_any_rank(ranks, name, is_missing))) {
-    set->origin.make_visible_to(exec);
-    return Access::handle(set);
+  std::shared_ptr<SetState<Device>> set;
+  if (entry != derived.end()) {
+    set = entry->set.lock();
+    // A set that has no owner may have gone on some ranks only.
+    if (entry->owned || !on_any_rank(ranks, name, !set)) {
+      set->origin.make_visible_to(exec);
+      return Access::handle(set);
+    }
+    derived.erase(entry);
   }
-  if (!is_missing) derived.erase(entry);
 
   const Region region("lacuna::output_coords");
   const Reach reach{make_relation(geometry, source.domain(), options.domain), options.domain,
@@ -206,12 +221,11 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
     set->made_by = geometry;
     set->source = Access::state(source);
   }
-  wanted.set = set;
-  if (is_owned) {
-    set->owners = state.owners + 1;
-    wanted.owned = set;
-  }
+  set->owner = Access::state(source);
+  wanted.set = wanted.owned = set;
   derived.push_back(wanted);
+  lock.unlock();
+  shorten_chain(set);
   return Access::handle(set);
 }
 
@@ -232,7 +246,7 @@ CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSe
     fail(name, "got capacity ", *capacity, ", expected 0 to ", CoordinateSet<Device>::max_rows);
   }
   return apply<Device>(exec, name, {input}, {setting_of(geometry)}, [&] {
-    return cached_set(exec, input, {geometry, capacity, false, {}, {}},
+    return cached_set(exec, input, {geometry, capacity, false},
                       output_options(Access::state(input)->options, geometry));
   });
 }
@@ -243,7 +257,7 @@ CoordinateSet<Device> window_coords(const Exec<Device>& exec, const CoordinateSe
   using namespace detail;
   return apply<Device>(exec, "window_coords", {input, target}, {setting_of(geometry)}, [&] {
     check_target("window_coords", input, geometry, target);
-    return cached_set(exec, target, {geometry.inverse(), std::nullopt, true, {}, {}},
+    return cached_set(exec, target, {geometry.inverse(), std::nullopt, true},
                       Access::state(input)->options);
   });
 }

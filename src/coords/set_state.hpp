@@ -48,8 +48,9 @@ struct SetState {
     Geometry geometry;
     std::optional<std::int32_t> capacity;
     bool is_window;  ///< window_coords() made it
-    std::weak_ptr<SetState> set;
-    std::shared_ptr<SetState> owned;  ///< the same, unless a new chain starts there
+    Domain domain = {};
+    std::weak_ptr<SetState> set = {};
+    std::shared_ptr<SetState> owned = {};  ///< the same, until the chain below it grows too long
   };
 
   /// How a set was made that this one joins, or is a subset of.
@@ -71,7 +72,7 @@ struct SetState {
   bool is_list = false;             ///< its coordinates only number its rows
   std::optional<Geometry> made_by;  ///< if output_coords() derived it from `source`
   std::weak_ptr<SetState> source;
-  int owners = 0;     ///< the length of the chain of sets that own it, each through the next
+  std::weak_ptr<SetState> owner;  ///< the set in whose cache it was put
   std::vector<Ancestor> ancestors;
   RowsOfRanks ranks;  ///< if it is distributed
 

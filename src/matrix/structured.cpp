@@ -1,6 +1,7 @@
 #include <lacuna/matrix/structured.hpp>
 
 #include "core/allocate.hpp"
+#include "core/copy_bytes.hpp"
 #include "core/instantiate.hpp"
 #include "core/reductions.hpp"
 #include "matrix/structured_checks.hpp"
@@ -206,7 +207,10 @@ StructuredMask<Device>::StructuredMask(
     fail(name, "tile (", tile / across, ", ", tile % across,
          ") does not keep two values of each row and column");
   }
-  *this = MaskAccess::trusted<Device>(exec, rows, columns, tiles);
+  const auto own = allocate_matrix<std::uint16_t, Device>(exec, name, ceil_divide(rows, 4), across);
+  const ByteCopy region{tiles.data(), own.data(), 2 * count};
+  copy_bytes<Device>(exec, &region, 1);
+  *this = MaskAccess::trusted<Device>(exec, rows, columns, own);
 }
 
 #define INSTANTIATE(T, Device) template struct detail::Structured<T, Device>;

@@ -2,6 +2,7 @@
 
 #include "coords/ancestors.hpp"
 #include "coords/describe.hpp"
+#include "coords/level.hpp"
 #include "core/instantiate.hpp"
 
 namespace lacuna::detail {
@@ -24,8 +25,7 @@ auto layers_between(const CoordinateSet<Device>& source, const CoordinateSet<Dev
   std::vector<typename SetState<Device>::Ancestor> layers;
   for (const auto& derived : state->derived) {
     const auto set = derived.set.lock();
-    if (set && !derived.is_window && set->options.stride == input.stride() &&
-        set->options.refinement == input.refinement())
+    if (set && !derived.is_window && Level(set->options) == Level(input))
       layers.push_back({derived.geometry, state});
   }
   return layers;

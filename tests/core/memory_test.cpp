@@ -66,6 +66,18 @@ TEST_CASE("a loop that derives each set from the last is not kept alive by its f
   CHECK(most_live_bytes(200) <= early + early / 10);
 }
 
+TEST_CASE("the sets of one step of a long loop stay alive with its input") {
+  const Instance exec;
+  const auto first = random_tensor<float>(exec, 20, 1, box, 1);
+  auto x = first;
+  for (int step = 0; step < 40; ++step) {
+    const auto coarse = downsample(exec, downsample(exec, x, 2), 2);
+    const auto middle = derivation(coarse.coords());
+    REQUIRE(middle.has_value());
+    x = upsample(exec, coarse, 4);
+  }
+}
+
 TEST_CASE("blocks are reused among thousands that stay alive") {
   const Instance exec;
   release_cached_memory();

@@ -57,6 +57,13 @@ TEST_CASE("a tensor from pointers outlives their arrays") {
   CHECK(download(to_dense(Instance(), x)) == Values{1, 2, 4, 0, 0, 0, 0, 0});
 }
 
+TEST_CASE("a 2:4 mask keeps its tiles when the caller refills their buffer") {
+  const auto tiles = upload<Matrix<std::uint16_t>>(Values{0xcc33}, 1, 1);
+  const StructuredMask<> mask(Instance(), 4, 4, tiles);
+  Kokkos::deep_copy(tiles, std::uint16_t{0x33cc});
+  CHECK(download(mask.tiles()) == Values{0xcc33});
+}
+
 TEST_CASE("memory is shared on request, and the request does not pass to other sets") {
   const auto cells = upload_cells(on_x({0, 1, 2}));
   const auto values = upload<Matrix<float>>(Values{1, 2, 4}, 3, 1);

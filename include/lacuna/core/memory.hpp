@@ -7,8 +7,8 @@
 /// Results and temporaries come from a pool, because freeing a View fences the device. They are
 /// ordinary reference-counted Views: a block goes back to the pool when its last View is dropped.
 /// It is reused only on the instance that made it, and after the operations of other instances that
-/// read it. The pool cannot see a kernel of your own on another instance, so keep the View until
-/// that has finished.
+/// took it as a tensor. If another instance reads it as a bare View, as a kernel of your own does,
+/// keep the View until that instance has finished.
 namespace lacuna {
 
 /// What a set or a Variable does with memory that its caller can still write to.

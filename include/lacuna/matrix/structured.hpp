@@ -20,7 +20,7 @@ struct MaskAccess;
 template <class Device = DefaultDevice>
 class StructuredMask {
  public:
-  /// From stored tiles(), which it shares. Waits for `exec`, and throws InvalidArgument, naming a
+  /// From stored tiles(), which it copies. Waits for `exec`, and throws InvalidArgument, naming a
   /// tile, unless each keeps two values of each of its rows and columns.
   StructuredMask(const Exec<Device>& exec, std::int64_t rows, std::int64_t columns,
                  const detail::RowMajor<Matrix<const std::uint16_t, Device>>& tiles);
