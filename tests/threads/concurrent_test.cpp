@@ -48,7 +48,8 @@ std::vector<float> run_from_c(const std::string& path) {
   const std::unique_ptr<lacuna_model, void (*)(lacuna_model*)> owned(model, lacuna_free_model);
   std::vector<float> all;
   for (int round = 0; round < rounds; ++round) {
-    const auto x = random_tensor<float>(Exec<HostDevice>(), 2000, channels, grid, round);
+    const auto x =
+        random_tensor<float, HostDevice>(Exec<HostDevice>(), 2000, channels, grid, round);
     check(lacuna_set_cells(model, 2000, 4, x.coords().coordinates().data(), 1, nullptr, nullptr));
     check(lacuna_run(model, LACUNA_FLOAT32, 2000, channels, x.features().data()));
     int axes = 0;
