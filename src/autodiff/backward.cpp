@@ -95,10 +95,10 @@ class Pass {
     });
   }
 
-  /// run(), under a loss scale. The saved values stay until the end, since a pass that overflows is
-  /// repeated with a smaller scale.
+  /// run(), under a loss scale. The saved values stay until the end, since a pass whose gradients
+  /// `use` refuses is repeated with a smaller scale.
   void run_scaled(const Exec<Device>& exec, const NodePointer& root,
-                  const AnyVariable<Device>& seed) {
+                  const AnyVariable<Device>& seed, const GradientUser& use) {
     double loss_scale = choose_loss_scale<Device>(exec, root->ranks, [&](double trial) {
       walk(exec, root, seed, trial, Walk::until_half);
       std::vector<Variable<half, Device>> first;
@@ -109,13 +109,35 @@ class Pass {
     });
     for (int attempt = 1;; ++attempt, loss_scale /= 64) {
       walk(exec, root, seed, loss_scale, Walk::repeatable);
-      const bool is_finite = remove_loss_scale<Device>(exec, held_gradients(), loss_scale);
-      if (!on_any_rank(root->ranks, name, !is_finite)) break;
-      if (attempt >= 4 && loss_scale <= 1) break;  // the scale is not the cause
+      // By the last attempt, the scale is not the cause.
+      if (use(loss_scale, attempt >= 4 && loss_scale <= 1)) break;
     }
     for (auto entry = steps_.rbegin(); entry != steps_.rend(); ++entry) {
       if (entry->second.runs && tape_ == Tape::release) entry->second.node->release();
     }
+  }
+
+  /// Under a loss scale if it crosses half values. The gradients come without that.
+  void run_as_needed(const Exec<Device>& exec, const NodePointer& root,
+                     const AnyVariable<Device>& seed) {
+    if (!crosses_half()) return run(exec, root, seed);
+    run_scaled(exec, root, seed, [&](double loss_scale, bool is_last) {
+      const bool is_finite = remove_loss_scale<Device>(exec, held_gradients(), loss_scale);
+      return !on_any_rank(root->ranks, name, !is_finite) || is_last;
+    });
+  }
+
+  /// Whether all its targets are among these distinct leaves, and none of those holds a gradient.
+  template <class T>
+  [[nodiscard]] bool fills_only(const std::vector<Variable<T, Device>>& leaves) const {
+    auto others = std::count_if(steps_.begin(), steps_.end(),
+                                [](const auto& entry) { return entry.second.is_target; });
+    for (const auto& leaf : leaves) {
+      const NodePointer& node = TapeAccess::node(leaf);
+      if (node && node->gradient) return false;
+      if (node && node->is_leaf && leads_to_target(node)) --others;
+    }
+    return others == 0;
   }
 
   AnyVariable<Device> gradient_of(const Exec<Device>& exec, const TapeNode<Device>& node) const {
@@ -320,10 +342,10 @@ std::vector<AnyVariable<Device>> run_pass(const Exec<Device>& exec, const Variab
     if (tape == Tape::extend && !is_recording()) fail(name, "got Tape::extend within NoGradient");
     const AnyVariable<Device> seed = seed_for(exec, y, upstream);
     Pass<Device> pass(root, wanted, tape);
-    if (!given_scale && pass.crosses_half()) {
-      pass.run_scaled(exec, root, seed);
-    } else {
+    if (given_scale) {
       pass.run(exec, root, seed);
+    } else {
+      pass.run_as_needed(exec, root, seed);
     }
 
     std::vector<AnyVariable<Device>> results;
@@ -354,8 +376,30 @@ void backward_with_scale(const Exec<Device>& exec, const Variable<T, Device>& lo
                       loss_scale);
 }
 
+template <class T, class Device>
+void backward_and_use(const Exec<Device>& exec, const Variable<T, Device>& loss,
+                      const std::vector<Variable<T, Device>>& leaves, const GradientUser& use) {
+  const auto& root = TapeAccess::node(loss);
+  if (!loss.needs_gradient()) return lacuna::backward(exec, loss);  // which says why it cannot
+  root->ranks.together([&] {
+    const AnyVariable<Device> seed = seed_for<T, Device>(exec, loss, std::nullopt);
+    Pass<Device> pass(root, nullptr, Tape::release);
+    if (pass.crosses_half() && pass.fills_only(leaves)) {
+      return pass.run_scaled(exec, root, seed, [&](double loss_scale, bool is_last) {
+        pass.add_to_leaves(exec, root->ranks, loss_scale);
+        return use(loss_scale, is_last);
+      });
+    }
+    pass.run_as_needed(exec, root, seed);
+    pass.add_to_leaves(exec, root->ranks, 1);
+    use(1, true);
+  });
+}
+
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(propagate<T, Device>)
-#define INSTANTIATE_SCALED(Real, Device) LACUNA_COMPILE(backward_with_scale<Real, Device>)
+#define INSTANTIATE_SCALED(Real, Device)            \
+  LACUNA_COMPILE(backward_with_scale<Real, Device>) \
+  LACUNA_COMPILE(backward_and_use<Real, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE_SCALED)
 

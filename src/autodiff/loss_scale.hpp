@@ -29,4 +29,14 @@ template <class T, class Device>
 void backward_with_scale(const Exec<Device>& exec, const Variable<T, Device>& loss,
                          double loss_scale);
 
+/// Takes the gradients that carry `loss_scale` off some leaves. Returns false if it refuses them
+/// for not being finite, which it may not do with the last ones.
+using GradientUser = std::function<bool(double loss_scale, bool is_last)>;
+
+/// backward(), and then `use`. If the pass reaches only `leaves`, and they hold no gradient, its
+/// loss scale stays on the gradients. That spares a kernel over all of them and a wait.
+template <class T, class Device>
+void backward_and_use(const Exec<Device>& exec, const Variable<T, Device>& loss,
+                      const std::vector<Variable<T, Device>>& leaves, const GradientUser& use);
+
 }  // namespace lacuna::detail

@@ -81,7 +81,42 @@ void Optimizer<Real, Device>::backward(const Exec<Device>& exec,
 }
 
 template <class Real, class Device>
+StepReport Optimizer<Real, Device>::minimize(const Exec<Device>& exec,
+                                             const Variable<Real, Device>& loss) {
+  if (config_.loss_scale != 0) {
+    backward(exec, loss);
+    return step(exec);
+  }
+  std::vector<Variable<Real, Device>> leaves;
+  leaves.reserve(slots_.size());
+  for (const Slot& slot : slots_) leaves.push_back(slot.parameter.value);
+  StepReport report;
+  backward_and_use(exec, loss, leaves, [&](double scale, bool is_last) {
+    try {
+      const auto made = step(exec, scale, !is_last);
+      report = made.value_or(report);
+      return made.has_value();
+    } catch (...) {
+      if (scale != 1) clear_gradients();  // the loss still has its record
+      throw;
+    }
+  });
+  return report;
+}
+
+template <class Real, class Device>
+void Optimizer<Real, Device>::clear_gradients() const {
+  for (const Slot& slot : slots_) slot.parameter.value.clear_gradient();
+}
+
+template <class Real, class Device>
 StepReport Optimizer<Real, Device>::step(const Exec<Device>& exec) {
+  return step(exec, loss_scale_, false).value_or(StepReport());
+}
+
+template <class Real, class Device>
+std::optional<StepReport> Optimizer<Real, Device>::step(const Exec<Device>& exec, double scale,
+                                                        bool may_refuse) {
   Communicator ranks;
   for (const Slot& slot : slots_) {
     const auto& node = TapeAccess::node(slot.parameter.value);
@@ -92,7 +127,7 @@ StepReport Optimizer<Real, Device>::step(const Exec<Device>& exec) {
     const double scheduled = learning_rate_ * (config_.schedule ? config_.schedule(steps_) : 1);
     check_setting("a scheduled learning rate of", scheduled);
     if (ranks.is_distributed()) compare_ranks(exec, ranks, scheduled);
-    return update(exec, scheduled);
+    return update(exec, scheduled, scale, may_refuse);
   });
 }
 
@@ -113,14 +148,15 @@ void Optimizer<Real, Device>::compare_ranks(const Exec<Device>& exec, const Comm
 }
 
 template <class Real, class Device>
-StepReport Optimizer<Real, Device>::update(const Exec<Device>& exec, double rate) {
+std::optional<StepReport> Optimizer<Real, Device>::update(const Exec<Device>& exec, double rate,
+                                                          double scale, bool may_refuse) {
   StepReport report;
   report.learning_rate = rate;
   std::vector<UpdateTarget<Real>> targets;
   for (const Slot& slot : slots_) {
     const auto gradient = slot.parameter.value.gradient();
     if (!gradient) continue;
-    check_loss_scale(slot.parameter, loss_scale_);
+    check_loss_scale(slot.parameter, scale);
     const auto moment = [&](std::size_t i) {
       return i < slot.moments.size() ? slot.moments[i].features().data() : nullptr;
     };
@@ -134,14 +170,18 @@ StepReport Optimizer<Real, Device>::update(const Exec<Device>& exec, double rate
          static_cast<Real>(slot.parameter.decay_factor)});
   }
   const auto table = make_chunk_table<Device>(exec, name, targets);
-  report.gradient_norm = gradient_norm<Real, Device>(exec, table) / loss_scale_;
+  report.gradient_norm = gradient_norm<Real, Device>(exec, table) / scale;
   report.was_skipped = !std::isfinite(report.gradient_norm);
+  if (report.was_skipped && may_refuse) {
+    clear_gradients();
+    return std::nullopt;
+  }
   if (!report.was_skipped) {
     const double limit = config_.max_gradient_norm;
     const double clip =
         limit > 0 && report.gradient_norm > limit ? limit / report.gradient_norm : 1;
     apply_update<Real, Device>(exec, table, rule_,
-                               {report.learning_rate, config_.weight_decay, clip / loss_scale_});
+                               {report.learning_rate, config_.weight_decay, clip / scale});
   }
   for (Slot& slot : slots_) {
     if (!report.was_skipped && slot.parameter.value.gradient()) {

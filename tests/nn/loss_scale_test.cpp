@@ -119,6 +119,32 @@ TEST_CASE("a gradient that grows on its way back does not overflow") {
   CHECK(download(problem.layer.weight().features()) == Values{0.5, -0.25});
 }
 
+TEST_CASE("minimize has the bits of backward and step") {
+  const Instance exec;
+  const double growth = GENERATE(1.0, 4096.0);  // the second overflows at the first scale
+  const bool accumulates = GENERATE(false, true);
+  const bool has_other_leaf = GENERATE(false, true);
+  const auto outcome = [&](bool at_once) {
+    Problem problem(1000);
+    const auto x = Variable<half>::leaf(exec, problem.x);
+    x.freeze(!has_other_leaf);
+    const auto loss = [&] {
+      const auto y = growth * (1 / growth * problem.layer(exec, x));
+      return dot(exec, y, y, Total::mean);
+    };
+    nn::SGD optimizer(problem.layer.parameters(), {0.5, 0, {}, 0.1});
+    if (accumulates) backward(exec, loss());
+    if (!at_once) optimizer.backward(exec, loss());
+    const auto report = at_once ? optimizer.minimize(exec, loss()) : optimizer.step(exec);
+    CHECK((!report.was_skipped && optimizer.steps() == 1 && !problem.layer.weight().gradient()));
+    Values all = download(problem.layer.weight().features());
+    all.push_back(report.gradient_norm);
+    if (has_other_leaf) all.push_back(values_of(x.gradient().value()).front());
+    return all;
+  };
+  CHECK(outcome(true) == outcome(false));
+}
+
 TEST_CASE("a gradient through half values has a derivative of its own") {
   const Instance exec;
   Problem problem(1000);

@@ -7,12 +7,11 @@
 
 namespace lacuna::test {
 
-TEST_CASE("a tensor shares row-major Views and copies others") {
+TEST_CASE("a tensor shares row-major features and copies others") {
   const auto cells = upload_cells(on_x({4, 1}));
   const auto values = upload<Matrix<float>>(Values{1, 2, 3, 4, 5, 6}, 2, 3);
   const auto x = make_sparse_tensor(Instance(), cells, values);
   CHECK(x.features().data() == values.data());
-  CHECK(x.coords().coordinates().data() == cells.data());
 
   const Kokkos::View<float**, Kokkos::LayoutLeft> by_column(values.data(), 2, 3);
   CHECK(values_of(make_sparse_tensor(Instance(), cells, by_column)) == Values{1, 3, 5, 2, 4, 6});

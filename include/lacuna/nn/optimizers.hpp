@@ -4,6 +4,7 @@
 #include <lacuna/nn/schedules.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace lacuna::detail {
@@ -50,11 +51,8 @@ class Optimizer {
   /// If several ranks made the gradients together, this is collective. It then throws
   /// InvalidArgument on all of them if their parameters or their optimisers' settings differ.
   StepReport step(const Exec<Device>& exec);
-  /// Both.
-  StepReport minimize(const Exec<Device>& exec, const Variable<Real, Device>& loss) {
-    backward(exec, loss);
-    return step(exec);
-  }
+  /// Both, with the same result, and a little faster.
+  StepReport minimize(const Exec<Device>& exec, const Variable<Real, Device>& loss);
 
   /// The calls of step() so far, skipped ones too.
   [[nodiscard]] std::int64_t steps() const { return steps_; }
@@ -83,7 +81,12 @@ class Optimizer {
   /// All that the constructor was given, but the schedule.
   [[nodiscard]] State settings() const;
   void compare_ranks(const Exec<Device>& exec, const Communicator& ranks, double rate) const;
-  StepReport update(const Exec<Device>& exec, double rate);
+  /// For gradients that carry `scale`. If they are not finite and `may_refuse`, it only clears
+  /// them.
+  std::optional<StepReport> step(const Exec<Device>& exec, double scale, bool may_refuse);
+  std::optional<StepReport> update(const Exec<Device>& exec, double rate, double scale,
+                                   bool may_refuse);
+  void clear_gradients() const;
   void adapt_loss_scale(bool has_overflowed);
 
   OptimizerConfig config_;
