@@ -42,8 +42,8 @@ HostOutput dense_output(const SparseTensor<T>& y, const DenseForm& form) {
 }
 
 /// The values that the steps of an int8 output stand for.
-SparseTensor<float> widened(const CoordinateSet<>& set, const Buffer<char>& steps,
-                            const Plan::Value& form) {
+[[maybe_unused]] SparseTensor<float> widened(const CoordinateSet<>& set, const Buffer<char>& steps,
+                                             const Plan::Value& form) {
   const auto y = new_tensor<float>(Instance(), "run", set, form.channels);
   const auto held =
       download<DefaultDevice>(Instance(), reinterpret_cast<const std::int8_t*>(steps.data),

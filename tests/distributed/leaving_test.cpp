@@ -52,6 +52,7 @@ TEST_CASE("a rank that fails while another leaves keeps its own error", "[leavin
 
 TEST_CASE("ranks may drop their communicators at different times, and in any order", "[leaving]") {
   std::vector<Communicator> held;
+  held.reserve(world().size());
   for (int i = 0; i < world().size(); ++i) held.push_back(make_communicator(MPI_COMM_WORLD));
   for (int i = 0; i < world().size(); ++i) {
     held[(i + world().rank()) % world().size()] = {};
