@@ -100,6 +100,8 @@ void exclusive_sum(const Space& exec, const char* label, std::int64_t count, Sum
     const FenceLock may_allocate;
     const auto lock = lock_scratch();
     Kokkos::parallel_scan(label, range(exec, count + 1), scan);
+    // Other threads share the scratch memory, and are not behind this scan in the queue.
+    if (queue_key(exec) == key_of_this_thread()) wait_for(exec);
   }
 }
 
