@@ -38,7 +38,7 @@ endfunction()
 
 lacuna_add_sources(core any_matrix buffer chained_launch copy_bytes copy_rows device_locks fill
   host_threads pinned pool start_kokkos)
-lacuna_add_host_sources(write_watch core/write_watch.cpp)
+lacuna_add_host_sources(host_core core/call_name.cpp core/write_watch.cpp)
 lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
   small_dense_product small_product sparse_product structured term_lists triplets)
 include(distributed/sources.cmake)

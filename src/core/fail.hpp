@@ -7,12 +7,15 @@
 
 namespace lacuna::detail {
 
+/// See CallName.
+const char* called_function(const char* otherwise);
+
 /// "lacuna::<operation>: <parts>", the form of every error message.
 template <class... Parts>
 std::string message(const char* operation, const Parts&... parts) {
   std::ostringstream text;
   text.imbue(std::locale::classic());
-  text << "lacuna::" << operation << ": ";
+  text << "lacuna::" << called_function(operation) << ": ";
   (text << ... << parts);
   return text.str();
 }

@@ -94,7 +94,7 @@ SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
 
 template <class T, class Device>
 SparseTensor<T, Device>::SparseTensor(const SparseTensor& other)
-    : coords_(other.coords_), features_(other.features_) {
+    : coords_(other.coords_), features_(other.features_), trace_id_(other.trace_id_) {
   if (auto* const saving = detail::Saving<Device>::current())
     features_ = saving->copy_of(features_);
 }

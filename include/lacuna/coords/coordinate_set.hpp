@@ -4,6 +4,7 @@
 #include <lacuna/coords/detail/any_coordinates.hpp>
 #include <lacuna/coords/domain.hpp>
 #include <lacuna/coords/lookup.hpp>
+#include <lacuna/core/detail/trace_id.hpp>
 #include <lacuna/core/device.hpp>
 #include <lacuna/core/memory.hpp>
 #include <lacuna/distributed/communicator.hpp>
@@ -119,6 +120,7 @@ class CoordinateSet {
 
  private:
   friend struct detail::Access;
+  friend struct detail::TraceAccess;
   using State = std::shared_ptr<detail::SetState<Device>>;
 
   explicit CoordinateSet(State state) : state_(std::move(state)) {}
@@ -127,7 +129,17 @@ class CoordinateSet {
                       const SetOptions& options);
 
   State state_;
+  detail::TraceId trace_id_ = 0;
 };
+
+namespace detail {
+/// same_coords(), for skipping work. In a trace it also has to hold for every other input.
+template <class Device>
+bool are_always_same(const CoordinateSet<Device>& a, const CoordinateSet<Device>& b);
+/// Whether it is a row_list() or a sample_list().
+template <class Device>
+bool is_list(const CoordinateSet<Device>& set);
+}  // namespace detail
 
 /// The active rows and no others, in host memory: the set itself if it is just that already, or a
 /// copy. While the copy lives, later calls return the same one. Waits for `exec`.

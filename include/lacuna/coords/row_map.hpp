@@ -25,10 +25,11 @@ class RowMap {
   [[nodiscard]] const CoordinateSet<Device>& output() const { return output_; }
 
   /// The adjoint, from output() to input(). It is built when first used.
-  [[nodiscard]] RowMap transposed() const { return {state_, output_, input_, !is_transposed_}; }
+  [[nodiscard]] RowMap transposed() const;
 
  private:
   friend struct detail::RowMapState<Device>;
+  friend struct detail::TraceAccess;
 
   RowMap(std::shared_ptr<detail::RowMapState<Device>> state, const CoordinateSet<Device>& input,
          const CoordinateSet<Device>& output, bool is_transposed)
@@ -38,6 +39,7 @@ class RowMap {
   CoordinateSet<Device> input_;
   CoordinateSet<Device> output_;
   bool is_transposed_;
+  detail::TraceId trace_id_ = 0;
 };
 
 /// What a sum over a window or a sample is divided by. A sum of no rows is zero.

@@ -67,11 +67,13 @@ class SparseTensor {
 
  private:
   friend struct detail::TensorAccess;
+  friend struct detail::TraceAccess;
   SparseTensor(const SparseTensor& other, detail::TensorAccess /*key*/)
-      : coords_(other.coords_), features_(other.features_) {}
+      : coords_(other.coords_), features_(other.features_), trace_id_(other.trace_id_) {}
 
   CoordinateSet<Device> coords_;
   Matrix<T, Device> features_;
+  detail::TraceId trace_id_ = 0;
 };
 
 /// Whether two tensors share one coordinate set, so that their rows line up.
