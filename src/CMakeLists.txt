@@ -43,15 +43,15 @@ lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_pla
   small_dense_product small_product sparse_product structured term_lists triplets)
 include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates apply brick_reader bricks capped_voxels cell_groups
-  coordinate_set coordinate_table geometry interpolation kernel_map level links neighbor_table
-  output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order set_status
-  set_transfer subsets)
+  coordinate_set coordinate_table folded_rows geometry interpolation kernel_map level links
+  neighbor_table output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order
+  set_status set_transfer subsets)
 lacuna_add_sources(coords/sharding halo ownership shared_settings)
 lacuna_add_host_sources(sharding
   coords/sharding/cell_masks.cpp coords/sharding/curve.cpp coords/sharding/directory.cpp)
 lacuna_add_sources(ops activations assemble batch convolution convolution_gradients cross_entropy
   dense distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
-  sparse_tensor structured sums top_k)
+  sparse_tensor structured sums top_k weights_4d)
 lacuna_add_sources(autodiff backward batched_rules convolution_rules elementwise_rules loss_scale
   row_rules variable)
 include(nn/sources.cmake)

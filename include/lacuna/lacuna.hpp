@@ -74,3 +74,4 @@
 #include <lacuna/ops/sparse_tensor.hpp>
 #include <lacuna/ops/structured.hpp>
 #include <lacuna/ops/sums.hpp>
+#include <lacuna/ops/weights_4d.hpp>

@@ -42,9 +42,9 @@ Setting setting_of(Index3 values) { return {nullptr, draw(draw(values[0], values
 Setting setting_of(const Geometry& geometry) {
   std::uint64_t digest =
       2 * static_cast<int>(geometry.support()) + (geometry.is_transposed() ? 1 : 0);
-  for (const Index3& values : {geometry.kernel(), geometry.stride(), geometry.padding(),
-                               geometry.dilation(), geometry.output_padding()}) {
-    for (int axis = 0; axis < 3; ++axis) digest = digest * 1000003 + values[axis];
+  for (const Index4& values : {geometry.kernel_4d(), geometry.stride_4d(), geometry.padding_4d(),
+                               geometry.dilation_4d(), geometry.output_padding_4d()}) {
+    for (int axis = 0; axis < geometry.axes(); ++axis) digest = digest * 1000003 + values[axis];
   }
   return {nullptr, digest};
 }

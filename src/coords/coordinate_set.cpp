@@ -1,6 +1,7 @@
 #include <lacuna/coords/coordinate_set.hpp>
 
 #include "coords/apply.hpp"
+#include "coords/folded_rows.hpp"
 #include "coords/level.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/ownership.hpp"
@@ -8,6 +9,8 @@
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/sum_over_ranks.hpp"
+
+#include <limits>
 
 namespace lacuna {
 namespace detail {
@@ -79,7 +82,9 @@ void build_hash(const Exec<Device>& exec, SetState<Device>& state,
 
   const HashIndex index = owned.index;
   const Domain domain = state.options.domain;
-  const std::int32_t batch_size = state.options.batch_size;
+  // A folded column is valid unless it is negative.
+  const std::int32_t last_batch =
+      domain.axes() == 3 ? state.options.batch_size - 1 : std::numeric_limits<std::int32_t>::max();
   for_each_index(
       exec, "lacuna::CoordinateSet::hash", count.bound, KOKKOS_LAMBDA(std::int64_t i) {
         if (i >= count.get()) return;
@@ -88,7 +93,7 @@ void build_hash(const Exec<Device>& exec, SetState<Device>& state,
         if (status == nullptr) return;
         const Coordinate cell = index.keys[row];
         if (copy != nullptr) copy[row] = cell;
-        if (cell.batch < 0 || cell.batch >= batch_size) {
+        if (cell.batch < 0 || cell.batch > last_batch) {
           status->report(SetStatus::bad_batch, row);
         }
         if (!domain.contains(cell.position)) status->report(SetStatus::outside_domain, row);
@@ -108,19 +113,33 @@ void check_options(const char* operation, const SetOptions& options) {
   if (options.batch_size < 1) {
     fail(operation, "got batch size ", options.batch_size, ", expected at least 1");
   }
-  for (int axis = 0; axis < 3; ++axis) {
+  const Index4 stride(options.stride, options.fourth_stride);
+  const Index4 refinement(options.refinement, options.fourth_refinement);
+  for (int axis = 0; axis < options.domain.axes(); ++axis) {
     if (options.domain[axis].boundary != Boundary::unbounded && options.domain[axis].extent < 1) {
       fail(operation, "got extent ", options.domain[axis].extent, " on axis ", axis,
            ", expected at least 1");
     }
-    if (options.stride[axis] < 1) {
-      fail(operation, "got stride ", options.stride[axis], " on axis ", axis,
+    if (stride[axis] < 1) {
+      fail(operation, "got stride ", stride[axis], " on axis ", axis, ", expected at least 1");
+    }
+    if (refinement[axis] < 1) {
+      fail(operation, "got refinement ", refinement[axis], " on axis ", axis,
            ", expected at least 1");
     }
-    if (options.refinement[axis] < 1) {
-      fail(operation, "got refinement ", options.refinement[axis], " on axis ", axis,
-           ", expected at least 1");
-    }
+  }
+  if (options.domain.axes() == 3) {
+    if (stride[3] == 1 && refinement[3] == 1) return;
+    fail(operation, "got a stride tag for a fourth axis, but a domain with 3 axes");
+  }
+  if (options.batch_size > Fold::max_batch_size) {
+    fail(operation, "got batch size ", options.batch_size, ", expected at most ",
+         Fold::max_batch_size, " on a 4D domain");
+  }
+  const Axis& fourth = options.domain[3];
+  if (fourth.boundary != Boundary::unbounded && !fold_of(options).holds(fourth.extent - 1)) {
+    fail(operation, "got extent ", fourth.extent, " on axis 3, which reaches past ",
+         describe_fourth_range(options), "; put a shorter axis last, or use a smaller batch");
   }
 }
 
@@ -139,7 +158,7 @@ Buffer<std::int64_t> sample_sizes(const Exec<Device>& exec, const CoordinateSet<
   // Rows of one sample are usually adjacent, so each run of them costs one atomic.
   constexpr std::int64_t piece = 64;
   const std::int64_t count = set.rows(exec);
-  const Coordinate* const rows = cells_of(exec, set);
+  const Coordinate* const rows = samples_of(exec, set);
   const auto storage = allocate_buffer<std::int64_t, Device>(exec, name, set.batch_size());
   std::int64_t* const totals = storage.data;
   fill<Device>(exec, {{totals, 8 * storage.size, 0}});
@@ -179,6 +198,12 @@ CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
 }
 
 template <class Device>
+CoordinateSet<Device> checked_set(const Exec<Device>& exec, const CoordinateView<Device>& cells,
+                                  const SetOptions& options) {
+  return Access::create<Device>(exec, cells, std::nullopt, options);
+}
+
+template <class Device>
 CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
                                        const CoordinateView<Device>& coordinates,
                                        const SetOptions& options) {
@@ -211,6 +236,7 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
   LACUNA_COMPILE(sample_sizes<Device>)     \
   LACUNA_COMPILE(hash_index<Device>)       \
   LACUNA_COMPILE(trusted_set<Device>)      \
+  LACUNA_COMPILE(checked_set<Device>)      \
   LACUNA_COMPILE(set_with_repeats<Device>) \
   LACUNA_COMPILE(hand_over_checks<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
@@ -270,7 +296,21 @@ DeviceCount<Device> CoordinateSet<Device>::active_rows() const {
 
 template <class Device>
 CoordinateView<Device> CoordinateSet<Device>::coordinates() const {
+  detail::require_three_axes("CoordinateSet::coordinates", state_->options.domain,
+                             "coordinates(exec) gives all five columns");
   return state_->coordinates;
+}
+
+template <class Device>
+Matrix<const std::int32_t, Device> CoordinateSet<Device>::coordinates(
+    const Exec<Device>& exec) const {
+  if (axes() == 4) return detail::unfold_rows(exec, *this);
+  return detail::state_on(exec, *this).coordinates;
+}
+
+template <class Device>
+int CoordinateSet<Device>::axes() const {
+  return state_->options.domain.axes();
 }
 
 template <class Device>
@@ -291,6 +331,16 @@ Index3 CoordinateSet<Device>::stride() const {
 template <class Device>
 Index3 CoordinateSet<Device>::refinement() const {
   return state_->options.refinement;
+}
+
+template <class Device>
+Index4 CoordinateSet<Device>::stride_4d() const {
+  return Index4(state_->options.stride, state_->options.fourth_stride);
+}
+
+template <class Device>
+Index4 CoordinateSet<Device>::refinement_4d() const {
+  return Index4(state_->options.refinement, state_->options.fourth_refinement);
 }
 
 template <class Device>
@@ -318,6 +368,8 @@ std::vector<std::int64_t> CoordinateSet<Device>::batch_counts(const Exec<Device>
 
 template <class Device>
 CoordinateLookup CoordinateSet<Device>::lookup(const Exec<Device>& exec) const {
+  detail::require_three_axes("CoordinateSet::lookup", state_->options.domain,
+                             "KernelMap::neighbors() and reindex() find rows in such a set");
   return {detail::hash_index(exec, *this), nullptr};
 }
 

@@ -15,6 +15,11 @@ inline std::string comma_list(const Index3& index) {
 
 inline std::string describe(const Index3& index) { return "(" + comma_list(index) + ")"; }
 
+inline std::string describe(const Index4& index, int axes) {
+  return "(" + comma_list(index.first_three()) +
+         (axes == 4 ? ", " + std::to_string(index[3]) : "") + ")";
+}
+
 inline std::string describe(const Coordinate& coordinate) {
   return "(" + std::to_string(coordinate.batch) + ", " + comma_list(coordinate.position) + ")";
 }
@@ -26,7 +31,8 @@ inline std::string describe(const Axis& axis) {
 }
 
 inline std::string describe(const Domain& domain) {
-  return describe(domain[0]) + " x " + describe(domain[1]) + " x " + describe(domain[2]);
+  return describe(domain[0]) + " x " + describe(domain[1]) + " x " + describe(domain[2]) +
+         (domain.axes() == 4 ? " x " + describe(domain[3]) : "");
 }
 
 }  // namespace lacuna::detail

@@ -1,6 +1,7 @@
 #include <lacuna/coords/geometry.hpp>
 
 #include "coords/describe.hpp"
+#include "coords/level.hpp"
 #include "core/fail.hpp"
 
 #include <limits>
@@ -13,8 +14,8 @@ using detail::fail;
 
 constexpr std::int64_t int32_max = std::numeric_limits<std::int32_t>::max();
 
-void require_at_least(const char* name, const Index3& values, const Index3& least) {
-  for (int axis = 0; axis < 3; ++axis) {
+void require_at_least(const char* name, const Index4& values, const Index4& least) {
+  for (int axis = 0; axis < 4; ++axis) {
     if (values[axis] < least[axis]) {
       fail("Geometry", "got ", name, " ", values[axis], " on axis ", axis, ", expected at least ",
            least[axis]);
@@ -24,7 +25,7 @@ void require_at_least(const char* name, const Index3& values, const Index3& leas
 
 std::int64_t output_extent(const Geometry& geometry, int axis, const Axis& input) {
   const std::int64_t extent = input.extent;
-  const std::int64_t stride = geometry.stride()[axis];
+  const std::int64_t stride = geometry.stride_4d()[axis];
   if (input.boundary == Boundary::periodic) {
     if (geometry.is_transposed()) return extent * stride;
     if (extent % stride != 0) {
@@ -36,58 +37,89 @@ std::int64_t output_extent(const Geometry& geometry, int axis, const Axis& input
   if (geometry.support() == Support::floor) return (extent + stride - 1) / stride;
 
   const std::int64_t window =
-      std::int64_t{geometry.dilation()[axis]} * (geometry.kernel()[axis] - 1) + 1;
-  const std::int64_t padding = 2 * std::int64_t{geometry.padding()[axis]};
+      std::int64_t{geometry.dilation_4d()[axis]} * (geometry.kernel_4d()[axis] - 1) + 1;
+  const std::int64_t padding = 2 * std::int64_t{geometry.padding_4d()[axis]};
   if (geometry.is_transposed()) {
-    return (extent - 1) * stride - padding + window + geometry.output_padding()[axis];
+    return (extent - 1) * stride - padding + window + geometry.output_padding_4d()[axis];
   }
   return extent + padding < window ? 0 : (extent + padding - window) / stride + 1;
 }
 
-}  // namespace
-
-Geometry::Geometry(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation, Support support)
-    : kernel_(kernel), stride_(stride), padding_(padding), dilation_(dilation), support_(support) {
-  require_at_least("kernel size", kernel, 1);
-  require_at_least("stride", stride, 1);
-  require_at_least("padding", padding, 0);
-  require_at_least("dilation", dilation, 1);
-  if (1.0 * kernel[0] * kernel[1] * kernel[2] > max_taps) {
-    fail("Geometry", "got kernel size ", describe(kernel), ", expected at most ", max_taps,
-         " taps");
-  }
-  for (int axis = 0; axis < 3; ++axis) {
-    if (std::int64_t{dilation[axis]} * (kernel[axis] - 1) > int32_max) {
-      fail("Geometry", "kernel size ", kernel[axis], " with dilation ", dilation[axis], " on axis ",
-           axis, " overflows int32");
-    }
-  }
-}
-
-Geometry Geometry::submanifold(Index3 kernel, Index3 dilation) {
-  Geometry geometry(kernel, 1, 0, dilation, Support::submanifold);
-  for (int axis = 0; axis < 3; ++axis) geometry.padding_[axis] = kernel[axis] / 2 * dilation[axis];
-  return geometry;
-}
-
-Geometry Geometry::strided(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation,
-                           Support support) {
+Support checked_for_striding(Support support) {
   if (support != Support::reached && support != Support::floor) {
     fail("Geometry::strided", "expected Support::reached or Support::floor; ",
          "for the input's own set use Geometry::submanifold");
   }
-  return {kernel, stride, padding, dilation, support};
+  return support;
+}
+
+}  // namespace
+
+Geometry::Geometry(Index4 kernel, Index4 stride, Index4 padding, Index4 dilation, Support support,
+                   int axes)
+    : kernel_(kernel),
+      stride_(stride),
+      padding_(padding),
+      dilation_(dilation),
+      support_(support),
+      axes_(axes) {
+  require_at_least("kernel size", kernel, 1);
+  require_at_least("stride", stride, 1);
+  require_at_least("padding", padding, 0);
+  require_at_least("dilation", dilation, 1);
+  if (1.0 * kernel[0] * kernel[1] * kernel[2] * kernel[3] > max_taps) {
+    fail("Geometry", "got kernel size ", describe(kernel, axes), ", expected at most ", max_taps,
+         " taps");
+  }
+  for (int axis = 0; axis < axes; ++axis) {
+    if (std::int64_t{dilation[axis]} * (kernel[axis] - 1) > int32_max) {
+      fail("Geometry", "kernel size ", kernel[axis], " with dilation ", dilation[axis], " on axis ",
+           axis, " overflows int32");
+    }
+    if (support == Support::submanifold) padding_[axis] = kernel[axis] / 2 * dilation[axis];
+  }
+}
+
+Geometry Geometry::as_transposed(Index4 output_padding) const {
+  Index4 least;
+  for (int axis = 0; axis < 4; ++axis) least[axis] = (1 - dilation_[axis]) * (kernel_[axis] - 1);
+  require_at_least("output padding", output_padding, least);
+  Geometry geometry = inverse();
+  geometry.output_padding_ = output_padding;
+  return geometry;
+}
+
+Geometry Geometry::submanifold(Index3 kernel, Index3 dilation) {
+  return {Index4(kernel, 1), 1, 0, Index4(dilation, 1), Support::submanifold, 3};
+}
+
+Geometry Geometry::strided(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation,
+                           Support support) {
+  return {Index4(kernel, 1),
+          Index4(stride, 1),
+          Index4(padding, 0),
+          Index4(dilation, 1),
+          checked_for_striding(support),
+          3};
 }
 
 Geometry Geometry::transposed(Index3 kernel, Index3 stride, Index3 padding, Index3 output_padding,
                               Index3 dilation) {
-  Geometry geometry(kernel, stride, padding, dilation, Support::reached);
-  Index3 least;
-  for (int axis = 0; axis < 3; ++axis) least[axis] = (1 - dilation[axis]) * (kernel[axis] - 1);
-  require_at_least("output padding", output_padding, least);
-  geometry.output_padding_ = output_padding;
-  geometry.is_transposed_ = true;
-  return geometry;
+  return strided(kernel, stride, padding, dilation).as_transposed(Index4(output_padding, 0));
+}
+
+Geometry Geometry::submanifold_4d(Index4 kernel, Index4 dilation) {
+  return {kernel, 1, 0, dilation, Support::submanifold, 4};
+}
+
+Geometry Geometry::strided_4d(Index4 kernel, Index4 stride, Index4 padding, Index4 dilation,
+                              Support support) {
+  return {kernel, stride, padding, dilation, checked_for_striding(support), 4};
+}
+
+Geometry Geometry::transposed_4d(Index4 kernel, Index4 stride, Index4 padding,
+                                 Index4 output_padding, Index4 dilation) {
+  return strided_4d(kernel, stride, padding, dilation).as_transposed(output_padding);
 }
 
 Geometry Geometry::inverse() const {
@@ -98,9 +130,10 @@ Geometry Geometry::inverse() const {
 }
 
 Domain Geometry::output_domain(const Domain& input) const {
+  detail::check_axes("Geometry", *this, input.axes());
   Domain output = input;
   if (support_ == Support::submanifold) return output;
-  for (int axis = 0; axis < 3; ++axis) {
+  for (int axis = 0; axis < input.axes(); ++axis) {
     if (input[axis].boundary == Boundary::unbounded) continue;
     const std::int64_t extent = output_extent(*this, axis, input[axis]);
     if (extent < 1 || extent > int32_max) {
@@ -116,8 +149,8 @@ Domain Geometry::output_domain(const Domain& input) const {
 
 bool operator==(const Geometry& a, const Geometry& b) {
   return a.kernel_ == b.kernel_ && a.stride_ == b.stride_ && a.padding_ == b.padding_ &&
-         a.dilation_ == b.dilation_ && a.output_padding() == b.output_padding() &&
-         a.support() == b.support() && a.is_transposed_ == b.is_transposed_;
+         a.dilation_ == b.dilation_ && a.output_padding_4d() == b.output_padding_4d() &&
+         a.support() == b.support() && a.is_transposed_ == b.is_transposed_ && a.axes_ == b.axes_;
 }
 
 }  // namespace lacuna

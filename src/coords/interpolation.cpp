@@ -118,13 +118,14 @@ RowMap<Device> upsampling_map(const Exec<Device>& exec, const CoordinateSet<Devi
                               Index3 factor, const CoordinateSet<Device>& fine,
                               Interpolation interpolation) {
   using namespace detail;
-  return apply<Device>(exec, "upsample", {coarse, fine},
-                       {setting_of(factor), {"interpolation", interpolation}}, [&] {
-                         check_target("upsample", coarse, Geometry::transposed(1, factor), fine);
-                         return interpolation_map(exec, coarse,
-                                                  {cells_of(exec, fine), nullptr, factor}, fine,
-                                                  interpolation);
-                       });
+  return apply<Device>(
+      exec, "upsample", {coarse, fine}, {setting_of(factor), {"interpolation", interpolation}},
+      [&] {
+        require_three_axes("upsample", coarse.domain(), "use unpool() with a 4D geometry");
+        check_target("upsample", coarse, Geometry::transposed(1, factor), fine);
+        return interpolation_map(exec, coarse, {cells_of(exec, fine), nullptr, factor}, fine,
+                                 interpolation);
+      });
 }
 
 #define INSTANTIATE(Device) LACUNA_COMPILE(upsampling_map<Device>)

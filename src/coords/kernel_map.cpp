@@ -71,10 +71,11 @@ Neighbors without_index(const Exec<Device>& exec, const CoordinateSet<Device>& i
 }  // namespace
 
 bool is_centred(const Geometry& geometry) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const std::int64_t span = std::int64_t{geometry.kernel()[axis] - 1} * geometry.dilation()[axis];
-    if (geometry.stride()[axis] != 1 || geometry.kernel()[axis] % 2 == 0 ||
-        span != 2 * std::int64_t{geometry.padding()[axis]}) {
+  for (int axis = 0; axis < geometry.axes(); ++axis) {
+    const std::int64_t span =
+        std::int64_t{geometry.kernel_4d()[axis] - 1} * geometry.dilation_4d()[axis];
+    if (geometry.stride_4d()[axis] != 1 || geometry.kernel_4d()[axis] % 2 == 0 ||
+        span != 2 * std::int64_t{geometry.padding_4d()[axis]}) {
       return false;
     }
   }
@@ -90,21 +91,26 @@ void check_target(const char* operation, const CoordinateSet<Device>& input,
       geometry.taps() > 1) {
     fail(operation, "got a list of rows, which have no neighbours; expected a set on a grid");
   }
+  check_axes(operation, geometry, input.axes());
+  if (output.axes() != input.axes()) {
+    fail(operation, "got a target with ", output.axes(), " axes, expected the input's ",
+         input.axes());
+  }
   if (output.batch_size() != input.batch_size()) {
     fail(operation, "got a target of batch size ", output.batch_size(), ", expected the input's ",
          input.batch_size());
   }
-  for (int axis = 0; axis < 3; ++axis) {
+  for (int axis = 0; axis < input.axes(); ++axis) {
     const Axis from = input.domain()[axis];
     const Axis to = output.domain()[axis];
     if (from.boundary != Boundary::periodic && to.boundary != Boundary::periodic) continue;
     const Axis& fine = geometry.is_transposed() ? to : from;
     const Axis& coarse = geometry.is_transposed() ? from : to;
     if (from.boundary != to.boundary ||
-        fine.extent != std::int64_t{coarse.extent} * geometry.stride()[axis]) {
+        fine.extent != std::int64_t{coarse.extent} * geometry.stride_4d()[axis]) {
       fail(operation, "axis ", axis, " is ", describe(from), " in the input and ", describe(to),
            " in the target, expected both periodic, with extents in the ratio of the stride ",
-           geometry.stride()[axis]);
+           geometry.stride_4d()[axis]);
     }
   }
   check_levels(operation, Level(input), geometry, Level(output));
@@ -126,7 +132,8 @@ TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& ge
   TableMethod method;
   method.is_mirrored = is_own_mirror(input, geometry, output);
   // Bricks cost a pass over the input, which a few output rows would not repay.
-  method.uses_bricks = Bricks::suits(make_relation(geometry, input.domain(), output.domain())) &&
+  method.uses_bricks = !steps_fourth_axis(geometry) &&
+                       Bricks::suits(make_relation(geometry, input.domain(), output.domain())) &&
                        rows >= Access::state(input)->row_count().bound / 16;
   // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
   method.sorts_rows = !on_host && geometry.taps() > 1 && rows >= least_rows_to_sort;
@@ -149,7 +156,9 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
   const TableMethod method = choose_method(input, geometry, output);
   const Neighbors hashed = method.reads_index ? hashed_neighbors(exec, input, geometry, output)
                                               : without_index(exec, input, geometry, output);
-  auto table = build_table<Device>(exec, hashed, state.row_count(), method);
+  auto table = build_table<Device>(
+      exec, hashed, state.row_count(), method,
+      make_fourth_relation(geometry, input.domain(), output.domain(), input.batch_size()));
   state.maps.add(geometry, Access::state(output), table);
   return table;
 }

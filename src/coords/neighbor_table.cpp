@@ -44,6 +44,41 @@ void look_up_rows(const Space& exec, Neighbors hashed, bool is_mirrored, FoundRo
       });
 }
 
+/// The same on four axes. A thread moves a row by one tap of the fourth axis, and looks up the taps
+/// of the other three from there.
+template <class Space>
+void look_up_folded_rows(const Space& exec, Neighbors hashed, FourthRelation fourth,
+                         bool is_mirrored, FoundRows found) {
+  constexpr int burst = runs_on_host<Space> ? 1 : 3;
+  const int taps = hashed.taps;
+  const int steps = fourth.along.taps;
+  const int searched_taps = is_mirrored ? taps / 2 : taps;
+  for_each_index(
+      exec, "lacuna::KernelMap::look_up", std::int64_t{hashed.rows.bound} * steps,
+      KOKKOS_LAMBDA(std::int64_t i) {
+        const auto row = static_cast<std::int32_t>(i / steps);
+        if (row >= hashed.rows.get()) return;
+        const auto step = static_cast<int>(i - std::int64_t{row} * steps);
+        if (is_mirrored && step == 0) found.at(row, taps / 2) = row;
+        Coordinate cell = hashed.output_cells[row];
+        if (!fourth.follow(!fourth.is_transposed, cell.batch, step, cell.batch)) return;
+        Neighbors around = hashed;
+        around.output_cells = &cell;
+        const int count = (searched_taps - step + steps - 1) / steps;
+        for (int first = 0; first < count; first += burst) {
+          std::int32_t sources[burst];
+          around.look_up(0, first, count - first, sources);
+          LACUNA_UNROLL
+          for (int t = 0; t < burst; ++t) {
+            if (sources[t] == not_found) continue;
+            const int tap = (first + t) * steps + step;
+            found.at(row, tap) = sources[t];
+            if (is_mirrored) found.at(sources[t], taps - 1 - tap) = row;
+          }
+        }
+      });
+}
+
 /// Writes one slot's entries for up to 32 taps, and returns the taps that it uses.
 template <class Source>
 KOKKOS_FORCEINLINE_FUNCTION std::uint32_t write_slot(const Source& source, const Neighbors& stored,
@@ -102,7 +137,8 @@ void settle(const Space& exec, Source source) {
 template <class Device>
 std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exec,
                                                          const Neighbors& hashed,
-                                                         RowCount input_rows, TableMethod method) {
+                                                         RowCount input_rows, TableMethod method,
+                                                         const FourthRelation& fourth) {
   constexpr int group = Neighbors::group;
   const Region region("lacuna::KernelMap");
   const std::int64_t rows = hashed.rows.bound;
@@ -114,13 +150,16 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
   map->table = allocate_vector<std::int32_t, Device>(exec, name, taps * map->pitch);
   map->masks = allocate_vector<std::uint32_t, Device>(
       exec, name, ceil_divide(taps, group) * (map->pitch / group));
+  // To sort rows, the fourth axis counts as a part of the third.
+  TapRelation shape = hashed.relation;
+  shape.axes[2].taps *= fourth.along.taps;
   Vector<std::int32_t, Device> counts;
   if (method.sorts_rows)
-    counts = allocate_vector<std::int32_t, Device>(
-        exec, name, count_order_buckets(hashed.rows, hashed.relation));
+    counts =
+        allocate_vector<std::int32_t, Device>(exec, name, count_order_buckets(hashed.rows, shape));
   const auto store = [&](const auto& source) {
     if (method.sorts_rows) {
-      map->order = order_by_taps<Device>(exec, source, hashed.rows, hashed.relation, counts.data());
+      map->order = order_by_taps<Device>(exec, source, hashed.rows, shape, counts.data());
     } else {
       settle(exec, source);
     }
@@ -135,11 +174,15 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
   } else {
     const std::int64_t row_pitch = round_up(taps, FoundRows::quad);
     const auto list = allocate_vector<std::int32_t, Device>(exec, name, rows * row_pitch);
-    const auto& axes = hashed.relation.axes;
+    const auto& axes = shape.axes;
     const FoundRows found{list.data(), row_pitch, {axes[0].taps, axes[1].taps, axes[2].taps}};
     fill<Device>(exec, {with_zeros(map->masks), with_zeros(counts),
-                        method.is_mirrored ? with_ones(list) : Fill()});
-    look_up_rows(exec, hashed, method.is_mirrored, found);
+                        method.is_mirrored || fourth.steps ? with_ones(list) : Fill()});
+    if (fourth.steps) {
+      look_up_folded_rows(exec, hashed, fourth, method.is_mirrored, found);
+    } else {
+      look_up_rows(exec, hashed, method.is_mirrored, found);
+    }
     store(found);
   }
   map->origin.record(exec);
@@ -148,7 +191,7 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
 
 #define INSTANTIATE(Device)                                                  \
   template std::shared_ptr<const NeighborTable<Device>> build_table<Device>( \
-      const Exec<Device>&, const Neighbors&, RowCount, TableMethod);
+      const Exec<Device>&, const Neighbors&, RowCount, TableMethod, const FourthRelation&);
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

@@ -2,6 +2,7 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 
+#include "coords/fold.hpp"
 #include "coords/pair_lists.hpp"
 #include "core/execution.hpp"
 #include "core/origin.hpp"
@@ -59,7 +60,8 @@ template <class Device>
 void check_target(const char* operation, const CoordinateSet<Device>& input,
                   const Geometry& geometry, const CoordinateSet<Device>& output);
 
-/// Neighbors by hash lookup, valid while both sets live.
+/// Neighbors by hash lookup, valid while both sets live. They do not step along a fourth axis, so
+/// a geometry that does needs a table.
 template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                            const Geometry& geometry, const CoordinateSet<Device>& output);
@@ -76,11 +78,12 @@ template <class Device>
 TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& geometry,
                           const CoordinateSet<Device>& output);
 
-/// Stores what `hashed` would find.
+/// Stores what `hashed` would find, at each tap of `fourth`.
 template <class Device>
 std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exec,
                                                          const Neighbors& hashed,
-                                                         RowCount input_rows, TableMethod method);
+                                                         RowCount input_rows, TableMethod method,
+                                                         const FourthRelation& fourth = {});
 
 /// The table from the input set's cache, built if need be, and safe to read on `exec`.
 template <class Device>

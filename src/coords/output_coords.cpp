@@ -4,6 +4,7 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 
+#include "coords/folded_rows.hpp"
 #include "coords/level.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/proposal_sieve.hpp"
@@ -27,9 +28,10 @@ constexpr const char* name = "output_coords";
 /// time loop that derives each set from the last one must not be kept alive by its first.
 constexpr int longest_chain = 32;
 
-template <class Space>
-void deduplicate(const Space& exec, Proposals proposals, HashIndex index, SetStatus* status) {
-  if constexpr (runs_on_host<Space>) {
+/// `Source` is Proposals or FoldedProposals, here and below.
+template <class Space, class Source>
+void deduplicate(const Space& exec, Source proposals, HashIndex index, SetStatus* status) {
+  if constexpr (runs_on_host<Space> && std::is_same_v<Source, Proposals>) {
     if (proposals.per_row <= most_proposals_at_once)
       return sieve_on_host(exec, proposals, index, status);
   }
@@ -47,8 +49,8 @@ void deduplicate(const Space& exec, Proposals proposals, HashIndex index, SetSta
       });
 }
 
-template <class Device>
-void choose_cells(const Exec<Device>& exec, Proposals proposals, SetStatus* status) {
+template <class Device, class Source>
+void choose_cells(const Exec<Device>& exec, Source proposals, SetStatus* status) {
   const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
   const auto owned = allocate_index<Device>(exec, name, nullptr, total, total + total / 4 + 1);
   const auto zeros = allocate_vector<std::int32_t, Device>(exec, name, scan_zeros);
@@ -80,8 +82,8 @@ void finish_status(const Space& exec, SetStatus* status, const std::int32_t* tot
       });
 }
 
-template <class Space>
-void pack_cells(const Space& exec, Proposals proposals, Coordinate* output, std::int32_t capacity) {
+template <class Space, class Source>
+void pack_cells(const Space& exec, Source proposals, Coordinate* output, std::int32_t capacity) {
   for_each_index(
       exec, "lacuna::output_coords::pack", proposals.rows.bound, KOKKOS_LAMBDA(std::int64_t row) {
         const std::int32_t end = smaller(proposals.offsets[row + 1], capacity);
@@ -92,26 +94,41 @@ void pack_cells(const Space& exec, Proposals proposals, Coordinate* output, std:
       });
 }
 
+/// They have no storage yet.
 template <class Device>
+Proposals proposals_of(const SetState<Device>& input, const Reach& reach) {
+  return {reach,
+          {reach.spacing(0), reach.spacing(1), reach.spacing(2)},
+          {reach.most_along(0), reach.most_along(1), reach.most_along(2)},
+          input.rows(),
+          input.row_count(),
+          reach.most_per_row(),
+          nullptr,
+          nullptr};
+}
+
+template <class Device>
+FoldedProposals proposals_of(const SetState<Device>& input, const Reach& reach,
+                             const Reach& fourth) {
+  FoldedProposals all{proposals_of(input, fourth), proposals_of(input, reach),
+                      fold_of(input.options)};
+  all.per_row *= all.others.per_row;
+  return all;
+}
+
+template <class Device, class Source>
 std::shared_ptr<SetState<Device>> derive_at_once(const Exec<Device>& exec,
-                                                 const SetState<Device>& input, const Reach& reach,
+                                                 const SetState<Device>& input, Source proposals,
                                                  const SetOptions& options,
                                                  std::optional<std::int32_t> capacity) {
   constexpr std::int32_t max_rows = CoordinateSet<Device>::max_rows;
-  const RowCount count = input.row_count();
-  const std::int32_t per_row = reach.most_per_row();
-  const std::int64_t total = std::int64_t{count.bound} * per_row;
+  const RowCount count = proposals.rows;
+  const std::int64_t total = std::int64_t{count.bound} * proposals.per_row;
 
   const auto is_dropped = allocate_vector<std::uint8_t, Device>(exec, name, total);
   const auto offsets = allocate_vector<std::int32_t, Device>(exec, name, count.bound + 1);
-  const Proposals proposals{reach,
-                            {reach.spacing(0), reach.spacing(1), reach.spacing(2)},
-                            {reach.most_along(0), reach.most_along(1), reach.most_along(2)},
-                            input.rows(),
-                            count,
-                            per_row,
-                            is_dropped.data(),
-                            offsets.data()};
+  proposals.is_dropped = is_dropped.data();
+  proposals.offsets = offsets.data();
 
   auto output = std::make_shared<SetState<Device>>();
   output->options = options;
@@ -139,32 +156,41 @@ std::shared_ptr<SetState<Device>> derive_at_once(const Exec<Device>& exec,
 SetOptions output_options(const SetOptions& input, const Geometry& geometry) {
   SetOptions output = Level(input).after(name, geometry).applied_to(input);
   output.domain = geometry.output_domain(input.domain);
+  if (output.domain.axes() == 4) check_options(name, output);
   return output;
 }
 
 template <class Device>
 std::shared_ptr<SetState<Device>> derive(const Exec<Device>& exec,
                                          std::shared_ptr<SetState<Device>> set, const Reach& reach,
+                                         const std::optional<Reach>& fourth,
                                          const SetOptions& options,
                                          std::optional<std::int32_t> capacity) {
   // This also bounds each of the passes below.
   const std::int32_t rows = set->row_count().bound;
-  if (const std::int64_t total = std::int64_t{rows} * reach.most_per_row();
-      total > CoordinateSet<Device>::max_rows) {
+  const std::int64_t per_row = reach.most_per_row() * (fourth ? fourth->most_per_row() : 1);
+  if (const std::int64_t total = rows * per_row; total > CoordinateSet<Device>::max_rows) {
     fail(name, rows, " rows reach up to ", total, " cells, expected at most ",
          CoordinateSet<Device>::max_rows);
   }
   const auto& axes = reach.relation.axes;
   const int longest_line = larger(axes[0].taps, larger(axes[1].taps, axes[2].taps));
-  if (reach.most_per_row() <= larger<std::int64_t>(most_proposals_at_once, longest_line)) {
-    return derive_at_once(exec, *set, reach, options, capacity);
+  if (per_row <= larger<std::int64_t>(most_proposals_at_once, longest_line)) {
+    return fourth
+               ? derive_at_once(exec, *set, proposals_of(*set, reach, *fourth), options, capacity)
+               : derive_at_once(exec, *set, proposals_of(*set, reach), options, capacity);
+  }
+  if (fourth) {
+    set = derive(exec, set, reach, std::nullopt, options, std::nullopt);
+    return derive_at_once(exec, *set, proposals_of(*set, Reach(), *fourth), options, capacity);
   }
   for (int axis = 0; axis < 3; ++axis) {
     Reach along_axis;
     along_axis.relation.is_transposed = reach.relation.is_transposed;
     along_axis.relation.axes[axis] = reach.relation.axes[axis];
     along_axis.domain[axis] = reach.domain[axis];
-    set = derive_at_once(exec, *set, along_axis, options, axis == 2 ? capacity : std::nullopt);
+    set = derive_at_once(exec, *set, proposals_of(*set, along_axis), options,
+                         axis == 2 ? capacity : std::nullopt);
   }
   return set;
 }
@@ -212,7 +238,18 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
   const Region region("lacuna::output_coords");
   const Reach reach{make_relation(geometry, source.domain(), options.domain), options.domain,
                     geometry.support() == Support::floor && !wanted.is_window};
-  set = derive(exec, Access::state(source), reach, options, wanted.capacity);
+  std::optional<Reach> fourth;
+  // Without a step, a domain that is shorter on the fourth axis still drops cells.
+  if (steps_fourth_axis(geometry) ||
+      (source.axes() == 4 && source.domain()[3] != options.domain[3])) {
+    fourth.emplace();
+    fourth->relation.is_transposed = geometry.is_transposed();
+    fourth->relation.axes[0] =
+        make_fourth_relation(geometry, source.domain(), options.domain, options.batch_size).along;
+    fourth->domain[0] = options.domain[3];
+    fourth->is_floor = reach.is_floor;
+  }
+  set = derive(exec, Access::state(source), reach, fourth, options, wanted.capacity);
   if (ranks.is_distributed()) {
     agree_on(ranks, name, geometry);
     set = Access::state(claim_cells<Device>(exec, name, set->rows(), set->capacity(), options));
@@ -237,11 +274,10 @@ CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSe
                                     const Geometry& geometry,
                                     std::optional<std::int32_t> capacity) {
   using namespace detail;
+  check_axes(name, geometry, input.axes());
   if (geometry.support() == Support::submanifold) return input;
-  const bool changes_no_cell = geometry.taps() == 1 && geometry.stride() == 1 &&
-                               geometry.padding() == 0 && geometry.output_padding() == 0;
   if (input.communicator().is_distributed()) capacity.reset();
-  if (changes_no_cell && !capacity) return input;
+  if (geometry.is_pointwise() && !capacity) return input;
   if (capacity && (*capacity < 0 || *capacity > CoordinateSet<Device>::max_rows)) {
     fail(name, "got capacity ", *capacity, ", expected 0 to ", CoordinateSet<Device>::max_rows);
   }

@@ -102,6 +102,8 @@ SetOptions options_of(const VoxelGrid& grid) {
 }
 
 void check_grid(const VoxelGrid& grid) {
+  require_three_axes(name, grid.domain,
+                     "give the cells to make_sparse_tensor, which can merge repeats");
   check_options(name, options_of(grid));
   agree_on(name, options_of(grid));
   for (int axis = 0; axis < 3; ++axis) {
@@ -195,6 +197,7 @@ RowMap<Device> PointCloud<Device>::to_points(const Exec<Device>& exec,
   return detail::apply<Device>(
       exec, "devoxelize", {from, state_->voxels}, {{"interpolation", interpolation}}, [&] {
         detail::check_same_ranks("devoxelize", from, state_->voxels);
+        detail::require_three_axes("devoxelize", from.domain(), "the points have three");
         if (from.batch_size() != state_->voxels.batch_size()) {
           detail::fail("devoxelize", "got a batch size of ", from.batch_size(),
                        ", expected the points' ", state_->voxels.batch_size());

@@ -14,8 +14,9 @@ namespace {
 /// A window that is wider than a period meets a cell twice.
 bool can_wrap(const Geometry& geometry, const Domain& input, const Domain& output) {
   const Domain& fine = geometry.is_transposed() ? output : input;
-  for (int axis = 0; axis < 3; ++axis) {
-    const std::int64_t span = std::int64_t{geometry.kernel()[axis] - 1} * geometry.dilation()[axis];
+  for (int axis = 0; axis < geometry.axes(); ++axis) {
+    const std::int64_t span =
+        std::int64_t{geometry.kernel_4d()[axis] - 1} * geometry.dilation_4d()[axis];
     if (fine[axis].boundary == Boundary::periodic && span >= fine[axis].extent) return true;
   }
   return false;
@@ -76,7 +77,7 @@ RowMap<Device> sample_map(const Exec<Device>& exec, const CoordinateSet<Device>&
     const auto read_batch_column = [input](const Exec<Device>& later) {
       OwnedLinks batches;
       batches.rows = row_count(later, input);
-      batches.sources = input.coordinates().data();
+      batches.sources = reinterpret_cast<const std::int32_t*>(samples_of(later, input));
       batches.slot_step = 4;
       return batches;
     };

@@ -2,8 +2,8 @@
 
 #include <lacuna/core/device.hpp>
 
+#include "coords/fold.hpp"
 #include "coords/row_count.hpp"
-#include "coords/tap_relation.hpp"
 
 #include <cstdint>
 #include <numeric>
@@ -76,6 +76,29 @@ struct Proposals {
       fits = fits && fits_int32(at);
     }
     return fits ? Cell::usual : Cell::overflowing;
+  }
+
+  KOKKOS_INLINE_FUNCTION Coordinate operator()(std::uint32_t proposal) const {
+    Coordinate cell;
+    find(proposal, cell);
+    return cell;
+  }
+};
+
+/// The same on four axes. It makes each proposal of `others` once for every place on the fourth
+/// axis, which is axis 0 of its own reach.
+struct FoldedProposals : Proposals {
+  Proposals others;
+  Fold fold;
+
+  KOKKOS_INLINE_FUNCTION Cell find(std::uint32_t proposal, Coordinate& cell) const {
+    const Cell kind = others.find(proposal / most[0], cell);
+    std::int64_t at = 0;
+    if (kind == Cell::none ||
+        !position(0, fold.position(cell.batch), static_cast<int>(proposal % most[0]), at))
+      return Cell::none;
+    cell.batch = fold.column(fold.sample(cell.batch), at);
+    return fold.holds(at) ? kind : Cell::overflowing;
   }
 
   KOKKOS_INLINE_FUNCTION Coordinate operator()(std::uint32_t proposal) const {

@@ -14,8 +14,23 @@ namespace lacuna::detail {
 template <class Device>
 RowCount row_count(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
+/// The stored rows. In a 4D set their batch column holds the fourth axis too: see fold.hpp.
 template <class Device>
 const Coordinate* cells_of(const Exec<Device>& exec, const CoordinateSet<Device>& set);
+
+/// The same rows with only the sample in the batch column, for work that goes by sample.
+template <class Device>
+const Coordinate* samples_of(const Exec<Device>& exec, const CoordinateSet<Device>& set);
+
+/// What the constructor of CoordinateSet does with the rows that as_coordinates() gives.
+template <class Device>
+CoordinateSet<Device> checked_set(const Exec<Device>& exec, const CoordinateView<Device>& cells,
+                                  const SetOptions& options);
+
+/// Throws InvalidArgument for a 4D domain, naming the `way_out`.
+inline void require_three_axes(const char* operation, const Domain& domain, const char* way_out) {
+  if (domain.axes() != 3) fail(operation, "got a grid with 4 axes, expected 3; ", way_out);
+}
 
 /// The active rows of each sample, on all ranks together. Waits for `exec` if `set.rows(exec)`
 /// would.
@@ -31,7 +46,8 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
 /// The options of a set on the same grid that is not distributed.
 template <class Device>
 SetOptions on_this_rank(const CoordinateSet<Device>& set) {
-  return {set.domain(), set.batch_size(), set.stride(), false, {}, set.refinement()};
+  return {set.domain(), set.batch_size(),   set.stride(),          false, {}, set.refinement(),
+          Memory::copy, set.stride_4d()[3], set.refinement_4d()[3]};
 }
 
 /// Communicator::together() for the ranks of a set. For a function that is made of operations;

@@ -83,6 +83,8 @@ struct SetState {
   std::shared_ptr<const PendingCheck<Device>> pending;
   std::optional<OwnedIndex<Device>> hash;
   Origin hash_origin;
+  std::optional<CoordinateView<Device>> by_sample;  ///< see samples_of()
+  Origin by_sample_origin;
   std::vector<Derived> derived;
   TargetCache<const NeighborTable<Device>> maps;
   TargetCache<Halo<Device>> halos;
@@ -116,6 +118,12 @@ struct Access {
   static CoordinateSet<Device> handle(std::shared_ptr<SetState<Device>> state) {
     return CoordinateSet<Device>(std::move(state));
   }
+  template <class Device>
+  static CoordinateSet<Device> create(const Exec<Device>& exec, const CoordinateView<Device>& cells,
+                                      const std::optional<DeviceCount<Device>>& active_rows,
+                                      const SetOptions& options) {
+    return handle(CoordinateSet<Device>::create(exec, cells, active_rows, options));
+  }
 };
 
 /// A set's state, with its rows and count safe to read on `exec`.
@@ -143,7 +151,8 @@ CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
                                        const CoordinateView<Device>& coordinates,
                                        const SetOptions& options);
 
-/// Throws InvalidArgument for an extent, batch size or stride below 1.
+/// Throws InvalidArgument for an extent, batch size or stride below 1, and for a fourth axis that
+/// does not fit beside the batch index.
 void check_options(const char* operation, const SetOptions& options);
 
 /// Collective. Throws InvalidArgument unless all ranks have the same.

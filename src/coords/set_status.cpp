@@ -1,6 +1,7 @@
 #include "coords/set_status.hpp"
 
 #include "coords/describe.hpp"
+#include "coords/folded_rows.hpp"
 #include "coords/hash_build.hpp"
 #include "coords/level.hpp"
 #include "core/fail.hpp"
@@ -21,8 +22,21 @@ std::string explain(int fault, const Coordinate& coordinate, const SetOptions& o
     case SetStatus::repeated:
       return "is a repeated coordinate; make_sparse_tensor can merge such rows";
     default:
-      return "reaches an output coordinate that overflows int32";
+      return "reaches an output coordinate that overflows int32" +
+             (options.domain.axes() == 4 ? " or " + describe_fourth_range(options) : "");
   }
+}
+
+/// For a row that fold_rows() has marked.
+std::string explain_mark(const Coordinate& marked, const SetOptions& options) {
+  const std::int32_t value = marked.position[0];
+  if (marked.batch == Fold::bad_batch) {
+    return "in sample " + std::to_string(value) + ", " +
+           explain(SetStatus::bad_batch, {value, {}}, options);
+  }
+  return "at " + std::to_string(value) + " on axis 3, " +
+         (options.domain[3].contains(value) ? "is outside " + describe_fourth_range(options)
+                                            : explain(SetStatus::outside_domain, marked, options));
 }
 
 /// A kernel writes it to the host in half the time that a copy takes.
@@ -50,7 +64,10 @@ std::int32_t resolve(const Exec<Device>& exec, const PendingCheck<Device>& check
     const std::int32_t row = status.first_row[fault];
     if (row == SetStatus::no_row) continue;
     const Coordinate coordinate = read_back(exec, as_rows(check.suspects.data()) + row);
-    fail(check.operation, "row ", row, ", ", describe(coordinate), ", ",
+    if (check.options.domain.axes() == 4 && coordinate.batch < 0) {
+      fail(check.operation, "row ", row, ", ", explain_mark(coordinate, check.options));
+    }
+    fail(check.operation, "row ", row, ", ", describe(coordinate, check.options), ", ",
          explain(fault, coordinate, check.options));
   }
   if (status.needed < 0) {

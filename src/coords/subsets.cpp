@@ -124,6 +124,9 @@ void check_comparable(const char* name, const CoordinateSet<Device>& a,
     fail(name, "got ", a.capacity(), " and ", b.capacity(),
          " rows, some with no place on a grid; expected two grids, or the same list of rows");
   }
+  if (a.axes() != b.axes()) {
+    fail(name, "got sets with ", a.axes(), " and ", b.axes(), " axes, expected the same number");
+  }
   if (a.batch_size() != b.batch_size() || Level(a) != Level(b)) {
     fail(name, "got batch sizes ", a.batch_size(), " and ", b.batch_size(), ", and strides ",
          describe(Level(a)), " and ", describe(Level(b)), "; expected equal ones");
@@ -131,7 +134,7 @@ void check_comparable(const char* name, const CoordinateSet<Device>& a,
 }
 
 Domain covering_domain(Domain a, const Domain& b) {
-  for (int axis = 0; axis < 3; ++axis) {
+  for (int axis = 0; axis < a.axes(); ++axis) {
     if (a[axis].boundary == Boundary::bounded && b[axis].boundary == Boundary::bounded) {
       a[axis].extent = larger(a[axis].extent, b[axis].extent);
     } else if (a[axis] != b[axis]) {
@@ -178,6 +181,7 @@ RowMap<Device> crop_map(const Exec<Device>& exec, const CoordinateSet<Device>& i
                         Index3 high) {
   return detail::apply<
       Device>(exec, "crop", {input}, {detail::setting_of(low), detail::setting_of(high)}, [&] {
+    detail::require_three_axes("crop", input.domain(), "prune() keeps any rows that you choose");
     if (low[0] > high[0] || low[1] > high[1] || low[2] > high[2]) {
       detail::fail("crop", "got a box from ", detail::describe(low), " to ", detail::describe(high),
                    ", expected no end below its start");

@@ -14,22 +14,31 @@ namespace {
 
 constexpr const char* operation = "restore_tensor";
 
-nn::Array as_array(const Index3& index) {
-  return nn::Array(std::vector<std::int32_t>{index[0], index[1], index[2]});
+nn::Array as_array(const Index4& index, int axes) {
+  std::vector<std::int32_t> values = {index[0], index[1], index[2], index[3]};
+  values.resize(axes);
+  return nn::Array(values);
+}
+
+int axes_in(const nn::State& state) {
+  return entry_of(operation, state, "boundary").size() == 4 ? 4 : 3;
 }
 
 SetOptions options_in(const nn::State& state) {
   const auto integers = [&](const char* name) { return state.at(name).values<std::int32_t>(); };
   SetOptions options;
   options.batch_size = integers("batch_size").front();
-  for (int axis = 0; axis < 3; ++axis) {
+  if (axes_in(state) == 4) options.domain = Domain::unbounded_4d();
+  for (int axis = 0; axis < options.domain.axes(); ++axis) {
     const std::int32_t boundary = integers("boundary")[axis];
     if (boundary < 0 || boundary > static_cast<std::int32_t>(Boundary::periodic)) {
       fail(operation, "entry 'boundary' has ", boundary, ", expected 0, 1 or 2");
     }
     options.domain[axis] = {static_cast<Boundary>(boundary), integers("extent")[axis]};
-    options.stride[axis] = integers("stride")[axis];
-    if (state.count("refinement") != 0) options.refinement[axis] = integers("refinement")[axis];
+    (axis < 3 ? options.stride[axis] : options.fourth_stride) = integers("stride")[axis];
+    if (state.count("refinement") == 0) continue;
+    (axis < 3 ? options.refinement[axis] : options.fourth_refinement) =
+        integers("refinement")[axis];
   }
   return options;
 }
@@ -45,8 +54,9 @@ CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, s
                                       : row_list<Device>(exec, rows);
   }
   const auto cells = state.at("coordinates").values<std::int32_t>();
-  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, operation, rows, 4);
-  upload_bytes<Device>(exec, cells.data(), coordinates.data(), rows * sizeof(Coordinate));
+  const auto coordinates =
+      allocate_matrix<std::int32_t, Device>(exec, operation, rows, 1 + options.domain.axes());
+  upload_bytes<Device>(exec, cells.data(), coordinates.data(), cells.size() * sizeof(std::int32_t));
   return {exec, coordinates, options};
 }
 
@@ -56,16 +66,17 @@ SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& sta
   const nn::Array& features = entry_of(operation, state, "features");
   if (features.shape().size() != 2) fail(operation, "entry 'features' is no matrix");
   const std::int64_t rows = features.shape()[0];
+  const int axes = axes_in(state);
   StateForm form = {{"features", {features.shape(), false}},
-                    {"coordinates", {{rows, 4}, true}},
-                    {"boundary", {{3}, true}},
-                    {"extent", {{3}, true}},
-                    {"stride", {{3}, true}},
+                    {"coordinates", {{rows, 1 + axes}, true}},
+                    {"boundary", {{axes}, true}},
+                    {"extent", {{axes}, true}},
+                    {"stride", {{axes}, true}},
                     {"batch_size", {{}, true}},
                     {"is_list", {{}, true}}};
   const bool is_shared = state.count(global_rows_entry) != 0;
   if (is_shared) form[global_rows_entry] = {{}, true};
-  if (state.count("refinement") != 0) form["refinement"] = {{3}, true};
+  if (state.count("refinement") != 0) form["refinement"] = {{axes}, true};
   check_form(operation, state, form);
   // A single rank's share is all the rows.
   const bool is_whole_share =
@@ -92,11 +103,16 @@ nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& 
   return together(x, [&] {
     const CoordinateSet<Device>& set = x.coords();
     const std::int64_t rows = x.rows(exec);
-    nn::Array coordinates(nn::ElementType::int32, {rows, 4});
-    download_bytes<Device>(exec, cells_of(exec, set), coordinates.data(), coordinates.byte_count());
-    Index3 boundary;
-    for (int axis = 0; axis < 3; ++axis)
+    const int axes = set.axes();
+    nn::Array coordinates(nn::ElementType::int32, {rows, 1 + axes});
+    download_bytes<Device>(exec, set.coordinates(exec).data(), coordinates.data(),
+                           coordinates.byte_count());
+    Index4 boundary;
+    Index4 extent;
+    for (int axis = 0; axis < axes; ++axis) {
       boundary[axis] = static_cast<int>(set.domain()[axis].boundary);
+      extent[axis] = set.domain()[axis].extent;
+    }
     const bool is_distributed = set.communicator().is_distributed();
     const ListKind list = Transport::behind(set.communicator()) != nullptr
                               ? ListKind::distributed
@@ -104,13 +120,13 @@ nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& 
     nn::State state = {
         {"features", to_array(exec, x, {rows, x.channels()})},
         {"coordinates", coordinates},
-        {"boundary", as_array(boundary)},
-        {"extent", as_array(set.domain().extents())},
-        {"stride", as_array(set.stride())},
+        {"boundary", as_array(boundary, axes)},
+        {"extent", as_array(extent, axes)},
+        {"stride", as_array(set.stride_4d(), axes)},
         {"batch_size", single(set.batch_size())},
         {"is_list",
          single(static_cast<std::int32_t>(Access::state(set)->is_list ? list : ListKind::grid))}};
-    if (set.refinement() != 1) state["refinement"] = as_array(set.refinement());
+    if (set.refinement_4d() != 1) state["refinement"] = as_array(set.refinement_4d(), axes);
     if (is_distributed) state[global_rows_entry] = single(set.global_rows(exec));
     return state;
   });

@@ -144,6 +144,10 @@ void write_vtk_file(const std::string& path, const std::map<std::string, nn::Sta
                     const VtkOptions& options, const Communicator& ranks) {
   check_options(options, ranks);
   const nn::State& first = fields.begin()->second;
+  if (first.at("coordinates").shape().back() != 4) {
+    fail(operation, "got a grid with 4 axes, expected 3; write a 3D tensor for each step of time, ",
+         "or keep the whole tensor in a checkpoint");
+  }
   nn::State arrays =
       options.as_points ? vertex_grid(first, options) : voxel_grid(first, options, ranks);
   if (first.at("batch_size").values<std::int64_t>().front() > 1) {

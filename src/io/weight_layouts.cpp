@@ -70,7 +70,7 @@ bool fits(const Shape& shape, WeightLayout layout, const KernelForm& form) {
 
 /// spconv multiplies by such a layer's weights as a matrix, whatever its kind.
 bool is_pointwise(const Geometry& geometry) {
-  return geometry.taps() == 1 && geometry.stride() == 1;
+  return geometry.taps() == 1 && geometry.stride_4d() == 1;
 }
 
 /// In spconv 2.1, a layer's algorithm decides its layout.
@@ -93,7 +93,7 @@ std::int64_t place_in(WeightLayout layout, const KernelForm& form, std::int64_t 
                       std::int64_t tap, std::int64_t input) {
   const Shape& own = form.shape;
   const std::int64_t outputs = own[0];
-  const std::int64_t inputs = own[4];
+  const std::int64_t inputs = own.back();
   const std::int64_t taps = form.geometry.taps();
   if (layout == WeightLayout::spconv2) return (output * taps + tap) * inputs + input;
   if (layout == WeightLayout::spconv2_0) return (tap * outputs + output) * inputs + input;
@@ -102,8 +102,12 @@ std::int64_t place_in(WeightLayout layout, const KernelForm& form, std::int64_t 
     const std::int64_t width = outputs / form.groups;
     return ((output / width * inputs + input) * width + output % width) * taps + tap;
   }
-  if (layout == WeightLayout::minkowski)
-    tap = tap / (own[2] * own[3]) + own[1] * (tap / own[3] % own[2] + own[2] * (tap % own[3]));
+  if (layout == WeightLayout::minkowski) {  // its first axis runs fastest
+    std::int64_t reversed = 0;
+    for (std::size_t axis = own.size() - 2; axis > 0; tap /= own[axis--])
+      reversed = reversed * own[axis] + tap % own[axis];
+    tap = reversed;
+  }
   return (tap * inputs + input) * outputs + output;
 }
 

@@ -21,17 +21,20 @@ Shape weight_shape(std::int32_t inputs, std::int32_t outputs, const Geometry& ge
   check_channels("Convolution", inputs);
   check_channels("Convolution", outputs);
   check_groups("Convolution", groups, inputs, outputs);
-  const Index3 k = geometry.kernel();
-  return is_linear ? Shape{outputs, inputs / groups}
-                   : Shape{outputs, k[0], k[1], k[2], inputs / groups};
+  Shape shape = {outputs};
+  for (int axis = 0; axis < geometry.axes() && !is_linear; ++axis)
+    shape.push_back(geometry.kernel_4d()[axis]);
+  shape.push_back(inputs / groups);
+  return shape;
 }
 
 Initial by_fan(std::int32_t channels, const Geometry& geometry, std::int32_t groups) {
   return {0, std::sqrt(groups / (1.0 * channels * geometry.taps()))};
 }
 
-std::string brief(const Index3& size) {
-  return size == Index3(size[0]) ? std::to_string(size[0]) : describe(size);
+std::string brief(const Index4& size, int axes) {
+  const bool is_even = size.first_three() == size[0] && (axes == 3 || size[3] == size[0]);
+  return is_even ? std::to_string(size[0]) : describe(size, axes);
 }
 
 /// Null pointers stand for what would change nothing.
@@ -88,7 +91,7 @@ Convolution<T, Device>::Convolution(std::int32_t inputs, std::int32_t outputs,
     bias_ = this->add_parameter("bias", {outputs}, ModuleAccess::parameters(*this).front().initial);
   }
   this->add_settings(
-      kind == Kind::inverse ? "SparseInverseConv3D" : "Convolution",
+      kind == Kind::inverse ? inverse_layer_name(geometry) : "Convolution",
       settings_of(geometry, {{"groups", 1.0 * groups_}, {"background", background_}}));
   if (groups_ == 1) this->allow_pruning();
 }
@@ -97,7 +100,7 @@ template <class T, class Device>
 typename Convolution<T, Device>::Route Convolution<T, Device>::route(
     const Exec<Device>& exec, const CoordinateSet<Device>& input) const {
   if (kind_ != Kind::inverse) return {geometry_, output_coords(exec, input, geometry_)};
-  const auto made = layer_to_invert<Device>(input, geometry_.kernel(), nullptr);
+  const auto made = layer_to_invert<Device>(input, geometry_, nullptr);
   return {made.geometry.inverse(), made.source};
 }
 
@@ -129,9 +132,8 @@ Variable<T, Device> Convolution<T, Device>::onto(const Exec<Device>& exec,
   return ranks.together([&] {
     const typename Convolution::EqualRanks compared(exec, ranks, *this);
     const Geometry geometry =
-        kind_ == Kind::inverse
-            ? layer_to_invert(x.coords(), geometry_.kernel(), &target).geometry.inverse()
-            : geometry_;
+        kind_ == Kind::inverse ? layer_to_invert(x.coords(), geometry_, &target).geometry.inverse()
+                               : geometry_;
     return convolve(exec, x, weight_, geometry, target, options());
   });
 }
@@ -139,17 +141,18 @@ Variable<T, Device> Convolution<T, Device>::onto(const Exec<Device>& exec,
 template <class T, class Device>
 std::string Convolution<T, Device>::description() const {
   const bool is_submanifold = geometry_.support() == Support::submanifold;
-  const char* const general = geometry_.is_transposed() ? "SparseConvTransposed3D" : "SparseConv3D";
-  const char* const names[] = {is_submanifold ? "SubMConv3D" : general, "SparseInverseConv3D",
-                               "Linear"};
-  std::string text = names[static_cast<int>(kind_)] +
-                     ("(" + std::to_string(weight_.channels() * groups_)) + " -> " +
+  const int axes = geometry_.axes();
+  const char* const general = geometry_.is_transposed() ? "SparseConvTransposed" : "SparseConv";
+  const std::string names[] = {(is_submanifold ? "SubMConv" : general) + std::to_string(axes) + "D",
+                               inverse_layer_name(geometry_), "Linear"};
+  std::string text = names[static_cast<int>(kind_)] + "(" +
+                     std::to_string(weight_.channels() * groups_) + " -> " +
                      std::to_string(outputs_);
-  if (kind_ != Kind::linear) text += ", kernel " + brief(geometry_.kernel());
-  if (geometry_.stride() != 1) text += ", stride " + brief(geometry_.stride());
-  if (geometry_.padding() != 0 && !is_submanifold)
-    text += ", padding " + brief(geometry_.padding());
-  if (geometry_.dilation() != 1) text += ", dilation " + brief(geometry_.dilation());
+  if (kind_ != Kind::linear) text += ", kernel " + brief(geometry_.kernel_4d(), axes);
+  if (geometry_.stride_4d() != 1) text += ", stride " + brief(geometry_.stride_4d(), axes);
+  if (geometry_.padding_4d() != 0 && !is_submanifold)
+    text += ", padding " + brief(geometry_.padding_4d(), axes);
+  if (geometry_.dilation_4d() != 1) text += ", dilation " + brief(geometry_.dilation_4d(), axes);
   if (groups_ != 1) text += ", " + std::to_string(groups_) + " groups";
   if (mask()) text += ", 2:4";
   return text + (bias_ ? ")" : ", no bias)");
@@ -159,7 +162,7 @@ template <class T, class Device>
 FoldedWeights<T, Device> Convolution<T, Device>::folded(const Exec<Device>& exec,
                                                         const BatchNorm<T, Device>* norm) const {
   constexpr const char* name = "fold_batch_norms";
-  const Index3 k = geometry_.kernel();
+  const Index3 k = geometry_.filter_shape();
   FoldedWeights<T, Device> result{
       allocate<Weights<T, Device>>(exec, name, outputs_, k[0], k[1], k[2], weight_.channels()),
       allocate_vector<T, Device>(exec, name, outputs_)};

@@ -8,13 +8,12 @@
 namespace lacuna::detail {
 namespace {
 
-constexpr const char* name = "SparseInverseConv3D";
 constexpr const char* general_layer =
     "use a Convolution with the inverse() of the strided layer's Geometry, and call its onto()";
 
 bool pair_the_same_cells(const Geometry& a, const Geometry& b) {
-  return a.stride() == b.stride() && a.padding() == b.padding() && a.dilation() == b.dilation() &&
-         a.is_transposed() == b.is_transposed();
+  return a.stride_4d() == b.stride_4d() && a.padding_4d() == b.padding_4d() &&
+         a.dilation_4d() == b.dilation_4d() && a.is_transposed() == b.is_transposed();
 }
 
 /// The layers that have led from `source` to the level of `input`.
@@ -41,9 +40,12 @@ Layers those(const Layers& layers, const Test& test) {
 }  // namespace
 
 template <class Device>
-Derivation<Device> layer_to_invert(const CoordinateSet<Device>& input, Index3 kernel,
+Derivation<Device> layer_to_invert(const CoordinateSet<Device>& input, const Geometry& own,
                                    const CoordinateSet<Device>* target) {
-  const auto has_kernel = [&](const auto& layer) { return layer.geometry.kernel() == kernel; };
+  const char* const name = inverse_layer_name(own);
+  check_axes(name, own, input.axes());
+  const Index4 kernel = own.kernel_4d();
+  const auto has_kernel = [&](const auto& layer) { return layer.geometry.kernel_4d() == kernel; };
   const auto ancestors = ancestors_of(input);
   auto layers = those(ancestors, has_kernel);
   if (target != nullptr) {
@@ -53,8 +55,9 @@ Derivation<Device> layer_to_invert(const CoordinateSet<Device>& input, Index3 ke
     if (layers.empty()) layers = those(layers_between(*target, input), has_kernel);
   }
   if (layers.empty() && !ancestors.empty()) {
-    fail(name, "got a set made with kernel size ", describe(ancestors.front().geometry.kernel()),
-         ", expected ", describe(kernel));
+    fail(name, "got a set made with kernel size ",
+         describe(ancestors.front().geometry.kernel_4d(), input.axes()), ", expected ",
+         describe(kernel, input.axes()));
   }
   if (layers.empty()) {
     fail(name, "got a set that no strided layer made, so its stride and padding are unknown; ",

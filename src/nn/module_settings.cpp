@@ -67,6 +67,13 @@ LayerSettings settings_of(const Geometry& geometry, const LayerSettings& more) {
                        {"dilation", geometry.dilation()},
                        {"padding", geometry.padding()},
                        {"output padding", geometry.output_padding()}};
+  if (geometry.axes() == 4) {
+    all.insert(all.end(), {{"kernel size on axis 3", 1.0 * geometry.kernel_4d()[3]},
+                           {"stride on axis 3", 1.0 * geometry.stride_4d()[3]},
+                           {"dilation on axis 3", 1.0 * geometry.dilation_4d()[3]},
+                           {"padding on axis 3", 1.0 * geometry.padding_4d()[3]},
+                           {"output padding on axis 3", 1.0 * geometry.output_padding_4d()[3]}});
+  }
   all.insert(all.end(), more.begin(), more.end());
   return all;
 }

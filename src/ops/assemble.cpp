@@ -56,7 +56,7 @@ struct ListWeights {
 
 template <class View>
 void check_weights(const View& weights, const Geometry& geometry, std::int32_t groups) {
-  const Index3 kernel = geometry.kernel();
+  const Index3 kernel = geometry.filter_shape();
   if (weights.size() == 0 || weights.span() != weights.size() ||
       weights.extent_int(1) != kernel[0] || weights.extent_int(2) != kernel[1] ||
       weights.extent_int(3) != kernel[2]) {

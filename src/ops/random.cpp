@@ -1,5 +1,6 @@
 #include <lacuna/ops/random.hpp>
 
+#include "coords/folded_rows.hpp"
 #include "coords/set_state.hpp"
 #include "core/draw.hpp"
 #include "core/fail.hpp"
@@ -32,14 +33,15 @@ KOKKOS_INLINE_FUNCTION std::uint64_t shuffle(std::uint64_t seed, std::uint64_t c
 
 std::int64_t count_cells(const Domain& domain) {
   double cells = 1;
-  for (int axis = 0; axis < 3; ++axis) {
+  for (int axis = 0; axis < domain.axes(); ++axis) {
     if (domain[axis].boundary == Boundary::unbounded) {
       fail(name, "axis ", axis, " is unbounded, expected a bounded or periodic one");
     }
     cells *= domain[axis].extent;
   }
   if (cells >= 0x1p62) fail(name, "got a domain of ", cells, " cells, expected fewer than 2^62");
-  return std::int64_t{domain[0].extent} * domain[1].extent * domain[2].extent;
+  return std::int64_t{domain[0].extent} * domain[1].extent * domain[2].extent *
+         (domain.axes() == 4 ? domain[3].extent : 1);
 }
 
 template <class Device>
@@ -59,15 +61,17 @@ CoordinateSet<Device> random_set(const Exec<Device>& exec, std::int32_t per_samp
       even_share(std::int64_t{per_sample} * options.batch_size, options.communicator);
   const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, share.count, 4);
   const Index3 extents = options.domain.extents();
+  const Fold fold = fold_of(options);
   for_each_index(
       exec, "lacuna::random_tensor", share.count, KOKKOS_LAMBDA(std::int64_t row) {
         const std::int64_t sample = (share.first + row) / per_sample;
-        coordinates(row, 0) = static_cast<std::int32_t>(sample);
         std::uint64_t cell = shuffle(draw(~seed, sample), cells, (share.first + row) % per_sample);
         for (int axis = 2; axis >= 0; --axis) {
           coordinates(row, 1 + axis) = static_cast<std::int32_t>(cell % extents[axis]);
           cell /= extents[axis];
         }
+        // What is left is the position on a fourth axis.
+        coordinates(row, 0) = fold.column(static_cast<std::int32_t>(sample), cell);
       });
   return trusted_set<Device>(exec, coordinates, options);
 }

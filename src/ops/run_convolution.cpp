@@ -14,11 +14,17 @@
 namespace lacuna::detail {
 namespace {
 
+/// The kernels' own lookups know three axes, so a step along a fourth needs a table.
+template <class Device>
+bool runs_on_the_fly(const ConvSets<Device>& sets) {
+  return resolve(sets.algorithm) == Algorithm::on_the_fly && !steps_fourth_axis(sets.geometry);
+}
+
 template <class Device>
 KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& sets,
                              ConvProblem problem, const KernelPlan& plan) {
   problem.input_rows = row_count(exec, sets.input);
-  if (resolve(sets.algorithm) == Algorithm::on_the_fly) {
+  if (runs_on_the_fly(sets)) {
     problem.neighbors = hashed_neighbors(exec, sets.input, sets.geometry, sets.output);
   } else {
     problem.neighbors = cached_table(exec, sets.input, sets.geometry, sets.output)
@@ -35,7 +41,7 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
   const RowCount rows{sets.output.rows(exec)};
   problem.capacity = sets.output.capacity();
   std::shared_ptr<const NeighborTable<Device>> table;
-  if (resolve(sets.algorithm) == Algorithm::on_the_fly) {
+  if (runs_on_the_fly(sets)) {
     problem.neighbors = hashed_neighbors(exec, sets.input, sets.geometry, sets.output);
   } else {
     table = cached_table(exec, sets.input, sets.geometry, sets.output);

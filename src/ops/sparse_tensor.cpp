@@ -37,7 +37,7 @@ SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
     if (repeats != Repeats::error) {
       return merge_repeats<T, Device>(exec, coordinates, features, options, repeats);
     }
-    return {CoordinateSet<Device>(exec, coordinates, options), features};
+    return {checked_set<Device>(exec, coordinates, options), features};
   });
 }
 

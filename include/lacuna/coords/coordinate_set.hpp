@@ -40,11 +40,15 @@ struct SetOptions {
   /// For cells that are finer than those of stride 1; see `stride`.
   Index3 refinement = 1;
   /// `Memory::share` uses row-major int32 coordinates where they are, and so the features that
-  /// make_sparse_tensor() gets by pointer.
+  /// make_sparse_tensor() gets by pointer. The coordinates of a 4D set are always copied.
   Memory memory = Memory::copy;
+  /// `stride` and `refinement` for the fourth axis of a 4D domain.
+  std::int32_t fourth_stride = 1;
+  std::int32_t fourth_refinement = 1;
 };
 
-/// The active cells of a grid, as distinct int32 rows (batch, a0, a1, a2) in the caller's order.
+/// The active cells of a grid, as distinct int32 rows (batch, a0, a1, a2) in the caller's order. On
+/// a domain with four axes the rows are (batch, a0, a1, a2, a3).
 ///
 /// A set is immutable, and its copies share it. It owns its hash table and caches its kernel maps
 /// and the sets derived from it, which are freed with its last copy. Several instances and threads
@@ -61,19 +65,24 @@ class CoordinateSet {
   using device_type = Device;
   static constexpr std::int32_t max_rows = 1 << 30;
 
-  /// Copies an [N, 4] View of int32 or int64, in any layout. Waits for `exec`, and throws
-  /// InvalidArgument, naming a row, for a batch index out of range, a position outside the domain,
-  /// or a repeated coordinate.
+  /// Copies an [N, 4] View of int32 or int64 in any layout, or an [N, 5] one for a 4D domain. Waits
+  /// for `exec`, and throws InvalidArgument, naming a row, for a batch index out of range, a
+  /// position outside the domain, or a repeated coordinate.
   template <class View>
   CoordinateSet(const Exec<Device>& exec, const View& coordinates, const SetOptions& options = {})
-      : state_(create(exec, detail::as_coordinates<Device>(exec, coordinates), {}, options)) {}
+      : state_(create(
+            exec,
+            detail::as_coordinates<Device>(exec, coordinates, options.domain, options.batch_size),
+            {}, options)) {}
 
   /// The same for a buffer of which only the first `active_rows()` rows count. That number is read
   /// on the device, in order on `exec`. The other rows may hold anything.
   template <class View>
   CoordinateSet(const Exec<Device>& exec, const View& coordinates,
                 const DeviceCount<Device>& active_rows, const SetOptions& options = {})
-      : state_(create(exec, detail::as_coordinates<Device>(exec, coordinates, active_rows),
+      : state_(create(exec,
+                      detail::as_coordinates<Device>(exec, coordinates, options.domain,
+                                                     options.batch_size, active_rows),
                       active_rows, options)) {}
 
   // Moving copies, so that no handle is ever empty.
@@ -90,12 +99,21 @@ class CoordinateSet {
   /// faults: call rows() before trusting what such kernels made.
   [[nodiscard]] DeviceCount<Device> active_rows() const;
 
+  /// The rows of a 3D set. Throws InvalidArgument for a 4D one.
   [[nodiscard]] CoordinateView<Device> coordinates() const;
+  /// The rows of any set, [capacity(), 1 + axes()], ready in order on `exec`. For a 4D set this
+  /// makes a new matrix.
+  [[nodiscard]] Matrix<const std::int32_t, Device> coordinates(const Exec<Device>& exec) const;
+  /// The number of axes of the domain, 3 or 4.
+  [[nodiscard]] int axes() const;
   [[nodiscard]] Domain domain() const;
   [[nodiscard]] std::int32_t batch_size() const;
   /// The stride tag is stride() / refinement(), in lowest terms.
   [[nodiscard]] Index3 stride() const;
   [[nodiscard]] Index3 refinement() const;
+  /// The same with the fourth axis, on which a 3D set has 1.
+  [[nodiscard]] Index4 stride_4d() const;
+  [[nodiscard]] Index4 refinement_4d() const;
   [[nodiscard]] const Communicator& communicator() const;
   /// The active rows of all ranks. Waits for `exec` if rows() would.
   [[nodiscard]] std::int64_t global_rows(const Exec<Device>& exec) const;
@@ -106,7 +124,7 @@ class CoordinateSet {
   [[nodiscard]] std::vector<std::int64_t> batch_counts(const Exec<Device>& exec) const;
 
   /// Finds the row of a coordinate inside a kernel launched on `exec`. It sees this rank's rows
-  /// only, and does not wrap periodic axes.
+  /// only, and does not wrap periodic axes. Throws InvalidArgument for a 4D set.
   [[nodiscard]] CoordinateLookup lookup(const Exec<Device>& exec) const;
 
   /// Lets go of the cached maps and derived sets, and through them of all that those cache. Later

@@ -21,6 +21,9 @@ enum class Support {
 /// with the roles of `in` and `out` swapped when transposed. This is cross-correlation, as in
 /// PyTorch. Taps are numbered row-major, the last axis fastest.
 ///
+/// A geometry has three axes or four, and applies to sets with as many. The exception is a 3D
+/// geometry that pairs each cell only with itself, as in a linear layer: it serves 4D sets too.
+///
 /// The factories throw InvalidArgument for a kernel, stride or dilation below 1, a negative
 /// padding, or more than `max_taps` taps.
 class Geometry {
@@ -40,6 +43,15 @@ class Geometry {
   static Geometry transposed(Index3 kernel, Index3 stride, Index3 padding = 0,
                              Index3 output_padding = 0, Index3 dilation = 1);
 
+  /// submanifold() on four axes.
+  static Geometry submanifold_4d(Index4 kernel, Index4 dilation = 1);
+  /// strided() on four axes.
+  static Geometry strided_4d(Index4 kernel, Index4 stride, Index4 padding = 0, Index4 dilation = 1,
+                             Support support = Support::reached);
+  /// transposed() on four axes.
+  static Geometry transposed_4d(Index4 kernel, Index4 stride, Index4 padding = 0,
+                                Index4 output_padding = 0, Index4 dilation = 1);
+
   /// The same pairs of cells with input and output swapped. Convolving with this onto the set that
   /// this geometry started from is the inverse convolution of a U-Net's decoder. Swapping twice
   /// gives this geometry back.
@@ -48,32 +60,59 @@ class Geometry {
   /// The domain of the output. A bounded extent follows PyTorch's formulas, except under
   /// `Support::floor`, where it is ceil(extent / stride). A periodic extent is divided or
   /// multiplied by the stride. Throws InvalidArgument, naming the axis, for an extent below 1 or
-  /// past int32, and for a stride that does not divide a period.
+  /// past int32, for a stride that does not divide a period, and for the wrong number of axes.
   [[nodiscard]] Domain output_domain(const Domain& input) const;
 
-  [[nodiscard]] Index3 kernel() const { return kernel_; }
-  [[nodiscard]] Index3 stride() const { return stride_; }
-  [[nodiscard]] Index3 padding() const { return padding_; }
-  [[nodiscard]] Index3 dilation() const { return dilation_; }
-  [[nodiscard]] Index3 output_padding() const { return is_transposed_ ? output_padding_ : 0; }
+  /// The number of axes, 3 or 4.
+  [[nodiscard]] int axes() const { return axes_; }
+
+  /// The settings of the first three axes.
+  [[nodiscard]] Index3 kernel() const { return kernel_.first_three(); }
+  [[nodiscard]] Index3 stride() const { return stride_.first_three(); }
+  [[nodiscard]] Index3 padding() const { return padding_.first_three(); }
+  [[nodiscard]] Index3 dilation() const { return dilation_.first_three(); }
+  [[nodiscard]] Index3 output_padding() const { return output_padding_4d().first_three(); }
+
+  /// The settings of all four axes. On the fourth, a 3D geometry has a kernel size, a stride and a
+  /// dilation of 1, and no padding.
+  [[nodiscard]] Index4 kernel_4d() const { return kernel_; }
+  [[nodiscard]] Index4 stride_4d() const { return stride_; }
+  [[nodiscard]] Index4 padding_4d() const { return padding_; }
+  [[nodiscard]] Index4 dilation_4d() const { return dilation_; }
+  [[nodiscard]] Index4 output_padding_4d() const { return is_transposed_ ? output_padding_ : 0; }
+
+  /// The three middle extents of the Weights for this geometry: (k0, k1, k2 * k3). That is kernel()
+  /// for a 3D geometry.
+  [[nodiscard]] Index3 filter_shape() const {
+    return {kernel_[0], kernel_[1], kernel_[2] * kernel_[3]};
+  }
   [[nodiscard]] Support support() const {
     return is_transposed_ && support_ == Support::floor ? Support::reached : support_;
   }
   [[nodiscard]] bool is_transposed() const { return is_transposed_; }
-  [[nodiscard]] std::int32_t taps() const { return kernel_[0] * kernel_[1] * kernel_[2]; }
+  [[nodiscard]] std::int32_t taps() const {
+    return kernel_[0] * kernel_[1] * kernel_[2] * kernel_[3];
+  }
+  /// Whether it pairs each cell with itself and with no other.
+  [[nodiscard]] bool is_pointwise() const {
+    return taps() == 1 && stride_ == 1 && padding_ == 0 && output_padding_4d() == 0;
+  }
 
   friend bool operator==(const Geometry& a, const Geometry& b);
   friend bool operator!=(const Geometry& a, const Geometry& b) { return !(a == b); }
 
  private:
-  Geometry(Index3 kernel, Index3 stride, Index3 padding, Index3 dilation, Support support);
+  Geometry(Index4 kernel, Index4 stride, Index4 padding, Index4 dilation, Support support,
+           int axes);
+  [[nodiscard]] Geometry as_transposed(Index4 output_padding) const;
 
-  Index3 kernel_;
-  Index3 stride_;
-  Index3 padding_;
-  Index3 dilation_;
-  Index3 output_padding_ = 0;
+  Index4 kernel_;
+  Index4 stride_;
+  Index4 padding_;
+  Index4 dilation_;
+  Index4 output_padding_ = 0;
   Support support_;
+  int axes_;
   bool is_transposed_ = false;
 };
 

@@ -19,6 +19,23 @@ struct ConvConfig {
 
 constexpr ConvConfig no_bias{false};
 
+/// ConvConfig for the layers with four axes.
+struct ConvConfig4D {
+  bool has_bias = true;
+  std::int32_t groups = 1;
+  Index4 dilation = 1;
+  Index4 output_padding = 0;           ///< for SparseConvTransposed4D
+  Support support = Support::reached;  ///< for SparseConv4D
+  double background = 0;               ///< see ConvOptions
+
+  /// The part that Convolution reads, which a Geometry does not hold.
+  [[nodiscard]] ConvConfig without_geometry() const {
+    return {has_bias, groups, 1, 0, Support::reached, background};
+  }
+};
+
+constexpr ConvConfig4D no_bias_4d{false};
+
 /// The Weights and bias of a convolution that does the work of one and of a batch norm after it.
 template <class T, class Device = DefaultDevice>
 struct FoldedWeights {
@@ -27,10 +44,10 @@ struct FoldedWeights {
   std::optional<PackedMatrix<T, Device>> packed = {};  ///< the weights again, if they are pruned
 };
 
-/// Any convolution, with the parameters `weight`, laid out as Weights, and `bias`. They start
-/// uniform within 1 / sqrt(taps * channels of a group). As in PyTorch, those are the input
-/// channels, or the output channels of a transposed layer. An inverse layer counts its inputs, as
-/// in spconv.
+/// Any convolution, with the parameters `weight`, laid out as Weights or Weights4D, and `bias`.
+/// They start uniform within 1 / sqrt(taps * channels of a group). As in PyTorch, those are the
+/// input channels, or the output channels of a transposed layer. An inverse layer counts its
+/// inputs, as in spconv.
 template <class T, class Device = DefaultDevice>
 class Convolution : public Module<T, Device> {
  public:
@@ -129,6 +146,46 @@ struct SparseInverseConv3D : Convolution<T, Device> {
                       const ConvConfig& config = {})
       : Convolution<T, Device>(inputs, outputs, Geometry::transposed(kernel, 1), config,
                                Convolution<T, Device>::Kind::inverse) {}
+};
+
+/// SubMConv3D on four axes.
+template <class T, class Device = DefaultDevice>
+struct SubMConv4D : Convolution<T, Device> {
+  SubMConv4D(std::int32_t inputs, std::int32_t outputs, Index4 kernel = 3,
+             const ConvConfig4D& config = {})
+      : Convolution<T, Device>(inputs, outputs, Geometry::submanifold_4d(kernel, config.dilation),
+                               config.without_geometry()) {}
+};
+
+/// SparseConv3D on four axes.
+template <class T, class Device = DefaultDevice>
+struct SparseConv4D : Convolution<T, Device> {
+  SparseConv4D(std::int32_t inputs, std::int32_t outputs, Index4 kernel, Index4 stride = 1,
+               Index4 padding = 0, const ConvConfig4D& config = {})
+      : Convolution<T, Device>(
+            inputs, outputs,
+            Geometry::strided_4d(kernel, stride, padding, config.dilation, config.support),
+            config.without_geometry()) {}
+};
+
+/// SparseConvTransposed3D on four axes.
+template <class T, class Device = DefaultDevice>
+struct SparseConvTransposed4D : Convolution<T, Device> {
+  SparseConvTransposed4D(std::int32_t inputs, std::int32_t outputs, Index4 kernel,
+                         Index4 stride = 1, Index4 padding = 0, const ConvConfig4D& config = {})
+      : Convolution<T, Device>(inputs, outputs,
+                               Geometry::transposed_4d(kernel, stride, padding,
+                                                       config.output_padding, config.dilation),
+                               config.without_geometry()) {}
+};
+
+/// SparseInverseConv3D on four axes.
+template <class T, class Device = DefaultDevice>
+struct SparseInverseConv4D : Convolution<T, Device> {
+  SparseInverseConv4D(std::int32_t inputs, std::int32_t outputs, Index4 kernel,
+                      const ConvConfig4D& config = {})
+      : Convolution<T, Device>(inputs, outputs, Geometry::transposed_4d(kernel, 1),
+                               config.without_geometry(), Convolution<T, Device>::Kind::inverse) {}
 };
 
 /// Its `weight` is [outputs, inputs].

@@ -52,6 +52,14 @@ LACUNA_FUNCTION_MODULE(AvgPool3D, (Geometry geometry, Divisor divisor = Divisor:
                        settings_of(geometry, {{"Divisor", static_cast<double>(divisor)}}))
 LACUNA_FUNCTION_MODULE(SumPool3D, (Geometry geometry), sum_pool(exec, x, geometry),
                        settings_of(geometry))
+LACUNA_FUNCTION_MODULE(MaxPool4D, (Geometry geometry, std::optional<double> initial = std::nullopt),
+                       max_pool(exec, x, geometry, initial),
+                       settings_of(geometry, {{"initial value", initial.value_or(-HUGE_VAL)}}))
+LACUNA_FUNCTION_MODULE(AvgPool4D, (Geometry geometry, Divisor divisor = Divisor::active),
+                       average_pool(exec, x, geometry, divisor),
+                       settings_of(geometry, {{"Divisor", static_cast<double>(divisor)}}))
+LACUNA_FUNCTION_MODULE(SumPool4D, (Geometry geometry), sum_pool(exec, x, geometry),
+                       settings_of(geometry))
 LACUNA_FUNCTION_MODULE(Downsample, (Index3 factor), downsample(exec, x, factor),
                        {{"factor", factor}})
 LACUNA_FUNCTION_MODULE(Upsample,
@@ -69,14 +77,20 @@ template <class T, class Device = DefaultDevice>
 struct Unpool3D : Module<T, Device> {
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
     const auto made = derivation(x.coords());
-    if (!made || made->geometry.is_transposed() || made->geometry.stride() == 1) {
-      throw InvalidArgument(
-          "lacuna::Unpool3D: got a set that no strided layer made, or whose source is gone; "
-          "call unpool() with the geometry and the set to return to");
+    if (!made || made->geometry.is_transposed() || made->geometry.stride_4d() == 1) {
+      throw InvalidArgument("lacuna::" + description() +
+                            ": got a set that no strided layer made, or whose source is gone; "
+                            "call unpool() with the geometry and the set to return to");
     }
     return unpool(exec, x, made->geometry, made->source);
   }
   [[nodiscard]] std::string description() const override { return "Unpool3D"; }
+};
+
+/// The same after a layer with four axes.
+template <class T, class Device = DefaultDevice>
+struct Unpool4D : Unpool3D<T, Device> {
+  [[nodiscard]] std::string description() const override { return "Unpool4D"; }
 };
 
 }  // namespace lacuna::nn

@@ -97,7 +97,8 @@ void check_arrays(const void* coordinates, const void* features, std::int64_t ro
                   std::int64_t channels);
 }  // namespace detail
 
-/// A tensor from [N, 4] coordinates and [N, C] features. See CoordinateSet for the checks; merging
+/// A tensor from [N, 4] coordinates, or [N, 5] on a 4D domain, and [N, C] features.
+/// See CoordinateSet for the checks; merging
 /// repeats always waits for `exec`. The coordinates are copied. Features that are LayoutRight are
 /// shared, as Views are, unless they need merging or are const; others are copied. Kokkos's default
 /// layout is LayoutLeft on GPUs, so name LayoutRight, or use the SparseTensor constructor, where
@@ -109,14 +110,14 @@ SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> m
   using T = typename Features::non_const_value_type;
   using Device = detail::DeviceOf<Space>;
   return options.communicator.together([&] {
-    return detail::make_tensor<T, Device>(exec, detail::as_coordinates<Device>(exec, coordinates),
-                                          detail::as_row_major<T, Device>(exec, features), options,
-                                          repeats);
+    return detail::make_tensor<T, Device>(
+        exec, detail::as_coordinates<Device>(exec, coordinates, options.domain, options.batch_size),
+        detail::as_row_major<T, Device>(exec, features), options, repeats);
   });
 }
 
-/// The same from row-major arrays in the device's memory, [rows, 4] and [rows, channels]. Both are
-/// copied, unless `options.memory` says otherwise.
+/// The same from row-major arrays in the device's memory, [rows, 1 + axes] and [rows, channels].
+/// Both are copied, unless `options.memory` says otherwise.
 template <class Space, class Integer, class T>
 SparseTensor<std::remove_const_t<T>, detail::DeviceOf<Space>> make_sparse_tensor(
     const Space& exec, const Integer* coordinates, T* features, std::int64_t rows,
@@ -124,7 +125,7 @@ SparseTensor<std::remove_const_t<T>, detail::DeviceOf<Space>> make_sparse_tensor
   using Device = detail::DeviceOf<Space>;
   return options.communicator.together([&] {
     detail::check_arrays(coordinates, features, rows, channels);
-    const Matrix<const Integer, Device> cells(coordinates, rows, 4);
+    const Matrix<const Integer, Device> cells(coordinates, rows, 1 + options.domain.axes());
     if (options.memory == Memory::share) {
       return make_sparse_tensor(exec, cells, Matrix<T, Device>(features, rows, channels), options,
                                 repeats);

@@ -33,7 +33,8 @@ CellMasks move_along(const CellMasks& from, int axis, int steps, const Follow& f
   return moved;
 }
 
-CellMasks follow_taps(const CellMasks& from, const TapRelation& relation, bool to_fine) {
+CellMasks follow_taps(const CellMasks& from, const TapRelation& relation,
+                      const FourthRelation& fourth, bool to_fine) {
   CellMasks reached;
   for (int axis = 0; axis < 3; ++axis) {
     const AxisRelation& along = relation.axes[axis];
@@ -42,7 +43,17 @@ CellMasks follow_taps(const CellMasks& from, const TapRelation& relation, bool t
                            return along.follow(to_fine, position, tap, to);
                          });
   }
-  return reached;
+  if (!fourth.steps) return reached;
+  // A brick is one cell thick on the fourth axis, so it moves whole.
+  CellMasks stepped;
+  for (const BrickCells& source : reached.bricks()) {
+    for (int tap = 0; tap < fourth.along.taps; ++tap) {
+      Coordinate brick = source.brick;
+      if (fourth.follow(to_fine, source.brick.batch, tap, brick.batch))
+        stepped.add(brick, source.cells);
+    }
+  }
+  return stepped;
 }
 
 }  // namespace
@@ -115,12 +126,12 @@ std::vector<BrickCells> CellMasks::shared_with(const CellMasks& other) const {
   return shared;
 }
 
-CellMasks CellMasks::inputs(const TapRelation& relation) const {
-  return follow_taps(*this, relation, !relation.is_transposed);
+CellMasks CellMasks::inputs(const TapRelation& relation, const FourthRelation& fourth) const {
+  return follow_taps(*this, relation, fourth, !relation.is_transposed);
 }
 
-CellMasks CellMasks::outputs(const TapRelation& relation) const {
-  return follow_taps(*this, relation, relation.is_transposed);
+CellMasks CellMasks::outputs(const TapRelation& relation, const FourthRelation& fourth) const {
+  return follow_taps(*this, relation, fourth, relation.is_transposed);
 }
 
 CellMasks CellMasks::coarsened(Index3 factor) const {

@@ -2,7 +2,7 @@
 
 #include <lacuna/coords/lookup.hpp>
 
-#include "coords/tap_relation.hpp"
+#include "coords/fold.hpp"
 
 #include <cstdint>
 #include <vector>
@@ -55,9 +55,10 @@ class CellMasks {
   [[nodiscard]] std::vector<BrickCells> shared_with(const CellMasks& other) const;
 
   /// All that outputs at these cells read.
-  [[nodiscard]] CellMasks inputs(const TapRelation& relation) const;
+  [[nodiscard]] CellMasks inputs(const TapRelation& relation,
+                                 const FourthRelation& fourth = {}) const;
   /// All that read inputs at these cells.
-  [[nodiscard]] CellMasks outputs(const TapRelation& relation) const;
+  [[nodiscard]] CellMasks outputs(const TapRelation& relation, const FourthRelation& fourth) const;
   /// floor(position / factor) for each.
   [[nodiscard]] CellMasks coarsened(Index3 factor) const;
 

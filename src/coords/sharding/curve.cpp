@@ -1,5 +1,6 @@
-// A cell's key is its batch index, its brick's place on the curve, and its bit in the brick. The
-// keys at which the shares start are found a bit at a time, by counting on all ranks.
+// A cell's key is its batch index, its brick's place on the curve, its position on any fourth
+// axis, and its bit in the brick. The keys at which the shares start are found a bit at a time, by
+// counting on all ranks.
 
 #include "coords/sharding/curve.hpp"
 
@@ -39,7 +40,9 @@ Key hilbert_place(std::array<std::uint32_t, 3> at, int levels) {
 /// The curve through a cube that holds the bricks of all ranks.
 class Curve {
  public:
-  Curve(const Communicator& ranks, const char* operation, const std::vector<BrickCells>& own) {
+  Curve(const Communicator& ranks, const char* operation, const std::vector<BrickCells>& own,
+        const Fold& fold)
+      : fold_(fold) {
     // The highest of each axis, the negated lowest, and the last sample.
     std::vector<std::int64_t> bounds(7, std::numeric_limits<std::int32_t>::min());
     for (const BrickCells& entry : own) {
@@ -48,14 +51,14 @@ class Curve {
         bounds[axis] = std::max(bounds[axis], position);
         bounds[3 + axis] = std::max(bounds[3 + axis], -position);
       }
-      bounds[6] = std::max<std::int64_t>(bounds[6], entry.brick.batch);
+      bounds[6] = std::max<std::int64_t>(bounds[6], fold.sample(entry.brick.batch));
     }
     all_reduce(ranks, operation, bounds, Combine::max);
     for (int axis = 0; axis < 3; ++axis) {
       corner_[axis] = -bounds[3 + axis];
       levels_ = std::max(levels_, bits_for(bounds[axis] - corner_[axis]));
     }
-    key_bits_ = bits_for(bounds[6]) + 3 * levels_ + cell_bits;
+    key_bits_ = bits_for(bounds[6]) + 3 * levels_ + fold.bits() + cell_bits;
   }
 
   [[nodiscard]] int key_bits() const { return key_bits_; }
@@ -64,10 +67,14 @@ class Curve {
   [[nodiscard]] Key key_of(const Coordinate& brick) const {
     std::array<std::uint32_t, 3> at{};
     for (int axis = 0; axis < 3; ++axis) at[axis] = brick.position[axis] - corner_[axis];
-    return (static_cast<Key>(brick.batch) << 3 * levels_ | hilbert_place(at, levels_)) << cell_bits;
+    const Key place =
+        static_cast<Key>(fold_.sample(brick.batch)) << 3 * levels_ | hilbert_place(at, levels_);
+    const auto fourth = static_cast<Key>(fold_.position(brick.batch) + fold_.limit());
+    return (place << fold_.bits() | fourth) << cell_bits;
   }
 
  private:
+  Fold fold_;
   std::array<std::int64_t, 3> corner_{};
   int levels_ = 0;
   int key_bits_ = 0;
@@ -122,8 +129,8 @@ std::vector<Key> find_starts(const Communicator& ranks, const char* operation, i
 }  // namespace
 
 std::vector<Coordinate> share_along_curve(const Communicator& ranks, const char* operation,
-                                          const std::vector<BrickCells>& own) {
-  const Curve curve(ranks, operation, own);
+                                          const std::vector<BrickCells>& own, const Fold& fold) {
+  const Curve curve(ranks, operation, own, fold);
   std::vector<Placed> placed = along(curve, own);
   const std::vector<Key> starts = find_starts(ranks, operation, curve.key_bits(), placed);
 

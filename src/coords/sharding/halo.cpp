@@ -57,8 +57,10 @@ std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* 
   const Region region("lacuna::plan_halo");
   agree_on(input.communicator(), operation, geometry);
   const TapRelation relation = make_relation(geometry, input.domain(), output.domain());
+  const FourthRelation fourth =
+      make_fourth_relation(geometry, input.domain(), output.domain(), input.batch_size());
   const auto halo = plan_halo(exec, operation, input,
-                              directory_of(exec, operation, output).own().inputs(relation));
+                              directory_of(exec, operation, output).own().inputs(relation, fourth));
   agree(input.communicator(), operation, "their halos");  // so that all ranks cache it, or none
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
   state.halos.add(geometry, Access::state(output), halo);
@@ -73,10 +75,14 @@ const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>&
   if (halo.ghosts.empty()) return nullptr;
   if (halo.rim) return &*halo.rim;
   const TapRelation relation = make_relation(geometry, input.domain(), output.domain());
-  const auto readers =
-      CellMasks(halo.ghosts).outputs(relation).shared_with(Access::state(output)->directory->own());
-  const auto read =
-      CellMasks(readers).inputs(relation).shared_with(Access::state(input)->directory->own());
+  const FourthRelation fourth =
+      make_fourth_relation(geometry, input.domain(), output.domain(), input.batch_size());
+  const auto readers = CellMasks(halo.ghosts)
+                           .outputs(relation, fourth)
+                           .shared_with(Access::state(output)->directory->own());
+  const auto read = CellMasks(readers)
+                        .inputs(relation, fourth)
+                        .shared_with(Access::state(input)->directory->own());
 
   const std::vector<Coordinate> outputs = list_cells(readers);
   const std::vector<Coordinate> ghosts = list_cells(halo.ghosts);

@@ -3,7 +3,7 @@
 #include <lacuna/coords/partition.hpp>
 
 #include "coords/bricks.hpp"
-#include "coords/describe.hpp"
+#include "coords/folded_rows.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/curve.hpp"
 #include "core/fail.hpp"
@@ -35,7 +35,7 @@ void check_one_owner(const Exec<Device>& exec, const char* operation,
   std::vector<BrickCells> lost = directory_of(exec, operation, set).lost().records();
   if (lost.empty()) return;
   sort_bricks(lost);
-  fail(operation, describe(list_cells({lost.front()}).front()),
+  fail(operation, describe(list_cells({lost.front()}).front(), Access::state(set)->options),
        " is a repeated coordinate, on ranks ", lost.front().owner, " and ",
        set.communicator().rank(),
        "; expected one owner, or make_sparse_tensor can merge such rows");
@@ -136,8 +136,9 @@ CoordinateSet<Device> balanced_coords(const Exec<Device>& exec,
     const SetState<Device>& state = state_on(exec, coords);
     if (state.is_list) fail(name, "got a list of rows, expected a set on a grid");
     const auto own = list_bricks<Device>(exec, state.rows(), coords.rows(exec));
-    return set_of<Device>(exec, name, share_along_curve(coords.communicator(), name, own),
-                          state.options);
+    return set_of<Device>(
+        exec, name, share_along_curve(coords.communicator(), name, own, fold_of(state.options)),
+        state.options);
   });
 }
 

@@ -7,10 +7,10 @@
 namespace lacuna::detail {
 namespace {
 
-std::int64_t digest_of(std::initializer_list<Index3> indices) {
+std::int64_t digest_of(std::initializer_list<Index4> indices) {
   std::uint64_t digest = 0;
-  for (const Index3& index : indices) {
-    for (int axis = 0; axis < 3; ++axis) digest = draw(digest, index[axis]);
+  for (const Index4& index : indices) {
+    for (int axis = 0; axis < 4; ++axis) digest = draw(digest, index[axis]);
   }
   return static_cast<std::int64_t>(digest);
 }
@@ -31,15 +31,17 @@ RowsOfRanks count_rows(const Communicator& ranks, std::int32_t rows, std::int32_
 }
 
 void agree_on(const char* operation, const SetOptions& options) {
-  Index3 boundaries;
-  Index3 extents;
-  for (int axis = 0; axis < 3; ++axis) {
+  Index4 boundaries;
+  Index4 extents;
+  for (int axis = 0; axis < options.domain.axes(); ++axis) {
     const Axis& along = options.domain[axis];
     boundaries[axis] = static_cast<std::int32_t>(along.boundary);
     extents[axis] = along.boundary == Boundary::unbounded ? 0 : along.extent;
   }
   agree(options.communicator, operation, "the domain, batch size or stride",
-        {digest_of({boundaries, extents, options.stride, options.refinement, options.batch_size})});
+        {digest_of({boundaries, extents, Index4(options.stride, options.fourth_stride),
+                    Index4(options.refinement, options.fourth_refinement), options.batch_size,
+                    options.domain.axes()})});
 }
 
 void agree_on(const Communicator& ranks, const char* operation, const Geometry& geometry) {
