@@ -9,13 +9,18 @@ if(NOT TARGET Kokkos::kokkos)
   endif()
 endif()
 
+if(Kokkos_DEVICES MATCHES "SYCL|OPENMPTARGET|OPENACC")
+  message(FATAL_ERROR "Lacuna runs on CPUs, CUDA and HIP, and the Kokkos in ${Kokkos_DIR} has the "
+    "backend ${CMAKE_MATCH_0}. Set Kokkos_ROOT to a Kokkos that was built without it.")
+endif()
+
 # The GPU presets set this, so that they never fall back on a CPU build in silence.
 if(LACUNA_REQUIRE_BACKEND AND NOT LACUNA_REQUIRE_BACKEND IN_LIST Kokkos_DEVICES)
   message(FATAL_ERROR "The Kokkos in ${Kokkos_DIR} has the backends ${Kokkos_DEVICES}. "
     "Set Kokkos_ROOT to one with ${LACUNA_REQUIRE_BACKEND}.")
 endif()
 
-# Only matrix/crs_matrix.hpp includes KokkosKernels, so the library is the same without it.
+# Only matrix/crs_matrix.hpp includes KokkosKernels, so the libraries are the same without it.
 if(NOT TARGET Kokkos::kokkoskernels)
   find_package(KokkosKernels QUIET
     HINTS ${Kokkos_DIR}/../KokkosKernels ${Kokkos_ROOT} $ENV{Kokkos_ROOT})

@@ -26,7 +26,8 @@ configure_package_config_file(cmake/lacunaConfig.cmake.in lacunaConfig.cmake
 # Every release keeps the interface of those before it.
 write_basic_package_version_file(lacunaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
-install(TARGETS lacuna EXPORT lacunaTargets)
+set(libraries lacuna lacuna_batched lacuna_points)
+install(TARGETS ${libraries} lacuna_all EXPORT lacunaTargets)
 install(EXPORT lacunaTargets NAMESPACE lacuna:: DESTINATION ${package_dir})
 install(DIRECTORY include/lacuna ${PROJECT_BINARY_DIR}/include/lacuna TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/lacunaConfig.cmake ${PROJECT_BINARY_DIR}/lacunaConfigVersion.cmake
@@ -47,7 +48,9 @@ function(lacuna_set_run_path target folder)
   endif()
 endfunction()
 
-lacuna_set_run_path(lacuna ${CMAKE_INSTALL_FULL_LIBDIR})
+foreach(library IN LISTS libraries)
+  lacuna_set_run_path(${library} ${CMAKE_INSTALL_FULL_LIBDIR})
+endforeach()
 if(TARGET lacuna_program)
   lacuna_set_run_path(lacuna_program ${CMAKE_INSTALL_FULL_BINDIR})
 endif()

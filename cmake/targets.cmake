@@ -22,7 +22,7 @@ endfunction()
 # Whether GCC or Clang compiles for the host alone. GPU compilers have rules of their own for flags.
 set(LACUNA_IS_HOST_BUILD OFF)
 if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang" AND Kokkos_DEVICES
-    AND NOT Kokkos_DEVICES MATCHES "CUDA|HIP|SYCL|OPENMPTARGET|OPENACC")
+    AND NOT Kokkos_DEVICES MATCHES "CUDA|HIP")
   set(LACUNA_IS_HOST_BUILD ON)
 endif()
 

@@ -1,14 +1,16 @@
-add_library(lacuna)
-add_library(lacuna::lacuna ALIAS lacuna)
-lacuna_configure_target(lacuna)
+# lacuna_add_library(<target> <part>) makes the library that users link as lacuna::<part>.
+function(lacuna_add_library target part)
+  add_library(${target})
+  add_library(lacuna::${part} ALIAS ${target})
+  lacuna_configure_target(${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${part} POSITION_INDEPENDENT_CODE ON
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endfunction()
+
+lacuna_add_library(lacuna core)
 lacuna_precompile_headers(lacuna PRIVATE <Kokkos_Core.hpp>)
-set_target_properties(lacuna PROPERTIES POSITION_INDEPENDENT_CODE ON
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(lacuna PUBLIC cxx_std_17)
 target_link_libraries(lacuna PUBLIC Kokkos::kokkos)
-if(LACUNA_ENABLE_KOKKOS_KERNELS)
-  target_link_libraries(lacuna PUBLIC Kokkos::kokkoskernels)
-endif()
 
 configure_file(${PROJECT_SOURCE_DIR}/cmake/config.hpp.in
   ${PROJECT_BINARY_DIR}/include/lacuna/config.hpp)
@@ -18,29 +20,32 @@ target_include_directories(lacuna
     $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-# lacuna_add_sources(<topic> <name>...) adds <topic>/<name>.cpp to the library.
+# lacuna_add_sources(<topic> <name>...) adds <topic>/<name>.cpp to the core.
 function(lacuna_add_sources topic)
   list(TRANSFORM ARGN REPLACE "(.+)" "${topic}/\\1.cpp")
   target_sources(lacuna PRIVATE ${ARGN})
 endfunction()
 
-# lacuna_add_host_sources(<name> <source>... [LIBRARIES <library>...]) adds files that do not include
-# Kokkos. They and those libraries' headers go to the host compiler only.
+# lacuna_add_host_sources(<name> <source>... [TO <target>] [LIBRARIES <library>...]) adds files that
+# do not include Kokkos, by default to the core. They and those libraries' headers go to the host
+# compiler only.
 function(lacuna_add_host_sources name)
-  cmake_parse_arguments(PARSE_ARGV 1 given "" "" LIBRARIES)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" TO LIBRARIES)
+  if(NOT DEFINED given_TO)
+    set(given_TO lacuna)
+  endif()
   add_library(lacuna_${name} OBJECT ${given_UNPARSED_ARGUMENTS})
   lacuna_configure_target(lacuna_${name})
   lacuna_compile_for_host_only(lacuna_${name})
   set_target_properties(lacuna_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_link_libraries(lacuna_${name} PRIVATE ${given_LIBRARIES})
-  target_sources(lacuna PRIVATE $<TARGET_OBJECTS:lacuna_${name}>)
+  target_sources(${given_TO} PRIVATE $<TARGET_OBJECTS:lacuna_${name}>)
 endfunction()
 
 lacuna_add_sources(core any_matrix buffer chained_launch copy_bytes copy_rows device_locks fill
   host_threads pinned pool start_kokkos)
 lacuna_add_host_sources(host_core core/call_name.cpp core/write_watch.cpp)
-lacuna_add_sources(matrix batch block_diagonal dense_product pattern product_plan rearrange shapes
-  small_dense_product small_product sparse_product structured term_lists triplets)
+lacuna_add_sources(matrix structured)
 include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates apply brick_reader bricks capped_voxels cell_groups
   coordinate_set coordinate_table folded_rows geometry interpolation kernel_map level links
@@ -49,10 +54,10 @@ lacuna_add_sources(coords any_coordinates apply brick_reader bricks capped_voxel
 lacuna_add_sources(coords/sharding halo ownership shared_settings)
 lacuna_add_host_sources(sharding
   coords/sharding/cell_masks.cpp coords/sharding/curve.cpp coords/sharding/directory.cpp)
-lacuna_add_sources(ops activations assemble batch convolution convolution_gradients cross_entropy
+lacuna_add_sources(ops activations batch convolution convolution_gradients cross_entropy
   dense distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
   sparse_tensor structured sums top_k weights_4d)
-lacuna_add_sources(autodiff backward batched_rules convolution_rules elementwise_rules loss_scale
+lacuna_add_sources(autodiff backward convolution_rules elementwise_rules loss_scale
   row_rules variable)
 include(nn/sources.cmake)
 include(deploy/sources.cmake)
@@ -70,6 +75,19 @@ if(LACUNA_ENABLE_ONNX)
   add_subdirectory(onnx)
 endif()
 lacuna_add_sources(capi interface model)
+
+# The parts that the core does not link, and the target that gives users all of them.
+add_subdirectory(io/points)
+add_subdirectory(matrix)
+add_library(lacuna_all INTERFACE)
+add_library(lacuna::lacuna ALIAS lacuna_all)
+set_target_properties(lacuna_all PROPERTIES EXPORT_NAME lacuna)
+target_include_directories(lacuna_all INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(lacuna_all INTERFACE lacuna_batched lacuna_points lacuna)
+if(LACUNA_ENABLE_KOKKOS_KERNELS)
+  target_link_libraries(lacuna_all INTERFACE Kokkos::kokkoskernels)
+endif()
+
 if(LACUNA_BUILD_PROGRAM)
   if(LACUNA_ENABLE_HDF5)
     add_subdirectory(segment)

@@ -10,7 +10,7 @@ target_link_libraries(lacuna_arguments PRIVATE CLI11::CLI11 nlohmann_json::nlohm
 add_executable(lacuna_program runtime.cpp $<TARGET_OBJECTS:lacuna_arguments>)
 lacuna_configure_target(lacuna_program)
 set_target_properties(lacuna_program PROPERTIES OUTPUT_NAME lacuna)
-target_link_libraries(lacuna_program PRIVATE lacuna::lacuna)
+target_link_libraries(lacuna_program PRIVATE lacuna::points)
 if(LACUNA_ENABLE_ONNX)
   target_sources(lacuna_arguments PRIVATE deployment_commands.cpp frames.cpp)
   target_sources(lacuna_program PRIVATE calibrate.cpp infer.cpp runners.cpp)

@@ -9,4 +9,4 @@ target_link_libraries(lacuna_scan_files PRIVATE PNG::PNG)
 add_library(lacuna_segment STATIC likeness.cpp predict.cpp sampler.cpp task.cpp trainer.cpp
   $<TARGET_OBJECTS:lacuna_scan_files>)
 lacuna_configure_target(lacuna_segment)
-target_link_libraries(lacuna_segment PUBLIC lacuna::lacuna PNG::PNG)
+target_link_libraries(lacuna_segment PUBLIC lacuna::points PNG::PNG)

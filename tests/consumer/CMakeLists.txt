@@ -21,6 +21,11 @@ add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE lacuna::lacuna)
 target_compile_options(consumer PRIVATE -Wall -Wextra -Werror)
 
+# The same program on the core alone, which must link without the other parts.
+add_executable(core_consumer main.cpp)
+target_link_libraries(core_consumer PRIVATE lacuna::core)
+target_compile_definitions(core_consumer PRIVATE ONLY_CORE)
+
 # Each installed header must compile by itself, and twice.
 if(WAY STREQUAL "installed")
   get_target_property(include_dir lacuna::lacuna INTERFACE_INCLUDE_DIRECTORIES)

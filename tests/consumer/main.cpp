@@ -1,7 +1,7 @@
 // Calls into each library that Lacuna depends on, so that one missing from its target cannot link.
 #include <lacuna/lacuna.hpp>
 
-#if defined(LACUNA_ENABLE_KOKKOS_KERNELS)
+#if defined(LACUNA_ENABLE_KOKKOS_KERNELS) && !defined(ONLY_CORE)
 #include <KokkosSparse_CrsMatrix.hpp>
 #endif
 
@@ -22,6 +22,14 @@ bool convolves() {
   return lacuna::to_host(exec, y).features()(0, 0) == 6.0F;
 }
 
+#if !defined(ONLY_CORE)
+bool compresses_a_matrix() {
+  const Kokkos::DefaultExecutionSpace exec;
+  const Kokkos::View<float***> dense("dense", 3, 2, 2);
+  return lacuna::batched::from_dense(exec, {3, 2, 2}, dense).size() == 3;
+}
+#endif
+
 template <class Action>
 bool throws(const Action& action) {
   try {
@@ -37,6 +45,9 @@ bool throws(const Action& action) {
 int main(int argc, char** argv) {
   const Kokkos::ScopeGuard kokkos(argc, argv);
   bool works = convolves();
+#if !defined(ONLY_CORE)
+  works = works && compresses_a_matrix() && throws([] { lacuna::read_points("missing.pcd"); });
+#endif
 #if defined(LACUNA_ENABLE_HDF5)
   works = works && throws([] { lacuna::read_checkpoint("missing.h5"); });
 #endif

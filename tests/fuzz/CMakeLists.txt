@@ -1,5 +1,5 @@
 # Only the parsers are built, not the library. The preset `fuzz` instruments them.
-set(parts collectives files models onnx points safetensors)
+set(parts collectives files models onnx readers safetensors)
 list(TRANSFORM parts REPLACE "(.+)" "$<TARGET_OBJECTS:lacuna_\\1>")
 add_executable(lacuna_fuzz fuzzer.cpp ${parts} ${lacuna_SOURCE_DIR}/src/coords/geometry.cpp
   ${lacuna_SOURCE_DIR}/src/nn/state.cpp)
