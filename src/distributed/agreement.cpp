@@ -14,7 +14,7 @@ namespace {
 
 constexpr int departure_kinds = 4;
 
-/// A rank as a ballot names it, so that the maximum is the lowest rank, and 0 is none.
+/// A rank as an agreement names it, so that the maximum is the lowest rank, and 0 is none.
 std::int64_t own_mark(const Transport& transport) { return transport.size - transport.rank; }
 int marked_rank(const Transport& transport, std::int64_t mark) {
   return transport.size - static_cast<int>(mark);
@@ -65,8 +65,8 @@ void note_inner_error(Transport& transport) {
 
 }  // namespace
 
-Vote::Vote(const Communicator& ranks, const char* operation, const char* subject,
-           std::initializer_list<std::int64_t> values)
+Agreement::Agreement(const Communicator& ranks, const char* operation, const char* subject,
+                     std::initializer_list<std::int64_t> values)
     : transport_(Transport::of(ranks)),
       operation_(operation),
       subject_(subject),
@@ -79,44 +79,44 @@ Vote::Vote(const Communicator& ranks, const char* operation, const char* subject
     for (; *text != '\0'; ++text) hash = hash * 131 + *text;
   }
   for (const std::int64_t value : values) hash = draw(hash, value);
-  ballot_[is_any_well] = 1;
-  if (caught_) ballot_[first_to_catch] = own_mark(transport_);
-  ballot_[signature] = static_cast<std::int64_t>(hash >> 1);
-  ballot_[negated_signature] = -ballot_[signature];
-  ballot_[history] = static_cast<std::int64_t>(calls_.digest() >> 1);
-  ballot_[negated_history] = -ballot_[history];
-  count_ = transport_.start_max(ballot_, fields);
+  flags_[is_any_well] = 1;
+  if (caught_) flags_[first_to_catch] = own_mark(transport_);
+  flags_[signature] = static_cast<std::int64_t>(hash >> 1);
+  flags_[negated_signature] = -flags_[signature];
+  flags_[history] = static_cast<std::int64_t>(calls_.digest() >> 1);
+  flags_[negated_history] = -flags_[history];
+  reduction_ = transport_.start_max(flags_, fields);
 }
 
-Vote::Vote(Transport& transport) : transport_(transport) {
+Agreement::Agreement(Transport& transport) : transport_(transport) {
   transport.calls = {};
-  ballot_[first_to_fail] = own_mark(transport);
-  count_ = transport_.start_max(ballot_, fields);
+  flags_[first_to_fail] = own_mark(transport);
+  reduction_ = transport_.start_max(flags_, fields);
 }
 
-Vote::Vote(Transport& transport, Departure how) : transport_(transport) {
-  ballot_[first_to_leave] = own_mark(transport) * departure_kinds + static_cast<int>(how);
-  count_ = transport_.start_max(ballot_, fields);
+Agreement::Agreement(Transport& transport, Departure how) : transport_(transport) {
+  flags_[first_to_leave] = own_mark(transport) * departure_kinds + static_cast<int>(how);
+  reduction_ = transport_.start_max(flags_, fields);
 }
 
-bool Vote::has_passed() const {
-  return is_over() && ballot_[first_to_fail] == 0 && ballot_[first_to_leave] == 0 &&
-         ballot_[signature] == -ballot_[negated_signature] &&
-         ballot_[history] == -ballot_[negated_history];
+bool Agreement::has_passed() const {
+  return is_over() && flags_[first_to_fail] == 0 && flags_[first_to_leave] == 0 &&
+         flags_[signature] == -flags_[negated_signature] &&
+         flags_[history] == -flags_[negated_history];
 }
 
-void Vote::wait() const {
-  count_->wait();
-  if (ballot_[first_to_leave] == 0) return;
-  transport_.closed_by = {marked_rank(transport_, ballot_[first_to_leave] / departure_kinds),
-                          static_cast<Departure>(ballot_[first_to_leave] % departure_kinds)};
+void Agreement::wait() const {
+  reduction_->wait();
+  if (flags_[first_to_leave] == 0) return;
+  transport_.closed_by = {marked_rank(transport_, flags_[first_to_leave] / departure_kinds),
+                          static_cast<Departure>(flags_[first_to_leave] % departure_kinds)};
 }
 
-void Vote::finish() const {
+void Agreement::finish() const {
   wait();
   check_open(transport_, operation_);
-  if (ballot_[first_to_fail] != 0) {
-    const int failed = marked_rank(transport_, ballot_[first_to_fail]);
+  if (flags_[first_to_fail] != 0) {
+    const int failed = marked_rank(transport_, flags_[first_to_fail]);
     Fault fault;
     transport_.broadcast(&fault, sizeof fault, failed);
     fault.raise(failed);
@@ -126,16 +126,16 @@ void Vote::finish() const {
   throw InvalidArgument(transport_.disagreement);
 }
 
-std::string Vote::describe_disagreement() const {
-  if (ballot_[first_to_catch] != 0 && ballot_[history] != -ballot_[negated_history]) {
-    const int catcher = marked_rank(transport_, ballot_[first_to_catch]);
+std::string Agreement::describe_disagreement() const {
+  if (flags_[first_to_catch] != 0 && flags_[history] != -flags_[negated_history]) {
+    const int catcher = marked_rank(transport_, flags_[first_to_catch]);
     Fault fault = transport_.rank == catcher ? Fault::of(caught_) : Fault();
     transport_.broadcast(&fault, sizeof fault, catcher);
     return message("together", "the ranks are out of step after rank ", catcher,
                    " caught an error; catch it outside together, where all ranks get it. It was: ",
                    fault.text);
   }
-  if (ballot_[signature] != -ballot_[negated_signature]) {
+  if (flags_[signature] != -flags_[negated_signature]) {
     return message(operation_, "the ranks differ in ", subject_,
                    ", or are in different operations; expected the same calls on all");
   }
@@ -145,18 +145,18 @@ std::string Vote::describe_disagreement() const {
                  transport_.rank, " ran ", calls_.describe());
 }
 
-bool Vote::tell_others() const {
+bool Agreement::tell_others() const {
   wait();
-  if (transport_.closed_by || ballot_[is_any_well] == 0) return false;
+  if (transport_.closed_by || flags_[is_any_well] == 0) return false;
   Fault fault = Fault::of(std::current_exception());
-  transport_.broadcast(&fault, sizeof fault, marked_rank(transport_, ballot_[first_to_fail]));
+  transport_.broadcast(&fault, sizeof fault, marked_rank(transport_, flags_[first_to_fail]));
   return true;
 }
 
 void agree(const Communicator& ranks, const char* operation, const char* subject,
            std::initializer_list<std::int64_t> values) {
   if (!ranks.is_distributed()) return;
-  ranks.together([&] { Vote(ranks, operation, subject, values).finish(); });
+  ranks.together([&] { Agreement(ranks, operation, subject, values).finish(); });
 }
 
 bool is_within_together(const Communicator& ranks) {
@@ -183,7 +183,7 @@ void Communicator::run_together(void (*call)(const void*), const void* body) con
     detail::agree(kept, "together", "where their work ends");
   } catch (...) {
     // The others throw at their next agreement, unwind, and arrive here too.
-    while (!transport.closed_by && detail::Vote(transport).tell_others()) {
+    while (!transport.closed_by && detail::Agreement(transport).tell_others()) {
     }
     throw;
   }

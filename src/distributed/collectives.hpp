@@ -24,17 +24,17 @@ void agree(const Communicator& ranks, const char* operation, const char* subject
            std::initializer_list<std::int64_t> values = {});
 
 /// One rank's side of an agreement that is under way, within Communicator::together().
-class Vote {
+class Agreement {
  public:
   /// As agree().
-  Vote(const Communicator& ranks, const char* operation, const char* subject,
-       std::initializer_list<std::int64_t> values);
+  Agreement(const Communicator& ranks, const char* operation, const char* subject,
+            std::initializer_list<std::int64_t> values);
   /// For a rank that has failed.
-  explicit Vote(Transport& transport);
+  explicit Agreement(Transport& transport);
   /// For a rank that leaves. It needs no finish().
-  Vote(Transport& transport, Departure how);
+  Agreement(Transport& transport, Departure how);
 
-  [[nodiscard]] bool is_over() const { return count_->poll(); }
+  [[nodiscard]] bool is_over() const { return reduction_->poll(); }
   /// Whether it is over, and finish() will not throw.
   [[nodiscard]] bool has_passed() const;
   /// Waits, and throws as agree() does. Call it once.
@@ -43,8 +43,8 @@ class Vote {
   /// or one has left.
   [[nodiscard]] bool tell_others() const;
 
-  Vote(const Vote&) = delete;
-  Vote& operator=(const Vote&) = delete;
+  Agreement(const Agreement&) = delete;
+  Agreement& operator=(const Agreement&) = delete;
 
  private:
   /// Each becomes its maximum over the ranks.
@@ -68,8 +68,8 @@ class Vote {
   const char* subject_ = "";
   CallLog calls_;
   std::exception_ptr caught_;
-  std::int64_t ballot_[fields] = {};
-  std::unique_ptr<Messages> count_;
+  std::int64_t flags_[fields] = {};
+  std::unique_ptr<Messages> reduction_;
 };
 
 /// Whether this thread has a call of Communicator::together() open.
@@ -125,26 +125,27 @@ inline Share even_share(std::int64_t items, const Communicator& ranks) {
 
 /// Records for other ranks, or for this one, which do not know what to expect.
 template <class Record>
-class Mail {
+class AllToAll {
   static_assert(std::is_trivially_copyable_v<Record>);
 
  public:
-  explicit Mail(const Communicator& ranks) : ranks_(ranks), boxes_(ranks.size()) {}
+  explicit AllToAll(const Communicator& ranks) : ranks_(ranks), outgoing_(ranks.size()) {}
 
-  void post(int rank, const Record& record) { boxes_[rank].push_back(record); }
+  void add(int rank, const Record& record) { outgoing_[rank].push_back(record); }
 
-  /// What was posted to this rank, by sender and then in the order of posting.
-  std::vector<Record> deliver(const char* operation) {
-    if (!ranks_.is_distributed()) return std::move(boxes_.front());
+  /// Collective. The records for this rank, by sender and then in the order in which they were
+  /// added.
+  std::vector<Record> exchange(const char* operation) {
+    if (!ranks_.is_distributed()) return std::move(outgoing_.front());
     Transport& transport = Transport::of(ranks_);
     std::vector<std::int64_t> counts;
     std::vector<Message> sends;
     for (int rank = 0; rank < transport.size; ++rank) {
-      counts.push_back(boxes_[rank].size());
-      sends.push_back(message_of(rank, boxes_[rank].data(), counts.back()));
+      counts.push_back(outgoing_[rank].size());
+      sends.push_back(message_of(rank, outgoing_[rank].data(), counts.back()));
     }
-    agree(ranks_, operation, "the mail that they send");
-    counts = transport.transpose(counts);
+    agree(ranks_, operation, "the records that they send");
+    counts = transport.all_to_all(counts);
 
     std::int64_t total = 0;
     for (const std::int64_t count : counts) total += count;
@@ -154,7 +155,7 @@ class Mail {
     for (int rank = 0; rank < transport.size; next += counts[rank++]) {
       receives.push_back(message_of(rank, next, counts[rank]));
     }
-    agree(ranks_, operation, "the mail that they expect");
+    agree(ranks_, operation, "the records that they expect");
     transport.start(sends, receives)->wait();
     return received;
   }
@@ -165,7 +166,7 @@ class Mail {
   }
 
   Communicator ranks_;
-  std::vector<std::vector<Record>> boxes_;
+  std::vector<std::vector<Record>> outgoing_;
 };
 
 }  // namespace lacuna::detail

@@ -25,12 +25,12 @@ bool may_call_unasked() {
 struct Watched {
   std::unique_ptr<Transport> transport;
   std::optional<Departure> dropped;
-  std::unique_ptr<Vote> last_vote;
+  std::unique_ptr<Agreement> last_agreement;
 
   /// After another rank's departure there is nobody to tell.
   void announce(Departure how) {
-    if (transport->size > 1 && !transport->closed_by && !last_vote)
-      last_vote = std::make_unique<Vote>(*transport, how);
+    if (transport->size > 1 && !transport->closed_by && !last_agreement)
+      last_agreement = std::make_unique<Agreement>(*transport, how);
   }
 };
 
@@ -67,7 +67,7 @@ class Watchlist {
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(2);
     while (std::chrono::steady_clock::now() < end) {
       for (const Watched& entry : entries_) {
-        if (entry.last_vote) static_cast<void>(entry.last_vote->is_over());
+        if (entry.last_agreement) static_cast<void>(entry.last_agreement->is_over());
       }
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
@@ -106,7 +106,8 @@ class Watchlist {
   void sweep() {
     for (auto entry = entries_.begin(); entry != entries_.end();) {
       if (entry->dropped) entry->announce(*entry->dropped);
-      const bool is_over = entry->dropped && (!entry->last_vote || entry->last_vote->is_over());
+      const bool is_over =
+          entry->dropped && (!entry->last_agreement || entry->last_agreement->is_over());
       if (is_over) entry->transport->release();
       entry = is_over ? entries_.erase(entry) : std::next(entry);
     }
@@ -127,7 +128,7 @@ class Watchlist {
     // All are announced before any is awaited, since the others may be waiting in any of them.
     announce_all(Departure::finalized);
     for (Watched& entry : entries_) {
-      entry.last_vote.reset();
+      entry.last_agreement.reset();
       entry.transport->release();
       entry.transport->closed_by = {entry.transport->rank, Departure::finalized};
     }

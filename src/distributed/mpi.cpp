@@ -131,7 +131,7 @@ class MpiTransport final : public Transport {
     });
   }
 
-  std::vector<std::int64_t> transpose(const std::vector<std::int64_t>& values) override {
+  std::vector<std::int64_t> all_to_all(const std::vector<std::int64_t>& values) override {
     std::vector<std::int64_t> received(size);
     check(MPI_Alltoall(values.data(), 1, MPI_INT64_T, received.data(), 1, MPI_INT64_T, own_));
     return received;

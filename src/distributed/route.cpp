@@ -12,13 +12,14 @@
 namespace lacuna::detail {
 namespace {
 
-/// Orders the legs by peer, lays them end to end, and returns their rows.
-std::int64_t lay_out(std::vector<Leg>& legs) {
-  std::sort(legs.begin(), legs.end(), [](const Leg& a, const Leg& b) { return a.peer < b.peer; });
+/// Orders the ranges by peer, lays them end to end, and returns their rows.
+std::int64_t lay_out(std::vector<PeerRows>& ranges) {
+  std::sort(ranges.begin(), ranges.end(),
+            [](const PeerRows& a, const PeerRows& b) { return a.peer < b.peer; });
   std::int64_t rows = 0;
-  for (Leg& leg : legs) {
-    leg.first = rows;
-    rows += leg.count;
+  for (PeerRows& range : ranges) {
+    range.first = rows;
+    rows += range.count;
   }
   return rows;
 }
@@ -30,7 +31,7 @@ Buffer<char> borrowed(const void* data, std::int64_t bytes) {
 }  // namespace
 
 Route make_route(const Communicator& ranks, const char* operation, std::int32_t own_rows,
-                 std::vector<Leg> sends, std::vector<Leg> receives) {
+                 std::vector<PeerRows> sends, std::vector<PeerRows> receives) {
   constexpr std::int64_t most_rows = 1 << 30;
   lay_out(sends);
   const std::int64_t ghosts = lay_out(receives);
@@ -93,8 +94,8 @@ Exchange<Device>::Exchange(const Exec<Device>& exec, const char* operation, cons
     wait_for(exec);
   }
   const std::initializer_list<std::int64_t> use = {route.id, row_bytes,
-                                                   outgoing_.legs == &route.sends ? 0 : 1};
-  vote_.emplace(route.ranks, operation, "their sets, geometry, channels or scalar type", use);
+                                                   outgoing_.ranges == &route.sends ? 0 : 1};
+  agreement_.emplace(route.ranks, operation, "their sets, geometry, channels or scalar type", use);
 }
 
 template <class Device>
@@ -110,8 +111,8 @@ void Exchange<Device>::post() {
   const auto messages_of = [this](const Side& side) {
     char* const data = side.staged.owner ? side.staged.data : side.on_device.data;
     std::vector<Message> messages;
-    for (const Leg& leg : *side.legs) {
-      messages.push_back({leg.peer, data + leg.first * row_bytes_, leg.count * row_bytes_});
+    for (const PeerRows& range : *side.ranges) {
+      messages.push_back({range.peer, data + range.first * row_bytes_, range.count * row_bytes_});
     }
     return messages;
   };
@@ -121,7 +122,7 @@ void Exchange<Device>::post() {
 template <class Device>
 void Exchange<Device>::poll() noexcept {
   try {
-    if (!messages_ && !failure_ && vote_->has_passed()) post();
+    if (!messages_ && !failure_ && agreement_->has_passed()) post();
     if (messages_) messages_->poll();
   } catch (...) {
     failure_ = std::current_exception();
@@ -133,7 +134,7 @@ void Exchange<Device>::complete() {
   is_complete_ = true;
   if (failure_) std::rethrow_exception(failure_);
   if (!messages_) {
-    vote_->finish();
+    agreement_->finish();
     post();
   }
   messages_->wait();
@@ -167,9 +168,9 @@ void return_ghosts(const Exec<Device>& exec, const char* operation, const Route&
   Exchange<Device>::from_ghosts(exec, operation, route, rows + route.own_rows * channels,
                                 returned.data, channels * sizeof(T))
       .finish(exec);
-  for (const Leg& leg : route.sends) {
-    add_rows<T, Device>(exec, returned.data + leg.first * channels, rows,
-                        route.sent_rows.data + leg.first, leg.count, channels);
+  for (const PeerRows& range : route.sends) {
+    add_rows<T, Device>(exec, returned.data + range.first * channels, rows,
+                        route.sent_rows.data + range.first, range.count, channels);
   }
 }
 

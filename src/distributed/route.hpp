@@ -11,7 +11,7 @@
 namespace lacuna::detail {
 
 /// Some adjacent rows of a buffer, which go to or come from one rank.
-struct Leg {
+struct PeerRows {
   int peer;
   std::int64_t first;
   std::int64_t count;
@@ -23,17 +23,17 @@ struct Route {
   std::int64_t id = 0;
   std::int32_t own_rows = 0;
   std::int32_t ghost_rows = 0;
-  std::vector<Leg> sends;          ///< of `sent_rows`
-  std::vector<Leg> receives;       ///< of the ghosts
-  Buffer<std::int32_t> sent_rows;  ///< distinct within a leg
+  std::vector<PeerRows> sends;     ///< of `sent_rows`
+  std::vector<PeerRows> receives;  ///< of the ghosts
+  Buffer<std::int32_t> sent_rows;  ///< distinct within a range
 
   [[nodiscard]] std::int32_t all_rows() const { return own_rows + ghost_rows; }
 };
 
-/// A route of these legs, given in any order with their `first` unset, and still without its
+/// A route of these ranges, given in any order with their `first` unset, and still without its
 /// `sent_rows`. Throws InvalidArgument if a rank would have too many rows.
 Route make_route(const Communicator& ranks, const char* operation, std::int32_t own_rows,
-                 std::vector<Leg> sends, std::vector<Leg> receives);
+                 std::vector<PeerRows> sends, std::vector<PeerRows> receives);
 
 /// One use of a route. Work launched between the constructor and finish() overlaps both the ranks'
 /// agreement and the messages, which start once that has passed.
@@ -58,7 +58,7 @@ class Exchange {
 
  private:
   struct Side {
-    const std::vector<Leg>* legs;
+    const std::vector<PeerRows>* ranges;
     Buffer<char> on_device;
     Buffer<char> staged;  ///< null if MPI reaches the device
   };
@@ -71,7 +71,7 @@ class Exchange {
   std::int64_t row_bytes_;
   Side outgoing_;
   Side incoming_;
-  std::optional<Vote> vote_;
+  std::optional<Agreement> agreement_;
   std::unique_ptr<Messages> messages_;
   std::exception_ptr failure_;  ///< in poll()
   bool is_complete_ = false;

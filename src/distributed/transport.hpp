@@ -61,7 +61,7 @@ class Transport {
   virtual std::unique_ptr<Messages> start_max(std::int64_t* values, int count) = 0;
   virtual void broadcast(void* data, std::int64_t bytes, int root) = 0;
   /// Sends value r to rank r.
-  virtual std::vector<std::int64_t> transpose(const std::vector<std::int64_t>& values) = 0;
+  virtual std::vector<std::int64_t> all_to_all(const std::vector<std::int64_t>& values) = 0;
   virtual std::unique_ptr<Messages> start(const std::vector<Message>& sends,
                                           const std::vector<Message>& receives) = 0;
 

@@ -156,14 +156,14 @@ std::vector<char> dense_share(const DenseLayout& layout, const std::vector<Coord
   };
   const std::int64_t value_bytes = size_of(type);
   const std::int64_t stretch = ceil_divide(layout.size, ranks.size());
-  Mail<Entry> mail(ranks);
+  AllToAll<Entry> records(ranks);
   for (std::int64_t i = 0; i < static_cast<std::int64_t>(cells.size()) * channels; ++i) {
     const std::int64_t offset = layout.offset(cells[i / channels], static_cast<int>(i % channels));
     Entry entry{offset % stretch, 0};
     std::memcpy(&entry.bits, &features[i * value_bytes], value_bytes);
-    mail.post(static_cast<int>(offset / stretch), entry);
+    records.add(static_cast<int>(offset / stretch), entry);
   }
-  const std::vector<Entry> entries = mail.deliver("to_dense");
+  const std::vector<Entry> entries = records.exchange("to_dense");
   std::vector<char> share(
       std::clamp<std::int64_t>(layout.size - ranks.rank() * stretch, 0, stretch) * value_bytes);
   for (const Entry& entry : entries)

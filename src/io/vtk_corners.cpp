@@ -59,22 +59,22 @@ std::vector<Duplicate> find_duplicates(const Communicator& ranks, const char* op
   };
   std::vector<std::uint8_t> cells_around(local.own.size());
   for (const std::int64_t number : local.connectivity) ++cells_around[number];
-  Mail<Claim> claims(ranks);
+  AllToAll<Claim> claims(ranks);
   for (std::size_t i = 0; i < local.own.size(); ++i) {
     if (cells_around[i] == corners_per_cell) continue;  // no other rank's cell can touch it
-    claims.post(static_cast<int>(CornerHash()(local.own[i]) % ranks.size()),
-                {local.own[i], {ranks.rank(), static_cast<std::int64_t>(i)}});
+    claims.add(static_cast<int>(CornerHash()(local.own[i]) % ranks.size()),
+               {local.own[i], {ranks.rank(), static_cast<std::int64_t>(i)}});
   }
   // They arrive in the order of the ranks.
   std::unordered_map<Corner, Place, CornerHash> originals;
-  Mail<Duplicate> duplicates(ranks);
-  for (const Claim& claim : claims.deliver(operation)) {
+  AllToAll<Duplicate> duplicates(ranks);
+  for (const Claim& claim : claims.exchange(operation)) {
     const auto [entry, is_new] = originals.try_emplace(claim.corner, claim.place);
     if (is_new) continue;
     for (const Place& place : {entry->second, claim.place})
-      duplicates.post(static_cast<int>(place.rank), {entry->second, claim.place});
+      duplicates.add(static_cast<int>(place.rank), {entry->second, claim.place});
   }
-  return duplicates.deliver(operation);
+  return duplicates.exchange(operation);
 }
 
 }  // namespace
@@ -106,12 +106,13 @@ SharedCorners share_corners(const Communicator& ranks, const char* operation,
     std::int64_t local;
     std::int64_t global;
   };
-  Mail<Renumbering> answers(ranks);
+  AllToAll<Renumbering> answers(ranks);
   for (const auto& [original, copy] : duplicates) {
     if (original.rank == ranks.rank())
-      answers.post(static_cast<int>(copy.rank), {copy.number, global[original.number]});
+      answers.add(static_cast<int>(copy.rank), {copy.number, global[original.number]});
   }
-  for (const Renumbering& answer : answers.deliver(operation)) global[answer.local] = answer.global;
+  for (const Renumbering& answer : answers.exchange(operation))
+    global[answer.local] = answer.global;
   for (std::int64_t& number : corners.connectivity) number = global[number];
   return corners;
 }

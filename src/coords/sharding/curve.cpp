@@ -134,20 +134,20 @@ std::vector<Coordinate> share_along_curve(const Communicator& ranks, const char*
   std::vector<Placed> placed = along(curve, own);
   const std::vector<Key> starts = find_starts(ranks, operation, curve.key_bits(), placed);
 
-  Mail<BrickCells> mail(ranks);
+  AllToAll<BrickCells> records(ranks);
   std::size_t rank = 0;
   for (Placed& brick : placed) {
     while (true) {
       const std::uint64_t cells =
           rank < starts.size() ? brick.cells_below(starts[rank]) : brick.entry.cells;
-      if (cells != 0) mail.post(static_cast<int>(rank), {brick.entry.brick, cells});
+      if (cells != 0) records.add(static_cast<int>(rank), {brick.entry.brick, cells});
       brick.entry.cells &= ~cells;
       if (brick.entry.cells == 0) break;
       ++rank;
     }
   }
   std::vector<BrickCells> share;
-  for (const Placed& brick : along(curve, CellMasks(mail.deliver(operation)).bricks())) {
+  for (const Placed& brick : along(curve, CellMasks(records.exchange(operation)).bricks())) {
     share.push_back(brick.entry);
   }
   return list_cells(share);

@@ -42,21 +42,21 @@ std::int32_t BrickRecords::owner_of(const Coordinate& cell) const {
 Directory::Directory(const Communicator& ranks, const char* operation,
                      const std::vector<BrickCells>& claimed)
     : ranks_(ranks) {
-  Mail<BrickCells> claims(ranks);
+  AllToAll<BrickCells> claims(ranks);
   for (const BrickCells& claim : claimed) {
-    claims.post(keeper_of(claim.brick, ranks.size()), {claim.brick, claim.cells, ranks.rank()});
+    claims.add(keeper_of(claim.brick, ranks.size()), {claim.brick, claim.cells, ranks.rank()});
   }
   // They arrive in the order of the ranks.
-  Mail<BrickCells> refusals(ranks);
-  for (BrickCells claim : claims.deliver(operation)) {
+  AllToAll<BrickCells> refusals(ranks);
+  for (BrickCells claim : claims.exchange(operation)) {
     kept_.for_each_in(claim.brick, [&](const BrickCells& earlier) {
       const std::uint64_t taken = claim.cells & earlier.cells;
-      if (taken != 0) refusals.post(claim.owner, {claim.brick, taken, earlier.owner});
+      if (taken != 0) refusals.add(claim.owner, {claim.brick, taken, earlier.owner});
       claim.cells &= ~taken;
     });
     if (claim.cells != 0) kept_.add(claim);
   }
-  for (const BrickCells& refusal : refusals.deliver(operation)) lost_.add(refusal);
+  for (const BrickCells& refusal : refusals.exchange(operation)) lost_.add(refusal);
   for (BrickCells claim : claimed) {
     lost_.for_each_in(claim.brick,
                       [&](const BrickCells& refusal) { claim.cells &= ~refusal.cells; });
@@ -66,23 +66,23 @@ Directory::Directory(const Communicator& ranks, const char* operation,
 
 Directory::Matches Directory::match(const char* operation, const CellMasks& wanted) const {
   const int rank = ranks_.rank();
-  Mail<BrickCells> questions(ranks_);
+  AllToAll<BrickCells> questions(ranks_);
   for (const BrickCells& entry : wanted.bricks()) {
     const std::uint64_t missing = entry.cells & ~own_.cells_in(entry.brick);
     if (missing == 0) continue;
-    questions.post(keeper_of(entry.brick, ranks_.size()), {entry.brick, missing, not_found, rank});
+    questions.add(keeper_of(entry.brick, ranks_.size()), {entry.brick, missing, not_found, rank});
   }
-  Mail<BrickCells> answers(ranks_);
-  for (const BrickCells& question : questions.deliver(operation)) {
+  AllToAll<BrickCells> answers(ranks_);
+  for (const BrickCells& question : questions.exchange(operation)) {
     kept_.for_each_in(question.brick, [&](const BrickCells& held) {
       const BrickCells found{held.brick, held.cells & question.cells, held.owner, question.asker};
       if (found.cells == 0) return;
-      answers.post(found.asker, found);
-      answers.post(found.owner, found);
+      answers.add(found.asker, found);
+      answers.add(found.owner, found);
     });
   }
   Matches matches;
-  for (const BrickCells& found : answers.deliver(operation)) {
+  for (const BrickCells& found : answers.exchange(operation)) {
     (found.asker == rank ? matches.to_receive : matches.to_send).push_back(found);
   }
   sort_by(matches.to_receive, &BrickCells::owner);

@@ -13,13 +13,15 @@ namespace {
 constexpr const char* name = "KernelMap";
 
 /// `records` are ordered by `peer`.
-std::vector<Leg> legs_of(const std::vector<BrickCells>& records, std::int32_t BrickCells::*peer) {
-  std::vector<Leg> legs;
+std::vector<PeerRows> rows_by_peer(const std::vector<BrickCells>& records,
+                                   std::int32_t BrickCells::*peer) {
+  std::vector<PeerRows> ranges;
   for (const BrickCells& record : records) {
-    if (legs.empty() || legs.back().peer != record.*peer) legs.push_back({record.*peer, 0, 0});
-    legs.back().count += count_bits(record.cells);
+    if (ranges.empty() || ranges.back().peer != record.*peer)
+      ranges.push_back({record.*peer, 0, 0});
+    ranges.back().count += count_bits(record.cells);
   }
-  return legs;
+  return ranges;
 }
 
 }  // namespace
@@ -37,8 +39,8 @@ std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* op
                                         const CellMasks& wanted) {
   Directory::Matches matches = directory_of(exec, operation, source).match(operation, wanted);
   Route route = make_route(source.communicator(), operation, source.rows(exec),
-                           legs_of(matches.to_send, &BrickCells::asker),
-                           legs_of(matches.to_receive, &BrickCells::owner));
+                           rows_by_peer(matches.to_send, &BrickCells::asker),
+                           rows_by_peer(matches.to_receive, &BrickCells::owner));
   route.sent_rows = rows_at(exec, operation, source, list_cells(matches.to_send));
   return std::make_shared<Halo<Device>>(Halo<Device>{
       std::make_shared<Route>(std::move(route)), std::move(matches.to_receive), {}, {}});

@@ -63,26 +63,26 @@ MeetingRows meet_by_cell(const Exec<Device>& exec, const Communicator& ranks, co
   const Directory directory(ranks, operation, list_bricks<Device>(exec, cells, rows));
   std::vector<Coordinate> keys = download<Device>(exec, cells, rows);
   std::map<int, std::vector<std::int32_t>> leaving;
-  Mail<Coordinate> moved_keys(ranks);
+  AllToAll<Coordinate> moved_keys(ranks);
   for (std::int32_t row = 0; row < rows; ++row) {
     const std::int32_t owner = directory.lost().owner_of(keys[row]);
     if (owner == not_found) continue;
     leaving[owner].push_back(row);
-    moved_keys.post(owner, keys[row]);
+    moved_keys.add(owner, keys[row]);
     keys[row].batch = -1;
   }
-  const std::vector<Coordinate> arrived = moved_keys.deliver(operation);
+  const std::vector<Coordinate> arrived = moved_keys.exchange(operation);
   keys.insert(keys.end(), arrived.begin(), arrived.end());
 
-  std::vector<Leg> sends;
+  std::vector<PeerRows> sends;
   std::vector<std::int32_t> sent_rows;
-  Mail<Leg> receives(ranks);
+  AllToAll<PeerRows> receives(ranks);
   for (const auto& [owner, list] : leaving) {
     sends.push_back({owner, 0, static_cast<std::int64_t>(list.size())});
-    receives.post(owner, {ranks.rank(), 0, sends.back().count});
+    receives.add(owner, {ranks.rank(), 0, sends.back().count});
     sent_rows.insert(sent_rows.end(), list.begin(), list.end());
   }
-  Route route = make_route(ranks, operation, rows, sends, receives.deliver(operation));
+  Route route = make_route(ranks, operation, rows, sends, receives.exchange(operation));
   route.sent_rows = upload<Device>(exec, operation, sent_rows);
   return {std::make_shared<Route>(std::move(route)), upload<Device>(exec, operation, keys)};
 }
