@@ -1,5 +1,6 @@
 target_sources(lacuna PRIVATE
   dispatch.cpp
+  families.cpp
   gradient_dispatch.cpp
   kernel.cpp
   make_panels.cpp
@@ -9,6 +10,7 @@ target_sources(lacuna PRIVATE
   portable/team_gemm.cpp
   portable/team_gradient.cpp
   simd/gradient.cpp
+  simd/instruction_sets.cpp
   simd/simd.cpp
   simd/simd_int8.cpp)
 

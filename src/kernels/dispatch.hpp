@@ -22,11 +22,6 @@ struct KernelPlan {
   std::function<void()> between_blocks = {};
 };
 
-inline bool is_simd(Kernel kernel) {
-  return kernel == Kernel::simd_generic || kernel == Kernel::simd_avx2 ||
-         kernel == Kernel::simd_avx512;
-}
-
 inline Algorithm resolve(Algorithm algorithm) {
   return algorithm == Algorithm::automatic ? default_algorithm() : algorithm;
 }

@@ -2,11 +2,8 @@
 
 #include "coords/pair_lists.hpp"
 #include "core/instantiate.hpp"
-#include "kernels/cuda/direct_launch.hpp"
-#include "kernels/cuda/tensor_cores.hpp"
+#include "kernels/families.hpp"
 #include "kernels/pad_channels.hpp"
-#include "kernels/portable/portable.hpp"
-#include "kernels/simd/simd.hpp"
 
 #include <algorithm>
 
@@ -18,18 +15,6 @@ constexpr std::int64_t most_split_values = std::int64_t{1} << 26;
 /// Without a stored map, taps are listed a few at a time, in about this much room.
 constexpr std::int64_t listed_pairs = std::int64_t{1} << 22;
 
-const std::vector<GradientKernel>& tensor_core_gradients([[maybe_unused]] Kernel kernel,
-                                                         [[maybe_unused]] ScalarType scalar) {
-#if defined(LACUNA_HAS_WGMMA)
-  if (kernel == Kernel::wgmma) return wgmma_gradients(scalar);
-#endif
-#if defined(LACUNA_HAS_MMA_SYNC)
-  if (kernel == Kernel::mma_sync) return mma_sync_gradients(scalar);
-#endif
-  static const std::vector<GradientKernel> none;
-  return none;
-}
-
 /// Gathering a tile's two sides takes most of its time.
 std::size_t cheapest_tile(const std::vector<GradientTile>& tiles, const GradientProblem& problem) {
   const auto cost = [&](const GradientTile& tile) {
@@ -40,10 +25,10 @@ std::size_t cheapest_tile(const std::vector<GradientTile>& tiles, const Gradient
 }
 
 /// More splits keep more processors busy, but each one's sums must be written and added.
-std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& plan,
+std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& plan, bool is_tiled,
                             GradientTile tile) {
   const std::int64_t rows = problem.capacity;
-  if (is_simd(plan.kernel)) return std::max<std::int64_t>(4096, rows / 64);
+  if (!is_tiled) return std::max<std::int64_t>(4096, rows / 64);
   if (plan.is_depthwise) return std::max<std::int64_t>(128, rows / 4096);
   const std::int64_t teams = tile.per_tap(problem) * problem.neighbors.taps;
   const int side = std::max(tile.outputs, tile.inputs);
@@ -103,7 +88,8 @@ void add_all_splits(const Exec<Device>& exec, const GradientProblem& problem, vo
 
 template <class Device>
 void run_on_pairs(const Exec<Device>& exec, GradientProblem problem, const KernelPlan& plan,
-                  GradientTile tile, const std::function<PairLists()>& stored_pairs) {
+                  const KernelFamily<Device>& family,
+                  const std::function<PairLists()>& stored_pairs) {
   const int groups = plan.is_depthwise ? 1 : problem.groups;
   if (plan.is_depthwise) problem.in_pitch = problem.out_pitch = problem.groups;
   const Owner padded[] = {pad_rows<Device>(exec, problem.scalar, problem.input_rows, groups,
@@ -112,9 +98,7 @@ void run_on_pairs(const Exec<Device>& exec, GradientProblem problem, const Kerne
                                            problem.upstream, problem.out_pitch)};
   const auto run = [&](const PairLists& pairs) {
     problem.pairs = pairs;
-    if (plan.kernel == Kernel::portable) return run_portable_gradient<Device>(exec, problem, tile);
-    const auto launch = tensor_core_gradients(plan.kernel, problem.scalar)[*plan.tile].launch;
-    launch_directly(exec, name, [&](CUstream_st* stream) { return launch(problem, stream); });
+    family.weight_gradient(exec, problem, plan);
   };
   if (problem.neighbors.table != nullptr) return run(stored_pairs());
 
@@ -128,28 +112,25 @@ void run_on_pairs(const Exec<Device>& exec, GradientProblem problem, const Kerne
 }  // namespace
 
 std::vector<GradientTile> gradient_tiles_of(Kernel kernel, ScalarType scalar) {
-  if (kernel == Kernel::portable) return portable_gradient_tiles();
-  std::vector<GradientTile> tiles;
-  for (const auto& compiled : tensor_core_gradients(kernel, scalar)) tiles.push_back(compiled.tile);
-  return tiles;
+  if (kernel == Kernel::automatic) return {};
+  const auto& family = family_of<DefaultDevice>(kernel);
+  return family.is_tiled() ? family.gradient_tiles(scalar) : std::vector<GradientTile>();
 }
 
 template <class Device>
 KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem problem, KernelPlan plan,
                                  const std::function<PairLists()>& stored_pairs) {
-  // wgmma cannot transpose TF32, and takes no fewer than 64 output channels.
-  const bool is_narrow = std::max(problem.in_channels, problem.out_channels) <= 32;
-  if (plan.kernel == Kernel::wgmma &&
-      (problem.scalar == ScalarType::f32 || (is_narrow && !plan.tile))) {
-    plan.kernel = Kernel::mma_sync;
+  if (const auto choose = family_of<Device>(plan.kernel).gradient_family) {
+    plan.kernel = choose(problem, plan);
   }
+  const KernelFamily<Device>& family = family_of<Device>(plan.kernel);
   GradientTile tile{1, 1};
-  if (!is_simd(plan.kernel) && !plan.is_depthwise) {
-    const auto tiles = gradient_tiles_of(plan.kernel, problem.scalar);
+  if (family.is_tiled() && !plan.is_depthwise) {
+    const auto tiles = family.gradient_tiles(problem.scalar);
     plan.tile = plan.tile.value_or(cheapest_tile(tiles, problem));
     tile = tiles.at(*plan.tile);
   }
-  cut_into_splits(problem, rows_per_split(problem, plan, tile));
+  cut_into_splits(problem, rows_per_split(problem, plan, family.is_tiled(), tile));
 
   void* const gradient = problem.sums;
   const bool is_double = problem.scalar == ScalarType::f64;
@@ -159,10 +140,10 @@ KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem probl
                                    problem.splits * problem.weight_count() * (is_double ? 8 : 4));
     problem.sums = parts.data;
   }
-  if (!is_simd(plan.kernel)) {
-    run_on_pairs<Device>(exec, problem, plan, tile, stored_pairs);
-  } else if constexpr (std::is_same_v<Device, HostDevice>) {
-    tile = run_simd_gradient(exec, problem, plan);
+  if (family.is_tiled()) {
+    run_on_pairs<Device>(exec, problem, plan, family, stored_pairs);
+  } else {
+    tile = family.weight_gradient(exec, problem, plan);
   }
   if (problem.splits > 1) {
     (is_double ? add_all_splits<double, Device> : add_all_splits<float, Device>)(exec, problem,

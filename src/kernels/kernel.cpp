@@ -1,5 +1,7 @@
 #include <lacuna/kernels/kernel.hpp>
 
+#include "kernels/families.hpp"
+
 #include <atomic>
 
 namespace lacuna {
@@ -10,23 +12,9 @@ std::atomic<Algorithm> process_algorithm{Algorithm::precomputed};
 }  // namespace
 
 std::string to_string(Kernel kernel) {
-  switch (kernel) {
-    case Kernel::automatic:
-      return "automatic";
-    case Kernel::portable:
-      return "portable";
-    case Kernel::simd_generic:
-      return "simd_generic";
-    case Kernel::simd_avx2:
-      return "simd_avx2";
-    case Kernel::simd_avx512:
-      return "simd_avx512";
-    case Kernel::mma_sync:
-      return "mma_sync";
-    case Kernel::wgmma:
-      return "wgmma";
-    case Kernel::wgmma_sparse:
-      return "wgmma_sparse";
+  if (kernel == Kernel::automatic) return "automatic";
+  for (const auto& family : detail::kernel_families<HostDevice>()) {
+    if (family.kernel == kernel) return family.name;
   }
   return "unknown";
 }

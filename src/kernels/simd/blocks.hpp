@@ -1,7 +1,5 @@
 #pragma once
 
-#include <lacuna/kernels/kernel.hpp>
-
 #include "core/buffer.hpp"
 #include "kernels/simd/routines.hpp"
 
@@ -27,15 +25,6 @@ inline const std::int32_t* adjacent_rows() {
     return counted;
   }();
   return rows.data();
-}
-
-template <class T>
-SimdRoutines<T> routines_of([[maybe_unused]] Kernel kernel) {
-#if defined(LACUNA_HAS_X86_SIMD)
-  if (kernel == Kernel::simd_avx512) return avx512_routines<T>();
-  if (kernel == Kernel::simd_avx2) return avx2_routines<T>();
-#endif
-  return generic_routines<T>();
 }
 
 /// KernelPlan::between_blocks, for workers to call. MPI may be used by one thread only.

@@ -198,11 +198,11 @@ class BlockGradient {
 
 }  // namespace
 
-GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const GradientProblem& problem,
-                               const KernelPlan& plan) {
+GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const InstructionSet& instructions,
+                               const GradientProblem& problem, const KernelPlan& plan) {
   return with_scalar(problem.scalar, [&](auto scalar) {
     using T = decltype(scalar);
-    return BlockGradient<T>(problem, routines_of<T>(plan.kernel), plan.is_depthwise)
+    return BlockGradient<T>(problem, instructions.routines<T>(), plan.is_depthwise)
         .run(exec, BetweenBlocks(plan.between_blocks));
   });
 }

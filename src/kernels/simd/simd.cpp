@@ -5,10 +5,11 @@
 
 namespace lacuna::detail {
 
-Tile run_simd(const Exec<HostDevice>& exec, const ConvProblem& problem, const KernelPlan& plan) {
+Tile run_simd(const Exec<HostDevice>& exec, const InstructionSet& instructions,
+              const ConvProblem& problem, const KernelPlan& plan) {
   return with_scalar(problem.scalar, [&](auto scalar) {
     using T = decltype(scalar);
-    const SimdRoutines<T> routines = routines_of<T>(plan.kernel);
+    const SimdRoutines<T> routines = instructions.routines<T>();
     const auto at = [](const void* values, std::int64_t offset) {
       return values == nullptr ? nullptr : static_cast<const T*>(values) + offset;
     };

@@ -2,14 +2,16 @@
 
 #include "kernels/dispatch.hpp"
 #include "kernels/gradient_problem.hpp"
+#include "kernels/simd/instruction_sets.hpp"
 
 namespace lacuna::detail {
 
 /// Takes any width and alignment. Returns the largest share of one thread.
-Tile run_simd(const Exec<HostDevice>& exec, const ConvProblem& problem, const KernelPlan& plan);
-Tile run_simd_int8(const Exec<HostDevice>& exec, const ConvProblem& problem,
-                   const KernelPlan& plan);
-GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const GradientProblem& problem,
-                               const KernelPlan& plan);
+Tile run_simd(const Exec<HostDevice>& exec, const InstructionSet& instructions,
+              const ConvProblem& problem, const KernelPlan& plan);
+Tile run_simd_int8(const Exec<HostDevice>& exec, const InstructionSet& instructions,
+                   const ConvProblem& problem, const KernelPlan& plan);
+GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const InstructionSet& instructions,
+                               const GradientProblem& problem, const KernelPlan& plan);
 
 }  // namespace lacuna::detail

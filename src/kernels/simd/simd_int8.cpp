@@ -1,21 +1,9 @@
 #include "kernels/pad_channels.hpp"
 #include "kernels/simd/block_convolution.hpp"
-#include "kernels/simd/cpu_features.hpp"
 #include "kernels/simd/simd.hpp"
 
 namespace lacuna::detail {
 namespace {
-
-Int8Routines int8_routines_of([[maybe_unused]] Kernel kernel) {
-  [[maybe_unused]] static const CpuFeatures cpu = cpu_features();
-#if defined(LACUNA_HAS_X86_SIMD)
-  if (kernel == Kernel::simd_avx512 && cpu.has_vnni) return vnni_int8_routines();
-  if (kernel != Kernel::simd_generic) return avx2_int8_routines();
-#elif defined(LACUNA_HAS_ARM_SIMD)
-  if (cpu.has_sdot) return sdot_int8_routines();
-#endif
-  return generic_int8_routines();
-}
 
 /// [1 + input row][group]: the sum of the channels. The row before the first, `not_found`, has 0.
 Buffer<std::int32_t> sum_channels(const Exec<HostDevice>& exec, const ConvProblem& problem) {
@@ -35,9 +23,9 @@ Buffer<std::int32_t> sum_channels(const Exec<HostDevice>& exec, const ConvProble
 
 }  // namespace
 
-Tile run_simd_int8(const Exec<HostDevice>& exec, const ConvProblem& problem,
-                   const KernelPlan& plan) {
-  const Int8Routines routines = int8_routines_of(plan.kernel);
+Tile run_simd_int8(const Exec<HostDevice>& exec, const InstructionSet& instructions,
+                   const ConvProblem& problem, const KernelPlan& plan) {
+  const Int8Routines& routines = instructions.int8;
   ConvProblem in_words = problem;
   const Owner padded_copies = pad_channels<HostDevice>(exec, in_words);
   in_words.in_channels /= 4;
