@@ -37,7 +37,7 @@ function(lacuna_add_tests topic)
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${script})
 endfunction()
 
-lacuna_add_tests(core memory scalar)
+lacuna_add_tests(core allocator memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
 lacuna_add_tests(kernels agreement dispatch gradient_agreement int8 pipeline)
 lacuna_add_tests(structured convolution packing training)

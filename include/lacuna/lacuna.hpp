@@ -20,6 +20,7 @@
 #include <lacuna/coords/point_cloud.hpp>
 #include <lacuna/coords/row_list.hpp>
 #include <lacuna/coords/row_map.hpp>
+#include <lacuna/core/allocator.hpp>
 #include <lacuna/core/device.hpp>
 #include <lacuna/core/error.hpp>
 #include <lacuna/core/memory.hpp>

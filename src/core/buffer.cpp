@@ -1,15 +1,16 @@
 #include "core/buffer.hpp"
 
-#include "core/allocate.hpp"
+#include "core/execution.hpp"
 #include "core/instantiate.hpp"
+#include "core/pool.hpp"
 
 namespace lacuna::detail {
 
 template <class Device>
 Buffer<char> allocate_bytes(const Exec<Device>& exec, const char* purpose, std::int64_t bytes) {
-  const auto view =
-      std::make_shared<Vector<char, Device>>(allocate_vector<char, Device>(exec, purpose, bytes));
-  return {view->data(), bytes, view};
+  const auto block =
+      std::make_shared<Pool::Lease>(lease<Device>(exec, purpose, static_cast<double>(bytes)));
+  return {static_cast<char*>(block->data), bytes, block};
 }
 
 template <class Device>
@@ -29,5 +30,6 @@ void download_bytes(const Exec<Device>& exec, const void* source, void* to, std:
   LACUNA_COMPILE(upload_bytes<Device>)   \
   LACUNA_COMPILE(download_bytes<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
+LACUNA_ON_GPU(LACUNA_COMPILE(allocate_bytes<PinnedDevice>))
 
 }  // namespace lacuna::detail

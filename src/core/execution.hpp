@@ -28,11 +28,21 @@ std::uintptr_t queue_key(const Space& /*exec*/) {
   return 0;
 }
 
+/// As an Allocator gets it.
+template <class Space>
+void* stream_of(const Space& /*exec*/) {
+  return nullptr;
+}
+
 /// For the handle that names another stream in each thread. No stream's address is odd.
 inline std::uintptr_t key_of_this_thread() {
   static std::atomic<std::uintptr_t> threads{0};
   thread_local const std::uintptr_t key = ++threads * 16 + 1;
   return key;
+}
+
+inline bool is_key_of_other_thread(std::uintptr_t key) {
+  return key % 2 == 1 && key != key_of_this_thread();
 }
 
 #if defined(KOKKOS_ENABLE_CUDA)
@@ -44,6 +54,7 @@ inline std::uintptr_t queue_key(const Kokkos::Cuda& exec) {
   return stream == cudaStreamPerThread ? key_of_this_thread()
                                        : reinterpret_cast<std::uintptr_t>(stream);
 }
+inline void* stream_of(const Kokkos::Cuda& exec) { return exec.cuda_stream(); }
 #elif defined(KOKKOS_ENABLE_HIP)
 inline std::uintptr_t queue_key(const Kokkos::DefaultExecutionSpace& exec) {
 #if defined(hipStreamPerThread)
@@ -51,10 +62,7 @@ inline std::uintptr_t queue_key(const Kokkos::DefaultExecutionSpace& exec) {
 #endif
   return reinterpret_cast<std::uintptr_t>(exec.hip_stream());
 }
-#elif defined(KOKKOS_ENABLE_SYCL)
-inline std::uintptr_t queue_key(const Kokkos::DefaultExecutionSpace& exec) {
-  return Kokkos::Tools::Experimental::device_id(exec);
-}
+inline void* stream_of(const Kokkos::DefaultExecutionSpace& exec) { return exec.hip_stream(); }
 #endif
 
 #if KOKKOS_VERSION >= 40000

@@ -5,12 +5,15 @@
 
 // The devices and scalars for which templates are compiled. Each macro calls the one it is given.
 
-#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP) || defined(KOKKOS_ENABLE_SYCL)
+#if defined(KOKKOS_ENABLE_CUDA) || defined(KOKKOS_ENABLE_HIP)
 #define LACUNA_HAS_GPU 1
 #define LACUNA_ON_GPU(...) __VA_ARGS__
 #else
 #define LACUNA_HAS_GPU 0
 #define LACUNA_ON_GPU(...)
+static_assert(
+    std::is_same_v<lacuna::DefaultDevice, lacuna::HostDevice>,
+    "lacuna: this Kokkos runs on a device other than CUDA or HIP; use one for a CPU, CUDA or HIP");
 #endif
 
 #define LACUNA_EACH_DEVICE(X) X(HostDevice) LACUNA_ON_GPU(X(DefaultDevice))

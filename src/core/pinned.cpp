@@ -1,6 +1,6 @@
 #include "core/pinned.hpp"
 
-#include "core/allocate.hpp"
+#include "core/execution.hpp"
 #include "core/instantiate.hpp"
 
 namespace lacuna::detail {
@@ -8,9 +8,7 @@ namespace lacuna::detail {
 template <class Space>
 Buffer<char> allocate_pinned(const Space& exec, const char* purpose, std::int64_t bytes) {
   using Device = std::conditional_t<runs_on_host<Space>, HostDevice, PinnedDevice>;
-  const auto view =
-      std::make_shared<Vector<char, Device>>(allocate_vector<char, Device>(exec, purpose, bytes));
-  return {view->data(), bytes, view};
+  return allocate_bytes<Device>(exec, purpose, bytes);
 }
 
 template <class Space>

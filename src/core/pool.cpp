@@ -3,19 +3,17 @@
 #include "core/arithmetic.hpp"
 #include "core/execution.hpp"
 #include "core/fail.hpp"
-#include "core/instantiate.hpp"
-
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
 #include <utility>
-#include <vector>
 
-namespace lacuna {
-namespace detail {
+namespace lacuna::detail {
 namespace {
 
 /// No machine has this much, and sizes below it cannot overflow when rounded up.
@@ -23,23 +21,18 @@ constexpr double absurd_bytes = 0x1p56;
 /// Idle blocks may always hold this much, and otherwise twice the most that was ever in use.
 constexpr std::size_t free_allowance = std::size_t{256} << 20;
 
-/// So many of the latest blocks of a size are looked at in every search.
-constexpr std::size_t recent_blocks = 16;
-
-thread_local Pool* scoped_pool = nullptr;
-
-/// Spare rows hide overruns from memory checkers, so this setting gives every block its exact size.
+/// Spare bytes hide overruns from memory checkers, so this gives every block its exact size.
 bool wants_exact_sizes() {
   static const bool is_set = std::getenv("LACUNA_EXACT_ALLOCATIONS") != nullptr;
   return is_set;
 }
 
-/// Rounds up by at most an eighth, so that sizes which drift from call to call share blocks.
-std::size_t size_class(std::size_t rows) {
-  if (wants_exact_sizes()) return rows;
-  std::size_t step = 1;
-  while (step * 16 <= rows) step *= 2;
-  return round_up(rows, step);
+/// Rounds a large size up by at most an eighth, so that sizes which drift share blocks.
+std::size_t size_class(std::size_t bytes) {
+  if (wants_exact_sizes()) return bytes;
+  std::size_t step = Allocator::alignment;
+  while (step * 16 <= bytes) step *= 2;
+  return round_up(bytes, step);
 }
 
 /// A failed allocation is also reported by the next check for a launch error, unless cleared.
@@ -51,240 +44,279 @@ void clear_backend_error() {
 #endif
 }
 
+/// Null if the allocator has no memory. `reason` then gets what a caller's allocator threw.
+void* try_allocate(const MemorySource& source, std::size_t bytes, void* stream,
+                   std::string& reason) {
+  std::optional<FenceLock> lock;
+  if (source.is_used_by_gpu) lock.emplace();
+  void* data = nullptr;
+  try {
+    data = source.allocator->allocate(bytes, stream);
+  } catch (const std::exception& error) {
+    if (source.is_callers) reason = error.what();
+  } catch (...) {
+    reason = "an exception of an unknown type";
+  }
+  if (data == nullptr && source.is_used_by_gpu) clear_backend_error();
+  return data;
+}
+
 }  // namespace
 
-void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
-#if defined(MADV_HUGEPAGE)
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  // Only advice: where it is refused, ordinary pages do.
-  if (std::align(huge_page, huge_page, data, bytes) != nullptr) {
-    madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
-  }
-#endif
-}
+struct Pool::Block {
+  using List = std::list<Block>;
+  /// The blocks of one queue and size.
+  struct Bucket {
+    List idle;  ///< in the order in which they came back
+    std::size_t members = 0;
+  };
 
-void Pool::acquire(const Request& request) {
-  const std::size_t rows = std::max<std::int64_t>(request.rows, 1);
-  auto row_bytes = static_cast<double>(request.value_bytes);
-  for (const std::int64_t extent : std::get<1>(request.shape)) {
-    row_bytes *= static_cast<double>(extent);
-  }
-  if (const double bytes = row_bytes * static_cast<double>(rows); bytes > absurd_bytes) {
-    fail<OutOfMemory>(request.purpose, "out of memory: ", bytes, " bytes are needed");
-  }
+  void* data = nullptr;
+  std::size_t bytes = 0;
+  std::uintptr_t queue = 0;
+  void* stream = nullptr;
+  MemorySource source;
+  std::shared_ptr<State> pool;
+  List::iterator place;
+  Bucket* bucket = nullptr;  ///< null if it is never reused
+  std::uint64_t generation = 0;
+  std::uint64_t last_use = 0;
+  bool has_other_readers = false;
+};
 
-  const std::lock_guard<std::mutex> lock(mutex_);
-  if (!has_finalize_hook_ && !is_private_) {
-    Kokkos::push_finalize_hook([this] { clear(); });
-    has_finalize_hook_ = true;
-  }
-  Block* block = reuse(request.shape, rows);
-  if (block == nullptr) block = create(request, rows, static_cast<std::size_t>(row_bytes));
-  if (std::exchange(block->has_other_readers_, false)) fence_device();
-  block->last_use_ = ++clock_;
-  request.claim(*block);
-}
+/// Blocks move between lists by splicing, so giving one back cannot fail. The mutex is never held
+/// in a fence or in an allocator, which may wait for a thread that is dropping a tensor.
+struct Pool::State : std::enable_shared_from_this<State> {
+  explicit State(bool is_private_pool) : is_private(is_private_pool) {}
 
-void Pool::note_reader(const void* data, std::uintptr_t queue) {
-  if (is_private_ || (!has_several_queues_ && queue == first_queue_)) return;
-  const std::lock_guard<std::mutex> lock(mutex_);
-  const auto after = by_address_.upper_bound(data);
-  if (after == by_address_.begin()) return;
-  Block& block = *std::prev(after)->second;
-  const void* const end = static_cast<const char*>(block.data()) + block.bytes_;
-  if (block.queue_ != queue && std::less<>()(data, end)) block.has_other_readers_ = true;
-}
+  Block* reuse(std::uintptr_t queue, std::size_t bytes);
+  Block* create(const Request& request, std::size_t bytes);
+  /// Null if the limit or the allocator refuses.
+  Block* try_create(const Request& request, std::size_t bytes, bool rounds_up, std::string& reason);
+  /// Takes a block that is on no list of the pool into its books, as one that is lent.
+  void enter(Block::List& made);
+  /// Moves a block from `from` to `to`, and out of the books.
+  void remove(Block& block, Block::List& from, Block::List& to);
+  /// Keeps the idle blocks that were used last.
+  void shrink_cache_to(std::size_t bytes);
+  void deallocate(const Block::List& blocks) const noexcept;
 
-void Pool::Bucket::sweep() {
-  idle.reserve(idle.size() + claimed.size());
-  for (auto& block : claimed) {
-    if (block->is_idle()) idle.push_back(std::move(block));
-  }
-  claimed.erase(std::remove(claimed.begin(), claimed.end(), nullptr), claimed.end());
-}
+  const bool is_private;
+  std::mutex mutex;
+  Block::List lent;
+  std::map<std::pair<std::uintptr_t, std::size_t>, Block::Bucket> buckets;
+  std::map<const void*, Block*> by_address;
+  std::size_t held_bytes = 0;
+  std::size_t idle_bytes = 0;
+  std::size_t peak_live_bytes = 0;
+  std::size_t limit = 0;
+  std::uint64_t generation = 0;  ///< only blocks of this one are kept
+  std::uint64_t clock = 0;
+  std::uint64_t blocks_made = 0;
+  // While all blocks belong to one queue, its readers need no lock.
+  std::atomic<std::uintptr_t> first_queue{0};
+  std::atomic<bool> has_several_queues{false};
+};
 
-std::unique_ptr<Pool::Block> Pool::Bucket::take(bool is_thorough) {
-  // Temporaries are the first to go idle, and are still in the cache.
-  const auto last =
-      claimed.rbegin() + static_cast<std::ptrdiff_t>(std::min(claimed.size(), recent_blocks));
-  const auto recent =
-      std::find_if(claimed.rbegin(), last, [](const auto& block) { return block->is_idle(); });
-  if (recent != last) {
-    idle.push_back(std::move(*recent));
-    claimed.erase(std::next(recent).base());
-  }
-  if (!idle.empty()) {
-    budget.count_visit();
-  } else if (claimed.size() > recent_blocks &&
-             (is_thorough || budget.allows_sweep_of(claimed.size()))) {
-    sweep();
-  }
-  if (idle.empty()) return nullptr;
-  auto block = std::move(idle.back());
-  idle.pop_back();
-  return block;
-}
-
-Pool::Block* Pool::reuse(const Shape& shape, std::size_t rows) {
-  const auto last = buckets_.upper_bound({shape, wants_exact_sizes() ? rows : 2 * rows});
-  for (auto entry = buckets_.lower_bound({shape, rows}); entry != last; ++entry) {
-    Bucket& bucket = entry->second;
-    if (auto block = bucket.take(is_private_))
-      return bucket.claimed.emplace_back(std::move(block)).get();
+Pool::Block* Pool::State::reuse(std::uintptr_t queue, std::size_t bytes) {
+  const std::size_t most = wants_exact_sizes() ? bytes : std::max(2 * bytes, Allocator::alignment);
+  std::unique_lock<std::mutex> lock(mutex);
+  for (auto entry = buckets.lower_bound({queue, bytes});
+       entry != buckets.end() && entry->first <= std::pair(queue, most); ++entry) {
+    Block::List& idle = entry->second.idle;
+    if (idle.empty()) continue;
+    Block& block = idle.back();  // the likeliest to be in the processor's cache
+    lent.splice(lent.end(), idle, block.place);
+    idle_bytes -= block.bytes;
+    const bool must_wait = std::exchange(block.has_other_readers, false);
+    lock.unlock();
+    if (must_wait) fence_device();
+    return &block;
   }
   return nullptr;
 }
 
-Pool::Block* Pool::create(const Request& request, std::size_t rows, std::size_t row_bytes) {
-  const std::size_t block_rows = size_class(rows);
-  bytes_since_sweep_ += block_rows * row_bytes;
-  const bool is_due = budget_.allows_sweep_of(by_address_.size()) ||
-                      bytes_since_sweep_ > held_bytes_ / 8 || wants_exact_sizes();
-  if (is_due && !is_private_) {
-    const std::size_t idle_bytes = sweep();
+Pool::Block* Pool::State::create(const Request& request, std::size_t bytes) {
+  if (!is_private) {
+    std::unique_lock<std::mutex> lock(mutex);
     const std::size_t allowed =
-        wants_exact_sizes() ? 0 : std::max(free_allowance, 2 * peak_live_bytes_);
-    peak_live_bytes_ =
-        std::max(peak_live_bytes_, held_bytes_ - idle_bytes + block_rows * row_bytes);
-    if (idle_bytes > allowed) shrink_cache_to(allowed);
+        wants_exact_sizes() ? 0 : std::max(free_allowance, 2 * peak_live_bytes);
+    const bool has_too_many = idle_bytes > allowed;
+    lock.unlock();
+    if (has_too_many) shrink_cache_to(allowed);
   }
-
-  Block* block = try_create(request, block_rows, row_bytes);
-  if (block != nullptr) return block;
-  sweep();
+  std::string reason;
+  if (Block* const block = try_create(request, bytes, true, reason)) return block;
   shrink_cache_to(0);
-  block = try_create(request, rows, row_bytes);
-  if (block != nullptr) return block;
-  fail<OutOfMemory>(request.purpose, "out of memory: ", rows * row_bytes,
-                    " bytes are needed, with ", held_bytes_, " in use",
-                    limit_ == 0 ? "" : " and a limit of " + std::to_string(limit_));
+  if (Block* const block = try_create(request, bytes, false, reason)) return block;
+
+  const std::lock_guard<std::mutex> lock(mutex);
+  fail<OutOfMemory>(request.purpose, "out of memory: ", bytes, " bytes are needed, with ",
+                    held_bytes, " in use",
+                    limit == 0 ? "" : " and a limit of " + std::to_string(limit),
+                    reason.empty() ? "" : "; the allocator threw: " + reason);
 }
 
-Pool::Block* Pool::try_create(const Request& request, std::size_t rows, std::size_t row_bytes) {
-  if (limit_ != 0 && held_bytes_ + rows * row_bytes > limit_) return nullptr;
-  const FenceLock lock;
-  std::unique_ptr<Block> block;
+Pool::Block* Pool::State::try_create(const Request& request, std::size_t bytes, bool rounds_up,
+                                     std::string& reason) {
+  Block::List made(1);
+  Block& block = made.front();
+  std::unique_lock<std::mutex> lock(mutex);
+  // In this order, a block of an allocator that is just being replaced has the old generation.
+  block.generation = generation;
+  block.source = request.source();
+  block.bytes = rounds_up && (is_private || !block.source.is_callers) ? size_class(bytes) : bytes;
+  block.queue = request.queue;
+  block.stream = request.stream;
+  if (limit != 0 && held_bytes + block.bytes > limit) return nullptr;
+  held_bytes += block.bytes;  // so that other threads cannot pass the limit meanwhile
+  lock.unlock();
   try {
-    block = request.create(rows);
-  } catch (const std::exception&) {  // the type depends on Kokkos's version and backend
-    clear_backend_error();
-    return nullptr;
+    block.data = try_allocate(block.source, block.bytes, block.stream, reason);
+    if (!is_aligned(block.data, Allocator::alignment)) {
+      fail(request.purpose, "the allocator returned the address ", block.data,
+           ", expected a multiple of ", Allocator::alignment);
+    }
+    lock.lock();
+    if (block.data == nullptr) {
+      held_bytes -= block.bytes;
+      return nullptr;
+    }
+    enter(made);
+  } catch (...) {
+    if (!lock.owns_lock()) lock.lock();
+    held_bytes -= block.bytes;
+    lock.unlock();
+    if (block.data != nullptr) deallocate(made);
+    throw;
   }
-  Block& made = *buckets_[{request.shape, rows}].claimed.emplace_back(std::move(block));
-  made.bytes_ = rows * row_bytes;
-  made.queue_ = std::get<2>(request.shape);
-  held_bytes_ += made.bytes_;
-  if (blocks_made_++ == 0) first_queue_ = made.queue_;
-  if (made.queue_ != first_queue_) has_several_queues_ = true;
-  by_address_[made.data()] = &made;
-  return &made;
+  return &block;
 }
 
-std::size_t Pool::sweep() {
-  bytes_since_sweep_ = 0;
-  std::size_t idle_bytes = 0;
-  for (auto& [key, bucket] : buckets_) {
-    bucket.sweep();
-    for (const auto& block : bucket.idle) idle_bytes += block->bytes_;
-  }
-  return idle_bytes;
+void Pool::State::enter(Block::List& made) {
+  Block& block = made.front();
+  if (is_private || !block.source.is_callers) block.bucket = &buckets[{block.queue, block.bytes}];
+  if (block.source.is_used_by_gpu) by_address[block.data] = &block;
+  if (block.bucket != nullptr) ++block.bucket->members;
+  block.pool = shared_from_this();
+  block.place = made.begin();
+  lent.splice(lent.end(), made);
+  peak_live_bytes = std::max(peak_live_bytes, held_bytes - idle_bytes);
+  if (blocks_made++ == 0) first_queue = block.queue;
+  if (block.queue != first_queue) has_several_queues = true;
 }
 
-// Of the blocks that are known to be idle, it keeps those that were used last.
-void Pool::shrink_cache_to(std::size_t bytes) {
-  std::vector<std::unique_ptr<Block>*> idle;
-  for (auto& [key, bucket] : buckets_) {
-    for (auto& block : bucket.idle) idle.push_back(&block);
-  }
-  std::sort(idle.begin(), idle.end(),
-            [](const auto* a, const auto* b) { return (*a)->last_use_ > (*b)->last_use_; });
-  const FenceLock lock;
-  std::size_t kept = 0;
-  for (auto* const block : idle) {
-    kept += (*block)->bytes_;
-    if (kept < bytes) continue;
-    held_bytes_ -= (*block)->bytes_;
-    by_address_.erase((*block)->data());
-    block->reset();
-  }
-  for (auto entry = buckets_.begin(); entry != buckets_.end();) {
-    Blocks& left = entry->second.idle;
-    left.erase(std::remove(left.begin(), left.end(), nullptr), left.end());
-    entry =
-        left.empty() && entry->second.claimed.empty() ? buckets_.erase(entry) : std::next(entry);
+void Pool::State::remove(Block& block, Block::List& from, Block::List& to) {
+  to.splice(to.end(), from, block.place);
+  held_bytes -= block.bytes;
+  by_address.erase(block.data);
+  if (block.bucket != nullptr && --block.bucket->members == 0) {
+    buckets.erase({block.queue, block.bytes});
   }
 }
 
-void Pool::clear() {
-  const FenceLock lock;
-  buckets_.clear();
-  by_address_.clear();
-  held_bytes_ = 0;
+void Pool::State::shrink_cache_to(std::size_t bytes) {
+  Block::List unwanted;
+  std::unique_lock<std::mutex> lock(mutex);
+  while (idle_bytes > bytes) {
+    Block::List* oldest = nullptr;
+    for (auto& entry : buckets) {
+      Block::List& idle = entry.second.idle;
+      if (idle.empty()) continue;
+      if (oldest == nullptr || idle.front().last_use < oldest->front().last_use) oldest = &idle;
+      if (bytes == 0) break;  // all go, in any order
+    }
+    idle_bytes -= oldest->front().bytes;
+    remove(oldest->front(), *oldest, unwanted);
+  }
+  lock.unlock();
+  deallocate(unwanted);
+}
+
+void Pool::State::deallocate(const Block::List& blocks) const noexcept {
+  // A caller's allocator keeps order on a block's own stream, and knows of no other. An engine's
+  // graph runs on many, and a per-thread stream means another one in each thread.
+  const auto needs_fence = [this](const Block& block) {
+    return block.source.is_used_by_gpu &&
+           (!block.source.is_callers || is_private || block.has_other_readers ||
+            is_key_of_other_thread(block.queue));
+  };
+  std::optional<FenceLock> lock;
+  if (!blocks.empty() && blocks.front().source.is_used_by_gpu) lock.emplace();
+  if (std::any_of(blocks.begin(), blocks.end(), needs_fence)) fence_device();
+  for (const Block& block : blocks) {
+    block.source.allocator->deallocate(block.data, block.bytes, block.stream);
+  }
+}
+
+void Pool::GiveBack::operator()(Block* block) const noexcept {
+  State& state = *block->pool;
+  Block::List unwanted;  // it may hold the last reference to the state
+  std::unique_lock<std::mutex> lock(state.mutex);
+  if (block->bucket != nullptr && block->generation == state.generation) {
+    block->bucket->idle.splice(block->bucket->idle.end(), state.lent, block->place);
+    block->last_use = ++state.clock;
+    state.idle_bytes += block->bytes;
+    return;
+  }
+  state.remove(*block, state.lent, unwanted);
+  lock.unlock();
+  state.deallocate(unwanted);
+}
+
+Pool::Pool(bool is_private) : state_(std::make_shared<State>(is_private)) {}
+
+Pool::~Pool() { retire_blocks(); }
+
+Pool::Lease Pool::acquire(const Request& request) {
+  if (request.bytes > absurd_bytes) {
+    fail<OutOfMemory>(request.purpose, "out of memory: ", request.bytes, " bytes are needed");
+  }
+  const auto bytes = static_cast<std::size_t>(std::max(request.bytes, 1.0));
+  Block* block = state_->reuse(request.queue, bytes);
+  if (block == nullptr) block = state_->create(request, bytes);
+  return {block->data, std::unique_ptr<Block, GiveBack>(block)};
+}
+
+void Pool::note_reader(const void* data, std::uintptr_t queue) {
+  State& state = *state_;
+  if (state.is_private || (!state.has_several_queues && queue == state.first_queue)) return;
+  const std::lock_guard<std::mutex> lock(state.mutex);
+  const auto after = state.by_address.upper_bound(data);
+  if (after == state.by_address.begin()) return;
+  Block& block = *std::prev(after)->second;
+  const void* const end = static_cast<const char*>(block.data) + block.bytes;
+  if (block.queue != queue && std::less<>()(data, end)) block.has_other_readers = true;
 }
 
 MemoryUsage Pool::usage() {
-  const std::lock_guard<std::mutex> lock(mutex_);
-  const std::size_t idle_bytes = sweep();
-  return {held_bytes_ - idle_bytes, idle_bytes};
+  const std::lock_guard<std::mutex> lock(state_->mutex);
+  return {state_->held_bytes - state_->idle_bytes, state_->idle_bytes};
 }
 
 void Pool::release_idle() {
-  const std::lock_guard<std::mutex> lock(mutex_);
-  sweep();
-  shrink_cache_to(0);
-  peak_live_bytes_ = 0;
+  state_->shrink_cache_to(0);
+  const std::lock_guard<std::mutex> lock(state_->mutex);
+  state_->peak_live_bytes = 0;
+}
+
+void Pool::retire_blocks() {
+  std::unique_lock<std::mutex> lock(state_->mutex);
+  ++state_->generation;
+  lock.unlock();
+  release_idle();
 }
 
 void Pool::set_limit(std::size_t bytes) {
-  const std::lock_guard<std::mutex> lock(mutex_);
-  limit_ = bytes;
-  if (bytes == 0) return;
-  sweep();
-  shrink_cache_to(0);
+  std::unique_lock<std::mutex> lock(state_->mutex);
+  state_->limit = bytes;
+  lock.unlock();
+  if (bytes != 0) state_->shrink_cache_to(0);
 }
 
 std::uint64_t Pool::blocks_made() {
-  const std::lock_guard<std::mutex> lock(mutex_);
-  return blocks_made_;
+  const std::lock_guard<std::mutex> lock(state_->mutex);
+  return state_->blocks_made;
 }
 
-PoolScope::PoolScope(Pool& own) : outer_(std::exchange(scoped_pool, &own)) {}
-
-PoolScope::~PoolScope() { scoped_pool = outer_; }
-
-bool has_pool_scope() { return scoped_pool != nullptr; }
-
-template <class Device>
-Pool& pool() {
-  if (std::is_same_v<Device, DefaultDevice> && scoped_pool != nullptr) return *scoped_pool;
-  // Never destroyed: a program may finalize Kokkos after static objects have gone.
-  static Pool* const instance = new Pool;
-  return *instance;
-}
-
-}  // namespace detail
-
-template <class Device>
-MemoryUsage memory_usage() {
-  return detail::pool<Device>().usage();
-}
-
-template <class Device>
-void release_cached_memory() {
-  detail::pool<Device>().release_idle();
-}
-
-template <class Device>
-void set_memory_limit(std::size_t bytes) {
-  detail::pool<Device>().set_limit(bytes);
-}
-
-#define INSTANTIATE(Device)                      \
-  template detail::Pool& detail::pool<Device>(); \
-  template MemoryUsage memory_usage<Device>();   \
-  template void release_cached_memory<Device>(); \
-  template void set_memory_limit<Device>(std::size_t);
-LACUNA_EACH_DEVICE(INSTANTIATE)
-LACUNA_ON_GPU(template detail::Pool& detail::pool<detail::PinnedDevice>();)
-
-}  // namespace lacuna
+}  // namespace lacuna::detail

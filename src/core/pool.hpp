@@ -1,114 +1,76 @@
 #pragma once
 
+#include <lacuna/core/allocator.hpp>
 #include <lacuna/core/memory.hpp>
 
-#include "core/sweep_budget.hpp"
-
-#include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <tuple>
-#include <typeindex>
-#include <vector>
 
 namespace lacuna::detail {
 
-/// Keeps the Views of one memory space for reuse. What it hands out is the first rows of a View
-/// that it holds, so Kokkos's own reference count says when that View is idle again. Nothing tells
-/// the pool of that moment, so it has to look, and a SweepBudget bounds the time that looking
-/// takes.
-class Pool {
- public:
-  class Block {
-   public:
-    virtual ~Block() = default;
-    [[nodiscard]] virtual bool is_idle() const = 0;
-    [[nodiscard]] virtual const void* data() const = 0;
+/// Where new blocks come from.
+struct MemorySource {
+  std::shared_ptr<Allocator> allocator;
+  bool is_callers = false;  ///< from set_allocator()
+  bool is_used_by_gpu = false;
+};
 
-   private:
-    friend class Pool;
-    std::size_t bytes_ = 0;
-    std::uintptr_t queue_ = 0;
-    std::uint64_t last_use_ = 0;
-    bool has_other_readers_ = false;
+/// Lends out blocks of one memory space, and keeps those that come back for the queue that used
+/// them. It keeps none of a caller's allocator, which has a cache of its own, unless it is private.
+class Pool {
+  struct Block;
+  struct State;
+  struct GiveBack {
+    void operator()(Block* block) const noexcept;
   };
 
-  /// Blocks are interchangeable if they agree in View type, inner extents and queue.
-  using Shape = std::tuple<std::type_index, std::array<std::int64_t, 4>, std::uintptr_t>;
+ public:
+  /// Owns a block until it is destroyed, which may be after the pool.
+  struct Lease {
+    void* data = nullptr;
+    std::unique_ptr<Block, GiveBack> block;
+  };
 
   struct Request {
     const char* purpose;
-    Shape shape;
-    std::int64_t rows;
-    std::size_t value_bytes;
-    std::function<std::unique_ptr<Block>(std::size_t rows)> create;
-    /// Takes a reference to the block, while no other thread can claim it.
-    std::function<void(Block&)> claim;
+    double bytes;  ///< a product of extents, which may overflow an integer
+    std::uintptr_t queue;
+    void* stream;
+    MemorySource (*source)();
   };
 
   /// A private pool frees nothing by itself while memory lasts, and must go before Kokkos does. It
-  /// never makes a block while one that fits is idle.
-  explicit Pool(bool is_private = false) : is_private_(is_private) {}
-  ~Pool() { clear(); }
+  /// never makes a block while one that fits is idle, so equal passes make equal choices.
+  explicit Pool(bool is_private = false);
+  ~Pool();
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
 
   /// Throws OutOfMemory.
-  void acquire(const Request& request);
+  Lease acquire(const Request& request);
   /// If `data` lies in another queue's block, that block's next user first waits for the device.
   void note_reader(const void* data, std::uintptr_t queue);
 
   MemoryUsage usage();
   void release_idle();
+  /// Frees the idle blocks, and the others as they come back.
+  void retire_blocks();
   void set_limit(std::size_t bytes);
   /// Counts every block that it ever allocated.
   std::uint64_t blocks_made();
 
  private:
-  using Blocks = std::vector<std::unique_ptr<Block>>;
-  /// The blocks of one shape and size.
-  struct Bucket {
-    Blocks claimed;  ///< in the order of their last use; some may be idle by now
-    Blocks idle;
-    SweepBudget budget;
-
-    void sweep();
-    /// Null if it finds no idle one.
-    std::unique_ptr<Block> take(bool is_thorough);
-  };
-
-  Block* reuse(const Shape& shape, std::size_t rows);
-  Block* create(const Request& request, std::size_t rows, std::size_t row_bytes);
-  Block* try_create(const Request& request, std::size_t rows, std::size_t row_bytes);
-  /// Finds every idle block, and returns their bytes.
-  std::size_t sweep();
-  void shrink_cache_to(std::size_t bytes);
-  void clear();
-
-  std::mutex mutex_;
-  std::map<std::pair<Shape, std::size_t>, Bucket> buckets_;
-  std::map<const void*, Block*> by_address_;
-  SweepBudget budget_;
-  std::size_t held_bytes_ = 0;
-  std::size_t bytes_since_sweep_ = 0;
-  std::size_t limit_ = 0;
-  std::size_t peak_live_bytes_ = 0;
-  std::uint64_t clock_ = 0;
-  std::uint64_t blocks_made_ = 0;
-  // While all blocks belong to one queue, its readers need no lock.
-  std::atomic<std::uintptr_t> first_queue_{0};
-  std::atomic<bool> has_several_queues_{false};
-  bool is_private_;
-  bool has_finalize_hook_ = false;
+  std::shared_ptr<State> state_;
 };
 
+/// The device's shared pool, or that of the PoolScope.
 template <class Device>
 Pool& pool();
+
+/// An uninitialised block from that pool. `purpose` names the operation if memory runs out.
+template <class Device>
+Pool::Lease lease(const Exec<Device>& exec, const char* purpose, double bytes);
 
 /// While one of these lives, its thread takes the default device's memory from another pool.
 class PoolScope {
@@ -123,8 +85,5 @@ class PoolScope {
 };
 
 bool has_pool_scope();
-
-/// For host memory. Gathers and hash probes land on a new page almost every time.
-void prefer_huge_pages(void* data, std::size_t bytes);
 
 }  // namespace lacuna::detail

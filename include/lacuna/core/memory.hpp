@@ -8,7 +8,7 @@
 /// ordinary reference-counted Views: a block goes back to the pool when its last View is dropped.
 /// It is reused only on the instance that made it, and after the operations of other instances that
 /// took it as a tensor. If another instance reads it as a bare View, as a kernel of your own does,
-/// keep the View until that instance has finished.
+/// keep the View until that instance has finished. core/allocator.hpp replaces the pool.
 namespace lacuna {
 
 /// What a set or a Variable does with memory that its caller can still write to.
@@ -26,7 +26,7 @@ struct MemoryUsage {
 template <class Device = DefaultDevice>
 MemoryUsage memory_usage();
 
-/// Frees the idle blocks. Fences.
+/// Frees the idle blocks, and fences. It cannot empty the cache of a caller's allocator.
 template <class Device = DefaultDevice>
 void release_cached_memory();
 

@@ -6,7 +6,7 @@
 #include <new>
 #include <utility>
 
-#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define LACUNA_ON_HOST_ONLY(...)
 #else
 #define LACUNA_ON_HOST_ONLY(...) __VA_ARGS__
