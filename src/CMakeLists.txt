@@ -58,7 +58,7 @@ lacuna_add_sources(ops activations batch convolution convolution_gradients cross
   dense distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
   sparse_tensor structured sums top_k weights_4d)
 lacuna_add_sources(autodiff backward convolution_rules elementwise_rules loss_scale
-  row_rules variable)
+  recomputation row_rules variable)
 include(nn/sources.cmake)
 include(deploy/sources.cmake)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.

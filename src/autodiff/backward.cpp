@@ -4,6 +4,7 @@
 #include "autodiff/bucket_sums.hpp"
 #include "autodiff/loss_scale.hpp"
 #include "autodiff/node.hpp"
+#include "autodiff/recomputation.hpp"
 #include "core/copy_bytes.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
@@ -27,6 +28,13 @@ AnyVariable<Device> sum_of(const Exec<Device>& exec, const AnyVariable<Device>& 
         return combine(exec, first, std::get<std::decay_t<decltype(first)>>(b), Binary::add);
       },
       a);
+}
+
+template <class Device>
+AnyVariable<Device> on_set(const Exec<Device>& exec, const AnyVariable<Device>& gradient,
+                           const CoordinateSet<Device>& set) {
+  return std::visit([&](const auto& x) -> AnyVariable<Device> { return with_coords(exec, x, set); },
+                    gradient);
 }
 
 template <class T, class Device>
@@ -188,13 +196,28 @@ class Pass {
     for (auto& entry : steps_) entry.second.gradient.reset();
     if (loss_scale != 1) std::visit([&](auto& x) { x = scale(exec, x, loss_scale); }, seed);
     if (leads_to_target(root)) steps_.at(root->age).gradient = seed;
+    std::vector<std::shared_ptr<Recomputation<Device>>> restored;  // the innermost is last
+    const auto drop_last = [&restored] {
+      restored.back()->drop_rules();
+      restored.pop_back();
+    };
     for (auto entry = steps_.rbegin(); entry != steps_.rend(); ++entry) {
       Step& step = entry->second;
+      while (!restored.empty() && restored.back()->starts_after(entry->first)) drop_last();
       if (kind == Walk::until_half && step.node->scalar == half_index) continue;
-      if (step.runs && step.gradient) apply_rule(exec, *step.node, *step.gradient);
+      if (step.runs && step.gradient) {
+        while (!step.node->rule) {
+          const auto recomputation = step.node->recomputation;
+          recomputation->restore_rules(exec);
+          // The recorded gradients will refer to the values and sets of this run.
+          if (tape_ != Tape::extend) restored.push_back(recomputation);
+        }
+        apply_rule(exec, *step.node, *step.gradient);
+      }
       if (step.runs && tape_ == Tape::release && kind == Walk::last) step.node->release();
       if (!step.is_target) step.gradient.reset();
     }
+    while (!restored.empty()) drop_last();
     sum_parts(exec);
   }
 
@@ -213,7 +236,7 @@ class Pass {
       const NodePointer node = open.extract(std::prev(open.end())).mapped();
       Step& step = steps_[node->age];
       step.node = node;
-      if (!node->is_leaf && !node->rule && node->age > oldest) {
+      if (node->is_released() && node->age > oldest) {
         fail(name, "the values that ", node->name,
              " saved were freed by an earlier pass; give that one Tape::keep");
       }
@@ -260,12 +283,19 @@ class Pass {
       slots[i].takes_part =
           slots[i].is_wanted && node.inputs[i].node->is_leaf && tape_ != Tape::extend;
     }
-    node.rule(exec, upstream, gradients);
+    node.rule(
+        exec,
+        node.recomputed_coords ? on_set<Device>(exec, upstream, *node.recomputed_coords) : upstream,
+        gradients);
 
     for (std::size_t i = 0; i < slots.size(); ++i) {
       if (!slots[i].is_wanted || !slots[i].gradient) continue;
       const TapeNode<Device>& input = *node.inputs[i].node;
-      const AnyVariable<Device>& part = *slots[i].gradient;
+      AnyVariable<Device>& part = *slots[i].gradient;
+      const auto is_on_recomputed_set = [&](const auto& x) {
+        return is_recomputed_set(input, x.coords());
+      };
+      if (std::visit(is_on_recomputed_set, part)) part = on_set<Device>(exec, part, input.coords);
       const auto fits = [&](const auto& x) {
         return same_coords(x.coords(), input.coords) && x.channels() == input.channels;
       };

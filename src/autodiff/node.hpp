@@ -9,6 +9,9 @@
 
 namespace lacuna::detail {
 
+template <class Device>
+class Recomputation;
+
 /// A leaf, or one recorded operation. It holds no features but those that its rule captured.
 template <class Device>
 struct TapeNode {
@@ -26,6 +29,7 @@ struct TapeNode {
 
   /// Drops the rule and the inputs.
   void release();
+  [[nodiscard]] bool is_released() const { return !is_leaf && !rule && !recomputation; }
 
   /// Inputs are older than their results.
   const std::uint64_t age;
@@ -48,7 +52,18 @@ struct TapeNode {
   std::vector<Edge> inputs;
   AnyRule rule;
   std::list<WriteWatch> shared_values;  ///< those that the rule captured, and did not copy
+
+  /// If there is one, it can give the node a rule while that has none.
+  std::shared_ptr<Recomputation<Device>> recomputation;
+  /// The set that such a rule works on, if that is not `coords`. A join or a pruning makes a new
+  /// set each time, with the same rows.
+  std::optional<CoordinateSet<Device>> recomputed_coords;
+  /// All such sets that still exist, since the rules of other nodes may come from an earlier run.
+  std::vector<std::weak_ptr<const void>> equal_sets;
 };
+
+/// Sets what is_recording() returns on this thread, and returns what it did before.
+bool exchange_recording(bool records);
 
 /// Makes a later backward pass refuse whatever was recorded from the old values.
 template <class T, class Device>

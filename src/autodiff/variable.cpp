@@ -1,10 +1,12 @@
 #include "autodiff/node.hpp"
+#include "autodiff/recomputation.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "core/saving.hpp"
 
 #include <algorithm>
 #include <atomic>
+#include <tuple>
 #include <utility>
 
 namespace lacuna {
@@ -39,12 +41,13 @@ TapeNode<Device>::~TapeNode() {
 // Freeing a long chain by recursion would overflow the stack, so the outermost call does it all.
 template <class Device>
 void TapeNode<Device>::release() {
-  using Remains = std::pair<std::vector<Edge>, AnyRule>;
+  using Remains = std::tuple<std::vector<Edge>, AnyRule, std::shared_ptr<Recomputation<Device>>>;
   thread_local std::vector<Remains>* outermost = nullptr;
   shared_values.clear();
   std::vector<Remains> own;
   (outermost != nullptr ? *outermost : own)
-      .emplace_back(std::exchange(inputs, {}), std::exchange(rule, nullptr));
+      .emplace_back(std::exchange(inputs, {}), std::exchange(rule, nullptr),
+                    std::exchange(recomputation, nullptr));
   if (outermost != nullptr) return;
   outermost = &own;
   while (!own.empty()) {
@@ -53,6 +56,8 @@ void TapeNode<Device>::release() {
   }
   outermost = nullptr;
 }
+
+bool exchange_recording(bool records) { return std::exchange(thread_records, records); }
 
 }  // namespace detail
 
@@ -147,17 +152,24 @@ Variable<T, Device> record(const Exec<Device>& exec, const std::string& name,
   };
   if (!rule) fail("record", "got no rule for ", name, ", expected a function");
   Variable<T, Device> y(exec, result);
+  auto* const run = Recomputation<Device>::Run::current();
+  if (run != nullptr) run->keep(y.coords());
   if (!is_recording() || std::none_of(inputs.begin(), inputs.end(), needs_gradient)) return y;
 
-  const auto node = TapeAccess::node(y) = new_node(y);
-  node->is_leaf = false;
-  node->name = name;
-  node->derivatives = derivatives;
-  for (const auto& input : inputs) {
-    const auto source = needs_gradient(input) ? TapeAccess::node(input) : nullptr;
-    node->inputs.push_back({source, source ? source->version : 0});
-    if (source && !node->ranks.is_distributed()) node->ranks = source->ranks;
+  auto& node = TapeAccess::node(y);
+  if (run != nullptr) node = run->earlier_node(name, y.coords(), y.channels());
+  if (!node) {
+    node = new_node(y);
+    node->is_leaf = false;
+    node->name = name;
+    node->derivatives = derivatives;
+    for (const auto& input : inputs) {
+      const auto source = needs_gradient(input) ? TapeAccess::node(input) : nullptr;
+      node->inputs.push_back({source, source ? source->version : 0});
+      if (source && !node->ranks.is_distributed()) node->ranks = source->ranks;
+    }
   }
+  if (run != nullptr) run->add(node);
   Rule<T, Device> kept;
   {
     Saving<Device> saving(exec);

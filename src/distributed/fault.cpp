@@ -2,6 +2,8 @@
 
 #include <lacuna/core/error.hpp>
 
+#include "core/call_name.hpp"
+
 #include <cstdio>
 
 namespace lacuna::detail {
@@ -34,7 +36,7 @@ Fault Fault::of(const std::exception_ptr& exception) {
 }
 
 void Fault::raise(int rank) const {
-  const std::string what = text + (" (on rank " + std::to_string(rank) + ")");
+  const std::string what = text + (from_other_rank + std::to_string(rank) + ")");
   if (kind == Kind::argument) throw InvalidArgument(what);
   if (kind == Kind::file) throw FileError(what);
   if (kind == Kind::memory) throw OutOfMemory(what);

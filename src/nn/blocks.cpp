@@ -32,8 +32,9 @@ ResidualBlock<T, Device>::ResidualBlock(std::int32_t inputs, std::int32_t output
 template <class T, class Device>
 Variable<T, Device> ResidualBlock<T, Device>::forward(const Exec<Device>& exec,
                                                       const Variable<T, Device>& x) {
-  return this->run(exec, x, shortcut_ != nullptr ? shortcut_->forward(exec, x) : x,
-                   Activation::relu());
+  return this->as_layer(exec, x.coords().communicator(), [&] {
+    return this->run(exec, x, shortcut_ != nullptr ? (*shortcut_)(exec, x) : x, Activation::relu());
+  });
 }
 
 #define INSTANTIATE(T, Device)         \

@@ -1,4 +1,5 @@
 #include <lacuna/coords/kernel_map.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/nn/convolutions.hpp>
 
 #include "coords/describe.hpp"
@@ -109,7 +110,6 @@ RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
   RecordedConvOptions<T, Device> options;
   options.groups = groups_;
   options.allow_tf32 = this->mode().allow_tf32;
-  options.algorithm = this->mode().algorithm;
   options.bias = bias_;
   options.background = background_;
   options.mask = mask();
@@ -119,18 +119,19 @@ RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
 template <class T, class Device>
 Variable<T, Device> Convolution<T, Device>::forward(const Exec<Device>& exec,
                                                     const Variable<T, Device>& x) {
-  const typename Convolution::EqualRanks compared(exec, x.coords().communicator(), *this);
-  const Route way = route(exec, x.coords());
-  return convolve(exec, x, weight_, way.geometry, way.target, options());
+  return this->as_layer(exec, x.coords().communicator(), [&] {
+    const CallName call(function());
+    const Route way = route(exec, x.coords());
+    return convolve(exec, x, weight_, way.geometry, way.target, options());
+  });
 }
 
 template <class T, class Device>
 Variable<T, Device> Convolution<T, Device>::onto(const Exec<Device>& exec,
                                                  const Variable<T, Device>& x,
                                                  const CoordinateSet<Device>& target) const {
-  const Communicator& ranks = x.coords().communicator();
-  return ranks.together([&] {
-    const typename Convolution::EqualRanks compared(exec, ranks, *this);
+  return this->as_layer(exec, x.coords().communicator(), [&] {
+    const CallName call(function());
     const Geometry geometry =
         kind_ == Kind::inverse ? layer_to_invert(x.coords(), geometry_, &target).geometry.inverse()
                                : geometry_;

@@ -2,6 +2,7 @@
 #include <lacuna/nn/module.hpp>
 
 #include "autodiff/node.hpp"
+#include "core/copy_bytes.hpp"
 #include "core/draw.hpp"
 #include "core/execution.hpp"
 #include "core/instantiate.hpp"
@@ -69,9 +70,16 @@ Parameter<Real, Device> new_parameter(const std::string& name, const Shape& shap
 }  // namespace
 
 template <class Real, class Device>
-ModuleTree<Real, Device>::ModuleTree() : parts_(std::make_unique<Parts>()) {}
+ModuleTree<Real, Device>::ModuleTree() : parts_(std::make_unique<Parts>()) {
+  parts_->owner = std::make_shared<ModuleTree*>(this);
+}
+
 template <class Real, class Device>
-ModuleTree<Real, Device>::ModuleTree(ModuleTree&& other) noexcept = default;
+ModuleTree<Real, Device>::ModuleTree(ModuleTree&& other) noexcept
+    : mode_(other.mode_), parts_(std::move(other.parts_)) {
+  if (parts_) *parts_->owner = this;
+}
+
 template <class Real, class Device>
 ModuleTree<Real, Device>::~ModuleTree() = default;
 
@@ -101,6 +109,27 @@ void ModuleTree<Real, Device>::clear_gradients() const {
 }
 
 template <class Real, class Device>
+std::vector<ModuleTree<Real, Device>*> ModuleTree<Real, Device>::children() {
+  std::vector<ModuleTree*> all;
+  all.reserve(parts_->children.size());
+  for (const auto& child : parts_->children) all.push_back(child.second.get());
+  return all;
+}
+
+template <class Real, class Device>
+ModuleTree<Real, Device>& ModuleTree<Real, Device>::submodule(const std::string& path) {
+  ModuleTree* found = nullptr;
+  const std::string wanted = path + ".";
+  Parts::walk(*this, [&](const std::string& prefix, ModuleTree& part) {
+    if (prefix == wanted) found = &part;
+  });
+  if (found == nullptr) {
+    fail("submodule", "got the path '", path, "', expected names from summary(), joined with dots");
+  }
+  return *found;
+}
+
+template <class Real, class Device>
 void ModuleTree<Real, Device>::train(bool is_training) {
   if (is_training) Parts::set_folding(*this, nullptr);
   Parts::walk(*this,
@@ -111,12 +140,6 @@ template <class Real, class Device>
 void ModuleTree<Real, Device>::allow_tf32(bool is_allowed) {
   Parts::walk(*this,
               [=](const std::string&, ModuleTree& part) { part.mode_.allow_tf32 = is_allowed; });
-}
-
-template <class Real, class Device>
-void ModuleTree<Real, Device>::set_algorithm(Algorithm algorithm) {
-  Parts::walk(*this,
-              [=](const std::string&, ModuleTree& part) { part.mode_.algorithm = algorithm; });
 }
 
 template <class Real, class Device>
@@ -236,6 +259,8 @@ ModuleTree<Real, Device>& ModuleTree<Real, Device>::adopt(const std::string& nam
                                                           std::unique_ptr<ModuleTree> child) {
   if (!child) fail("Module", "got no module for '", name, "', expected one");
   parts_->claim(name);
+  child->parts_->parent = parts_.get();
+  child->parts_->own_name = name;
   return *parts_->children.emplace_back(name, std::move(child)).second;
 }
 
@@ -257,6 +282,27 @@ Variable<Real, Device> ModuleTree<Real, Device>::add_buffer(const std::string& n
   parts_->claim(name);
   return parts_->buffers.emplace_back(new_parameter<Real, Device>(name, shape, initial, false))
       .value;
+}
+
+template <class Real, class Device>
+void ModuleTree<Real, Device>::assign(const Exec<Device>& exec,
+                                      const Variable<Real, Device>& target,
+                                      const SparseTensor<Real, Device>& values) {
+  constexpr const char* operation = "Module::assign";
+  const auto& node = TapeAccess::node(target);
+  if (!node || !node->is_leaf) {
+    fail(operation,
+         "got a constant or a computed value to write to, expected a parameter or buffer");
+  }
+  const std::int32_t rows = target.coords().capacity();
+  if (values.rows(exec) != rows || values.channels() != target.channels()) {
+    fail(operation, "got ", values.rows(exec), " rows of ", values.channels(),
+         " channels, expected ", rows, " of ", target.channels());
+  }
+  const ByteCopy region{values.features().data(), target.features().data(),
+                        static_cast<std::int64_t>(target.features().size() * sizeof(Real))};
+  if (region.from != region.to) copy_bytes<Device>(exec, &region, 1);
+  mark_overwritten(target);
 }
 
 template <class Real, class Device>

@@ -19,6 +19,10 @@ struct ModuleTree<Real, Device>::Parts {
   };
   using List = std::vector<Parameter<Real, Device>>;
 
+  /// Follows the module when it is moved, and expires with it.
+  std::shared_ptr<ModuleTree*> owner;
+  const Parts* parent = nullptr;
+  std::string own_name;  ///< among the parent's children
   std::set<std::string> names;
   List parameters;
   List buffers;
@@ -29,6 +33,12 @@ struct ModuleTree<Real, Device>::Parts {
   std::map<std::string, LayerSettings> settings;  ///< by kind
   std::atomic<bool> is_shared{false};             ///< see mark_shared()
   bool is_compared = false;                       ///< an EqualRanks covers this module
+
+  /// From the outermost module, whose own path is empty.
+  [[nodiscard]] std::string path() const {
+    return parent == nullptr || parent->parent == nullptr ? own_name
+                                                          : parent->path() + "." + own_name;
+  }
 
   static bool is_name(const std::string& name) {
     return !name.empty() && name.find_first_of(std::string("./\0", 3)) == std::string::npos;
@@ -97,6 +107,21 @@ struct ModuleTree<Real, Device>::Parts {
 }  // namespace lacuna::nn
 
 struct lacuna::detail::ModuleAccess {
+  template <class Real, class Device>
+  struct Types {
+    using Parts = typename nn::ModuleTree<Real, Device>::Parts;
+    using Mode = typename nn::ModuleTree<Real, Device>::Mode;
+  };
+
+  template <class Real, class Device>
+  static auto& parts(const nn::ModuleTree<Real, Device>& module) {
+    return *module.parts_;
+  }
+  template <class Real, class Device>
+  static auto& mode(nn::ModuleTree<Real, Device>& module) {
+    return module.mode_;
+  }
+
   /// parameters(), for a caller that neither writes to them nor passes them on.
   template <class Real, class Device>
   static auto parameters(const nn::ModuleTree<Real, Device>& module) {

@@ -2,7 +2,6 @@
 
 #include "autodiff/node.hpp"
 #include "core/instantiate.hpp"
-#include "nn/equal_ranks.hpp"
 #include "nn/module_parts.hpp"
 #include "nn/state_checks.hpp"
 
@@ -151,34 +150,11 @@ void ModuleTree<Real, Device>::load_settings(const State& settings, bool is_resu
   });
 }
 
-template <class Real, class Device>
-ModuleTree<Real, Device>::EqualRanks::EqualRanks(const Exec<Device>& exec,
-                                                 const Communicator& ranks,
-                                                 const ModuleTree& module) {
-  if (!ranks.is_distributed() || module.parts_->is_compared) return;
-  State counters;
-  for (const auto& [name, counter] : Parts::all_counters(module))
-    counters[name] = single(counter->value);
-  check_equal_ranks<Real, Device>(exec, ranks, "Module",
-                                  "the settings of a layer, its training mode or what is frozen",
-                                  module.settings(), Parts::tensors(module), counters);
-  module_ = &module;
-  Parts::set_compared(module, true);
-}
-
-template <class Real, class Device>
-ModuleTree<Real, Device>::EqualRanks::~EqualRanks() {
-  if (module_ != nullptr) Parts::set_compared(*module_, false);
-}
-
 #define INSTANTIATE(Real, Device)                                                          \
   template void ModuleTree<Real, Device>::add_settings(const std::string&, LayerSettings); \
   template State ModuleTree<Real, Device>::settings() const;                               \
   template void ModuleTree<Real, Device>::check_settings(const State&, bool) const;        \
-  template void ModuleTree<Real, Device>::load_settings(const State&, bool);               \
-  template ModuleTree<Real, Device>::EqualRanks::EqualRanks(                               \
-      const Exec<Device>&, const Communicator&, const ModuleTree&);                        \
-  template ModuleTree<Real, Device>::EqualRanks::~EqualRanks();
+  template void ModuleTree<Real, Device>::load_settings(const State&, bool);
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::nn

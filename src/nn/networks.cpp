@@ -155,14 +155,14 @@ Variable<T, Device> UNet<T, Device>::forward(const Exec<Device>& exec,
   Variable<T, Device> y = x;
   for (const Stage stage : down_) {
     if (stage != down_.front()) skipped.push_back(y);
-    y = stage->forward(exec, y);
+    y = (*stage)(exec, y);
   }
   for (std::size_t step = 0; step < up_.size(); ++step) {
-    y = concatenate(exec, up_[step]->forward(exec, y), skipped.back());
+    y = concatenate(exec, (*up_[step])(exec, y), skipped.back());
     skipped.pop_back();
-    y = merge_[step]->forward(exec, y);
+    y = (*merge_[step])(exec, y);
   }
-  return head_->forward(exec, y);
+  return (*head_)(exec, y);
 }
 
 template <class T, class Device>

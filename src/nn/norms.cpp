@@ -1,4 +1,5 @@
 #include <lacuna/autodiff/operations.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/nn/norms.hpp>
 
 #include "autodiff/node.hpp"
@@ -9,7 +10,10 @@
 namespace lacuna::nn {
 namespace {
 
+using lacuna::detail::CallName;
 using lacuna::detail::fail;
+
+constexpr const char* name = "normalize";
 
 const char* class_of(const Norm& norm) {
   constexpr const char* names[] = {"BatchNorm", "InstanceNorm", "GroupNorm",
@@ -35,15 +39,18 @@ Normalization<T, Device>::Normalization(std::int32_t channels, const Norm& norm,
 template <class T, class Device>
 void Normalization<T, Device>::check_input(const Variable<T, Device>& x) const {
   if (x.channels() != channels_) {
-    fail(description().c_str(), "got ", x.channels(), " channels, expected ", channels_);
+    fail(name, "got ", x.channels(), " channels, expected ", channels_);
   }
 }
 
 template <class T, class Device>
 Variable<T, Device> Normalization<T, Device>::forward(const Exec<Device>& exec,
                                                       const Variable<T, Device>& x) {
-  check_input(x);
-  return normalize(exec, x, norm_, weight_, bias_);
+  return this->as_layer(exec, x.coords().communicator(), [&] {
+    const CallName call(name);
+    check_input(x);
+    return normalize(exec, x, norm_, weight_, bias_);
+  });
 }
 
 template <class T, class Device>
@@ -69,30 +76,37 @@ template <class T, class Device>
 Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
                                                   const Variable<T, Device>& x) {
   if (this->is_training()) return forward_on_batch(exec, x, false, std::nullopt);
-  this->check_input(x);
-  // A backward pass may come after more training.
-  const auto copy = [&](const auto& values) {
-    return is_recording() ? scale(exec, running_mean_.tensor().with_features(values), 1).features()
-                          : values;
-  };
-  return normalize(
-      exec, x, this->norm(), this->weight_, this->bias_,
-      NormStatistics<Accumulator<T>, Device>{copy(running_.mean), copy(running_.variance), true});
+  return this->as_layer(exec, x.coords().communicator(), [&] {
+    const CallName call(name);
+    this->check_input(x);
+    // A backward pass may come after more training.
+    const auto copy = [&](const auto& values) {
+      return is_recording()
+                 ? scale(exec, running_mean_.tensor().with_features(values), 1).features()
+                 : values;
+    };
+    return normalize(
+        exec, x, this->norm(), this->weight_, this->bias_,
+        NormStatistics<Accumulator<T>, Device>{copy(running_.mean), copy(running_.variance), true});
+  });
 }
 
 template <class T, class Device>
 Variable<T, Device> BatchNorm<T, Device>::forward_on_batch(
     const Exec<Device>& exec, const Variable<T, Device>& x, bool rectifies,
     const std::optional<Variable<T, Device>>& residual) {
-  this->check_input(x);
-  const Norm norm = config_.is_per_sample ? Norm::instance(config_.epsilon) : this->norm();
-  const auto statistics = norm_statistics(exec, x.tensor(), norm);
-  update_running_statistics(exec, x.coords(), statistics, config_.momentum, running_);
-  lacuna::detail::mark_overwritten(running_mean_);
-  ++batches_;
-  if (!rectifies) return normalize(exec, x, norm, this->weight_, this->bias_, statistics);
-  return lacuna::detail::record_rectified_norm<T, Device>(exec, x, norm, this->weight_, this->bias_,
-                                                          statistics, residual);
+  return this->as_layer(exec, x.coords().communicator(), [&] {
+    const CallName call(name);
+    this->check_input(x);
+    const Norm norm = config_.is_per_sample ? Norm::instance(config_.epsilon) : this->norm();
+    const auto statistics = norm_statistics(exec, x.tensor(), norm);
+    update_running_statistics(exec, x.coords(), statistics, config_.momentum, running_);
+    lacuna::detail::mark_overwritten(running_mean_);
+    ++batches_;
+    if (!rectifies) return normalize(exec, x, norm, this->weight_, this->bias_, statistics);
+    return lacuna::detail::record_rectified_norm<T, Device>(exec, x, norm, this->weight_,
+                                                            this->bias_, statistics, residual);
+  });
 }
 
 #define INSTANTIATE(T, Device)             \

@@ -1,3 +1,4 @@
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/nn/activations.hpp>
 #include <lacuna/nn/sequential.hpp>
 #include <lacuna/ops/algebra.hpp>
@@ -35,7 +36,8 @@ Module<T, Device>& Sequential<T, Device>::operator[](std::size_t index) const {
 template <class T, class Device>
 Variable<T, Device> Sequential<T, Device>::forward(const Exec<Device>& exec,
                                                    const Variable<T, Device>& x) {
-  return run(exec, x, std::nullopt, Activation::none());
+  return this->as_layer(exec, x.coords().communicator(),
+                        [&] { return run(exec, x, std::nullopt, Activation::none()); });
 }
 
 template <class T, class Device>
@@ -64,17 +66,23 @@ Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variabl
         is_recording() && (x.needs_gradient() || (residual && residual->needs_gradient()));
     if (found == fused_.end() || is_recorded || found->second.convolution->is_training() ||
         (found->second.norm != nullptr && found->second.norm->is_training())) {
-      x = layers_[next++]->forward(exec, x);
+      x = (*layers_[next++])(exec, x);
       continue;
     }
     Fused& fused = found->second;
     next = fused.end;
-    if (next == layers_.size() && fused.activation.kind == Activation::Kind::none) {
-      return run_fused(exec, fused, x, residual, activation);
-    }
-    x = run_fused(exec, fused, x, std::nullopt, fused.activation);
+    const bool is_last = next == layers_.size() && fused.activation.kind == Activation::Kind::none;
+    x = fused.convolution->as_layer(exec, x.coords().communicator(), [&] {
+      const lacuna::detail::CallName call(fused.convolution->function());
+      return is_last ? run_fused(exec, fused, x, residual, activation)
+                     : run_fused(exec, fused, x, std::nullopt, fused.activation);
+    });
+    if (is_last) return x;
   }
-  if (residual) x = combine(exec, x, *residual, Binary::add);
+  if (residual) {
+    const lacuna::detail::CallName call("add");
+    x = combine(exec, x, *residual, Binary::add);
+  }
   return activation.kind == Activation::Kind::none ? x : activate(exec, x, activation);
 }
 

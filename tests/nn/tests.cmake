@@ -1,1 +1,2 @@
-lacuna_add_tests(nn folding inverse loss_scale module networks optimizer)
+lacuna_add_tests(nn activation_checkpoint folding inverse loss_scale module module_call
+  networks optimizer)

@@ -178,7 +178,8 @@ TEST_CASE("norms name what does not fit") {
               normalize(exec, x, Norm::layer(), statistics));
   CHECK_FAILS(InvalidArgument, "weight of 3 channels",
               normalize(exec, x, Norm::batch(), statistics, Vector<float>("w", 3)));
-  CHECK_FAILS(InvalidArgument, "BatchNorm(5): got 4 channels", nn::BatchNorm<float>(5)(exec, x));
+  CHECK_FAILS(InvalidArgument, "got 4 channels, expected 5, in BatchNorm(5)",
+              nn::BatchNorm<float>(5)(exec, x));
 }
 
 }  // namespace lacuna::test

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/autodiff/operations.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/matrix/structured.hpp>
 #include <lacuna/ops/convolution_gradients.hpp>
 
@@ -39,6 +40,7 @@ template <class T, class Device>
 Variable<T, Device> linear(const Exec<Device>& exec, const Variable<T, Device>& x,
                            const Wide<T, Device>& weights,
                            const RecordedConvOptions<T, Device>& options = {}) {
+  const detail::CallName call("linear");
   return convolve(exec, x, weights, Geometry::submanifold(1), options);
 }
 

@@ -15,7 +15,8 @@ class Activate : public Module<T, Device> {
   }
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
-    return activate(exec, x, activation_);
+    return this->as_layer(exec, x.coords().communicator(),
+                          [&] { return activate(exec, x, activation_); });
   }
   [[nodiscard]] std::string description() const override {
     constexpr const char* names[] = {"Identity", "ReLU", "LeakyReLU", "Sigmoid", "Tanh",
@@ -57,9 +58,11 @@ class Dropout : public Module<T, Device> {
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
     if (!this->is_training()) return x;
-    const std::uint64_t seed = static_cast<std::uint64_t>(seed_) + 1;
-    seed_ = static_cast<std::int64_t>(seed);
-    return dropout(exec, x, probability_, seed);
+    return this->as_layer(exec, x.coords().communicator(), [&] {
+      const std::uint64_t seed = static_cast<std::uint64_t>(seed_) + 1;
+      seed_ = static_cast<std::int64_t>(seed);
+      return dropout(exec, x, probability_, seed);
+    });
   }
   [[nodiscard]] std::string description() const override {
     return "Dropout(" + std::to_string(probability_).substr(0, 4) + ")";

@@ -59,9 +59,16 @@ class Convolution : public Module<T, Device> {
       : Convolution(inputs, outputs, geometry, config, Kind::general) {}
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override;
-  /// Onto a given set, with this layer's geometry, or for an inverse layer that of its partner.
+  /// Convolves onto the rows of `target`, with this layer's geometry, or for an inverse layer that
+  /// of its partner. `target` has the batch size and the stride tag of the layer's usual result. A
+  /// row that no input reaches gets the bias.
   Variable<T, Device> onto(const Exec<Device>& exec, const Variable<T, Device>& x,
                            const CoordinateSet<Device>& target) const;
+  /// The same for a tensor, which needs no gradient.
+  Variable<T, Device> onto(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                           const CoordinateSet<Device>& target) const {
+    return onto(exec, Variable<T, Device>(exec, x), target);
+  }
   [[nodiscard]] std::string description() const override;
 
   /// For convolve(), in place of this layer and `norm` in evaluation. `norm` may be null.
@@ -96,6 +103,10 @@ class Convolution : public Module<T, Device> {
     CoordinateSet<Device> target;
   };
   [[nodiscard]] Route route(const Exec<Device>& exec, const CoordinateSet<Device>& input) const;
+  /// The operation that this layer's errors name.
+  [[nodiscard]] const char* function() const {
+    return kind_ == Kind::linear ? "linear" : "convolve";
+  }
   [[nodiscard]] RecordedConvOptions<T, Device> options() const;
 
   std::int32_t outputs_;

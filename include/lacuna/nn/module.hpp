@@ -2,11 +2,13 @@
 
 #include <lacuna/autodiff/variable.hpp>
 #include <lacuna/coords/geometry.hpp>
+#include <lacuna/core/error.hpp>
 #include <lacuna/kernels/kernel.hpp>
 #include <lacuna/matrix/structured.hpp>
 #include <lacuna/nn/state.hpp>
 
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -75,13 +77,23 @@ class ModuleTree {
   [[nodiscard]] std::int64_t parameter_count() const;
   void clear_gradients() const;
 
+  /// The modules that this one has added itself, in that order.
+  [[nodiscard]] std::vector<ModuleTree*> children();
+  /// The module with a dotted path such as "down1.0". Throws InvalidArgument if there is none.
+  [[nodiscard]] ModuleTree& submodule(const std::string& path);
+
   /// A module starts in training mode.
   void train(bool is_training = true);
   void eval() { train(false); }
   [[nodiscard]] bool is_training() const { return mode_.is_training; }
   /// For all the convolutions within. See ConvOptions.
   void allow_tf32(bool is_allowed = true);
-  void set_algorithm(Algorithm algorithm);
+
+  /// Trades time for memory. A call of this module by operator() then keeps only its inputs for the
+  /// backward pass, which runs the module again to get the other values. The gradients are the
+  /// same. The module has to live until then, and may depend only on its inputs, parameters,
+  /// buffers, counters and modes. Unlike train(), this does not spread to the children.
+  void checkpoint_activations(bool is_on = true) { mode_.is_checkpointed = is_on; }
 
   /// Starts afresh. Each value depends only on the seed and on the parameter's name.
   void reset_parameters(const Exec<Device>& exec, std::uint64_t seed);
@@ -126,7 +138,7 @@ class ModuleTree {
   struct Mode {
     bool is_training = true;
     bool allow_tf32 = false;
-    Algorithm algorithm = Algorithm::automatic;
+    bool is_checkpointed = false;
   };
   [[nodiscard]] const Mode& mode() const { return mode_; }
 
@@ -141,11 +153,18 @@ class ModuleTree {
   Child& add(const std::string& name, std::unique_ptr<Child> child) {
     return static_cast<Child&>(adopt(name, std::move(child)));
   }
+  /// A value that training changes. The Variable holds it as a matrix on row_list(), whose columns
+  /// are the last axis of `shape`. `geometry` and `groups` are for the weights of a convolution.
   Variable<Real, Device> add_parameter(const std::string& name, const Shape& shape, Initial initial,
                                        const std::optional<Geometry>& geometry = std::nullopt,
                                        std::int32_t groups = 1);
   /// Saved with the parameters, but takes no gradient.
-  Variable<Real, Device> add_buffer(const std::string& name, const Shape& shape, Initial initial);
+  Variable<Real, Device> add_buffer(const std::string& name, const Shape& shape,
+                                    Initial initial = {});
+  /// Overwrites a buffer or a parameter with `values`, which have its rows and channels. Nothing is
+  /// recorded. Throws InvalidArgument for another shape, or a target that is no leaf.
+  static void assign(const Exec<Device>& exec, const Variable<Real, Device>& target,
+                     const SparseTensor<Real, Device>& values);
   /// A saved integer that starts at 0, or as a random seed. The reference is like add()'s.
   std::int64_t& add_counter(const std::string& name, bool is_seed = false);
   /// Saved with checkpoints, which then refuse to load into a module that differs. `kind` names
@@ -166,49 +185,130 @@ class ModuleTree {
   /// Of the library's writes to this module's own values, or nothing after mark_shared().
   [[nodiscard]] std::optional<std::uint64_t> count_writes() const;
 
-  /// Throws InvalidArgument on all ranks unless they have the same state and settings in a module.
-  /// While it lives, the modules within that one are not compared again.
-  class EqualRanks {
-   public:
-    EqualRanks(const Exec<Device>& exec, const Communicator& ranks, const ModuleTree& module);
-    ~EqualRanks();
-    EqualRanks(const EqualRanks&) = delete;
-    EqualRanks& operator=(const EqualRanks&) = delete;
-
-   private:
-    const ModuleTree* module_ = nullptr;
-  };
+  /// Returns `body()`, as a call of this layer: an Error from it names the layer, and it runs
+  /// within `ranks.together()`. If the ranks' copies of this module differ, it throws
+  /// InvalidArgument on all of them. operator() does this for forward(); use it for other ways into
+  /// a layer.
+  template <class Body>
+  auto as_layer(const Exec<Device>& exec, const Communicator& ranks, const Body& body) const {
+    std::optional<decltype(body())> result;
+    const auto run = [&] { result.emplace(body()); };
+    using Run = decltype(run);
+    run_as_layer(
+        exec, ranks, [](const void* held) { (*static_cast<Run*>(held))(); }, &run);
+    return *std::move(result);
+  }
 
  private:
   friend struct lacuna::detail::ModuleAccess;
   struct Parts;
+
   ModuleTree& adopt(const std::string& name, std::unique_ptr<ModuleTree> child);
+  void run_as_layer(const Exec<Device>& exec, const Communicator& ranks, void (*call)(const void*),
+                    const void* body) const;
 
   Mode mode_;
   std::unique_ptr<Parts> parts_;
 };
 
 /// A network or a layer on features of type `T`. To write one, add() its children and override
-/// forward().
+/// forward(). For several inputs or outputs, derive from MultiModule.
 template <class T, class Device = DefaultDevice>
 class Module : public ModuleTree<Accumulator<T>, Device> {
  public:
   using Instance = Exec<Device>;
   using Value = Variable<T, Device>;
+  using Values = std::vector<Value>;
+  /// What holds a parameter or a buffer. It is Value, unless `T` has 16 bits.
+  using Master = Variable<Accumulator<T>, Device>;
 
+  /// What the module computes. Run a module with operator(), which calls this.
   virtual Value forward(const Instance& exec, const Value& x) = 0;
 
-  /// forward(), within Communicator::together() for the ranks of `x`. If their copies of this
-  /// module differ, it throws InvalidArgument on all of them.
-  Value operator()(const Instance& exec, const Value& x) {
-    const Communicator& ranks = x.coords().communicator();
-    return ranks.together([&] {
-      const typename Module::EqualRanks compared(exec, ranks, *this);
-      return forward(exec, x);
-    });
+  /// The same for lists. Unless it is overridden, it passes a single input on to forward(), and
+  /// throws InvalidArgument for any other number.
+  virtual Values forward_many(const Instance& exec, const Values& inputs) {
+    if (inputs.size() != 1) {
+      throw InvalidArgument("lacuna::Module: got " + std::to_string(inputs.size()) +
+                            " inputs, expected one; only an nn::MultiModule takes several");
+    }
+    return {forward(exec, inputs.front())};
   }
+
+  /// Runs forward(), within Communicator::together() for the ranks of `x`. If their copies of this
+  /// module differ, it throws InvalidArgument on all of them. An Error names the innermost layer.
+  Value operator()(const Instance& exec, const Value& x) {
+    if (this->mode().is_checkpointed) {
+      const auto method = [](Module& module, const Instance& on, const Values& inputs) {
+        return Values{module.forward(on, inputs.front())};
+      };
+      return run_checkpointed(exec, {x}, method).front();
+    }
+    return this->as_layer(exec, x.coords().communicator(), [&] { return forward(exec, x); });
+  }
+  /// The same for a tensor, which needs no gradient.
   Value operator()(const Instance& exec, const SparseTensor<T, Device>& x) {
     return (*this)(exec, Value(exec, x));
+  }
+
+  /// Runs forward_many() in the same way, for the ranks of the first distributed input.
+  Values operator()(const Instance& exec, const Values& inputs) {
+    const auto method = [](Module& module, const Instance& on, const Values& all) {
+      return module.forward_many(on, all);
+    };
+    return this->mode().is_checkpointed ? run_checkpointed(exec, inputs, method)
+                                        : run_method(exec, inputs, method);
+  }
+  /// The same for tensors, which need no gradients.
+  Values operator()(const Instance& exec, const std::vector<SparseTensor<T, Device>>& inputs) {
+    Values constants;
+    constants.reserve(inputs.size());
+    for (const auto& x : inputs) constants.emplace_back(exec, x);
+    return (*this)(exec, constants);
+  }
+  /// Braces always make a list, so `network(exec, {x})` gives all outputs for a single input.
+  Values operator()(const Instance& exec, std::initializer_list<Value> inputs) {
+    return (*this)(exec, Values(inputs));
+  }
+  /// The same for tensors.
+  Values operator()(const Instance& exec, std::initializer_list<SparseTensor<T, Device>> inputs) {
+    return (*this)(exec, std::vector<SparseTensor<T, Device>>(inputs));
+  }
+
+ private:
+  using Method = Values (*)(Module&, const Instance&, const Values&);
+
+  static Communicator ranks_of(const Values& inputs) {
+    for (const Value& x : inputs) {
+      if (x.coords().communicator().is_distributed()) return x.coords().communicator();
+    }
+    return {};
+  }
+  Values run_method(const Instance& exec, const Values& inputs, Method method) {
+    return this->as_layer(exec, ranks_of(inputs), [&] { return method(*this, exec, inputs); });
+  }
+  Values run_checkpointed(const Instance& exec, const Values& inputs, Method method);
+};
+
+/// A module with any number of inputs and outputs. To write one, add() its children and override
+/// forward_many(). Call it as `network(exec, {a, b})`.
+template <class T, class Device = DefaultDevice>
+class MultiModule : public Module<T, Device> {
+ public:
+  using typename Module<T, Device>::Instance;
+  using typename Module<T, Device>::Value;
+  using typename Module<T, Device>::Values;
+
+  Values forward_many(const Instance& exec, const Values& inputs) override = 0;
+
+  /// forward_many() of a single input. Throws InvalidArgument unless that gives a single output.
+  Value forward(const Instance& exec, const Value& x) final {
+    const Values outputs = forward_many(exec, {x});
+    if (outputs.size() != 1) {
+      throw InvalidArgument("lacuna::MultiModule: got " + std::to_string(outputs.size()) +
+                            " outputs, expected one; to get all, pass the input in braces");
+    }
+    return outputs.front();
   }
 };
 

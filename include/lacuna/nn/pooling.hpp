@@ -22,7 +22,7 @@ class Function : public Module<T, Device> {
       : description_(std::move(description)), body_(std::move(body)) {}
 
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
-    return body_(exec, x);
+    return this->as_layer(exec, x.coords().communicator(), [&] { return body_(exec, x); });
   }
   [[nodiscard]] std::string description() const override { return description_; }
 
@@ -76,13 +76,15 @@ LACUNA_FUNCTION_MODULE(GlobalMaxPool, (), global_max_pool(exec, x), {})
 template <class T, class Device = DefaultDevice>
 struct Unpool3D : Module<T, Device> {
   Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
-    const auto made = derivation(x.coords());
-    if (!made || made->geometry.is_transposed() || made->geometry.stride_4d() == 1) {
-      throw InvalidArgument("lacuna::" + description() +
-                            ": got a set that no strided layer made, or whose source is gone; "
-                            "call unpool() with the geometry and the set to return to");
-    }
-    return unpool(exec, x, made->geometry, made->source);
+    return this->as_layer(exec, x.coords().communicator(), [&] {
+      const auto made = derivation(x.coords());
+      if (!made || made->geometry.is_transposed() || made->geometry.stride_4d() == 1) {
+        throw InvalidArgument("lacuna::" + description() +
+                              ": got a set that no strided layer made, or whose source is gone; "
+                              "call unpool() with the geometry and the set to return to");
+      }
+      return unpool(exec, x, made->geometry, made->source);
+    });
   }
   [[nodiscard]] std::string description() const override { return "Unpool3D"; }
 };

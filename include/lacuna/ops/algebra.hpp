@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/coords/join.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/core/error.hpp>
 #include <lacuna/ops/elementwise.hpp>
 #include <lacuna/ops/selection.hpp>
@@ -26,6 +27,7 @@ Tensor<T, Device> join_and_combine(const Exec<Device>& exec, const Tensor<T, Dev
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> add(const Exec<Device>& exec, const Tensor<T, Device>& a,
                       const Tensor<T, Device>& b, Join join = Join::outer, double background = 0) {
+  const detail::CallName call("add");
   return detail::join_and_combine(exec, a, b, Binary::add, join, background);
 }
 
@@ -33,6 +35,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> subtract(const Exec<Device>& exec, const Tensor<T, Device>& a,
                            const Tensor<T, Device>& b, Join join = Join::outer,
                            double background = 0) {
+  const detail::CallName call("subtract");
   return detail::join_and_combine(exec, a, b, Binary::subtract, join, background);
 }
 
@@ -40,6 +43,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> multiply(const Exec<Device>& exec, const Tensor<T, Device>& a,
                            const Tensor<T, Device>& b, Join join = Join::inner,
                            double background = 0) {
+  const detail::CallName call("multiply");
   return detail::join_and_combine(exec, a, b, Binary::multiply, join, background);
 }
 
@@ -47,6 +51,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> minimum(const Exec<Device>& exec, const Tensor<T, Device>& a,
                           const Tensor<T, Device>& b, Join join = Join::inner,
                           double background = 0) {
+  const detail::CallName call("minimum");
   return detail::join_and_combine(exec, a, b, Binary::minimum, join, background);
 }
 
@@ -54,6 +59,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> maximum(const Exec<Device>& exec, const Tensor<T, Device>& a,
                           const Tensor<T, Device>& b, Join join = Join::inner,
                           double background = 0) {
+  const detail::CallName call("maximum");
   return detail::join_and_combine(exec, a, b, Binary::maximum, join, background);
 }
 
@@ -61,6 +67,7 @@ Tensor<T, Device> maximum(const Exec<Device>& exec, const Tensor<T, Device>& a,
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> concatenate(const Exec<Device>& exec, std::vector<Tensor<T, Device>> parts,
                               Join join = Join::inner) {
+  const detail::CallName call("concatenate");
   if (parts.empty()) throw InvalidArgument("lacuna::concatenate: got no tensors, expected some");
   CoordinateSet<Device> coords = parts.front().coords();
   for (const auto& part : parts) coords = join_coords(exec, coords, part.coords(), join);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/coords/partition.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/ops/selection.hpp>
 
 /// Moving tensors between ranks. These wait for `exec`.
@@ -10,6 +11,7 @@ namespace lacuna {
 /// and order. `Tensor` is SparseTensor or Variable.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> balance(const Exec<Device>& exec, const Tensor<T, Device>& x) {
+  const detail::CallName call("balance");
   return reindex(exec, x, balanced_coords(exec, x.coords()));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/ops/algebra.hpp>
 #include <lacuna/ops/cross_entropy.hpp>
 #include <lacuna/ops/sums.hpp>
@@ -11,6 +12,7 @@ namespace lacuna {
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<Accumulator<T>, Device> mse_loss(const Exec<Device>& exec, const Tensor<T, Device>& x,
                                         const detail::NonDeduced<Tensor<T, Device>>& target) {
+  const detail::CallName call("mse_loss");
   const Tensor<T, Device> error = subtract(exec, x, target);
   return dot(exec, error, error, Total::mean);
 }
@@ -18,6 +20,7 @@ Tensor<Accumulator<T>, Device> mse_loss(const Exec<Device>& exec, const Tensor<T
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<Accumulator<T>, Device> l1_loss(const Exec<Device>& exec, const Tensor<T, Device>& x,
                                        const detail::NonDeduced<Tensor<T, Device>>& target) {
+  const detail::CallName call("l1_loss");
   return total(exec, activate(exec, subtract(exec, x, target), Activation::abs()), Total::mean);
 }
 

@@ -2,6 +2,7 @@
 
 #include <lacuna/coords/point_cloud.hpp>
 #include <lacuna/coords/row_list.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/ops/remap.hpp>
 
 /// Between points and voxels. `Tensor` is SparseTensor or Variable.
@@ -11,6 +12,7 @@ namespace lacuna {
 /// or copies the View as make_sparse_tensor() does.
 template <class Space, class Features>
 auto make_row_tensor(const Space& exec, const Features& features) {
+  const detail::CallName call("make_row_tensor");
   return make_sparse_tensor(exec, row_list<detail::DeviceOf<Space>>(exec, features.extent(0)),
                             features);
 }
@@ -19,6 +21,7 @@ auto make_row_tensor(const Space& exec, const Features& features) {
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> voxelize(const Exec<Device>& exec, const Tensor<T, Device>& features,
                            const PointCloud<Device>& cloud, Reduction reduction = Reduction::mean) {
+  const detail::CallName call("voxelize");
   const RowMap<Device> map = cloud.to_voxels(exec, reduction);
   return reduction == Reduction::max ? remap_max(exec, features, map) : remap(exec, features, map);
 }
@@ -28,6 +31,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> devoxelize(const Exec<Device>& exec, const Tensor<T, Device>& x,
                              const PointCloud<Device>& cloud,
                              Interpolation interpolation = Interpolation::nearest) {
+  const detail::CallName call("devoxelize");
   return remap(exec, x, cloud.to_points(exec, x.coords(), interpolation));
 }
 

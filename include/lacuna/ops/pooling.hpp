@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/coords/kernel_map.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/ops/remap.hpp>
 
 #include <optional>
@@ -14,6 +15,7 @@ namespace lacuna {
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> max_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
                            const Geometry& geometry, std::optional<double> initial = std::nullopt) {
+  const detail::CallName call("max_pool");
   const auto target = output_coords(exec, x.coords(), geometry);
   return remap_max(exec, x, window_map(exec, x.coords(), geometry, target, Divisor::none), initial);
 }
@@ -21,6 +23,7 @@ Tensor<T, Device> max_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> average_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
                                const Geometry& geometry, Divisor divisor = Divisor::active) {
+  const detail::CallName call("average_pool");
   const auto target = output_coords(exec, x.coords(), geometry);
   return remap(exec, x, window_map(exec, x.coords(), geometry, target, divisor));
 }
@@ -28,6 +31,7 @@ Tensor<T, Device> average_pool(const Exec<Device>& exec, const Tensor<T, Device>
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> sum_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
                            const Geometry& geometry) {
+  const detail::CallName call("sum_pool");
   return average_pool(exec, x, geometry, Divisor::none);
 }
 
@@ -36,12 +40,14 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> unpool(const Exec<Device>& exec, const Tensor<T, Device>& x,
                          const Geometry& geometry, const CoordinateSet<Device>& target,
                          Divisor divisor = Divisor::active) {
+  const detail::CallName call("unpool");
   return remap(exec, x, window_map(exec, x.coords(), geometry.inverse(), target, divisor));
 }
 
 /// Each cell floor(position / factor) gets the mean of its active cells.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> downsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor) {
+  const detail::CallName call("downsample");
   return average_pool(exec, x, Geometry::strided(factor, factor, 0, 1, Support::floor));
 }
 
@@ -50,6 +56,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor,
                            const CoordinateSet<Device>& target,
                            Interpolation interpolation = Interpolation::nearest) {
+  const detail::CallName call("upsample");
   return remap(exec, x, upsampling_map(exec, x.coords(), factor, target, interpolation));
 }
 
@@ -57,6 +64,7 @@ Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x,
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor,
                            Interpolation interpolation = Interpolation::nearest) {
+  const detail::CallName call("upsample");
   const auto target = output_coords(exec, x.coords(), Geometry::transposed(factor, factor));
   return upsample(exec, x, factor, target, interpolation);
 }
@@ -65,16 +73,19 @@ Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x,
 /// They wait for `exec` if `x.rows(exec)` would.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> global_sum_pool(const Exec<Device>& exec, const Tensor<T, Device>& x) {
+  const detail::CallName call("global_sum_pool");
   return remap(exec, x, sample_map(exec, x.coords(), Divisor::none));
 }
 
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> global_average_pool(const Exec<Device>& exec, const Tensor<T, Device>& x) {
+  const detail::CallName call("global_average_pool");
   return remap(exec, x, sample_map(exec, x.coords(), Divisor::active));
 }
 
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> global_max_pool(const Exec<Device>& exec, const Tensor<T, Device>& x) {
+  const detail::CallName call("global_max_pool");
   return remap_max(exec, x, sample_map(exec, x.coords(), Divisor::none));
 }
 
@@ -82,6 +93,7 @@ Tensor<T, Device> global_max_pool(const Exec<Device>& exec, const Tensor<T, Devi
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> broadcast(const Exec<Device>& exec, const Tensor<T, Device>& pooled,
                             const CoordinateSet<Device>& target) {
+  const detail::CallName call("broadcast");
   return remap(exec, pooled, sample_map(exec, target, Divisor::none).transposed());
 }
 

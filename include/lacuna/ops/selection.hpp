@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/coords/kernel_map.hpp>
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/ops/remap.hpp>
 
 #include <cstdint>
@@ -13,6 +14,7 @@ namespace lacuna {
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> reindex(const Exec<Device>& exec, const Tensor<T, Device>& x,
                           const CoordinateSet<Device>& target, double background = 0) {
+  const detail::CallName call("reindex");
   if (same_coords(x.coords(), target)) return x;
   return remap(exec, x, reindex_map(exec, x.coords(), target), background);
 }
@@ -23,6 +25,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> surround(const Exec<Device>& exec, const Tensor<T, Device>& x,
                            const Geometry& geometry, const CoordinateSet<Device>& target,
                            double background) {
+  const detail::CallName call("surround");
   return reindex(exec, x, window_coords(exec, x.coords(), geometry, target), background);
 }
 
@@ -36,6 +39,7 @@ SparseTensor<T, Device> with_coords(const Exec<Device>& exec, const SparseTensor
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> prune(const Exec<Device>& exec, const Tensor<T, Device>& x,
                         const RowMask<Device>& keep) {
+  const detail::CallName call("prune");
   return remap(exec, x, prune_map(exec, x.coords(), keep));
 }
 
@@ -43,6 +47,7 @@ Tensor<T, Device> prune(const Exec<Device>& exec, const Tensor<T, Device>& x,
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> crop(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 low,
                        Index3 high) {
+  const detail::CallName call("crop");
   return remap(exec, x, crop_map(exec, x.coords(), low, high));
 }
 
@@ -56,6 +61,7 @@ RowMap<Device> top_k_map(const Exec<Device>& exec, const SparseTensor<T, Device>
 template <template <class, class> class Tensor, class T, class Score, class Device>
 Tensor<T, Device> top_k(const Exec<Device>& exec, const Tensor<T, Device>& x,
                         const SparseTensor<Score, Device>& scores, std::int32_t k) {
+  const detail::CallName call("top_k");
   return remap(exec, x, top_k_map(exec, scores, k));
 }
 

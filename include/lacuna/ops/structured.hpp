@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/matrix/structured.hpp>
 #include <lacuna/ops/convolution_gradients.hpp>
 
@@ -26,6 +27,7 @@ template <class T, class Device>
 SparseTensor<T, Device> linear(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                const PackedMatrix<T, Device>& weights,
                                const ConvOptions<T, Device>& options = {}) {
+  const detail::CallName call("linear");
   return convolve(exec, x, weights, Geometry::submanifold(1), options);
 }
 

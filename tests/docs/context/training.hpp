@@ -4,3 +4,5 @@ auto& optimizer = given<nn::AdamW<float>>();
 const auto x = given<Variable<float>>();
 const auto target = given<Variable<float>>();
 const auto path = given<std::string>();
+const auto lidar = given<Variable<float>>();
+const auto camera = given<Variable<float>>();
