@@ -210,6 +210,55 @@ TEST_CASE("checkpointing gives second derivatives") {
   CHECK(run(2) == run(0));
 }
 
+TEST_CASE("checkpointing serves a module that takes a gradient itself") {
+  const Instance exec;
+  nn::Function<double> slope("Slope", [](const auto& on, const auto& x) {
+    return gradient(on, total(on, x * x * x), x, Tape::extend);
+  });
+  slope.checkpoint_activations();
+  const auto x = Variable<double>::leaf(exec, make_tensor<double>(on_x({0}), {5}));
+  backward(exec, slope(exec, x));
+  CHECK(values_of(x.gradient().value()) == Values{30});
+}
+
+TEST_CASE("checkpointing keeps the set that a frozen inverse layer returns to") {
+  const Instance exec;
+  const auto run = [&](bool is_on) {
+    nn::Sequential<double> network(nn::SparseInverseConv3D<double>(1, 1, 2),
+                                   nn::GlobalSumPool<double>(), nn::Linear<double>(1, 1));
+    network.reset_parameters(exec, 1);
+    network.checkpoint_activations(is_on);
+    for (const auto& parameter : network[0].parameters()) parameter.value.freeze();
+    const auto y = [&] {
+      const auto fine = make_tensor<double>(on_x({0, 1, 4}), {1, 2, 4});
+      return network(exec, downsample(exec, fine, 2));
+    }();
+    backward(exec, y);
+    return values_of(network[2].parameters().front().value.gradient().value());
+  };
+  CHECK(run(true) == run(false));
+}
+
+TEST_CASE("checkpointing the stages of a U-Net frees most of what it holds") {
+  const Instance exec;
+  const auto x = random_tensor<float>(exec, 2000, 2, {Domain::bounded(16)}, 1);
+  nn::UNet<float> network({2, 2, {8, 8}, {8}, 2});
+  const auto held_and_gradient = [&] {
+    network.clear_gradients();
+    const std::size_t before = memory_usage().live_bytes;
+    const auto loss = total(exec, network(exec, x));
+    const std::size_t held = memory_usage().live_bytes - before;
+    backward(exec, loss);
+    return std::pair(held, values_of(network.parameters().front().value.gradient().value()));
+  };
+  held_and_gradient();  // builds the maps
+  const auto plain = held_and_gradient();
+  for (auto* const stage : network.children()) stage->checkpoint_activations();
+  const auto checkpointed = held_and_gradient();
+  CHECK(checkpointed.first < plain.first / 2);
+  CHECK(checkpointed.second == plain.second);
+}
+
 TEST_CASE("checkpointing lowers the memory that both passes need") {
   const Instance exec;
   const auto x =

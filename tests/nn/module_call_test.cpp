@@ -1,5 +1,6 @@
 // The ways into a module, and what its errors say.
 
+#include "core/call_name.hpp"
 #include "support/fields.hpp"
 
 namespace lacuna::test {
@@ -158,6 +159,20 @@ TEST_CASE("a layer that nobody added is named with its caller") {
       step([](const auto& exec, const auto& x) { return nn::LayerNorm<float>(5)(exec, x); }));
   CHECK_FAILS(InvalidArgument, "expected 5, in LayerNorm(5), in layer '0' (Step)",
               network(Instance(), make_tensor(on_x({0}), {1})));
+}
+
+TEST_CASE("the running layer is known by its path") {
+  std::vector<std::string> seen;
+  const auto look = [&](const auto& /*exec*/, const auto& x) {
+    seen.push_back(detail::current_layer());
+    return x;
+  };
+  nn::Sequential<float> network(step(look));
+  network.append("inner", nn::Sequential<float>(step(look)));
+  network.append(step([&](const auto& exec, const auto& x) { return step(look)(exec, x); }));
+  network(Instance(), make_tensor(on_x({0}), {1}));
+  CHECK(seen == std::vector<std::string>{"0", "inner.0", "2"});
+  CHECK(detail::current_layer().empty());
 }
 
 TEST_CASE("an error names the function that was called, and not its parts") {
