@@ -7,7 +7,7 @@ lacuna_compile_for_host_only(lacuna_perf_chains)
 target_compile_options(lacuna_perf_chains PRIVATE -O3 -ffp-contract=fast)
 
 add_executable(lacuna_perf growth.cpp hash_table.cpp layers.cpp main.cpp maps.cpp masks.cpp
-  network.cpp peak.cpp save.cpp structured.cpp sweep.cpp training.cpp workloads.cpp
+  network.cpp peak.cpp save.cpp space_time.cpp structured.cpp sweep.cpp training.cpp workloads.cpp
   $<TARGET_OBJECTS:lacuna_perf_chains>)
 if(LACUNA_ENABLE_KOKKOS_KERNELS)
   target_sources(lacuna_perf PRIVATE batched.cpp block_diagonal.cpp)

@@ -61,6 +61,7 @@ int main(int argc, char** argv) {
 #endif
   perf::add_growth_benchmarks();
   perf::add_layer_benchmarks();
+  perf::add_space_time_benchmarks();
   perf::add_map_benchmarks();
   perf::add_mask_benchmarks();
   perf::add_network_benchmarks();

@@ -62,6 +62,7 @@ void add_map_benchmarks();
 void add_mask_benchmarks();
 void add_network_benchmarks();
 void add_peak_benchmarks();
+void add_space_time_benchmarks();
 void add_structured_benchmarks();
 void add_sweep_benchmarks();
 void add_table_benchmarks();

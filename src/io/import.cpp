@@ -27,6 +27,14 @@ void check_shape(const std::string& name, const Array& array, const Shape& expec
   }
 }
 
+/// Whether the axes between the output and input channels are those of a kernel.
+bool has_kernel_of(const Shape& shape, const Geometry& geometry) {
+  if (static_cast<int>(shape.size()) != geometry.axes() + 2) return false;
+  std::int64_t taps = 1;
+  for (int axis = 0; axis < geometry.axes(); ++axis) taps *= shape[1 + axis];
+  return taps == geometry.taps();
+}
+
 bool is_within(const std::string& entry, const std::string& module) {
   return entry == module || entry.rfind(module + ".", 0) == 0;
 }
@@ -111,10 +119,7 @@ void import_weights(const Exec<Device>& exec, nn::ModuleTree<Real, Device>& mode
   const auto parameters = detail::ModuleAccess::parameters(model);
   std::map<std::string, KernelForm> convolutions;
   for (const auto& parameter : parameters) {
-    const bool is_kernel =
-        parameter.geometry && parameter.shape.size() == 5 &&
-        parameter.shape[1] * parameter.shape[2] * parameter.shape[3] == parameter.geometry->taps();
-    if (is_kernel)
+    if (parameter.geometry && has_kernel_of(parameter.shape, *parameter.geometry))
       convolutions.emplace(parameter.name,
                            KernelForm{parameter.shape, *parameter.geometry, parameter.groups});
   }
