@@ -54,15 +54,14 @@ lacuna_add_sources(coords any_coordinates apply brick_reader bricks capped_voxel
 lacuna_add_sources(coords/sharding halo ownership shared_settings)
 lacuna_add_host_sources(sharding
   coords/sharding/cell_masks.cpp coords/sharding/curve.cpp coords/sharding/directory.cpp)
-lacuna_add_sources(ops activations batch convolution convolution_gradients cross_entropy
-  dense distribution elementwise merge_repeats norm norm_statistics random remap run_convolution
-  sparse_tensor structured sums top_k weights_4d)
-lacuna_add_sources(autodiff backward convolution_rules elementwise_rules loss_scale
-  recomputation row_rules variable)
+include(ops/sources.cmake)
+lacuna_add_sources(autodiff backward loss_scale recomputation variable)
+lacuna_add_sources(graph attributes fuse graph markers op replay table tracer value)
 include(nn/sources.cmake)
 include(deploy/sources.cmake)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.
-set_source_files_properties(deploy/row_kernels.cpp nn/update.cpp ops/activations.cpp ops/elementwise.cpp
+set_source_files_properties(runtime/row_kernels.cpp nn/update.cpp ops/activations.cpp ops/combine.cpp
+  ops/elementwise.cpp
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno" SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(io)

@@ -65,6 +65,18 @@ struct TapeNode {
 /// Sets what is_recording() returns on this thread, and returns what it did before.
 bool exchange_recording(bool records);
 
+/// The opposite of NoGradient.
+class Recording {
+ public:
+  Recording() : was_recording_(exchange_recording(true)) {}
+  ~Recording() { exchange_recording(was_recording_); }
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+
+ private:
+  bool was_recording_;
+};
+
 /// Makes a later backward pass refuse whatever was recorded from the old values.
 template <class T, class Device>
 void mark_overwritten(const Variable<T, Device>& leaf) {

@@ -16,18 +16,6 @@ template <class... Parts>
        "; until the backward pass, change nothing that its forward() reads");
 }
 
-/// The opposite of NoGradient.
-class Recording {
- public:
-  Recording() : was_recording_(exchange_recording(true)) {}
-  ~Recording() { exchange_recording(was_recording_); }
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-
- private:
-  bool was_recording_;
-};
-
 }  // namespace
 
 template <class Device>

@@ -3,6 +3,7 @@
 #include <lacuna/autodiff/operations.hpp>
 #include <lacuna/autodiff/record.hpp>
 
+#include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
 namespace lacuna::detail {
@@ -36,6 +37,19 @@ Variable<T, Device> record_unary(const Exec<Device>& exec, const char* name,
       [rule](const Exec<Device>& later, const Variable<T, Device>& upstream,
              InputGradients<Device>& gradients) { gradients.set(0, rule(later, upstream)); },
       derivatives);
+}
+
+/// Whether record() has to see constant results too. See Recomputation::Run::keep().
+template <class Device>
+bool is_recomputing();
+
+/// A gradient of one row must lie on the set of the row that it belongs to.
+template <class Device>
+void check_single_row(const char* operation, const CoordinateSet<Device>& set) {
+  if (!is_list(set) || set.capacity() != 1 || set.communicator().is_distributed()) {
+    fail(operation, "got a parameter of ", set.capacity(),
+         " rows or on a grid, expected one row on row_list()");
+  }
 }
 
 /// Whether the sign of the output tells the slope. The next layer saves that output anyway.

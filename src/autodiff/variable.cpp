@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "core/saving.hpp"
+#include "graph/tracer.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -20,6 +21,13 @@ template <class T, class Device>
 std::shared_ptr<TapeNode<Device>> new_node(const Variable<T, Device>& x) {
   return std::make_shared<TapeNode<Device>>(x.coords(), x.channels(),
                                             AnyVariable<Device>(x).index());
+}
+
+/// A graph has to stop the gradient where the tape does.
+template <class T, class Device>
+void note_detached(SparseTensor<T, Device>& x) {
+  TraceId& id = TraceAccess::id(x);
+  if (id != 0 && is_tracing<Device>()) id = Tracer<Device>::current()->detached(id);
 }
 
 }  // namespace
@@ -57,6 +65,11 @@ void TapeNode<Device>::release() {
   outermost = nullptr;
 }
 
+template <class Device>
+bool is_recomputing() {
+  return Recomputation<Device>::Run::current() != nullptr;
+}
+
 bool exchange_recording(bool records) { return std::exchange(thread_records, records); }
 
 }  // namespace detail
@@ -68,7 +81,9 @@ bool is_recording() { return detail::thread_records; }
 template <class T, class Device>
 Variable<T, Device>::Variable(const Exec<Device>& exec, const SparseTensor<T, Device>& value,
                               Memory memory)
-    : exec_(exec), value_(value), memory_(memory) {}
+    : exec_(exec), value_(value), memory_(memory) {
+  detail::note_detached(value_);
+}
 
 template <class T, class Device>
 Variable<T, Device>::Variable(const Variable& other)
@@ -112,6 +127,7 @@ template <class T, class Device>
 Variable<T, Device> Variable<T, Device>::detached() const {
   Variable constant = *this;
   constant.node_ = nullptr;
+  detail::note_detached(constant.value_);
   // A computed value that leaves the tape is like any of the caller's own.
   if (node_ && !node_->is_leaf) constant.memory_ = Memory::copy;
   return constant;
@@ -154,6 +170,12 @@ Variable<T, Device> record(const Exec<Device>& exec, const std::string& name,
   Variable<T, Device> y(exec, result);
   auto* const run = Recomputation<Device>::Run::current();
   if (run != nullptr) run->keep(y.coords());
+  if (auto* const tracer = Tracer<Device>::current()) {
+    Form form = Form::tensor({SetForm::unnumbered, is_list(y.coords())}, y.channels());
+    form.scalar = scalar_type_of<T>;
+    TraceAccess::id(TapeAccess::value(y)) = tracer->foreign_id(
+        "uses the operation '" + name + "', which record() defines by a rule of its own", form);
+  }
   if (!is_recording() || std::none_of(inputs.begin(), inputs.end(), needs_gradient)) return y;
 
   auto& node = TapeAccess::node(y);
@@ -184,7 +206,9 @@ Variable<T, Device> record(const Exec<Device>& exec, const std::string& name,
   return y;
 }
 
-#define INSTANTIATE_NODE(Device) template struct detail::TapeNode<Device>;
+#define INSTANTIATE_NODE(Device)                 \
+  LACUNA_COMPILE(detail::is_recomputing<Device>) \
+  template struct detail::TapeNode<Device>;
 #define INSTANTIATE(T, Device)        \
   template class Variable<T, Device>; \
   LACUNA_COMPILE(record<T, Device>)

@@ -8,10 +8,11 @@
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
 #include "deploy/checkpoint_model.hpp"
-#include "deploy/network.hpp"
+#include "deploy/model_data.hpp"
 #include "io/files.hpp"
 #include "io/read_network.hpp"
 #include "ops/support.hpp"
+#include "runtime/port_kernels.hpp"
 
 #include <functional>
 
@@ -28,55 +29,39 @@ HostOutput host_output(const SparseTensor<T>& y) {
 }
 
 template <class T>
-HostOutput dense_output(const SparseTensor<T>& y, const DenseForm& form) {
-  nn::Array values(nn::element_type_of<T>(), form.shape);
-  const auto cells =
-      download<DefaultDevice>(Instance(), cells_of(Instance(), y.coords()), y.rows(Instance()));
-  const auto rows =
-      download<DefaultDevice>(Instance(), y.features().data(), cells.size() * y.channels());
-  T* const dense = static_cast<T*>(values.data());
-  for (std::size_t i = 0; i < rows.size(); ++i) {
-    dense[form.layout.offset(cells[i / y.channels()], i % y.channels())] = rows[i];
+HostOutput dense_output(const Held& tensor, const Storage& storage, const DenseForm& form) {
+  const Instance exec;
+  const std::int64_t count = form.layout.size;
+  const auto dense = allocate_bytes<DefaultDevice>(exec, "run", count * size_of(storage.type));
+  const auto port = upload<DefaultDevice>(exec, "run", std::vector<Port>{{dense.data}});
+  clear_dense(exec, port.data, dense.size);
+  write_output(exec, gathered(exec, tensor, storage), storage, form, port.data);
+  if (storage.type != ScalarType::i8) {
+    return {
+        {download<DefaultDevice>(exec, reinterpret_cast<const T*>(dense.data), count), form.shape},
+        std::nullopt};
   }
-  return {std::move(values), std::nullopt};
-}
-
-/// The values that the steps of an int8 output stand for.
-[[maybe_unused]] SparseTensor<float> widened(const CoordinateSet<>& set, const Buffer<char>& steps,
-                                             const Plan::Value& form) {
-  const auto y = new_tensor<float>(Instance(), "run", set, form.channels);
-  const auto held =
-      download<DefaultDevice>(Instance(), reinterpret_cast<const std::int8_t*>(steps.data),
-                              std::int64_t{set.rows(Instance())} * form.channels);
-  std::vector<float> values(held.begin(), held.end());
-  for (float& value : values) value *= form.step;
-  upload_bytes<DefaultDevice>(Instance(), values.data(), y.features().data(),
-                              values.size() * sizeof(float));
-  return y;
+  const auto steps =
+      download<DefaultDevice>(exec, reinterpret_cast<const std::int8_t*>(dense.data), count);
+  std::vector<float> values(steps.begin(), steps.end());
+  for (float& value : values) value *= storage.step;
+  return {{values, form.shape}, std::nullopt};
 }
 
 template <class T>
-Outputs run_network(const Network& network, const SparseTensor<T>& x) {
-  const Instance exec;
-  const Plan& plan = network.plan();
-  if (x.channels() != plan.values.front().channels) {
-    fail("run", "got ", x.channels(), " channels, expected ", plan.values.front().channels);
+Outputs run_network(const Executor& executor, const SparseTensor<T>& x) {
+  const Plan& plan = executor.plan();
+  if (x.channels() != plan.storage.front().channels) {
+    fail("run", "got ", x.channels(), " channels, expected ", plan.storage.front().channels);
   }
-  const Sets sets = network.derive_sets(exec, {x.coords()});
-  const Features features = network.run(exec, sets, {features_of(x)});
+  executor.check_grids({held_tensor(x)});
+  const FrameValues values = executor.run(Instance(), {held_tensor(x)});
   Outputs outputs;
   for (const Plan::Output& output : plan.outputs) {
-    const Plan::Value& form = plan.values[output.value];
-    const auto give = [&](const auto& y) {
-      outputs.push_back(
-          output.dense ? dense_output(gather_to_all(exec, y), network.form_of(output, y.coords()))
-                       : host_output(y));
-    };
-    if (form.type == ScalarType::i8) {
-      give(widened(sets[form.set], features[output.value], form));
-    } else {
-      give(borrowed_tensor<T>(sets[form.set], features[output.value], form.channels));
-    }
+    const Storage& storage = plan.storage[output.value];
+    const Held& y = values[output.value];
+    outputs.push_back(output.dense ? dense_output<T>(y, storage, executor.form_of(output, y.set()))
+                                   : host_output(borrowed_tensor<T>(y, storage.channels)));
   }
   return outputs;
 }
@@ -106,8 +91,9 @@ std::unique_ptr<LoadedModel> from_model(const std::string& path, const Model& mo
   if (quantization == Quantization::int8 && !model.has_ranges())
     fail(name, path,
          " has no int8 ranges for LACUNA_INT8; lacuna calibrate adds them to an ONNX model");
-  const auto network = std::make_shared<Network>(
-      Instance(), ModelAccess::graph(model), NetworkSettings{{scalar_type_of<T>, quantization}});
+  const auto network = std::make_shared<Executor>(
+      Instance(), ModelAccess::data(model).graph,
+      ExecutorSettings{{scalar_type_of<T>, quantization}, false, Kernel::automatic, model.axes()});
   return std::make_unique<ModelIn<T>>(
       [network](const SparseTensor<T>& x) { return run_network(*network, x); });
 }
@@ -115,21 +101,7 @@ std::unique_ptr<LoadedModel> from_model(const std::string& path, const Model& mo
 template <class T>
 std::unique_ptr<LoadedModel> from_checkpoint(const std::string& path, Quantization quantization) {
 #if defined(LACUNA_ENABLE_HDF5)
-  const Checkpoint checkpoint = read_network(path);
-  // Only a Model is quantised, or watched for overflows. It cannot hold a ResNet's pooling, so that
-  // network computes in float instead.
-  constexpr bool is_half = std::is_same_v<T, half>;
-  if (quantization != Quantization::none || (is_half && checkpoint.architecture.name != "ResNet")) {
-    return from_model<T>(path, checkpoint_model(Instance(), checkpoint), quantization);
-  }
-  using Scalar = std::conditional_t<is_half, float, T>;
-  const std::shared_ptr<nn::Module<Scalar>> network = rebuild<Scalar>(Instance(), checkpoint);
-  network->eval();
-  network->fold_batch_norms(Instance());
-  return std::make_unique<ModelIn<Scalar>>([network](const SparseTensor<Scalar>& x) {
-    const NoGradient no_gradient;
-    return Outputs{host_output((*network)(Instance(), x).tensor())};
-  });
+  return from_model<T>(path, checkpoint_model(Instance(), read_network(path)), quantization);
 #else
   static_cast<void>(quantization);
   fail<FileError>(name, path, " is an HDF5 file, but this build has no LACUNA_ENABLE_HDF5");

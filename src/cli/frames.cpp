@@ -2,6 +2,7 @@
 
 #include "cli/arguments.hpp"
 #include "coords/describe.hpp"
+#include "deploy/model_data.hpp"
 #include "distributed/collectives.hpp"
 
 #include <algorithm>
@@ -70,7 +71,7 @@ Frames::Frames(const FrameArguments& arguments, bool is_single)
                           " in --indice, expected one each for every " +
                           "input of a frame; the model has " + std::to_string(inputs));
   }
-  if (!scans_.empty() && ModelAccess::graph(model_)->takes_segmentation_features) {
+  if (!scans_.empty() && ModelAccess::data(model_).takes_segmentation_features) {
     throw InvalidArgument(arguments.onnx +
                           " comes from lacuna train, and takes that command's voxels and features, "
                           "not a scan's x, y and z. Run lacuna predict with its checkpoint on " +
@@ -82,17 +83,17 @@ Frames::Frames(const FrameArguments& arguments, bool is_single)
 }
 
 std::vector<Domain> Frames::choose_grids() const {
-  const detail::Graph& graph = *ModelAccess::graph(model_);
+  const detail::ModelData& data = ModelAccess::data(model_);
   const std::vector<std::int32_t>& given = arguments_.grid_size;
-  const std::size_t inputs = graph.inputs.size();
-  std::vector<Domain> grids = detail::exported_grids(graph);
+  const std::size_t inputs = data.inputs.size();
+  std::vector<Domain> grids = data.bounded_grids();
   if (given.empty()) {
     if (grids.empty() && scans_.empty())
       throw InvalidArgument("--grid_size is needed, since the model does not say");
-    if (grids.empty()) grids = {Domain::bounded(detail::grid_of(arguments_.scan, graph))};
+    if (grids.empty()) grids = {Domain::bounded(detail::grid_of(arguments_.scan, data))};
     return grids;
   }
-  const std::size_t axes = given.size() == 3 ? 3 : graph.axes;
+  const std::size_t axes = given.size() == 3 ? 3 : data.axes;
   if (given.size() != axes && given.size() != axes * inputs) {
     throw InvalidArgument("--grid_size has " + std::to_string(given.size()) +
                           " extents, expected " + std::to_string(axes) +
@@ -118,21 +119,21 @@ std::vector<std::string> Frames::paths() const {
 }
 
 Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communicator& ranks) const {
-  const detail::Graph& graph = *ModelAccess::graph(model_);
+  const detail::ModelData& data = ModelAccess::data(model_);
   Frame frame;
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-    const std::size_t file = index * graph.inputs.size() + i;
+  for (std::size_t i = 0; i < data.inputs.size(); ++i) {
+    const std::size_t file = index * data.inputs.size() + i;
     if (scans_.empty()) {
       frame.push_back(
-          detail::read_voxels(features_[file], indices_[file], graph.axes, scalar, ranks));
+          detail::read_voxels(features_[file], indices_[file], data.axes, scalar, ranks));
     } else {
       const Index3 grid = grids_[i].extents();
-      auto scan = detail::voxelize_scan(scans_[index], arguments_.scan, graph, grid, scalar, ranks);
+      auto scan = detail::voxelize_scan(scans_[index], arguments_.scan, data, grid, scalar, ranks);
       if (ranks.rank() == 0)
-        warn_of_odd_scan(scan, detail::grid_of(arguments_.scan, graph, grid), grid);
+        warn_of_odd_scan(scan, detail::grid_of(arguments_.scan, data, grid), grid);
       frame.push_back(std::move(scan.voxels));
     }
-    check_voxels(frame.back(), graph.inputs[i], grids_[i], ranks);
+    check_voxels(frame.back(), data.inputs[i], grids_[i], ranks);
   }
   return frame;
 }

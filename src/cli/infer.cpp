@@ -3,6 +3,7 @@
 #include "cli/output.hpp"
 #include "cli/runners.hpp"
 #include "cli/runtime.hpp"
+#include "deploy/model_data.hpp"
 #include "distributed/collectives.hpp"
 #include "io/strings.hpp"
 
@@ -58,10 +59,10 @@ void print_layers(const std::vector<LayerReport>& layers) {
 /// Unless asked, a model runs in a type that rounds none of its weights.
 Precision precision_for(const InferArguments& arguments, const Model& model) {
   if (arguments.precision) return *arguments.precision;
-  const detail::Graph& graph = *detail::ModelAccess::graph(model);
-  if ((arguments.int8 && model.has_ranges()) || graph.is_from_first_release) return Precision::f16;
-  if (graph.weight_type == WeightType::float64) return Precision::f64;
-  return graph.weight_type == WeightType::float32 ? Precision::f32 : Precision::f16;
+  const detail::ModelData& data = detail::ModelAccess::data(model);
+  if ((arguments.int8 && model.has_ranges()) || data.is_from_first_release) return Precision::f16;
+  if (data.weight_type == WeightType::float64) return Precision::f64;
+  return data.weight_type == WeightType::float32 ? Precision::f32 : Precision::f16;
 }
 
 class Inference {

@@ -3,8 +3,10 @@
 #include <lacuna/ops/distribution.hpp>
 
 #include "coords/set_access.hpp"
-#include "deploy/engine_core.hpp"
+#include "deploy/model_data.hpp"
 #include "distributed/collectives.hpp"
+#include "ops/set_ops.hpp"
+#include "runtime/engine_core.hpp"
 
 namespace lacuna::cli {
 namespace {
@@ -95,50 +97,63 @@ class ShardedRunner final : public Runner {
   ShardedRunner(const Model& model, const Frame& frame, ScalarType scalar,
                 const EngineOptions& options, const Communicator& ranks)
       : voxels_(frame.begin(), frame.end()),
-        network_(Instance(), ModelAccess::graph(model),
-                 {{scalar, options.quantization, true, options.channels}, options.allow_tf32}),
+        executor_(Instance(), ModelAccess::data(model).graph,
+                  {{scalar, options.quantization, true, options.channels, options.grids},
+                   options.allow_tf32,
+                   options.kernel,
+                   model.axes()}),
         options_(options),
         ranks_(ranks) {}
 
   void run(double share) override {
     const Instance exec;
-    as_read_ = sets_ = {};
-    features_ = {};
+    as_read_ = values_ = {};
     repeated_rows_ = 0;
+    const Plan& plan = executor_.plan();
+    FrameValues inputs;
     for (std::size_t i = 0; i < voxels_.size(); ++i) {
-      with_scalar(network_.scalar(), [&](auto zero) {
-        const auto x = voxels_[i].tensor<decltype(zero)>(
+      with_scalar(plan.graph.scalar, [&](auto zero) {
+        auto x = voxels_[i].tensor<decltype(zero)>(
             share, {options_.grids[i], options_.batch_size, 1, false, ranks_});
-        const auto balanced = balance(exec, x);
-        as_read_.push_back(x.coords());
-        sets_.push_back(balanced.coords());
-        features_.push_back(features_of(balanced));
+        const auto owner = static_cast<std::size_t>(plan.storage[i].set);
+        as_read_.push_back({owner == i ? x.coords() : as_read_[owner].set()});
+        if (owner != i) {
+          check_same_cells(exec, x.coords(), inputs[owner].set());
+          x = reindex(exec, x, inputs[owner].set());
+        } else {
+          repeated_rows_ += all_reduce(ranks_, "infer", voxels_[i].rows(share), Combine::sum) -
+                            x.coords().global_rows(exec);
+          // Rows that depend on values can be put back into the file's order only if they never
+          // left it.
+          if (!plan.waits) x = balance(exec, x);
+        }
+        inputs.push_back(held_tensor(x));
       });
-      repeated_rows_ += all_reduce(ranks_, "infer", voxels_[i].rows(share), Combine::sum) -
-                        sets_.back().global_rows(exec);
     }
-    sets_ = network_.derive_sets(exec, sets_);
-    features_ = network_.run(exec, sets_, std::move(features_));
+    values_ = executor_.run(exec, std::move(inputs));
     wait_for(exec);
   }
 
   std::vector<HostOutput> outputs() override {
     const Instance exec;
+    const Plan& plan = executor_.plan();
     // The ranks hold the file's rows in order, so these sets have the order that one rank would
     // save.
-    const Sets in_order = network_.derive_sets(exec, as_read_);
+    const FrameValues in_order = plan.waits ? values_ : executor_.derive_sets(exec, as_read_);
     std::vector<HostOutput> all;
-    for (const Plan::Output& output : network_.plan().outputs) {
-      const Plan::Value& form = network_.plan().values[output.value];
-      const CoordinateSet<>& set = output.dense ? sets_[form.set] : in_order[form.set];
-      const Buffer<char> rows =
-          output.dense ? features_[output.value] : with_scalar(form.type, [&](auto zero) {
-            const auto y = borrowed_tensor<decltype(zero)>(sets_[form.set], features_[output.value],
-                                                           form.channels);
-            return features_of(reindex(exec, y, set));
-          });
-      auto cells = download<DefaultDevice>(exec, cells_of(exec, set), set.rows(exec));
-      auto values = download<DefaultDevice>(exec, rows.data, set.rows(exec) * form.row_bytes());
+    for (const Plan::Output& output : plan.outputs) {
+      const Storage& form = plan.storage[output.value];
+      const Held& made = values_[output.value];
+      const Held tensor = output.dense ? made : with_scalar(form.type, [&](auto zero) {
+        return held_tensor(reindex(exec, borrowed_tensor<decltype(zero)>(made, form.channels),
+                                   in_order[form.set].set()));
+      });
+      const CoordinateSet<> set = tensor.set();
+      // A result for each sample is on all ranks, and the first one saves it.
+      const bool is_copy = !set.communicator().is_distributed() && ranks_.rank() != 0;
+      const std::int32_t rows = is_copy ? 0 : set.rows(exec);
+      auto cells = download<DefaultDevice>(exec, cells_of(exec, set), rows);
+      auto values = download<DefaultDevice>(exec, tensor.features.data, rows * form.row_bytes());
       if (!output.dense) {
         all.push_back({{set.global_rows(exec), form.channels},
                        form.type,
@@ -146,7 +161,7 @@ class ShardedRunner final : public Runner {
                        std::move(cells)});
         continue;
       }
-      const DenseForm dense = network_.form_of(output, set);
+      const DenseForm dense = executor_.form_of(output, set);
       all.push_back({dense.shape, form.type,
                      dense_share(dense.layout, cells, values, form.channels, form.type, ranks_),
                      std::nullopt});
@@ -158,12 +173,11 @@ class ShardedRunner final : public Runner {
 
  private:
   std::vector<DeviceVoxels> voxels_;
-  Network network_;
+  Executor executor_;
   EngineOptions options_;
   Communicator ranks_;
-  Sets as_read_;
-  Sets sets_;
-  Features features_;
+  FrameValues as_read_;
+  FrameValues values_;
   std::int64_t repeated_rows_ = 0;
 };
 

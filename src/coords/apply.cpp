@@ -7,32 +7,33 @@
 namespace lacuna::detail {
 
 template <class Device>
-const Communicator& Call<Device>::ranks_of(Inputs<Device> inputs) {
-  for (const Input<Device>& input : inputs) {
+const Communicator& InputList<Device>::ranks() const {
+  static const Communicator alone;
+  for (const Input<Device>& input : inputs_) {
     if (input.set->communicator().is_distributed()) return input.set->communicator();
   }
-  return inputs.begin()->set->communicator();
+  return inputs_.empty() ? alone : inputs_.front().set->communicator();
 }
 
 template <class Device>
-void Call<Device>::note_reader(const Exec<Device>& exec, const Input<Device>& input) {
-  if (!runs_on_host<Exec<Device>> && input.features != nullptr)
-    pool<Device>().note_reader(input.features, queue_key(exec));
-}
-
-template <class Device>
-Call<Device>::Call(const Exec<Device>& exec, const char* operation, Inputs<Device> inputs,
-                   Settings settings) {
-  for (const Input<Device>& input : inputs) note_reader(exec, input);
-  const Communicator& ranks = ranks_of(inputs);
+Call<Device>::Call(const Exec<Device>& exec, const char* operation, const InputList<Device>& inputs,
+                   const std::vector<Setting>& settings) {
+  for (const Input<Device>& input : inputs.inputs_) {
+    if (!runs_on_host<Exec<Device>> && input.features != nullptr)
+      pool<Device>().note_reader(input.features, queue_key(exec));
+  }
+  const Communicator& ranks = inputs.ranks();
   if (!ranks.is_distributed()) return;
-  std::uint64_t forms = 0;
-  for (const Input<Device>& input : inputs) {
-    forms = draw(draw(forms, Access::state(*input.set)->ranks.digest),
+  std::uint64_t forms = inputs.absent_;
+  for (const Input<Device>& input : inputs.inputs_) {
+    const SetState<Device>& set = *Access::state(*input.set);
+    // A plain list, such as that of a parameter, is the same on all ranks.
+    const bool is_replicated = set.is_list && !set.options.communicator.is_distributed();
+    forms = draw(draw(forms, is_replicated ? set.capacity() : set.ranks.digest),
                  std::int64_t{input.channels} * 32 + input.scalar);
   }
-  const std::int32_t channels = inputs.begin()->channels;
-  logged_.emplace(ranks, operation,
+  const std::int32_t channels = inputs.inputs_.front().channels;
+  logged_.emplace(ranks, called_function(operation),
                   Settings{{channels == 0 ? nullptr : "channels", channels}, {nullptr, forms}},
                   settings);
 }
@@ -49,7 +50,9 @@ Setting setting_of(const Geometry& geometry) {
   return {nullptr, digest};
 }
 
-#define INSTANTIATE(Device) template class Call<Device>;
+#define INSTANTIATE(Device)                                      \
+  template const Communicator& InputList<Device>::ranks() const; \
+  template class Call<Device>;
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

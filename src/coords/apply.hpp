@@ -11,10 +11,17 @@
 namespace lacuna {
 template <class T, class Device>
 class SparseTensor;
+template <class Device>
+class RowMap;
+template <class Device>
+class PointCloud;
 }  // namespace lacuna
 
-/// The one way into an operation on sets or tensors.
+/// What operations share with the functions that no graph holds, such as adjoints and transfers.
 namespace lacuna::detail {
+
+template <class Device>
+class Call;
 
 /// A set that an operation reads, or a tensor.
 template <class Device>
@@ -34,18 +41,38 @@ struct Input {
 };
 
 template <class Device>
-using Inputs = std::initializer_list<Input<Device>>;
+class InputList {
+ public:
+  InputList() = default;
+  InputList(std::initializer_list<Input<Device>> inputs) : inputs_(inputs) {}
+
+  void add(const Input<Device>& input) {
+    inputs_.reserve(4);
+    inputs_.push_back(input);
+  }
+  void add(std::nullopt_t /*absent*/) { ++absent_; }
+  void add(const RowMap<Device>& map) {
+    add(map.input());
+    add(map.output());
+  }
+  void add(const PointCloud<Device>& cloud) { add(voxels_.emplace(cloud.voxels())); }
+
+  /// Those of the first input that is distributed.
+  [[nodiscard]] const Communicator& ranks() const;
+
+ private:
+  friend class Call<Device>;
+  std::vector<Input<Device>> inputs_;
+  std::optional<CoordinateSet<Device>> voxels_;
+  int absent_ = 0;
+};
 
 /// What happens before and after the work of every operation.
 template <class Device>
 class Call {
  public:
-  /// Those of the first input that is distributed, or else of the first.
-  static const Communicator& ranks_of(Inputs<Device> inputs);
-  /// For the inputs of an operation that takes any number.
-  static void note_reader(const Exec<Device>& exec, const Input<Device>& input);
-
-  Call(const Exec<Device>& exec, const char* operation, Inputs<Device> inputs, Settings settings);
+  Call(const Exec<Device>& exec, const char* operation, const InputList<Device>& inputs,
+       const std::vector<Setting>& settings);
 
  private:
   std::optional<LoggedCall> logged_;
@@ -54,10 +81,11 @@ class Call {
 /// Returns `body()`. An error on one rank is thrown on all, and the ranks compare the operation,
 /// the form of its inputs and `settings`. The pool learns that `exec` reads the inputs.
 template <class Device, class Body>
-auto apply(const Exec<Device>& exec, const char* operation, Inputs<Device> inputs,
+auto apply(const Exec<Device>& exec, const char* operation, const InputList<Device>& inputs,
            Settings settings, const Body& body) {
-  return Call<Device>::ranks_of(inputs).together([&] {
-    const Call<Device> call(exec, operation, inputs, settings);
+  return inputs.ranks().together([&] {
+    const Call<Device> call(exec, operation, inputs,
+                            inputs.ranks().is_distributed() ? settings : Settings());
     return body();
   });
 }

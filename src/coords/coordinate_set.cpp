@@ -149,6 +149,11 @@ RowCount row_count(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
 }
 
 template <class Device>
+bool is_watched(const CoordinateSet<Device>& set) {
+  return Access::state(set)->is_watched;
+}
+
+template <class Device>
 const Coordinate* cells_of(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
   return state_on(exec, set).rows();
 }
@@ -157,15 +162,15 @@ template <class Device>
 Buffer<std::int64_t> sample_sizes(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
   // Rows of one sample are usually adjacent, so each run of them costs one atomic.
   constexpr std::int64_t piece = 64;
-  const std::int64_t count = set.rows(exec);
+  const RowCount count = checked_rows(exec, set);
   const Coordinate* const rows = samples_of(exec, set);
   const auto storage = allocate_buffer<std::int64_t, Device>(exec, name, set.batch_size());
   std::int64_t* const totals = storage.data;
   fill<Device>(exec, {{totals, 8 * storage.size, 0}});
   for_each_index(
-      exec, "lacuna::CoordinateSet::batch_counts", ceil_divide(count, piece),
+      exec, "lacuna::CoordinateSet::batch_counts", ceil_divide(std::int64_t{count.bound}, piece),
       KOKKOS_LAMBDA(std::int64_t i) {
-        const std::int64_t end = smaller((i + 1) * piece, count);
+        const std::int64_t end = smaller<std::int64_t>((i + 1) * piece, count.get());
         for (std::int64_t first = i * piece, row = first + 1; row <= end; ++row) {
           if (row < end && rows[row].batch == rows[first].batch) continue;
           Kokkos::atomic_add(totals + rows[first].batch, row - first);
@@ -223,7 +228,7 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
     return Access::state(set)->pending;
   };
   const auto unchecked = pending_of(source);
-  if (!unchecked) return;
+  if (!unchecked || is_watched(source)) return;
   for (auto check = pending_of(target); check; check = check->parent) {
     if (check == unchecked) return;
   }
@@ -231,6 +236,7 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
 }
 
 #define INSTANTIATE_DETAIL(Device)         \
+  LACUNA_COMPILE(is_watched<Device>)       \
   LACUNA_COMPILE(row_count<Device>)        \
   LACUNA_COMPILE(cells_of<Device>)         \
   LACUNA_COMPILE(sample_sizes<Device>)     \
@@ -276,6 +282,9 @@ template <class Device>
 std::int32_t CoordinateSet<Device>::rows(const Exec<Device>& exec) const {
   auto& state = detail::state_on(exec, *this);
   const detail::Lock lock(state.mutex);
+  if (state.is_watched) {
+    detail::fail<Error>(detail::name, "an operation without the trait `waits` asked for the rows");
+  }
   if (state.pending) {
     state.known_rows = detail::resolve(exec, *state.pending);
     state.pending = nullptr;

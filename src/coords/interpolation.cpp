@@ -1,6 +1,7 @@
 #include "coords/interpolation.hpp"
 
 #include "coords/bricks.hpp"
+#include "coords/builders.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/halo.hpp"
@@ -114,21 +115,17 @@ LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
 }  // namespace detail
 
 template <class Device>
-RowMap<Device> upsampling_map(const Exec<Device>& exec, const CoordinateSet<Device>& coarse,
-                              Index3 factor, const CoordinateSet<Device>& fine,
-                              Interpolation interpolation) {
-  using namespace detail;
-  return apply<Device>(
-      exec, "upsample", {coarse, fine}, {setting_of(factor), {"interpolation", interpolation}},
-      [&] {
-        require_three_axes("upsample", coarse.domain(), "use unpool() with a 4D geometry");
-        check_target("upsample", coarse, Geometry::transposed(1, factor), fine);
-        return interpolation_map(exec, coarse, {cells_of(exec, fine), nullptr, factor}, fine,
-                                 interpolation);
-      });
+RowMap<Device> detail::link_finer_cells(const Exec<Device>& exec,
+                                        const CoordinateSet<Device>& coarse, Index3 factor,
+                                        const CoordinateSet<Device>& fine,
+                                        Interpolation interpolation) {
+  require_three_axes("upsample", coarse.domain(), "use unpool() with a 4D geometry");
+  check_target("upsample", coarse, Geometry::transposed(1, factor), fine);
+  return interpolation_map(exec, coarse, {cells_of(exec, fine), nullptr, factor}, fine,
+                           interpolation);
 }
 
-#define INSTANTIATE(Device) LACUNA_COMPILE(upsampling_map<Device>)
+#define INSTANTIATE(Device) LACUNA_COMPILE(detail::link_finer_cells<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

@@ -144,11 +144,3 @@ Links RowMapState<Device>::links(const Exec<Device>& exec, const RowMap<Device>&
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail
-
-template <class Device>
-lacuna::RowMap<Device> lacuna::RowMap<Device>::transposed() const {
-  return {state_, output_, input_, !is_transposed_};
-}
-
-#define INSTANTIATE_MAP(Device) template class lacuna::RowMap<lacuna::Device>;
-LACUNA_EACH_DEVICE(INSTANTIATE_MAP)

@@ -4,6 +4,7 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 
+#include "coords/builders.hpp"
 #include "coords/folded_rows.hpp"
 #include "coords/level.hpp"
 #include "coords/neighbor_table.hpp"
@@ -270,32 +271,26 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
 }  // namespace detail
 
 template <class Device>
-CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                                    const Geometry& geometry,
-                                    std::optional<std::int32_t> capacity) {
-  using namespace detail;
-  check_axes(name, geometry, input.axes());
-  if (geometry.support() == Support::submanifold) return input;
-  if (input.communicator().is_distributed()) capacity.reset();
-  if (geometry.is_pointwise() && !capacity) return input;
+CoordinateSet<Device> detail::derive_output_coords(const Exec<Device>& exec,
+                                                   const CoordinateSet<Device>& input,
+                                                   const Geometry& geometry,
+                                                   std::optional<std::int32_t> capacity) {
   if (capacity && (*capacity < 0 || *capacity > CoordinateSet<Device>::max_rows)) {
     fail(name, "got capacity ", *capacity, ", expected 0 to ", CoordinateSet<Device>::max_rows);
   }
-  return apply<Device>(exec, name, {input}, {setting_of(geometry)}, [&] {
-    return cached_set(exec, input, {geometry, capacity, false},
-                      output_options(Access::state(input)->options, geometry));
-  });
+  return cached_set(exec, input, {geometry, capacity, false},
+                    output_options(Access::state(input)->options, geometry));
 }
 
 template <class Device>
-CoordinateSet<Device> window_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                                    const Geometry& geometry, const CoordinateSet<Device>& target) {
-  using namespace detail;
-  return apply<Device>(exec, "window_coords", {input, target}, {setting_of(geometry)}, [&] {
-    check_target("window_coords", input, geometry, target);
-    return cached_set(exec, target, {geometry.inverse(), std::nullopt, true},
-                      Access::state(input)->options);
-  });
+CoordinateSet<Device> detail::derive_window_coords(const Exec<Device>& exec,
+                                                   const CoordinateSet<Device>& input,
+                                                   const Geometry& geometry,
+                                                   const CoordinateSet<Device>& target,
+                                                   std::optional<std::int32_t> capacity) {
+  check_target("window_coords", input, geometry, target);
+  return cached_set(exec, target, {geometry.inverse(), capacity, true},
+                    Access::state(input)->options);
 }
 
 template <class Device>
@@ -306,11 +301,10 @@ std::optional<Derivation<Device>> derivation(const CoordinateSet<Device>& set) {
   return Derivation<Device>{detail::Access::handle(std::move(source)), *state.made_by};
 }
 
-#define INSTANTIATE(Device)                                                                       \
-  LACUNA_COMPILE(derivation<Device>)                                                              \
-  LACUNA_COMPILE(window_coords<Device>)                                                           \
-  template CoordinateSet<Device> output_coords(const Exec<Device>&, const CoordinateSet<Device>&, \
-                                               const Geometry&, std::optional<std::int32_t>);
+#define INSTANTIATE(Device)                            \
+  LACUNA_COMPILE(derivation<Device>)                   \
+  LACUNA_COMPILE(detail::derive_output_coords<Device>) \
+  LACUNA_COMPILE(detail::derive_window_coords<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

@@ -172,7 +172,9 @@ CoordinateSet<Device> PointCloud<Device>::points() const {
 
 template <class Device>
 CoordinateSet<Device> PointCloud<Device>::voxels() const {
-  return state_->voxels;
+  CoordinateSet<Device> set = state_->voxels;
+  detail::TraceAccess::id(set) = trace_id_;
+  return set;
 }
 
 template <class Device>
@@ -181,43 +183,39 @@ Vector<const std::int32_t, Device> PointCloud<Device>::voxel_of_point() const {
 }
 
 template <class Device>
-RowMap<Device> PointCloud<Device>::to_voxels(const Exec<Device>& exec, Reduction reduction) const {
-  return detail::apply<Device>(exec, "voxelize", {state_->voxels}, {{"reduction", reduction}}, [&] {
-    detail::state_on(exec, state_->voxels);  // was written last, so all else is then visible too
-    return detail::group_map(exec, state_->groups, state_->points, state_->voxels,
-                             reduction == Reduction::first ? 1 : detail::no_limit,
-                             reduction == Reduction::mean);
-  });
+RowMap<Device> PointCloud<Device>::link_voxels(const Exec<Device>& exec,
+                                               Reduction reduction) const {
+  detail::state_on(exec, state_->voxels);  // was written last, so all else is then visible too
+  return detail::group_map(exec, state_->groups, state_->points, state_->voxels,
+                           reduction == Reduction::first ? 1 : detail::no_limit,
+                           reduction == Reduction::mean);
 }
 
 template <class Device>
-RowMap<Device> PointCloud<Device>::to_points(const Exec<Device>& exec,
-                                             const CoordinateSet<Device>& from,
-                                             Interpolation interpolation) const {
-  return detail::apply<Device>(
-      exec, "devoxelize", {from, state_->voxels}, {{"interpolation", interpolation}}, [&] {
-        detail::check_same_ranks("devoxelize", from, state_->voxels);
-        detail::require_three_axes("devoxelize", from.domain(), "the points have three");
-        if (from.batch_size() != state_->voxels.batch_size()) {
-          detail::fail("devoxelize", "got a batch size of ", from.batch_size(),
-                       ", expected the points' ", state_->voxels.batch_size());
-        }
-        if (interpolation == Interpolation::nearest && same_coords(from, state_->voxels)) {
-          return to_voxels(exec, Reduction::sum).transposed();
-        }
-        auto cells = state_->cells;
-        auto fractions = state_->fractions;
-        if (from.refinement() != 1) {
-          cells = detail::allocate_buffer<Coordinate, Device>(exec, "devoxelize", cells.size);
-          fractions = detail::allocate_buffer<double, Device>(exec, "devoxelize", fractions.size);
-          detail::state_on(exec, state_->voxels);
-          detail::for_each_index(exec, "lacuna::PointCloud::refine", cells.size,
-                                 detail::Refiner{state_->cells.data, state_->fractions.data,
-                                                 from.refinement(), cells.data, fractions.data});
-        }
-        return detail::interpolation_map(exec, from, {cells.data, fractions.data, from.stride()},
-                                         state_->points, interpolation);
-      });
+RowMap<Device> PointCloud<Device>::link_points(const Exec<Device>& exec,
+                                               const CoordinateSet<Device>& from,
+                                               Interpolation interpolation) const {
+  detail::check_same_ranks("devoxelize", from, state_->voxels);
+  detail::require_three_axes("devoxelize", from.domain(), "the points have three");
+  if (from.batch_size() != state_->voxels.batch_size()) {
+    detail::fail("devoxelize", "got a batch size of ", from.batch_size(), ", expected the points' ",
+                 state_->voxels.batch_size());
+  }
+  if (interpolation == Interpolation::nearest && same_coords(from, state_->voxels)) {
+    return link_voxels(exec, Reduction::sum).transposed();
+  }
+  auto cells = state_->cells;
+  auto fractions = state_->fractions;
+  if (from.refinement() != 1) {
+    cells = detail::allocate_buffer<Coordinate, Device>(exec, "devoxelize", cells.size);
+    fractions = detail::allocate_buffer<double, Device>(exec, "devoxelize", fractions.size);
+    detail::state_on(exec, state_->voxels);
+    detail::for_each_index(exec, "lacuna::PointCloud::refine", cells.size,
+                           detail::Refiner{state_->cells.data, state_->fractions.data,
+                                           from.refinement(), cells.data, fractions.data});
+  }
+  return detail::interpolation_map(exec, from, {cells.data, fractions.data, from.stride()},
+                                   state_->points, interpolation);
 }
 
 #define INSTANTIATE(Device) template class PointCloud<Device>;

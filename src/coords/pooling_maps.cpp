@@ -1,5 +1,6 @@
 #include <lacuna/coords/row_list.hpp>
 
+#include "coords/builders.hpp"
 #include "coords/links.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_access.hpp"
@@ -41,54 +42,47 @@ OwnedLinks table_links(const Exec<Device>& exec, const CoordinateSet<Device>& in
 }  // namespace detail
 
 template <class Device>
-RowMap<Device> window_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                          const Geometry& geometry, const CoordinateSet<Device>& target,
-                          Divisor divisor) {
-  using namespace detail;
-  return apply<Device>(
-      exec, "window_map", {input, target}, {setting_of(geometry), {"divisor", divisor}}, [&] {
-        check_target("window_map", input, geometry, target);
-        const auto extended = extend_for(exec, "window_map", input, geometry, target);
-        const CoordinateSet<Device> source = extended.set;
-        OwnedLinks links = table_links(exec, source, geometry, target);
-        if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
-        if (divisor == Divisor::window) links.divisor = geometry.taps();
-        const bool is_mirrored = is_own_mirror(source, geometry, target);
-        const auto reverse = [=](const Exec<Device>& later) {
-          return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), source);
-        };
-        return RowMapState<Device>::make(exec, input, target, links, reverse, extended.route);
-      });
+RowMap<Device> detail::link_windows(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                    const Geometry& geometry, const CoordinateSet<Device>& target,
+                                    Divisor divisor) {
+  check_target("window_map", input, geometry, target);
+  const auto extended = extend_for(exec, "window_map", input, geometry, target);
+  const CoordinateSet<Device> source = extended.set;
+  OwnedLinks links = table_links(exec, source, geometry, target);
+  if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
+  if (divisor == Divisor::window) links.divisor = geometry.taps();
+  const bool is_mirrored = is_own_mirror(source, geometry, target);
+  const auto reverse = [=](const Exec<Device>& later) {
+    return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), source);
+  };
+  return RowMapState<Device>::make(exec, input, target, links, reverse, extended.route);
 }
 
 template <class Device>
-RowMap<Device> sample_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                          Divisor divisor) {
-  using namespace detail;
-  return apply<Device>(exec, "sample_map", {input}, {{"divisor", divisor}}, [&] {
-    if (divisor == Divisor::window) {
-      fail("sample_map", "got Divisor::window, expected none or active: a sample has no window");
-    }
-    static_cast<void>(input.rows(exec));  // batch indices become addresses, so they must be checked
-    OwnedLinks links;
-    links.rows = {input.batch_size()};
-    links.sums_samples = true;
-    if (divisor == Divisor::active) links.row_divisors = links.keep(sample_sizes(exec, input));
-    const auto read_batch_column = [input](const Exec<Device>& later) {
-      OwnedLinks batches;
-      batches.rows = row_count(later, input);
-      batches.sources = reinterpret_cast<const std::int32_t*>(samples_of(later, input));
-      batches.slot_step = 4;
-      return batches;
-    };
-    return RowMapState<Device>::make(exec, input, sample_list<Device>(exec, input.batch_size()),
-                                     links, read_batch_column);
-  });
+RowMap<Device> detail::link_samples(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                    Divisor divisor) {
+  if (divisor == Divisor::window) {
+    fail("sample_map", "got Divisor::window, expected none or active: a sample has no window");
+  }
+  checked_rows(exec, input);  // batch indices become addresses, so they must be checked
+  OwnedLinks links;
+  links.rows = {input.batch_size()};
+  links.sums_samples = true;
+  if (divisor == Divisor::active) links.row_divisors = links.keep(sample_sizes(exec, input));
+  const auto read_batch_column = [input](const Exec<Device>& later) {
+    OwnedLinks batches;
+    batches.rows = row_count(later, input);
+    batches.sources = reinterpret_cast<const std::int32_t*>(samples_of(later, input));
+    batches.slot_step = 4;
+    return batches;
+  };
+  return RowMapState<Device>::make(exec, input, sample_list<Device>(exec, input.batch_size()),
+                                   links, read_batch_column);
 }
 
-#define INSTANTIATE(Device)          \
-  LACUNA_COMPILE(window_map<Device>) \
-  LACUNA_COMPILE(sample_map<Device>)
+#define INSTANTIATE(Device)                    \
+  LACUNA_COMPILE(detail::link_windows<Device>) \
+  LACUNA_COMPILE(detail::link_samples<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

@@ -14,6 +14,18 @@ namespace lacuna::detail {
 template <class Device>
 RowCount row_count(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
+/// Whether it is one of an engine's sets with a capacity. The engine reads their faults at the end
+/// of a frame and keeps their batch indices in range, so no operation waits for their checks.
+template <class Device>
+bool is_watched(const CoordinateSet<Device>& set);
+
+/// For work that a deferred fault could not follow, or in which batch indices become addresses.
+/// Waits for `exec` if `set.rows(exec)` would, unless the set is watched.
+template <class Device>
+RowCount checked_rows(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  return is_watched(set) ? row_count(exec, set) : RowCount{set.rows(exec)};
+}
+
 /// The stored rows. In a 4D set their batch column holds the fourth axis too: see fold.hpp.
 template <class Device>
 const Coordinate* cells_of(const Exec<Device>& exec, const CoordinateSet<Device>& set);

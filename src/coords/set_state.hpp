@@ -76,6 +76,7 @@ struct SetState {
   std::vector<Ancestor> ancestors;
   RowsOfRanks ranks;  ///< if it is distributed
 
+  bool is_watched = false;  ///< see is_watched()
   std::atomic<std::int32_t> known_rows{unknown};
 
   // Guarded by `mutex`, which is never held together with another set's.

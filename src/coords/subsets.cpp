@@ -4,6 +4,7 @@
 #include <lacuna/coords/row_list.hpp>
 
 #include "coords/ancestors.hpp"
+#include "coords/builders.hpp"
 #include "coords/describe.hpp"
 #include "coords/level.hpp"
 #include "coords/links.hpp"
@@ -133,6 +134,8 @@ void check_comparable(const char* name, const CoordinateSet<Device>& a,
   }
 }
 
+}  // namespace
+
 Domain covering_domain(Domain a, const Domain& b) {
   for (int axis = 0; axis < a.axes(); ++axis) {
     if (a[axis].boundary == Boundary::bounded && b[axis].boundary == Boundary::bounded) {
@@ -145,22 +148,19 @@ Domain covering_domain(Domain a, const Domain& b) {
   return a;
 }
 
-}  // namespace
 }  // namespace detail
 
 template <class Device>
-RowMap<Device> reindex_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
-                           const CoordinateSet<Device>& target) {
-  using namespace detail;
-  return apply<Device>(exec, "reindex", {input, target}, {}, [&] {
-    check_comparable("reindex", input, target);
-    const auto extended = beside(exec, "reindex", input, target);
-    const auto reverse = [source = extended.set, target](const Exec<Device>& later) {
-      return find_rows(later, target, source);
-    };
-    return RowMapState<Device>::make(exec, input, target, find_rows(exec, extended.set, target),
-                                     reverse, extended.route);
-  });
+RowMap<Device> detail::link_equal_cells(const Exec<Device>& exec,
+                                        const CoordinateSet<Device>& input,
+                                        const CoordinateSet<Device>& target) {
+  check_comparable("reindex", input, target);
+  const auto extended = beside(exec, "reindex", input, target);
+  const auto reverse = [source = extended.set, target](const Exec<Device>& later) {
+    return find_rows(later, target, source);
+  };
+  return RowMapState<Device>::make(exec, input, target, find_rows(exec, extended.set, target),
+                                   reverse, extended.route);
 }
 
 template <class Device>
@@ -177,63 +177,57 @@ RowMap<Device> prune_map(const Exec<Device>& exec, const CoordinateSet<Device>& 
 }
 
 template <class Device>
-RowMap<Device> crop_map(const Exec<Device>& exec, const CoordinateSet<Device>& input, Index3 low,
-                        Index3 high) {
-  return detail::apply<
-      Device>(exec, "crop", {input}, {detail::setting_of(low), detail::setting_of(high)}, [&] {
-    detail::require_three_axes("crop", input.domain(), "prune() keeps any rows that you choose");
-    if (low[0] > high[0] || low[1] > high[1] || low[2] > high[2]) {
-      detail::fail("crop", "got a box from ", detail::describe(low), " to ", detail::describe(high),
-                   ", expected no end below its start");
-    }
-    return detail::subset_map(exec, "crop", input, {nullptr, nullptr, true, low, high, {}, false});
-  });
+RowMap<Device> detail::link_box(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                Index3 low, Index3 high) {
+  require_three_axes("crop", input.domain(), "prune() keeps any rows that you choose");
+  if (low[0] > high[0] || low[1] > high[1] || low[2] > high[2]) {
+    fail("crop", "got a box from ", describe(low), " to ", describe(high),
+         ", expected no end below its start");
+  }
+  return subset_map(exec, "crop", input, {nullptr, nullptr, true, low, high, {}, false});
 }
 
 template <class Device>
-CoordinateSet<Device> join_coords(const Exec<Device>& exec, const CoordinateSet<Device>& left,
-                                  const CoordinateSet<Device>& right, Join join) {
-  using namespace detail;
+CoordinateSet<Device> detail::join_sets(const Exec<Device>& exec, const CoordinateSet<Device>& left,
+                                        const CoordinateSet<Device>& right, Join join) {
   constexpr const char* name = "join";
-  return apply<Device>(exec, name, {left, right}, {{"kind", join}}, [&] {
-    check_comparable(name, left, right);
-    SetOptions options = Access::state(left)->options;
-    options.domain = covering_domain(left.domain(), right.domain());
-    if (join == Join::left || same_coords(left, right)) return left;
-    if (join == Join::right) return right;
+  check_comparable(name, left, right);
+  SetOptions options = Access::state(left)->options;
+  options.domain = covering_domain(left.domain(), right.domain());
+  if (join == Join::left || same_coords(left, right)) return left;
+  if (join == Join::right) return right;
 
-    static_cast<void>(right.rows(exec));
-    RowFilter filter;
-    filter.wants_absent = join == Join::outer;
-    const auto other =
-        join == Join::outer ? beside(exec, name, left, right) : beside(exec, name, right, left);
-    filter.other = hash_index(exec, other.set);
-    if (join == Join::inner) return subset_map(exec, name, left, filter).output();
+  static_cast<void>(right.rows(exec));
+  RowFilter filter;
+  filter.wants_absent = join == Join::outer;
+  const auto other =
+      join == Join::outer ? beside(exec, name, left, right) : beside(exec, name, right, left);
+  filter.other = hash_index(exec, other.set);
+  if (join == Join::inner) return subset_map(exec, name, left, filter).output();
 
-    const Selection all{cells_of(exec, left), left.rows(exec), {}, 0};
-    const Selection extra = select(exec, name, right, filter);
-    if (!on_any_rank(left.communicator(), name, extra.count > 0) && options.domain == left.domain())
-      return left;
-    const std::int64_t rows = std::int64_t{all.rows} + extra.count;
-    if (rows > CoordinateSet<Device>::max_rows) {
-      fail(name, "the result has ", rows, " rows, expected at most ",
-           CoordinateSet<Device>::max_rows);
-    }
-    const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
-    pack(exec, all, as_rows(coordinates.data()), nullptr, nullptr);
-    pack(exec, extra, as_rows(coordinates.data()) + all.rows, nullptr, nullptr);
-    auto joined = trusted_set<Device>(exec, coordinates, options);
-    inherit_ancestors(joined, left);
-    inherit_ancestors(joined, right);
-    return joined;
-  });
+  const Selection all{cells_of(exec, left), left.rows(exec), {}, 0};
+  const Selection extra = select(exec, name, right, filter);
+  if (!on_any_rank(left.communicator(), name, extra.count > 0) && options.domain == left.domain())
+    return left;
+  const std::int64_t rows = std::int64_t{all.rows} + extra.count;
+  if (rows > CoordinateSet<Device>::max_rows) {
+    fail(name, "the result has ", rows, " rows, expected at most ",
+         CoordinateSet<Device>::max_rows);
+  }
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, rows, 4);
+  pack(exec, all, as_rows(coordinates.data()), nullptr, nullptr);
+  pack(exec, extra, as_rows(coordinates.data()) + all.rows, nullptr, nullptr);
+  auto joined = trusted_set<Device>(exec, coordinates, options);
+  inherit_ancestors(joined, left);
+  inherit_ancestors(joined, right);
+  return joined;
 }
 
-#define INSTANTIATE(Device)           \
-  LACUNA_COMPILE(reindex_map<Device>) \
-  LACUNA_COMPILE(prune_map<Device>)   \
-  LACUNA_COMPILE(crop_map<Device>)    \
-  LACUNA_COMPILE(join_coords<Device>)
+#define INSTANTIATE(Device)                        \
+  LACUNA_COMPILE(detail::link_equal_cells<Device>) \
+  LACUNA_COMPILE(prune_map<Device>)                \
+  LACUNA_COMPILE(detail::link_box<Device>)         \
+  LACUNA_COMPILE(detail::join_sets<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

@@ -5,8 +5,26 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 namespace lacuna::detail {
+
+/// While one of these lives, its thread orders its streams by events of its own, as an engine does.
+class OrderedByEvents {
+ public:
+  OrderedByEvents() : outer_(std::exchange(holds(), true)) {}
+  ~OrderedByEvents() { holds() = outer_; }
+  OrderedByEvents(const OrderedByEvents&) = delete;
+  OrderedByEvents& operator=(const OrderedByEvents&) = delete;
+
+  static bool& holds() {
+    thread_local bool is_ordered = false;
+    return is_ordered;
+  }
+
+ private:
+  bool outer_;
+};
 
 /// Remembers which instance is writing something that is cached, so that another can wait for it.
 class Origin {
@@ -29,8 +47,8 @@ class Origin {
   /// The fence is global because the writer's stream may be gone by now. It happens at most once.
   template <class Space>
   void make_visible_to(const Space& exec) const {
-    if (key_ == queue_key(exec)) return;
-    // An engine orders its own streams, by events.
+    if (key_ == queue_key(exec) || OrderedByEvents::holds()) return;
+    // A private pool serves one instance at a time, and waits before it changes.
     if (!has_pool_scope()) has_other_readers_ = true;
     if (is_finished_) return;
     fence_device();

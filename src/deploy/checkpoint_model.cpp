@@ -4,7 +4,7 @@
 
 #include "core/allocate.hpp"
 #include "core/fill.hpp"
-#include "deploy/graph.hpp"
+#include "deploy/model_data.hpp"
 
 #include <algorithm>
 
@@ -31,11 +31,11 @@ Model checkpoint_model(const Exec<DefaultDevice>& exec, const Checkpoint& checkp
   const bool has_doubles = std::any_of(
       checkpoint.model.begin(), checkpoint.model.end(),
       [](const auto& entry) { return entry.second.type() == nn::ElementType::float64; });
-  Graph graph = *ModelAccess::graph(
+  ModelData model = ModelAccess::data(
       (has_doubles ? traced_in<double> : traced_in<float>)(exec, checkpoint, grid, options));
-  graph.takes_segmentation_features =
+  model.takes_segmentation_features =
       checkpoint.extras.count("class_ids") != 0 && checkpoint.extras.count("feature_centres") != 0;
-  return ModelAccess::model(std::move(graph));
+  return ModelAccess::model(std::move(model));
 }
 
 }  // namespace lacuna::detail

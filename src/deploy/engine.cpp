@@ -3,7 +3,7 @@
 #include "core/device_locks.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
-#include "deploy/engine_core.hpp"
+#include "runtime/engine_core.hpp"
 
 namespace lacuna {
 namespace {
@@ -24,7 +24,8 @@ std::vector<RawInput> raw_inputs(const std::vector<EngineInput<T>>& inputs) {
   for (const EngineInput<T>& input : inputs) {
     check_contiguous(input.coordinates);
     check_contiguous(input.features);
-    if (input.coordinates.extent(0) != input.features.extent(0)) {
+    if (input.coordinates.extent(1) > 0 &&
+        input.coordinates.extent(0) != input.features.extent(0)) {
       fail(name, "got ", input.coordinates.extent(0), " rows of coordinates and ",
            input.features.extent(0), " of features, expected equal counts");
     }
@@ -42,10 +43,6 @@ std::vector<RawInput> raw_inputs(const std::vector<EngineInput<T>>& inputs) {
 template <class T>
 RawBuffer raw_buffer(const EngineBuffer<T>& buffer, bool is_int8) {
   check_contiguous(buffer.coordinates);
-  if (buffer.coordinates.data() != nullptr && buffer.coordinates.extent(1) != 4) {
-    fail(name, "got a buffer of ", buffer.coordinates.extent(1),
-         " columns of coordinates, expected 4");
-  }
   const bool has_values =
       is_int8 ? buffer.int8_values.data() != nullptr : buffer.values.data() != nullptr;
   if (!has_values &&
@@ -55,7 +52,8 @@ RawBuffer raw_buffer(const EngineBuffer<T>& buffer, bool is_int8) {
   }
   return {is_int8 ? static_cast<void*>(buffer.int8_values.data()) : buffer.values.data(),
           static_cast<std::int64_t>(is_int8 ? buffer.int8_values.size() : buffer.values.size()),
-          buffer.coordinates.data(), static_cast<std::int64_t>(buffer.coordinates.extent(0))};
+          buffer.coordinates.data(), static_cast<std::int64_t>(buffer.coordinates.extent(0)),
+          buffer.coordinates.extent_int(1)};
 }
 
 template <class T>
@@ -70,8 +68,9 @@ EngineOutput<T> typed_output(const RawOutput& raw) {
   } else {
     output.values = Vector<const T>(static_cast<const T*>(raw.values), raw.value_count);
   }
-  if (raw.coordinates != nullptr)
-    output.coordinates = CoordinateView<>(raw.coordinates, raw.shape.front());
+  if (raw.coordinates == nullptr) return output;
+  output.cells = Matrix<const std::int32_t>(raw.coordinates, raw.shape.front(), raw.columns);
+  if (raw.columns == 4) output.coordinates = CoordinateView<>(raw.coordinates, raw.shape.front());
   return output;
 }
 
@@ -80,8 +79,10 @@ EngineOutput<T> typed_output(const RawOutput& raw) {
 template <class T>
 Engine<T>::Engine(const Exec<DefaultDevice>& exec, const Model& model,
                   const EngineOptions& options) {
-  const FenceLock lock;
-  core_ = std::make_unique<EngineCore>(exec, model, scalar_type_of<T>, options);
+  options.communicator.together([&] {
+    const FenceLock lock;
+    core_ = std::make_unique<EngineCore>(exec, model, scalar_type_of<T>, options);
+  });
 }
 
 template <class T>
@@ -113,22 +114,24 @@ const std::vector<EngineOutput<T>>& Engine<T>::run(const Exec<DefaultDevice>& ex
                                                    const std::vector<EngineInput<T>>& inputs,
                                                    const std::vector<EngineBuffer<T>>& buffers) {
   const std::vector<RawOutput>& known = core().outputs();
-  std::vector<RawBuffer> raw_buffers;
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    raw_buffers.push_back(
-        raw_buffer(buffers[i], i < known.size() && known[i].form.type == ScalarType::i8));
-  }
-  outputs_.clear();
-  for (const RawOutput& raw : core_->run(exec, raw_inputs(inputs), raw_buffers)) {
-    outputs_.push_back(typed_output<T>(raw));
-  }
+  core_->ranks().together([&] {
+    std::vector<RawBuffer> raw_buffers;
+    for (std::size_t i = 0; i < buffers.size(); ++i) {
+      raw_buffers.push_back(
+          raw_buffer(buffers[i], i < known.size() && known[i].form.type == ScalarType::i8));
+    }
+    outputs_.clear();
+    for (const RawOutput& raw : core_->run(exec, raw_inputs(inputs), raw_buffers)) {
+      outputs_.push_back(typed_output<T>(raw));
+    }
+  });
   return outputs_;
 }
 
 template <class T>
 std::vector<LayerReport> Engine<T>::profile(const Exec<DefaultDevice>& exec,
                                             const std::vector<EngineInput<T>>& inputs) {
-  return core().profile(exec, raw_inputs(inputs));
+  return core().ranks().together([&] { return core_->profile(exec, raw_inputs(inputs)); });
 }
 
 template <class T>

@@ -1,7 +1,9 @@
 #include <lacuna/deploy/model.hpp>
 
 #include "coords/describe.hpp"
-#include "deploy/shapes.hpp"
+#include "deploy/dialect.hpp"
+#include "deploy/model_data.hpp"
+#include "graph/markers.hpp"
 
 #include <algorithm>
 #include <array>
@@ -24,7 +26,7 @@ std::string extents(const Index3& index, int axes) {
          std::to_string(index[2]);
 }
 
-std::string describe(const ConvParameters& conv, int axes) {
+std::string describe(const DialectConvolution& conv, int axes) {
   const Geometry& geometry = conv.geometry;
   const bool is_submanifold = geometry.support() == Support::submanifold;
   std::string text = geometry.is_transposed() ? "transposed " : "regular ";
@@ -42,71 +44,126 @@ std::string describe(const ConvParameters& conv, int axes) {
   return text;
 }
 
-std::string details(const Node& node, int axes) {
+std::string details(const ModelData& model, const DialectView& dialect, int value) {
   constexpr std::array<const char*, 4> activations = {"", ", ReLU", ", LeakyReLU", ", Sigmoid"};
+  const Node& node = model.graph.nodes[value];
+  const char* const type = dialect.type_of(value);
+  const auto* const scatter = node.op.as<ScatterDenseOp>();
   std::string text;
-  if (node.convolution) {
-    text = describe(*node.convolution, axes) +
-           activations.at(static_cast<std::size_t>(node.activation.kind));
+  if (const auto* const constant = node.op.as<ConstantOp>()) {
+    text = detail::describe(std::vector<std::int64_t>{constant->rows, constant->channels}) +
+           (constant->name.empty() ? "" : ", ") + printable(constant->name);
+  } else if (type == nullptr) {
+    text = to_text(node.op.attributes(), false);
+  } else if (std::string(type) == convolution_type) {
+    const DialectConvolution conv = dialect.convolution(value);
+    text =
+        describe(conv, model.axes) + activations.at(static_cast<std::size_t>(conv.activation.kind));
+  } else if (const auto* const rearrange = node.op.as<RearrangeDenseOp>()) {
+    text = detail::describe(rearrange->dims);
+  } else if (scatter != nullptr && scatter->extents) {
+    text = extents(*scatter->extents, model.axes);
   }
-  if (node.dense_extents) text = extents(*node.dense_extents, axes);
-  if (!node.dims.empty()) text = detail::describe(node.dims);
-  if (node.int8_range(0) > 0) text += text.empty() ? "int8" : ", int8";
+  if ((node.int8.is_int8 || scatter != nullptr) && node.int8.range(0) > 0)
+    text += text.empty() ? "int8" : ", int8";
   return text.empty() ? text : ": " + text;
+}
+
+std::string describe(const ModelData& model, const ModelInput& input) {
+  std::string text = printable(input.name);
+  if (input.channels != 0) text += ", " + std::to_string(input.channels) + " channels";
+  if (input.is_list) return text + ", a list of rows";
+  if (input.cells_of)
+    return text + ", on the cells of input " + printable(model.inputs[*input.cells_of].name);
+  if (input.grid) return text + ", grid " + extents(*input.grid, model.axes);
+  return input.domain && *input.domain != Domain()
+             ? text + ", domain " + detail::describe(*input.domain)
+             : text;
 }
 
 }  // namespace
 
-int Model::axes() const { return graph_->axes; }
+std::vector<Domain> detail::ModelData::bounded_grids() const {
+  std::vector<Domain> grids;
+  for (const ModelInput& input : inputs) {
+    if (!input.grid) return {};
+    grids.push_back(Domain::bounded(*input.grid));
+  }
+  return grids;
+}
 
-const std::vector<ModelInput>& Model::inputs() const { return graph_->inputs; }
+Model detail::ModelAccess::model(ModelData data) {
+  data.inputs.resize(data.graph.input_count());
+  for (int i = 0; i < data.graph.input_count(); ++i) {
+    const InputOp& op = *data.graph.nodes[i].op.as<InputOp>();
+    ModelInput& input = data.inputs[i];
+    input.name = data.graph.value_name(i);
+    input.channels = op.channels;
+    input.is_list = op.is_list;
+    if (op.cells_of >= 0) input.cells_of = data.graph.forms[i].set.node;
+    if (op.domain) input.domain = op.domain;
+    if (!input.domain) continue;
+    const Index3 sizes = input.domain->extents();
+    input.grid = *input.domain == Domain::bounded(sizes) ? std::optional(sizes) : std::nullopt;
+    if (input.domain->axes() == 4) data.axes = 4;
+  }
+  return Model(std::make_shared<const ModelData>(std::move(data)));
+}
+
+int Model::axes() const { return data_->axes; }
+const std::vector<ModelInput>& Model::inputs() const { return data_->inputs; }
 
 std::vector<std::string> Model::output_names() const {
   std::vector<std::string> names;
-  for (const int output : graph_->outputs) names.push_back(graph_->values[output].name);
+  for (const int output : data_->graph.outputs) names.push_back(data_->graph.value_name(output));
   return names;
 }
 
 std::int64_t Model::parameter_count() const {
   std::size_t count = 0;
-  for (const Node& node : graph_->nodes) {
-    if (node.convolution) count += node.convolution->weights.size() + node.convolution->bias.size();
+  for (const Node& node : data_->graph.nodes) {
+    if (const auto* const constant = node.op.as<ConstantOp>()) count += constant->values.size();
   }
   return static_cast<std::int64_t>(count);
 }
 
 bool Model::has_ranges() const {
-  return std::any_of(graph_->nodes.begin(), graph_->nodes.end(),
-                     [](const Node& node) { return node.is_int8 && node.int8_range(0) > 0; });
+  return std::any_of(data_->graph.nodes.begin(), data_->graph.nodes.end(),
+                     [](const Node& node) { return node.int8.is_int8 && node.int8.range(0) > 0; });
 }
 
 std::string Model::summary() const {
   constexpr std::array<const char*, 4> types = {"float16", "float32", "int8", "float64"};
-  const Graph& graph = *graph_;
-  const auto name = [&](int value) { return printable(graph.values[value].name); };
+  const ModelData& model = *data_;
+  const Graph& graph = model.graph;
+  const DialectView dialect(graph);
+  const auto name = [&](int value) {
+    return value == Node::absent ? "-" : printable(graph.value_name(value));
+  };
+  int count = 0;
+  std::string nodes;
+  for (int value = graph.input_count(); value < graph.size(); ++value) {
+    if (dialect.is_implied(value)) continue;
+    ++count;
+    const char* const type = dialect.type_of(value);
+    nodes += "  " + name(value) + " = " +
+             (type != nullptr ? type : graph.nodes[value].op.about().name) + "(";
+    const std::vector<int> inputs = dialect.inputs_of(value);
+    for (const int& input : inputs) nodes += (&input == inputs.data() ? "" : ", ") + name(input);
+    nodes += ")" + details(model, dialect, value) + '\n';
+  }
+
   std::ostringstream text;
   text.imbue(std::locale::classic());
-  text << graph.axes << "D model of " << graph.nodes.size() << " nodes and " << parameter_count()
-       << " parameters in " << types.at(static_cast<std::size_t>(graph.weight_type)) << ", "
+  text << model.axes << "D model of " << count << " nodes and " << parameter_count()
+       << " parameters in " << types.at(static_cast<std::size_t>(model.weight_type)) << ", "
        << (has_ranges() ? "with" : "without") << " int8 ranges\n";
-  if (graph.takes_segmentation_features) text << "takes the voxel features of lacuna train\n";
-  for (const ModelInput& input : graph.inputs) {
-    text << "input " << printable(input.name);
-    if (input.channels != 0) text << ", " << input.channels << " channels";
-    if (input.grid) text << ", grid " << extents(*input.grid, graph.axes);
-    text << '\n';
-  }
-  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
-    const Node& node = graph.nodes[i];
-    text << "  " << name(graph.value_of(i)) << " = " << name_of(node.op);
-    for (const int& input : node.inputs) {
-      text << (&input == node.inputs.data() ? "(" : ", ") << name(input);
-    }
-    text << ")" << details(node, graph.axes) << '\n';
-  }
+  if (model.takes_segmentation_features) text << "takes the voxel features of lacuna train\n";
+  for (const ModelInput& input : model.inputs) text << "input " << describe(model, input) << '\n';
+  text << nodes;
   for (const int output : graph.outputs) {
     text << "output " << name(output)
-         << (graph.values[output].set == Graph::dense ? ", dense\n" : ", sparse\n");
+         << (graph.forms[output].kind == ValueKind::dense ? ", dense\n" : ", sparse\n");
   }
   return text.str();
 }

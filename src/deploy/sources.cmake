@@ -1,3 +1,4 @@
-lacuna_add_sources(deploy calibration checkpoint_model engine engine_core frame_pass lanes
-  layer_weights network port_kernels row_kernels trace)
-lacuna_add_host_sources(models deploy/graph.cpp deploy/model.cpp deploy/plan.cpp deploy/shapes.cpp)
+lacuna_add_sources(deploy calibration checkpoint_model dialect engine trace)
+lacuna_add_host_sources(models deploy/model.cpp runtime/dense_layout.cpp)
+lacuna_add_sources(runtime engine_core executor frame_pass layer_weights plan port_kernels profile
+  quantize row_kernels streams)

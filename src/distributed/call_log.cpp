@@ -9,11 +9,11 @@
 
 namespace lacuna::detail {
 
-void CallLog::add(const char* operation, Settings inputs, Settings settings) {
+void CallLog::add(const char* operation, Settings inputs, const std::vector<Setting>& settings) {
   Call& call = last_[count_++ % calls_kept];
   call.operation = operation;
   call.settings = inputs;
-  call.settings.insert(call.settings.end(), settings);
+  call.settings.insert(call.settings.end(), settings.begin(), settings.end());
 
   for (; *operation != '\0'; ++operation) digest_ = digest_ * 131 + *operation;
   for (const Setting& setting : call.settings) {
@@ -49,7 +49,7 @@ std::string CallLog::describe() const {
 }
 
 LoggedCall::LoggedCall(const Communicator& ranks, const char* operation, Settings inputs,
-                       Settings settings)
+                       const std::vector<Setting>& settings)
     : depth_(Transport::of(ranks).open_operations) {
   if (depth_ == 0) Transport::of(ranks).calls.add(operation, inputs, settings);
   ++depth_;

@@ -32,7 +32,7 @@ using Settings = std::initializer_list<Setting>;
 /// their digests, so the comparison costs no message of its own.
 class CallLog {
  public:
-  void add(const char* operation, Settings inputs, Settings settings);
+  void add(const char* operation, Settings inputs, const std::vector<Setting>& settings);
   [[nodiscard]] std::uint64_t digest() const { return digest_; }
   [[nodiscard]] const char* last_operation() const {
     return count_ == 0 ? "together" : last_[(count_ - 1) % calls_kept].operation;
@@ -56,7 +56,8 @@ class CallLog {
 /// an operation does inside may depend on the rank's own rows.
 class LoggedCall {
  public:
-  LoggedCall(const Communicator& ranks, const char* operation, Settings inputs, Settings settings);
+  LoggedCall(const Communicator& ranks, const char* operation, Settings inputs,
+             const std::vector<Setting>& settings);
   ~LoggedCall() { --depth_; }
   LoggedCall(const LoggedCall&) = delete;
   LoggedCall& operator=(const LoggedCall&) = delete;

@@ -65,19 +65,19 @@ bool suits_float(const ScanSettings& settings) {
 }
 
 /// From z, y, x to the model's order. A 2D model keeps z as its first axis.
-Index3 in_model_order(const Index3& zyx, const ScanSettings& settings, const Graph& graph) {
-  if (!settings.is_xyz.value_or(graph.is_xyz)) return zyx;
-  return graph.axes == 2 ? Index3(zyx[0], zyx[2], zyx[1]) : Index3(zyx[2], zyx[1], zyx[0]);
+Index3 in_model_order(const Index3& zyx, const ScanSettings& settings, const ModelData& data) {
+  if (!settings.is_xyz.value_or(data.is_xyz)) return zyx;
+  return data.axes == 2 ? Index3(zyx[0], zyx[2], zyx[1]) : Index3(zyx[2], zyx[1], zyx[0]);
 }
 
 /// Ends each axis where `grid` does, if that is the range's own half cell rounded down.
-CappedGrid capped_grid(const ScanSettings& settings, const Graph& graph,
+CappedGrid capped_grid(const ScanSettings& settings, const ModelData& data,
                        const std::optional<Index3>& grid) {
   const std::vector<double>& range = settings.range;
   CappedGrid capped{
       settings.voxel_size, {range.begin(), range.begin() + 3}, {range.begin() + 3, range.end()}};
   if (!grid) return capped;
-  const Index3 zyx = in_model_order(*grid, settings, graph);  // which is its own inverse
+  const Index3 zyx = in_model_order(*grid, settings, data);  // which is its own inverse
   for (int axis = 0; axis < 3; ++axis) {
     constexpr double float_error = 0.01;  // in cells, where suits_float() holds
     const double end = capped.low[axis] + zyx[2 - axis] * capped.voxel_size[axis];
@@ -101,23 +101,23 @@ CappedMeans<HostDevice> voxels_in(const Points& scan, const CappedGrid& grid) {
 
 }  // namespace
 
-Index3 grid_of(const ScanSettings& settings, const Graph& graph,
+Index3 grid_of(const ScanSettings& settings, const ModelData& data,
                const std::optional<Index3>& grid) {
-  const CappedGrid capped = capped_grid(settings, graph, grid);
+  const CappedGrid capped = capped_grid(settings, data, grid);
   Index3 extents;
   for (int axis = 0; axis < 3; ++axis) {
     const double cells = suits_float(settings) ? capped_extent<float>(capped, axis)
                                                : capped_extent<double>(capped, axis);
     extents[2 - axis] = static_cast<std::int32_t>(std::clamp(cells, 1.0, 0x1p30));
   }
-  return in_model_order(extents, settings, graph);
+  return in_model_order(extents, settings, data);
 }
 
 VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& settings,
-                            const Graph& graph, const Index3& grid, ScalarType scalar,
+                            const ModelData& data, const Index3& grid, ScalarType scalar,
                             const Communicator& ranks) {
-  const std::int32_t channels = graph.inputs.front().channels;
-  if (graph.inputs.size() != 1 || channels < 3)
+  const std::int32_t channels = data.inputs.front().channels;
+  if (data.inputs.size() != 1 || channels < 3)
     fail(name, "a scan needs a model with one input of at least 3 channels");
   const points::Table table = points::read_table(path, settings.file, channels);
   const Points scan = points_of(table, feature_columns(table, settings, channels - 3));
@@ -132,7 +132,7 @@ VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& setting
   }
   if (not_finite == scan.size()) fail<FileError>(name, path, " has no finite point");
 
-  CappedGrid capped = capped_grid(settings, graph, grid);
+  CappedGrid capped = capped_grid(settings, data, grid);
   capped.max_voxels = count;
   capped.max_points_per_voxel =
       settings.max_points != 0 ? settings.max_points : (channels == 4 ? 5 : 10);
@@ -145,7 +145,7 @@ VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& setting
   const auto& cells = voxels.coordinates;
   for (std::size_t row = 0; row < cells.extent(0); ++row) {
     const Index3 cell =
-        in_model_order({cells(row, 1), cells(row, 2), cells(row, 3)}, settings, graph);
+        in_model_order({cells(row, 1), cells(row, 2), cells(row, 3)}, settings, data);
     for (int axis = 0; axis < 3; ++axis) cells(row, 1 + axis) = cell[axis];
   }
   return {make_voxels(path, share_of(means.features(), FileType::float32, ranks), path,

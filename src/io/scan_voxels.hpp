@@ -2,6 +2,7 @@
 
 #include <lacuna/io/point_file.hpp>
 
+#include "deploy/model_data.hpp"
 #include "io/voxel_files.hpp"
 
 namespace lacuna::detail {
@@ -18,7 +19,7 @@ struct ScanSettings {
 
 /// The extents that the range has, in the order of the model's axes. A range that ends on half
 /// a cell can be rounded either way, and is rounded down if `grid` is.
-Index3 grid_of(const ScanSettings& settings, const Graph& graph,
+Index3 grid_of(const ScanSettings& settings, const ModelData& data,
                const std::optional<Index3>& grid = {});
 
 struct VoxelizedScan {
@@ -29,7 +30,7 @@ struct VoxelizedScan {
 /// Collective. Reads a column for each channel of the model's input, x, y and z first, and
 /// voxelises as spconv does. A voxel's features are the mean of its first points.
 VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& settings,
-                            const Graph& graph, const Index3& grid, ScalarType scalar,
+                            const ModelData& data, const Index3& grid, ScalarType scalar,
                             const Communicator& ranks);
 
 }  // namespace lacuna::detail

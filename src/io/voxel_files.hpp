@@ -1,8 +1,8 @@
 #pragma once
 
-#include "deploy/shapes.hpp"
 #include "io/tensor_file.hpp"
 #include "kernels/conv_problem.hpp"
+#include "runtime/dense_layout.hpp"
 
 /// Between tensor files and the inputs and outputs of a model, in host memory.
 namespace lacuna::detail {

@@ -3,6 +3,7 @@
 #include "autodiff/recomputation.hpp"
 #include "core/instantiate.hpp"
 #include "core/saving.hpp"
+#include "graph/tracer.hpp"
 #include "nn/module_parts.hpp"
 
 #include <algorithm>
@@ -151,7 +152,8 @@ typename Module<T, Device>::Values Module<T, Device>::run_checkpointed(const Ins
                                                                        const Values& inputs,
                                                                        Method method) {
   // Without a backward pass to come, there is nothing to save.
-  if (!is_recording()) return run_method(exec, inputs, method);
+  if (!is_recording() || lacuna::detail::is_tracing<Device>())
+    return run_method(exec, inputs, method);
 
   return this->as_layer(exec, ranks_of(inputs), [&] {
     const auto call = std::make_shared<const SavedCall<T, Device>>(exec, *this, inputs);

@@ -3,9 +3,9 @@
 #include <lacuna/nn/norms.hpp>
 
 #include "autodiff/node.hpp"
-#include "autodiff/rectified_norm.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "ops/normalize_op.hpp"
 
 namespace lacuna::nn {
 namespace {
@@ -79,15 +79,7 @@ Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
   return this->as_layer(exec, x.coords().communicator(), [&] {
     const CallName call(name);
     this->check_input(x);
-    // A backward pass may come after more training.
-    const auto copy = [&](const auto& values) {
-      return is_recording()
-                 ? scale(exec, running_mean_.tensor().with_features(values), 1).features()
-                 : values;
-    };
-    return normalize(
-        exec, x, this->norm(), this->weight_, this->bias_,
-        NormStatistics<Accumulator<T>, Device>{copy(running_.mean), copy(running_.variance), true});
+    return normalize(exec, x, this->norm(), this->weight_, this->bias_, running_);
   });
 }
 

@@ -1,7 +1,9 @@
 #include "ops/activate_into.hpp"
 
 #include "core/instantiate.hpp"
+#include "graph/define.hpp"
 #include "kernels/epilogue.hpp"
+#include "ops/elementwise_ops.hpp"
 #include "ops/map_values.hpp"
 
 namespace lacuna {
@@ -90,7 +92,45 @@ void activate_into(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
   }
 }
 
-#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(activate_into<T, Device>)
+template <class T, class Device>
+Variable<T, Device> times_derivative(const Exec<Device>& exec, const Variable<T, Device>& factor,
+                                     const Variable<T, Device>& x, const Activation& activation,
+                                     int order) {
+  using Tensor = Variable<T, Device>;
+  const auto rule = [=] LACUNA_RULE(Tensor) {
+    if (gradients.wants(0))
+      gradients.set(0, times_derivative(later, upstream, x, activation, order));
+    if (!gradients.wants(1)) return;
+    const Tensor both = combine(later, upstream, factor, Binary::multiply);
+    gradients.set(1, times_derivative(later, both, x, activation, order + 1));
+  };
+  return record_new(exec, "activation_gradient",
+                    activation_gradient(exec, factor.tensor(), x.tensor(), activation, order),
+                    {factor, x}, rule, Derivatives::higher);
+}
+
+template <class T, class Device>
+SparseTensor<T, Device> ActivateOp::run(const Exec<Device>& exec,
+                                        const SparseTensor<T, Device>& x) const {
+  const auto y = tensor_like(exec, info.function, x);
+  activate_into(exec, x, activation, y);
+  return y;
+}
+
+template <class T, class Device>
+Rule<T, Device> ActivateOp::gradient(const Variable<T, Device>& y,
+                                     const Variable<T, Device>& x) const {
+  using Tensor = Variable<T, Device>;
+  return [op = *this, saved = slope_shows_in_output(activation) ? y : x] LACUNA_RULE(Tensor) {
+    gradients.set(0, times_derivative(later, upstream, saved, op.activation, 1));
+  };
+}
+
+LACUNA_DEFINE_OP(ActivateOp)
+
+#define INSTANTIATE_DETAIL(T, Device)      \
+  LACUNA_COMPILE(activate_into<T, Device>) \
+  LACUNA_COMPILE(times_derivative<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail
@@ -98,12 +138,13 @@ LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 template <class T, class Device>
 SparseTensor<T, Device> activate(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                  const Activation& activation) {
-  return detail::apply<Device>(exec, "activate", {x},
-                               {{"kind", activation.kind}, {"slope", activation.slope}}, [&] {
-                                 const auto y = detail::tensor_like(exec, "activate", x);
-                                 detail::activate_into(exec, x, activation, y);
-                                 return y;
-                               });
+  return detail::apply<T, Device>(exec, detail::ActivateOp{activation}, x);
+}
+
+template <class T, class Device>
+Variable<T, Device> activate(const Exec<Device>& exec, const Variable<T, Device>& x,
+                             const Activation& activation) {
+  return detail::apply<T, Device>(exec, detail::ActivateOp{activation}, x);
 }
 
 template <class T, class Device>
@@ -130,8 +171,11 @@ SparseTensor<T, Device> activation_gradient(const Exec<Device>& exec,
       });
 }
 
-#define INSTANTIATE(T, Device)        \
-  LACUNA_COMPILE(activate<T, Device>) \
+#define INSTANTIATE(T, Device)                                                                   \
+  template SparseTensor<T, Device> activate(const Exec<Device>&, const SparseTensor<T, Device>&, \
+                                            const Activation&);                                  \
+  template Variable<T, Device> activate(const Exec<Device>&, const Variable<T, Device>&,         \
+                                        const Activation&);                                      \
   LACUNA_COMPILE(activation_gradient<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 

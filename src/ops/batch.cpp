@@ -84,7 +84,7 @@ SparseTensor<T, Device> collate(const Exec<Device>& exec,
         std::int64_t batch_size = 0;
         for (std::size_t i = 0; i < samples.size(); ++i) {
           check_alike(samples.front(), samples[i], i);
-          Call<Device>::note_reader(exec, samples[i]);
+          const Call<Device> reading(exec, "collate", {samples[i]}, {});
           rows += samples[i].rows(exec);
           batch_size += samples[i].coords().batch_size();
         }

@@ -39,7 +39,7 @@ template <class Device>
 Segments segments_of(const Exec<Device>& exec, const CoordinateSet<Device>& set, bool by_sample) {
   Segments segments{row_count(exec, set), set.capacity()};
   if (by_sample && set.batch_size() > 1) {
-    segments = {{set.rows(exec)}, set.capacity(), set.batch_size(), samples_of(exec, set)};
+    segments = {checked_rows(exec, set), set.capacity(), set.batch_size(), samples_of(exec, set)};
   }
   if (set.communicator().is_distributed()) {
     segments.ranks = &set.communicator();

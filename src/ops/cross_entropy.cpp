@@ -1,9 +1,11 @@
 #include <lacuna/coords/row_list.hpp>
 #include <lacuna/ops/cross_entropy.hpp>
 
+#include "autodiff/rules.hpp"
 #include "core/allocate.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/saving.hpp"
 #include "ops/column_sums.hpp"
 #include "ops/support.hpp"
 
@@ -179,6 +181,23 @@ SparseTensor<T, Device> cross_entropy_gradient(const Exec<Device>& exec,
 }
 
 template <class T, class Device>
+Wide<T, Device> cross_entropy(const Exec<Device>& exec, const Variable<T, Device>& logits,
+                              const Labels<Device>& labels,
+                              const PerChannel<T, Device>& class_weights, std::int32_t ignored) {
+  const auto rule = [logits, ignored,
+                     labels = detail::Saved<Vector<const std::int32_t, Device>>(labels),
+                     weights = detail::Saved<Vector<const Accumulator<T>, Device>>(class_weights)](
+                        const Exec<Device>& later, const Wide<T, Device>& upstream) {
+    return Variable<T, Device>(
+        later, cross_entropy_gradient(later, upstream.tensor(), logits.tensor(), labels.view,
+                                      weights.view, ignored));
+  };
+  return detail::record_unary(exec, "cross_entropy",
+                              cross_entropy(exec, logits.tensor(), labels, class_weights, ignored),
+                              logits, rule, Derivatives::first);
+}
+
+template <class T, class Device>
 Vector<std::int32_t, Device> argmax(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   using namespace detail;
   const std::int32_t rows = x.rows(exec);
@@ -193,9 +212,14 @@ Vector<std::int32_t, Device> argmax(const Exec<Device>& exec, const SparseTensor
   return result;
 }
 
-#define INSTANTIATE(T, Device)                      \
-  LACUNA_COMPILE(cross_entropy<T, Device>)          \
-  LACUNA_COMPILE(cross_entropy_gradient<T, Device>) \
+#define INSTANTIATE(T, Device)                                                                \
+  template SparseTensor<Accumulator<T>, Device> cross_entropy(                                \
+      const Exec<Device>&, const SparseTensor<T, Device>&, const Labels<Device>&,             \
+      const PerChannel<T, Device>&, std::int32_t);                                            \
+  template Wide<T, Device> cross_entropy(const Exec<Device>&, const Variable<T, Device>&,     \
+                                         const Labels<Device>&, const PerChannel<T, Device>&, \
+                                         std::int32_t);                                       \
+  LACUNA_COMPILE(cross_entropy_gradient<T, Device>)                                           \
   LACUNA_COMPILE(argmax<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 

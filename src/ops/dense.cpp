@@ -114,7 +114,7 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
     return apply<Device>(exec, name, {x}, {{"channel order", channels}},
                          [&] { return to_dense(exec, gather_to_all(exec, x), channels); });
   }
-  Call<Device>::note_reader(exec, x);
+  const Call<Device> reading(exec, "to_dense", {x}, {});
   const std::int64_t rows = x.rows(exec);
   const DenseGrid grid{domain.extents(), x.channels(), channels};
   const Index3 e = grid.extents;

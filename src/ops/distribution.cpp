@@ -6,6 +6,7 @@
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/sum_over_ranks.hpp"
+#include "ops/gather.hpp"
 #include "ops/support.hpp"
 
 namespace lacuna {
@@ -13,6 +14,8 @@ namespace detail {
 namespace {
 
 constexpr const char* name = "gather_to_all";
+
+}  // namespace
 
 template <class Device>
 void gather_rows(const Exec<Device>& exec, const CoordinateSet<Device>& set, const void* own,
@@ -37,7 +40,11 @@ CoordinateSet<Device> gather_cells(const Exec<Device>& exec, const CoordinateSet
   return trusted_set<Device>(exec, coordinates, on_this_rank(set));
 }
 
-}  // namespace
+#define INSTANTIATE_DETAIL(Device)    \
+  LACUNA_COMPILE(gather_rows<Device>) \
+  LACUNA_COMPILE(gather_cells<Device>)
+LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
+
 }  // namespace detail
 
 template <class T, class Device>

@@ -1,7 +1,8 @@
-#include <lacuna/ops/elementwise.hpp>
+// The operations on each value of one tensor, other than activations.
 
 #include "core/draw.hpp"
-#include "core/instantiate.hpp"
+#include "graph/define.hpp"
+#include "ops/elementwise_ops.hpp"
 #include "ops/map_values.hpp"
 
 namespace lacuna {
@@ -21,34 +22,6 @@ struct Affine {
   Sum offset;
   LACUNA_INLINE Sum operator()(Sum x, Sum /*unused*/, Sum /*unused*/) const {
     return x * factor + offset;
-  }
-};
-
-template <class Sum>
-struct SignedSum {
-  Sum sign;
-  LACUNA_INLINE Sum operator()(Sum a, Sum b, Sum /*unused*/) const { return a + sign * b; }
-};
-
-struct Product {
-  template <class Sum>
-  LACUNA_INLINE Sum operator()(Sum a, Sum b, Sum /*unused*/) const {
-    return a * b;
-  }
-};
-
-template <class Sum>
-struct Extreme {
-  Sum sign;
-  LACUNA_INLINE Sum operator()(Sum a, Sum b, Sum /*unused*/) const {
-    return sign * a > sign * b || a != a ? a : b;  // NOLINT(misc-redundant-expression)
-  }
-};
-
-struct WhereGreater {
-  template <class Sum>
-  LACUNA_INLINE Sum operator()(Sum upstream, Sum a, Sum b) const {
-    return a > b ? upstream : (a == b ? upstream / 2 : 0);
   }
 };
 
@@ -74,90 +47,70 @@ struct Drop {
   }
 };
 
-/// Writes some channels of the output from those of the input that lie `shift` further on.
-template <class T>
-struct CopyChannels {
-  const T* input;
-  std::int64_t input_channels;
-  std::int64_t shift;
-  T* output;
-  std::int64_t output_channels;
+}  // namespace
 
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
-    const T* const row = input + at.row * input_channels;
-    const std::int64_t first = at.channel + shift;
-    Run<T> values;
-    if (first >= 0 && first + at.count <= input_channels) {
-      values = load_run<T>(row + first, at.count);
-    } else {
-      LACUNA_EACH_LANE(i)
-      values[i] = first + i >= 0 && first + i < input_channels ? row[first + i] : T{};
-    }
-    store_run(output + at.row * output_channels + at.channel, at.count, values);
+template <class T, class Device>
+SparseTensor<T, Device> ConvertOp::run(const Exec<Device>& exec, const AnyTensor<Device>& x) const {
+  const auto from = [&](const auto& typed) {
+    return map_values(exec, new_tensor<T>(exec, info.function, typed.coords(), typed.channels()),
+                      Same(), typed);
+  };
+  return std::visit(from, x);
+}
+
+template <class T, class Device>
+Variable<T, Device> ConvertOp::record(const Exec<Device>& exec,
+                                      const AnyVariable<Device>& x) const {
+  const auto from = [&](const auto& typed) {
+    using From = typename std::decay_t<decltype(typed)>::value_type;
+    return record_unary(exec, info.function, run<T, Device>(exec, typed.tensor()), typed,
+                        [](const Exec<Device>& later, const Variable<T, Device>& upstream) {
+                          return convert<From>(later, upstream);
+                        });
+  };
+  return std::visit(from, x);
+}
+
+struct ScaleOp {
+  static constexpr OpInfo info = {"Scale", "scale"};
+  double factor = 1;
+  double offset = 0;
+
+  void fields(Fields& field) {
+    field("factor", factor);
+    field("offset", offset);
+  }
+  [[nodiscard]] static Form infer(const Forms& inputs) { return inputs[0]; }
+
+  template <class T, class Device>
+  SparseTensor<T, Device> run(const Exec<Device>& exec, const SparseTensor<T, Device>& x) const {
+    using Sum = Accumulator<T>;
+    return map_values(exec, tensor_like(exec, info.function, x),
+                      Affine<Sum>{static_cast<Sum>(factor), static_cast<Sum>(offset)}, x);
+  }
+
+  template <class T, class Device>
+  Rule<T, Device> gradient(const Variable<T, Device>& /*y*/,
+                           const Variable<T, Device>& /*x*/) const {
+    using Tensor = Variable<T, Device>;
+    return
+        [op = *this] LACUNA_RULE(Tensor) { gradients.set(0, scale(later, upstream, op.factor)); };
   }
 };
 
-}  // namespace
-}  // namespace detail
+struct DropoutOp {
+  static constexpr OpInfo info = {"Dropout", "dropout"};
+  double probability = 0;
+  std::uint64_t seed = 0;
 
-template <class To, class From, class Device>
-SparseTensor<To, Device> convert(const Exec<Device>& exec, const SparseTensor<From, Device>& x) {
-  using namespace detail;
-  return apply<Device>(
-      exec, "convert", {x},
-      {{"bytes of the new scalar", sizeof(To)}, {nullptr, std::is_same_v<To, bfloat16>}}, [&] {
-        return map_values(exec, new_tensor<To>(exec, "convert", x.coords(), x.channels()), Same(),
-                          x);
-      });
-}
+  void fields(Fields& field) {
+    field("probability", probability);
+    field("seed", seed);
+  }
+  [[nodiscard]] static Form infer(const Forms& inputs) { return inputs[0]; }
 
-template <class T, class Device>
-SparseTensor<T, Device> scale(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                              double factor, double offset) {
-  using namespace detail;
-  using Sum = Accumulator<T>;
-  return apply<Device>(exec, "scale", {x}, {{"factor", factor}, {"offset", offset}}, [&] {
-    return map_values(exec, tensor_like(exec, "scale", x),
-                      Affine<Sum>{static_cast<Sum>(factor), static_cast<Sum>(offset)}, x);
-  });
-}
-
-template <class T, class Device>
-SparseTensor<T, Device> combine(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
-                                const SparseTensor<T, Device>& b, Binary operation) {
-  using namespace detail;
-  using Sum = Accumulator<T>;
-  constexpr const char* names[] = {"add", "subtract", "multiply", "minimum", "maximum"};
-  const char* const name = names[static_cast<int>(operation)];
-  return apply<Device>(exec, name, {a, b}, {}, [&] {
-    check_same_shape(name, a, b);
-    const auto y = tensor_like(exec, name, a);
-    const Sum sign = operation == Binary::subtract || operation == Binary::minimum ? -1 : 1;
-    if (operation == Binary::multiply) return map_values(exec, y, Product(), a, b);
-    if (operation < Binary::multiply) return map_values(exec, y, SignedSum<Sum>{sign}, a, b);
-    return map_values(exec, y, Extreme<Sum>{sign}, a, b);
-  });
-}
-
-template <class T, class Device>
-SparseTensor<T, Device> where_greater(const Exec<Device>& exec,
-                                      const SparseTensor<T, Device>& upstream,
-                                      const SparseTensor<T, Device>& a,
-                                      const SparseTensor<T, Device>& b) {
-  using namespace detail;
-  constexpr const char* name = "where_greater";
-  return apply<Device>(exec, name, {upstream, a, b}, {}, [&] {
-    check_same_shape(name, upstream, a);
-    check_same_shape(name, a, b);
-    return map_values(exec, tensor_like(exec, name, a), WhereGreater(), upstream, a, b);
-  });
-}
-
-template <class T, class Device>
-SparseTensor<T, Device> dropout(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                                double probability, std::uint64_t seed) {
-  using namespace detail;
-  return apply<Device>(exec, "dropout", {x}, {{"probability", probability}, {"seed", seed}}, [&] {
+  template <class T, class Device>
+  SparseTensor<T, Device> run(const Exec<Device>& exec, const SparseTensor<T, Device>& x) const {
     if (!(probability >= 0 && probability <= 1)) {
       fail("dropout", "got probability ", probability, ", expected 0 to 1");
     }
@@ -168,59 +121,81 @@ SparseTensor<T, Device> dropout(const Exec<Device>& exec, const SparseTensor<T, 
         Drop<T>{cells_of(exec, x.coords()), seed, static_cast<std::uint64_t>(probability * 0x1p32),
                 gain, x.features().data(), y.features().data()});
     return y;
-  });
+  }
+
+  template <class T, class Device>
+  Rule<T, Device> gradient(const Variable<T, Device>& /*y*/,
+                           const Variable<T, Device>& /*x*/) const {
+    using Tensor = Variable<T, Device>;
+    return [op = *this] LACUNA_RULE(Tensor) {
+      gradients.set(0, apply<T, Device>(later, op, upstream));
+    };
+  }
+};
+
+LACUNA_DEFINE_OP(ConvertOp)
+LACUNA_DEFINE_OP(ScaleOp)
+LACUNA_DEFINE_OP(DropoutOp)
+
+}  // namespace detail
+
+template <class To, class From, class Device>
+SparseTensor<To, Device> convert(const Exec<Device>& exec, const SparseTensor<From, Device>& x) {
+  using namespace detail;
+  return apply<To, Device>(exec, ConvertOp{scalar_type_of<To>}, AnyTensor<Device>(x));
+}
+
+template <class To, class From, class Device>
+Variable<To, Device> convert(const Exec<Device>& exec, const Variable<From, Device>& x) {
+  using namespace detail;
+  return apply<To, Device>(exec, ConvertOp{scalar_type_of<To>}, AnyVariable<Device>(x));
 }
 
 template <class T, class Device>
-SparseTensor<T, Device> channel_range(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                                      std::int32_t first, std::int32_t count) {
-  using namespace detail;
-  return apply<Device>(exec, "channel_range", {x}, {{"first", first}, {"count", count}}, [&] {
-    const auto y = new_tensor<T>(exec, "channel_range", x.coords(), count);
-    for_each_run(
-        exec, "lacuna::channel_range", row_count(exec, x.coords()), count,
-        CopyChannels<T>{x.features().data(), x.channels(), first, y.features().data(), count});
-    return y;
-  });
+SparseTensor<T, Device> scale(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                              double factor, double offset) {
+  return detail::apply<T, Device>(exec, detail::ScaleOp{factor, offset}, x);
 }
 
 template <class T, class Device>
-SparseTensor<T, Device> stack_channels(const Exec<Device>& exec,
-                                       const std::vector<SparseTensor<T, Device>>& parts) {
-  using namespace detail;
-  constexpr const char* name = "stack_channels";
-  if (parts.empty()) fail(name, "got no tensors, expected at least one");
-  std::int64_t channels = 0;
-  for (const auto& part : parts) channels += part.channels();
-  return apply<Device>(
-      exec, name, {parts.front()}, {{"parts", parts.size()}, {"new channels", channels}}, [&] {
-        for (const auto& part : parts) {
-          check_same_set(name, parts.front(), part);
-          Call<Device>::note_reader(exec, part);
-        }
-        const auto y = new_tensor<T>(exec, name, parts.front().coords(), channels);
-        T* output = y.features().data();
-        for (const auto& part : parts) {
-          for_each_run(
-              exec, "lacuna::stack_channels", row_count(exec, y.coords()), part.channels(),
-              CopyChannels<T>{part.features().data(), part.channels(), 0, output, channels});
-          output += part.channels();
-        }
-        return y;
-      });
+Variable<T, Device> scale(const Exec<Device>& exec, const Variable<T, Device>& x, double factor,
+                          double offset) {
+  return detail::apply<T, Device>(exec, detail::ScaleOp{factor, offset}, x);
 }
 
-#define INSTANTIATE(T, Device)                 \
-  LACUNA_COMPILE(convert<double, T, Device>)   \
-  LACUNA_COMPILE(convert<float, T, Device>)    \
-  LACUNA_COMPILE(convert<half, T, Device>)     \
-  LACUNA_COMPILE(convert<bfloat16, T, Device>) \
-  LACUNA_COMPILE(scale<T, Device>)             \
-  LACUNA_COMPILE(combine<T, Device>)           \
-  LACUNA_COMPILE(where_greater<T, Device>)     \
-  LACUNA_COMPILE(dropout<T, Device>)           \
-  LACUNA_COMPILE(channel_range<T, Device>)     \
-  LACUNA_COMPILE(stack_channels<T, Device>)
+template <class T, class Device>
+SparseTensor<T, Device> dropout(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                                double probability, std::uint64_t seed) {
+  return detail::apply<T, Device>(exec, detail::DropoutOp{probability, seed}, x);
+}
+
+template <class T, class Device>
+Variable<T, Device> dropout(const Exec<Device>& exec, const Variable<T, Device>& x,
+                            double probability, std::uint64_t seed) {
+  return detail::apply<T, Device>(exec, detail::DropoutOp{probability, seed}, x);
+}
+
+#define INSTANTIATE(T, Device)                                                                  \
+  template SparseTensor<double, Device> convert(const Exec<Device>&,                            \
+                                                const SparseTensor<T, Device>&);                \
+  template Variable<double, Device> convert(const Exec<Device>&, const Variable<T, Device>&);   \
+  template SparseTensor<float, Device> convert(const Exec<Device>&,                             \
+                                               const SparseTensor<T, Device>&);                 \
+  template Variable<float, Device> convert(const Exec<Device>&, const Variable<T, Device>&);    \
+  template SparseTensor<half, Device> convert(const Exec<Device>&,                              \
+                                              const SparseTensor<T, Device>&);                  \
+  template Variable<half, Device> convert(const Exec<Device>&, const Variable<T, Device>&);     \
+  template SparseTensor<bfloat16, Device> convert(const Exec<Device>&,                          \
+                                                  const SparseTensor<T, Device>&);              \
+  template Variable<bfloat16, Device> convert(const Exec<Device>&, const Variable<T, Device>&); \
+  template SparseTensor<T, Device> scale(const Exec<Device>&, const SparseTensor<T, Device>&,   \
+                                         double, double);                                       \
+  template Variable<T, Device> scale(const Exec<Device>&, const Variable<T, Device>&, double,   \
+                                     double);                                                   \
+  template SparseTensor<T, Device> dropout(const Exec<Device>&, const SparseTensor<T, Device>&, \
+                                           double, std::uint64_t);                              \
+  template Variable<T, Device> dropout(const Exec<Device>&, const Variable<T, Device>&, double, \
+                                       std::uint64_t);
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

@@ -3,6 +3,7 @@
 #include "coords/links.hpp"
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
+#include "graph/define.hpp"
 #include "ops/best_of_ranks.hpp"
 #include "ops/column_sums.hpp"
 #include "ops/support.hpp"
@@ -177,34 +178,121 @@ SparseTensor<T, Device> sum_onto(const Exec<Device>& exec, const char* name,
 }
 
 }  // namespace
+
+struct RemapOp {
+  static constexpr OpInfo info = {"Remap", "remap"};
+  double background = 0;
+
+  void fields(Fields& field) { field("background", background); }
+  [[nodiscard]] static Form infer(const Forms& inputs) {
+    return Form::tensor(inputs[1].set, inputs[0].channels);
+  }
+
+  template <class T, class Device>
+  SparseTensor<T, Device> run(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                              const RowMap<Device>& map) const {
+    const char* const name = info.function;
+    const Links links = checked_links(exec, name, x, map);
+    const bool is_scaled = links.sums_samples || links.divisor != 1;
+    if (background != 0 && (is_scaled || RowMapState<Device>::is_transposed(map))) {
+      fail(name,
+           "got a background, expected none with a transposed map, a sample_map() or "
+           "Divisor::window");
+    }
+    const auto input = linked_rows(exec, name, x, map);
+    Buffer<Accumulator<T>> sums;
+    if (links.sums_samples) {
+      sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true), x.channels(),
+                                    x.features().data(), nullptr);
+    }
+    return sum_onto<T>(exec, name, map, x.channels(), [&](T* output) {
+      for_each_run(exec, "lacuna::remap", links.rows, x.channels(),
+                   SumLinks<T>{links, x.channels(), input.data, sums.data,
+                               static_cast<Accumulator<T>>(background), output});
+    });
+  }
+
+  template <class T, class Device>
+  Rule<T, Device> gradient(const Variable<T, Device>& /*y*/, const Variable<T, Device>& /*x*/,
+                           const RowMap<Device>& map) const {
+    using Tensor = Variable<T, Device>;
+    return
+        [map] LACUNA_RULE(Tensor) { gradients.set(0, remap(later, upstream, map.transposed())); };
+  }
+};
+
+struct RemapMaxOp {
+  static constexpr OpInfo info = {"RemapMax", "remap_max", OpInfo::first_derivatives_only};
+  std::optional<double> initial;
+
+  void fields(Fields& field) { field("initial", initial); }
+  [[nodiscard]] static Form infer(const Forms& inputs) { return RemapOp::infer(inputs); }
+
+  template <class T, class Device>
+  SparseTensor<T, Device> run(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                              const RowMap<Device>& map,
+                              const Hint<Winners<Device>*>& wanted) const {
+    using Sum = Accumulator<T>;
+    const char* const name = info.function;
+    Winners<Device>* const winners = wanted.held;
+    const Links links = checked_links(exec, name, x, map);
+    if (RowMapState<Device>::route_after(map) != nullptr) {
+      fail(name,
+           "got a transposed map between distributed sets, expected one made in this direction");
+    }
+    const auto input = linked_rows(exec, name, x, map);
+    const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
+    if (winners != nullptr) {
+      *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
+    }
+    const Candidates<T> candidates{input.data};
+    Buffer<Best<Sum>> best;
+    if (links.sums_samples) {
+      best = reduce_own_columns<Best<Sum>, Device>(exec, name, segments_of(exec, x.coords(), true),
+                                                   x.channels(), candidates);
+      if (const Communicator& ranks = x.coords().communicator(); ranks.is_distributed()) {
+        best = upload<Device>(
+            exec, name, best_of_ranks(ranks, name, download<Device>(exec, best.data, best.size)));
+      }
+    }
+    for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
+                 MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
+                             static_cast<Sum>(initial.value_or(0)), y.features().data(),
+                             winners != nullptr ? winners->data() : nullptr});
+    return y;
+  }
+
+  template <class T, class Device>
+  Variable<T, Device> record(const Exec<Device>& exec, const Variable<T, Device>& x,
+                             const RowMap<Device>& map) const {
+    Winners<Device> winners;
+    const bool is_recorded = is_recording() && x.needs_gradient();
+    const auto y = run<T, Device>(exec, x.tensor(), map, {is_recorded ? &winners : nullptr});
+    return record_unary(
+        exec, "max pooling", y, x,
+        [map, winners](const Exec<Device>& later, const Variable<T, Device>& upstream) {
+          return Variable<T, Device>(later,
+                                     remap_max_gradient(later, upstream.tensor(), map, winners));
+        },
+        Derivatives::first);
+  }
+};
+
+LACUNA_DEFINE_OP(RemapOp)
+LACUNA_DEFINE_OP(RemapMaxOp)
+
 }  // namespace detail
 
 template <class T, class Device>
 SparseTensor<T, Device> remap(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                               const RowMap<Device>& map, double background) {
-  using namespace detail;
-  constexpr const char* name = "remap";
-  return apply<Device>(
-      exec, name, {x, map.input(), map.output()}, {{"background", background}}, [&] {
-        const Links links = checked_links(exec, name, x, map);
-        const bool is_scaled = links.sums_samples || links.divisor != 1;
-        if (background != 0 && (is_scaled || RowMapState<Device>::is_transposed(map))) {
-          fail(name,
-               "got a background, expected none with a transposed map, a sample_map() or "
-               "Divisor::window");
-        }
-        const auto input = linked_rows(exec, name, x, map);
-        Buffer<Accumulator<T>> sums;
-        if (links.sums_samples) {
-          sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true),
-                                        x.channels(), x.features().data(), nullptr);
-        }
-        return sum_onto<T>(exec, name, map, x.channels(), [&](T* output) {
-          for_each_run(exec, "lacuna::remap", links.rows, x.channels(),
-                       SumLinks<T>{links, x.channels(), input.data, sums.data,
-                                   static_cast<Accumulator<T>>(background), output});
-        });
-      });
+  return detail::apply<T, Device>(exec, detail::RemapOp{background}, x, map);
+}
+
+template <class T, class Device>
+Variable<T, Device> remap(const Exec<Device>& exec, const Variable<T, Device>& x,
+                          const RowMap<Device>& map, double background) {
+  return detail::apply<T, Device>(exec, detail::RemapOp{background}, x, map);
 }
 
 template <class T, class Device>
@@ -212,38 +300,13 @@ SparseTensor<T, Device> remap_max(const Exec<Device>& exec, const SparseTensor<T
                                   const RowMap<Device>& map, std::optional<double> initial,
                                   detail::NonDeduced<Winners<Device>>* winners) {
   using namespace detail;
-  using Sum = Accumulator<T>;
-  constexpr const char* name = "remap_max";
-  return apply<Device>(
-      exec, name, {x, map.input(), map.output()}, {{"initial", initial.value_or(-HUGE_VAL)}}, [&] {
-        const Links links = checked_links(exec, name, x, map);
-        if (RowMapState<Device>::route_after(map) != nullptr) {
-          fail(
-              name,
-              "got a transposed map between distributed sets, expected one made in this direction");
-        }
-        const auto input = linked_rows(exec, name, x, map);
-        const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
-        if (winners != nullptr) {
-          *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
-        }
-        const Candidates<T> candidates{input.data};
-        Buffer<Best<Sum>> best;
-        if (links.sums_samples) {
-          best = reduce_own_columns<Best<Sum>, Device>(
-              exec, name, segments_of(exec, x.coords(), true), x.channels(), candidates);
-          if (const Communicator& ranks = x.coords().communicator(); ranks.is_distributed()) {
-            best = upload<Device>(
-                exec, name,
-                best_of_ranks(ranks, name, download<Device>(exec, best.data, best.size)));
-          }
-        }
-        for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
-                     MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
-                                 static_cast<Sum>(initial.value_or(0)), y.features().data(),
-                                 winners != nullptr ? winners->data() : nullptr});
-        return y;
-      });
+  return apply<T, Device>(exec, RemapMaxOp{initial}, x, map, Hint<Winners<Device>*>{winners});
+}
+
+template <class T, class Device>
+Variable<T, Device> remap_max(const Exec<Device>& exec, const Variable<T, Device>& x,
+                              const RowMap<Device>& map, std::optional<double> initial) {
+  return detail::apply<T, Device>(exec, detail::RemapMaxOp{initial}, x, map);
 }
 
 template <class T, class Device>
@@ -271,9 +334,16 @@ SparseTensor<T, Device> remap_max_gradient(const Exec<Device>& exec,
   });
 }
 
-#define INSTANTIATE(T, Device)         \
-  LACUNA_COMPILE(remap<T, Device>)     \
-  LACUNA_COMPILE(remap_max<T, Device>) \
+#define INSTANTIATE(T, Device)                                                                    \
+  template SparseTensor<T, Device> remap(const Exec<Device>&, const SparseTensor<T, Device>&,     \
+                                         const RowMap<Device>&, double);                          \
+  template Variable<T, Device> remap(const Exec<Device>&, const Variable<T, Device>&,             \
+                                     const RowMap<Device>&, double);                              \
+  template SparseTensor<T, Device> remap_max(const Exec<Device>&, const SparseTensor<T, Device>&, \
+                                             const RowMap<Device>&, std::optional<double>,        \
+                                             Winners<Device>*);                                   \
+  template Variable<T, Device> remap_max(LACUNA_ON(T, Device), const RowMap<Device>&,             \
+                                         std::optional<double>);                                  \
   LACUNA_COMPILE(remap_max_gradient<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 

@@ -100,19 +100,6 @@ SparseTensor<T, Device>::SparseTensor(const SparseTensor& other)
 }
 
 template <class T, class Device>
-SparseTensor<T, Device> SparseTensor<T, Device>::with_coords(
-    const Exec<Device>& exec, const CoordinateSet<Device>& coords) const {
-  return detail::apply<Device>(exec, "with_coords", {*this, coords}, {}, [&] {
-    detail::check_same_ranks("with_coords", coords_, coords);
-    if (coords.rows(exec) != rows(exec)) {
-      detail::fail("with_coords", "got a set of ", coords.rows(exec), " active rows, expected ",
-                   rows(exec));
-    }
-    return SparseTensor(coords, features_);
-  });
-}
-
-template <class T, class Device>
 SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   return detail::apply<Device>(exec, "to_host", {x}, {}, [&]() -> SparseTensor<T, HostDevice> {
     const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());

@@ -3,6 +3,7 @@
 #include <lacuna/ops/sums.hpp>
 
 #include "core/instantiate.hpp"
+#include "graph/define.hpp"
 #include "ops/column_sums.hpp"
 #include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
@@ -83,7 +84,7 @@ SparseTensor<Accumulator<T>, Device> total_of(const Exec<Device>& exec, const ch
                                               const SparseTensor<T, Device>& a, const T* b,
                                               Total kind, bool is_own_part = false) {
   using Sum = Accumulator<T>;
-  static_cast<void>(a.rows(exec));  // a total cannot carry a deferred fault
+  checked_rows(exec, a.coords());  // a total cannot carry a deferred fault
   Totalling totalling{segments_of(exec, a.coords(), false), a.channels(), kind};
   if (is_own_part) totalling.segments.ranks = nullptr;
   const auto columns =
@@ -110,7 +111,126 @@ SparseTensor<T, Device> spread_over(const Exec<Device>& exec, const char* name,
   return y;
 }
 
+void show(Fields& field, Total& kind) {
+  field("kind", kind, {"sum", "mean", "channel_sums", "channel_means"});
+}
+
+Form total_form(const Form& input, Total kind) {
+  return Form::tensor(SetForm::list(1), kind >= Total::channel_sums ? input.channels : 1);
+}
+
 }  // namespace
+
+struct TotalOp {
+  static constexpr OpInfo info = {"Total", "total"};
+  Total kind = Total::sum;
+
+  void fields(Fields& field) { show(field, kind); }
+  [[nodiscard]] Form infer(const Forms& inputs) const { return total_form(inputs[0], kind); }
+
+  template <class T, class Device>
+  SparseTensor<Accumulator<T>, Device> run(const Exec<Device>& exec,
+                                           const SparseTensor<T, Device>& x) const {
+    return total_of<T, Device>(exec, info.function, x, nullptr, kind);
+  }
+
+  template <class T, class Device>
+  Rule<Accumulator<T>, Device> gradient(const Wide<T, Device>& /*y*/,
+                                        const Variable<T, Device>& x) const {
+    using Sum = Wide<T, Device>;
+    return [op = *this, coords = x.coords(), channels = x.channels()] LACUNA_RULE(Sum) {
+      gradients.set(0, spread<T>(later, upstream, coords, channels, op.kind));
+    };
+  }
+};
+
+struct DotOp {
+  static constexpr OpInfo info = {"Dot", "dot"};
+  Total kind = Total::sum;
+
+  void fields(Fields& field) { show(field, kind); }
+  [[nodiscard]] Form infer(const Forms& inputs) const { return total_form(inputs[0], kind); }
+
+  template <class T, class Device>
+  SparseTensor<Accumulator<T>, Device> run(const Exec<Device>& exec,
+                                           const SparseTensor<T, Device>& a,
+                                           const SparseTensor<T, Device>& b) const {
+    check_same_shape(info.function, a, b);
+    return total_of<T, Device>(exec, info.function, a, b.features().data(), kind);
+  }
+
+  template <class T, class Device>
+  Rule<Accumulator<T>, Device> gradient(const Wide<T, Device>& /*y*/, const Variable<T, Device>& a,
+                                        const Variable<T, Device>& b) const {
+    using Sum = Wide<T, Device>;
+    return [op = *this, a, b] LACUNA_RULE(Sum) {
+      if (gradients.wants(0)) gradients.set(0, scale_by(later, b, upstream, op.kind));
+      if (gradients.wants(1)) gradients.set(1, scale_by(later, a, upstream, op.kind));
+    };
+  }
+};
+
+struct SpreadOp {
+  static constexpr OpInfo info = {"Spread", "spread"};
+  std::int32_t channels = 1;
+  Total kind = Total::sum;
+  ScalarType scalar = ScalarType::f32;
+
+  void fields(Fields& field) {
+    field("channels", channels);
+    show(field, kind);
+    field("scalar", scalar);
+  }
+  [[nodiscard]] Form infer(const Forms& inputs) const {
+    return Form::tensor(inputs[1].set, channels);
+  }
+
+  template <class T, class Device>
+  SparseTensor<T, Device> run(const Exec<Device>& exec,
+                              const SparseTensor<Accumulator<T>, Device>& values,
+                              const CoordinateSet<Device>& coords) const {
+    return spread_over<T, Device>(exec, info.function, values, coords, channels, nullptr, kind);
+  }
+
+  template <class T, class Device>
+  Rule<T, Device> gradient(const Variable<T, Device>& /*y*/, const Wide<T, Device>& values,
+                           const CoordinateSet<Device>& /*coords*/) const {
+    using Tensor = Variable<T, Device>;
+    check_single_row(info.function, values.coords());
+    return [op = *this] LACUNA_RULE(Tensor) { gradients.set(0, total(later, upstream, op.kind)); };
+  }
+};
+
+struct ScaleByOp {
+  static constexpr OpInfo info = {"ScaleBy", "scale_by"};
+  Total kind = Total::sum;
+
+  void fields(Fields& field) { show(field, kind); }
+  [[nodiscard]] static Form infer(const Forms& inputs) { return inputs[0]; }
+
+  template <class T, class Device>
+  SparseTensor<T, Device> run(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                              const SparseTensor<Accumulator<T>, Device>& factors) const {
+    return spread_over<T, Device>(exec, info.function, factors, x.coords(), x.channels(),
+                                  x.features().data(), kind);
+  }
+
+  template <class T, class Device>
+  Rule<T, Device> gradient(const Variable<T, Device>& /*y*/, const Variable<T, Device>& x,
+                           const Wide<T, Device>& factors) const {
+    using Tensor = Variable<T, Device>;
+    check_single_row(info.function, factors.coords());
+    return [op = *this, x, factors] LACUNA_RULE(Tensor) {
+      if (gradients.wants(0)) gradients.set(0, scale_by(later, upstream, factors, op.kind));
+      if (gradients.wants(1)) gradients.set(1, dot(later, upstream, x, op.kind));
+    };
+  }
+};
+
+LACUNA_DEFINE_OP(TotalOp)
+LACUNA_DEFINE_OP(DotOp)
+LACUNA_DEFINE_OP(SpreadOp)
+LACUNA_DEFINE_OP(ScaleByOp)
 
 template <class T, class Device>
 Buffer<Accumulator<T>> sum_columns(const Exec<Device>& exec, const char* operation,
@@ -135,18 +255,24 @@ LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)
 template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> total(const Exec<Device>& exec,
                                            const SparseTensor<T, Device>& x, Total kind) {
-  return detail::apply<Device>(exec, "total", {x}, {{"kind", kind}}, [&] {
-    return detail::total_of<T, Device>(exec, "total", x, nullptr, kind);
-  });
+  return detail::apply<T, Device>(exec, detail::TotalOp{kind}, x);
+}
+
+template <class T, class Device>
+Wide<T, Device> total(const Exec<Device>& exec, const Variable<T, Device>& x, Total kind) {
+  return detail::apply<T, Device>(exec, detail::TotalOp{kind}, x);
 }
 
 template <class T, class Device>
 SparseTensor<Accumulator<T>, Device> dot(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
                                          const SparseTensor<T, Device>& b, Total kind) {
-  return detail::apply<Device>(exec, "dot", {a, b}, {{"kind", kind}}, [&] {
-    detail::check_same_shape("dot", a, b);
-    return detail::total_of<T, Device>(exec, "dot", a, b.features().data(), kind);
-  });
+  return detail::apply<T, Device>(exec, detail::DotOp{kind}, a, b);
+}
+
+template <class T, class Device>
+Wide<T, Device> dot(const Exec<Device>& exec, const Variable<T, Device>& a,
+                    const Variable<T, Device>& b, Total kind) {
+  return detail::apply<T, Device>(exec, detail::DotOp{kind}, a, b);
 }
 
 template <class T, class Device>
@@ -154,20 +280,27 @@ SparseTensor<T, Device> spread(const Exec<Device>& exec,
                                const SparseTensor<Accumulator<T>, Device>& values,
                                const CoordinateSet<Device>& coords, std::int32_t channels,
                                Total kind) {
-  return detail::apply<Device>(exec, "spread", {values, coords},
-                               {{"new channels", channels}, {"kind", kind}}, [&] {
-                                 return detail::spread_over<T, Device>(
-                                     exec, "spread", values, coords, channels, nullptr, kind);
-                               });
+  using namespace detail;
+  return apply<T, Device>(exec, SpreadOp{channels, kind, scalar_type_of<T>}, values, coords);
+}
+
+template <class T, class Device>
+Variable<T, Device> spread(const Exec<Device>& exec, const Wide<T, Device>& values,
+                           const CoordinateSet<Device>& coords, std::int32_t channels, Total kind) {
+  using namespace detail;
+  return apply<T, Device>(exec, SpreadOp{channels, kind, scalar_type_of<T>}, values, coords);
 }
 
 template <class T, class Device>
 SparseTensor<T, Device> scale_by(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                  const SparseTensor<Accumulator<T>, Device>& factors, Total kind) {
-  return detail::apply<Device>(exec, "scale_by", {x, factors}, {{"kind", kind}}, [&] {
-    return detail::spread_over<T, Device>(exec, "scale_by", factors, x.coords(), x.channels(),
-                                          x.features().data(), kind);
-  });
+  return detail::apply<T, Device>(exec, detail::ScaleByOp{kind}, x, factors);
+}
+
+template <class T, class Device>
+Variable<T, Device> scale_by(const Exec<Device>& exec, const Variable<T, Device>& x,
+                             const Wide<T, Device>& factors, Total kind) {
+  return detail::apply<T, Device>(exec, detail::ScaleByOp{kind}, x, factors);
 }
 
 template <class T, class Device>
@@ -181,12 +314,25 @@ double item(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   return detail::download<Device>(exec, whole.features().data(), 1).front();
 }
 
-#define INSTANTIATE(T, Device)        \
-  LACUNA_COMPILE(total<T, Device>)    \
-  LACUNA_COMPILE(dot<T, Device>)      \
-  LACUNA_COMPILE(spread<T, Device>)   \
-  LACUNA_COMPILE(scale_by<T, Device>) \
-  LACUNA_COMPILE(item<T, Device>)
+#define INSTANTIATE(T, Device)                                                                     \
+  template SparseTensor<Accumulator<T>, Device> total(const Exec<Device>&,                         \
+                                                      const SparseTensor<T, Device>&, Total);      \
+  template Wide<T, Device> total(const Exec<Device>&, const Variable<T, Device>&, Total);          \
+  template SparseTensor<Accumulator<T>, Device> dot(                                               \
+      const Exec<Device>&, const SparseTensor<T, Device>&, const SparseTensor<T, Device>&, Total); \
+  template Wide<T, Device> dot(const Exec<Device>&, const Variable<T, Device>&,                    \
+                               const Variable<T, Device>&, Total);                                 \
+  template SparseTensor<T, Device> spread<T, Device>(                                              \
+      const Exec<Device>&, const SparseTensor<Accumulator<T>, Device>&,                            \
+      const CoordinateSet<Device>&, std::int32_t, Total);                                          \
+  template Variable<T, Device> spread<T, Device>(const Exec<Device>&, const Wide<T, Device>&,      \
+                                                 const CoordinateSet<Device>&, std::int32_t,       \
+                                                 Total);                                           \
+  template SparseTensor<T, Device> scale_by(const Exec<Device>&, const SparseTensor<T, Device>&,   \
+                                            const SparseTensor<Accumulator<T>, Device>&, Total);   \
+  template Variable<T, Device> scale_by(const Exec<Device>&, const Variable<T, Device>&,           \
+                                        const Wide<T, Device>&, Total);                            \
+  template double item(const Exec<Device>&, const SparseTensor<T, Device>&);
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

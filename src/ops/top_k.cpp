@@ -8,6 +8,7 @@
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/sum_over_ranks.hpp"
+#include "graph/define.hpp"
 #include "ops/support.hpp"
 
 namespace lacuna {
@@ -110,21 +111,36 @@ Buffer<std::uint8_t> mark_best(const Exec<Device>& exec, const CoordinateSet<Dev
 }
 
 }  // namespace
+
+struct TopKMapOp {
+  static constexpr OpInfo info = {"TopKMap", name, OpInfo::waits};
+  std::int32_t k = 0;
+
+  void fields(Fields& field) { field("k", k); }
+  [[nodiscard]] static Form infer(const Forms& inputs) {
+    return Form::map(inputs[0].set, inputs[0].set.subset());
+  }
+  template <class T, class Device>
+  RowMap<Device> run(const Exec<Device>& exec, const SparseTensor<T, Device>& scores) const {
+    if (scores.channels() != 1 || k < 0) {
+      fail(name, "got scores of ", scores.channels(), " channels and k = ", k,
+           ", expected 1 channel and a k of at least 0");
+    }
+    const auto wide = convert<double>(exec, scores);
+    const auto mask = mark_best(exec, scores.coords(), wide.features().data(), k);
+    return prune_map(exec, scores.coords(),
+                     Vector<const std::uint8_t, Device>(mask.data, mask.size));
+  }
+};
+
+LACUNA_DEFINE_OP(TopKMapOp)
+
 }  // namespace detail
 
 template <class T, class Device>
 RowMap<Device> top_k_map(const Exec<Device>& exec, const SparseTensor<T, Device>& scores,
                          std::int32_t k) {
-  return detail::apply<Device>(exec, detail::name, {scores}, {{"k", k}}, [&] {
-    if (scores.channels() != 1 || k < 0) {
-      detail::fail(detail::name, "got scores of ", scores.channels(), " channels and k = ", k,
-                   ", expected 1 channel and a k of at least 0");
-    }
-    const auto wide = convert<double>(exec, scores);
-    const auto mask = detail::mark_best(exec, scores.coords(), wide.features().data(), k);
-    return prune_map(exec, scores.coords(),
-                     Vector<const std::uint8_t, Device>(mask.data, mask.size));
-  });
+  return detail::apply<T, Device>(exec, detail::TopKMapOp{k}, scores);
 }
 
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(top_k_map<T, Device>)

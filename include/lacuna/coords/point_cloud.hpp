@@ -14,6 +14,8 @@ namespace lacuna {
 namespace detail {
 template <class Device>
 struct CloudState;
+struct ToVoxelsOp;
+struct ToPointsOp;
 
 /// A caller's positions: one of the two has data, unless there are no rows.
 template <class Device>
@@ -79,11 +81,19 @@ class PointCloud {
                                          Interpolation interpolation) const;
 
  private:
+  friend struct detail::TraceAccess;
+  friend struct detail::ToVoxelsOp;
+  friend struct detail::ToPointsOp;
   using State = std::shared_ptr<const detail::CloudState<Device>>;
   static State create(const Exec<Device>& exec, const detail::AnyPositions<Device>& positions,
                       const VoxelGrid& grid, const Vector<const std::int32_t, Device>& batches);
+  [[nodiscard]] RowMap<Device> link_voxels(const Exec<Device>& exec, Reduction reduction) const;
+  [[nodiscard]] RowMap<Device> link_points(const Exec<Device>& exec,
+                                           const CoordinateSet<Device>& from,
+                                           Interpolation interpolation) const;
 
   State state_;
+  detail::TraceId trace_id_ = 0;
 };
 
 /// The settings of spconv's PointToVoxel. Each list has one entry per axis, in the order of the

@@ -9,7 +9,7 @@
 namespace lacuna {
 
 namespace detail {
-class Network;
+class Executor;
 }  // namespace detail
 
 /// Finds the dynamic ranges for `Quantization::int8`: the largest magnitude of each value in float,
@@ -29,7 +29,7 @@ class Calibration {
 
  private:
   Model model_;
-  std::shared_ptr<const detail::Network> network_;
+  std::shared_ptr<const detail::Executor> executor_;
   std::vector<float> ranges_;
   bool has_seen_rows_ = false;
 };

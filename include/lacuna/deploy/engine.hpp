@@ -6,6 +6,7 @@
 #include <lacuna/core/scalar.hpp>
 #include <lacuna/deploy/model.hpp>
 #include <lacuna/deploy/quantization.hpp>
+#include <lacuna/distributed/communicator.hpp>
 #include <lacuna/kernels/kernel.hpp>
 
 #include <cstddef>
@@ -41,6 +42,10 @@ struct EngineOptions {
   bool uses_graph = true;
   /// On CUDA, builds later maps on other streams while earlier layers compute.
   bool overlaps_maps = true;
+  /// The ranks that share the grid. Each then passes the cells that it owns, and gets its own rows
+  /// of a sparse output and the whole of a dense one. The constructor, run() and profile() are
+  /// collective.
+  Communicator communicator = {};
 };
 
 /// One frame of one input, in the device's memory. Of repeated coordinates the first row counts.
@@ -49,8 +54,12 @@ struct EngineInput {
   EngineInput(const detail::RowMajorOf<Matrix<const std::int32_t>>& its_coordinates,
               const detail::RowMajorOf<Matrix<const T>>& its_features)
       : coordinates(its_coordinates), features(its_features) {}
+  /// For an input that is a list of rows, such as points.
+  explicit EngineInput(const detail::RowMajorOf<Matrix<const T>>& its_features)
+      : features(its_features) {}
 
-  /// [N, 4], batch index first. A 2D model takes [N, 3] too.
+  /// [N, 4], batch index first, or [N, 5] on a grid of four axes. A 2D model takes [N, 3] too.
+  /// Inputs that share their cells in the model must have the same rows.
   Matrix<const std::int32_t> coordinates;
   Matrix<const T> features;
   /// If set, only so many rows count. It is read on the device.
@@ -69,7 +78,7 @@ struct EngineBuffer {
 
   Vector<T> values;
   Vector<std::int8_t> int8_values;
-  /// [rows, 4], for a sparse output. It may be left out.
+  /// [rows, 4] for a sparse output, or [rows, 5] on a grid of four axes. It may be left out.
   Matrix<std::int32_t> coordinates;
 };
 
@@ -84,7 +93,10 @@ struct EngineOutput {
   /// A dense output that the model quantises has these instead, in steps of `int8_step`.
   Vector<const std::int8_t> int8_values;
   float int8_step = 0;
+  /// Of a sparse output, unless its grid has four axes.
   CoordinateView<> coordinates;
+  /// The same for any grid: [rows, 4] or [rows, 5].
+  Matrix<const std::int32_t> cells;
 };
 
 struct LayerReport {
@@ -103,6 +115,8 @@ struct LayerReport {
 ///
 /// The first frame, and any that outgrows the engine's room, is a *warm-up*, which takes as long as
 /// several frames. Every other frame allocates no device memory, and waits for the device once.
+/// That does not hold on several ranks, or for a model whose row counts depend on its values, as
+/// with pruning. There each frame runs at its exact sizes, as a module does.
 ///
 /// An engine serves one thread at a time, and several may run at once. On CUDA a warm-up captures a
 /// graph. That fails with an error if the caller's own code fences the whole device from another

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <lacuna/coords/coordinate.hpp>
+#include <lacuna/coords/domain.hpp>
 
 #include <cstdint>
 #include <memory>
@@ -12,15 +12,18 @@
 namespace lacuna {
 
 namespace detail {
-struct Graph;
+struct ModelData;
 struct ModelAccess;
 }  // namespace detail
 
 /// One sparse tensor that a Model takes.
 struct ModelInput {
   std::string name;
-  std::int32_t channels = 0;   ///< 0 if the model does not say
-  std::optional<Index3> grid;  ///< the extents that it was exported for
+  std::int32_t channels = 0;          ///< 0 if the model does not say
+  std::optional<Index3> grid;         ///< the extents that it was exported for, if they are bounded
+  std::optional<Domain> domain = {};  ///< the whole domain that it was exported for
+  bool is_list = false;               ///< its rows have no place on a grid
+  std::optional<int> cells_of = {};   ///< an earlier input whose cells it shares
 };
 
 /// A trained network for an Engine, with its weights in host memory. load_onnx() and trace() make
@@ -32,7 +35,7 @@ class Model {
   Model& operator=(const Model&) = default;
   ~Model() = default;
 
-  /// 2 or 3. A 2D model runs on a grid whose first axis has the extent 1.
+  /// 2, 3 or 4. A 2D model runs on a grid whose first axis has the extent 1.
   [[nodiscard]] int axes() const;
   [[nodiscard]] const std::vector<ModelInput>& inputs() const;
   [[nodiscard]] std::vector<std::string> output_names() const;
@@ -44,9 +47,9 @@ class Model {
 
  private:
   friend struct detail::ModelAccess;
-  explicit Model(std::shared_ptr<const detail::Graph> graph) : graph_(std::move(graph)) {}
+  explicit Model(std::shared_ptr<const detail::ModelData> data) : data_(std::move(data)) {}
 
-  std::shared_ptr<const detail::Graph> graph_;
+  std::shared_ptr<const detail::ModelData> data_;
 };
 
 }  // namespace lacuna

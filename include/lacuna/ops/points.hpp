@@ -17,6 +17,21 @@ auto make_row_tensor(const Space& exec, const Features& features) {
                             features);
 }
 
+namespace detail {
+template <class T, class Device>
+PointCloud<Device> cloud_of(const Exec<Device>& exec, const SparseTensor<T, Device>& points,
+                            const VoxelGrid& grid);
+}  // namespace detail
+
+/// The PointCloud of one sample, whose positions are the first three channels of a tensor on
+/// row_list(). Unlike the constructor it can be traced, so a model can take points as its input.
+/// The ranks are those of the tensor. Positions take no gradient. Waits for `exec`.
+template <template <class, class> class Tensor, class T, class Device>
+PointCloud<Device> point_cloud(const Exec<Device>& exec, const Tensor<T, Device>& points,
+                               const VoxelGrid& grid) {
+  return detail::cloud_of(exec, detail::values_of(points), grid);
+}
+
 /// From features on `cloud.points()` to `cloud.voxels()`.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> voxelize(const Exec<Device>& exec, const Tensor<T, Device>& features,

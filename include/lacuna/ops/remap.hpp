@@ -8,6 +8,18 @@
 
 namespace lacuna {
 
+namespace detail {
+/// The values of a SparseTensor or a Variable.
+template <class T, class Device>
+const SparseTensor<T, Device>& values_of(const SparseTensor<T, Device>& x) {
+  return x;
+}
+template <class Tensor>
+auto values_of(const Tensor& x) -> decltype(x.tensor()) {
+  return x.tensor();
+}
+}  // namespace detail
+
 /// Each row of `map.output()` becomes the weighted sum of its rows of `x`, which lies on
 /// `map.input()`. Sums run in a fixed order. A row that has no such rows gets `background`, which
 /// must be zero for a transposed map, a sample_map() and `Divisor::window`.

@@ -15,7 +15,7 @@ template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> reindex(const Exec<Device>& exec, const Tensor<T, Device>& x,
                           const CoordinateSet<Device>& target, double background = 0) {
   const detail::CallName call("reindex");
-  if (same_coords(x.coords(), target)) return x;
+  if (detail::are_always_same(x.coords(), target)) return x;
   return remap(exec, x, reindex_map(exec, x.coords(), target), background);
 }
 
@@ -43,6 +43,20 @@ Tensor<T, Device> prune(const Exec<Device>& exec, const Tensor<T, Device>& x,
   return remap(exec, x, prune_map(exec, x.coords(), keep));
 }
 
+/// Onto the rows where a tensor of one channel is not zero.
+template <class T, class Device>
+RowMap<Device> mask_map(const Exec<Device>& exec, const SparseTensor<T, Device>& mask);
+
+/// The same with a mask that is a tensor on the set of `x`, which a model can hold.
+template <template <class, class> class Tensor, class T, class Device,
+          template <class, class> class Mask, class U,
+          class = decltype(std::declval<Mask<U, Device>>().coords())>
+Tensor<T, Device> prune(const Exec<Device>& exec, const Tensor<T, Device>& x,
+                        const Mask<U, Device>& keep) {
+  const detail::CallName call("prune");
+  return remap(exec, x, mask_map(exec, detail::values_of(keep)));
+}
+
 /// The rows with `low <= position < high`.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> crop(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 low,
@@ -58,11 +72,12 @@ RowMap<Device> top_k_map(const Exec<Device>& exec, const SparseTensor<T, Device>
                          std::int32_t k);
 
 /// `scores` lies on the set of `x`.
-template <template <class, class> class Tensor, class T, class Score, class Device>
+template <template <class, class> class Tensor, class T, class Score, class Device,
+          template <class, class> class Scores>
 Tensor<T, Device> top_k(const Exec<Device>& exec, const Tensor<T, Device>& x,
-                        const SparseTensor<Score, Device>& scores, std::int32_t k) {
+                        const Scores<Score, Device>& scores, std::int32_t k) {
   const detail::CallName call("top_k");
-  return remap(exec, x, top_k_map(exec, scores, k));
+  return remap(exec, x, top_k_map(exec, detail::values_of(scores), k));
 }
 
 }  // namespace lacuna

@@ -3,6 +3,7 @@
 #include <lacuna/coords/partition.hpp>
 
 #include "coords/bricks.hpp"
+#include "coords/builders.hpp"
 #include "coords/folded_rows.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/curve.hpp"
@@ -128,21 +129,18 @@ LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
 }  // namespace detail
 
 template <class Device>
-CoordinateSet<Device> balanced_coords(const Exec<Device>& exec,
-                                      const CoordinateSet<Device>& coords) {
-  using namespace detail;
+CoordinateSet<Device> detail::balance_set(const Exec<Device>& exec,
+                                          const CoordinateSet<Device>& coords) {
   constexpr const char* name = "balance";
-  return together(coords, [&] {
-    const SetState<Device>& state = state_on(exec, coords);
-    if (state.is_list) fail(name, "got a list of rows, expected a set on a grid");
-    const auto own = list_bricks<Device>(exec, state.rows(), coords.rows(exec));
-    return set_of<Device>(
-        exec, name, share_along_curve(coords.communicator(), name, own, fold_of(state.options)),
-        state.options);
-  });
+  const SetState<Device>& state = state_on(exec, coords);
+  if (state.is_list) fail(name, "got a list of rows, expected a set on a grid");
+  const auto own = list_bricks<Device>(exec, state.rows(), coords.rows(exec));
+  return set_of<Device>(exec, name,
+                        share_along_curve(coords.communicator(), name, own, fold_of(state.options)),
+                        state.options);
 }
 
-#define INSTANTIATE(Device) LACUNA_COMPILE(balanced_coords<Device>)
+#define INSTANTIATE(Device) LACUNA_COMPILE(detail::balance_set<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna

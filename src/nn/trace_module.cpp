@@ -1,0 +1,161 @@
+#include "nn/trace_module.hpp"
+
+#include <lacuna/ops/elementwise.hpp>
+#include <lacuna/ops/selection.hpp>
+
+#include "autodiff/node.hpp"
+#include "core/buffer.hpp"
+#include "core/instantiate.hpp"
+#include "distributed/collectives.hpp"
+#include "graph/replay.hpp"
+#include "graph/tracer.hpp"
+#include "nn/module_parts.hpp"
+
+#include <cstring>
+
+namespace lacuna::detail {
+namespace {
+
+constexpr const char* name = "trace";
+
+template <class T, class Device>
+using Tensors = std::vector<SparseTensor<T, Device>>;
+
+template <class T, class Device>
+InputOp input_like(const Tensors<T, Device>& examples, std::size_t index) {
+  const CoordinateSet<Device>& set = examples[index].coords();
+  InputOp input{examples[index].channels(), set.domain(), is_list(set), -1, set.stride_4d(),
+                set.refinement_4d()};
+  if (input.is_list && set.batch_size() != 1) {
+    fail(name, "got input ", index, " on sample_list(), expected one on a grid or on row_list()");
+  }
+  // Lists of equal length are one set by chance, so each stays an input of its own.
+  for (std::size_t other = index; other-- > 0 && !input.is_list;) {
+    if (same_coords(set, examples[other].coords())) input.cells_of = static_cast<int>(other);
+  }
+  return input;
+}
+
+template <class T, class Device>
+struct Traced {
+  Graph graph;
+  Tensors<T, Device> outputs;
+};
+
+template <class T, class Device>
+Traced<T, Device> follow(const Exec<Device>& exec, nn::Module<T, Device>& module,
+                         const Tensors<T, Device>& examples, bool stops_at_foreign) {
+  using Parts = typename ModuleAccess::Types<Accumulator<T>, Device>::Parts;
+  std::map<const void*, typename Tracer<Device>::Named> names;
+  for (const bool is_buffer : {false, true}) {
+    for (const auto& entry :
+         Parts::collect(module, {is_buffer ? &Parts::buffers : &Parts::parameters})) {
+      names.insert({entry.value.features().data(), {entry.name, is_buffer}});
+    }
+  }
+  Traced<T, Device> traced;
+  traced.graph.scalar = scalar_type_of<T>;
+  Tracer<Device> tracer(exec, traced.graph, std::move(names), stops_at_foreign);
+  const Recording recording;
+  std::vector<Variable<T, Device>> inputs;
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    inputs.push_back(Variable<T, Device>::leaf(exec, examples[i], Memory::share));
+    tracer.mark(inputs.back(), tracer.add(input_like(examples, i), {}));
+  }
+  std::vector<Variable<T, Device>> outputs;
+  {
+    const typename Tracer<Device>::Scope scope(&tracer);
+    outputs = module(exec, inputs);
+  }
+  if (outputs.empty()) fail(name, "the module gives no output");
+  for (const auto& y : outputs) {
+    traced.graph.outputs.push_back(tracer.value_of(y.tensor()));
+    traced.outputs.push_back(y.tensor());
+  }
+  traced.graph = without_dead_nodes(traced.graph);
+  return traced;
+}
+
+/// Other values, and unless `keeps_rows` on about two thirds of the cells.
+template <class T, class Device>
+Tensors<T, Device> varied(const Exec<Device>& exec, const Graph& graph,
+                          const Tensors<T, Device>& examples, bool keeps_rows) {
+  Tensors<T, Device> others;
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    const auto x = scale(exec, examples[i], 0.75, 0.125);
+    const SetForm& set = graph.forms[i].set;
+    if (keeps_rows || set.is_list) {
+      others.push_back(x);
+    } else if (set.node != static_cast<int>(i)) {
+      others.push_back(reindex(exec, x, others[set.node].coords()));
+    } else {
+      std::vector<std::uint8_t> keep(x.capacity());
+      for (std::size_t row = 0; row < keep.size(); ++row) keep[row] = row % 3 != 1 ? 1 : 0;
+      const auto mask = upload<Device>(exec, name, keep);
+      others.push_back(prune(exec, x, Vector<const std::uint8_t, Device>(mask.data, mask.size)));
+    }
+  }
+  return others;
+}
+
+template <class T, class Device>
+bool have_same_bits(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
+                    const SparseTensor<T, Device>& b) {
+  const auto bytes_of = [&](const SparseTensor<T, Device>& x) {
+    return download<Device>(exec, reinterpret_cast<const char*>(x.features().data()),
+                            std::int64_t{x.rows(exec)} * x.channels() * sizeof(T));
+  };
+  return bytes_of(a) == bytes_of(b);
+}
+
+/// A trace sees only operations. Whatever else the module works out from its input, such as a
+/// factor from the number of rows or a branch on a value, it would hold as a constant.
+template <class T, class Device>
+void check_on_other_inputs(const Exec<Device>& exec, nn::Module<T, Device>& module,
+                           const Graph& graph, const Tensors<T, Device>& examples,
+                           bool stops_at_foreign) {
+  const Communicator& ranks = examples.front().coords().communicator();
+  for (const bool keeps_rows : {false, true}) {
+    const Tensors<T, Device> others = varied(exec, graph, examples, keeps_rows);
+    Tensors<T, Device> expected;
+    try {
+      expected = follow(exec, module, others, stops_at_foreign).outputs;
+    } catch (const InvalidArgument&) {
+      continue;  // such as a module with a parameter for each cell, or labels among its inputs
+    }
+    const NoGradient no_gradient;
+    Values<Device> inputs;
+    for (const auto& x : others) inputs.emplace_back(Variable<T, Device>(exec, x));
+    const Values<Device> outputs = replay<Device>(exec, graph, inputs);
+    bool is_same = outputs.size() == expected.size();
+    for (std::size_t i = 0; is_same && i < outputs.size(); ++i) {
+      is_same =
+          have_same_bits(exec, variable_in<T, Device>(exec, outputs[i]).tensor(), expected[i]);
+    }
+    if (!on_any_rank(ranks, name, !is_same)) return;
+    fail(name, "the module's operations on the example do not give its results on another input. ",
+         "It must not take its settings or branches from rows(), item(), a count of its calls or ",
+         "values that it reads or writes itself");
+  }
+}
+
+}  // namespace
+
+template <class T, class Device>
+Graph trace_module(const Exec<Device>& exec, nn::Module<T, Device>& module,
+                   const std::vector<SparseTensor<T, Device>>& examples, bool stops_at_foreign) {
+  if (examples.empty()) fail(name, "got no example, expected one for each input");
+  const typename Tracer<Device>::Scope pause(nullptr);
+  Graph graph = follow(exec, module, examples, stops_at_foreign).graph;
+  // The last one is the nearest to the output, and an earlier one may only feed it.
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (const auto* const foreign = node->op.template as<ForeignOp>()) foreign->refuse(node->name);
+  }
+  check_on_other_inputs(exec, module, graph, examples, stops_at_foreign);
+  return graph;
+}
+
+#define INSTANTIATE(T, Device) LACUNA_COMPILE(trace_module<T, Device>)
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
+
+}  // namespace lacuna::detail

@@ -1,0 +1,163 @@
+#include "runtime/streams.hpp"
+
+#include "core/execution.hpp"
+#include "core/fail.hpp"
+
+#include <vector>
+
+namespace lacuna::detail {
+
+#if defined(KOKKOS_ENABLE_CUDA)
+namespace {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());
+  fail<Error>("Engine", "cannot ", action, ": ", cudaGetErrorString(status));
+}
+
+bool fences_each_launch() {
+#if defined(KOKKOS_ENABLE_DEBUG_BOUNDS_CHECK)
+  return true;
+#else
+  return Kokkos::Tools::profileLibraryLoaded();
+#endif
+}
+
+template <auto destroy>
+struct Destroy {
+  template <class Handle>
+  void operator()(Handle* handle) const {
+    static_cast<void>(destroy(handle));
+  }
+};
+template <class Handle, auto destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<destroy>>;
+
+}  // namespace
+
+struct Streams::State {
+  int device = 0;
+  std::vector<Owned<cudaStream_t, cudaStreamDestroy>> streams;
+  std::vector<Instance> instances;
+  std::vector<Owned<cudaEvent_t, cudaEventDestroy>> events;
+  std::size_t events_in_use = 0;
+  Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph;
+
+  Event record(cudaStream_t stream) {
+    if (events_in_use == events.size()) {
+      cudaEvent_t event = nullptr;
+      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
+      events.emplace_back(event);
+    }
+    check(cudaEventRecord(events[events_in_use].get(), stream), "record an event");
+    return static_cast<Event>(events_in_use++);
+  }
+
+  void begin() {
+    check(cudaSetDevice(device), "choose the device");
+    events_in_use = 0;
+  }
+};
+
+Streams::Streams(const Instance& exec, bool has_side_streams) : state_(std::make_unique<State>()) {
+  state_->device = exec.cuda_device();
+  state_->begin();
+  int lowest = 0;
+  int highest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "ask for stream priorities");
+  for (int index = 0; index < (has_side_streams ? count : 1); ++index) {
+    // Maps are long chains of small kernels, which must not queue behind a whole layer.
+    cudaStream_t stream = nullptr;
+    check(
+        cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, index == 0 ? lowest : highest),
+        "make a stream");
+    state_->streams.emplace_back(stream);
+    state_->instances.emplace_back(stream);
+  }
+}
+
+const Streams::Instance& Streams::operator[](int index) const {
+  return state_->instances[index % state_->instances.size()];
+}
+
+Streams::Event Streams::record(int index) { return state_->record((*this)[index].cuda_stream()); }
+
+void Streams::wait(int index, Event event) {
+  check(cudaStreamWaitEvent((*this)[index].cuda_stream(), state_->events[event].get(), 0),
+        "wait for an event");
+}
+
+void Streams::run(const Instance& caller, const std::function<void()>& enqueue) {
+  state_->begin();
+  wait(0, state_->record(caller.cuda_stream()));
+  try {
+    enqueue();
+  } catch (...) {
+    for (const Instance& index : state_->instances) wait_for(index);
+    throw;
+  }
+  wait_for((*this)[0]);
+}
+
+void Streams::capture(const std::function<void()>& enqueue) {
+  if (fences_each_launch()) return;
+  const CaptureLock lock;
+  state_->begin();
+  cudaStream_t stream = (*this)[0].cuda_stream();
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a graph");
+  cudaGraph_t recorded = nullptr;
+  try {
+    enqueue();
+  } catch (...) {
+    if (cudaStreamEndCapture(stream, &recorded) == cudaSuccess) cudaGraphDestroy(recorded);
+    static_cast<void>(cudaGetLastError());
+    throw;
+  }
+  check(cudaStreamEndCapture(stream, &recorded), "end a graph");
+  const Owned<cudaGraph_t, cudaGraphDestroy> owned(recorded);
+  cudaGraphExec_t graph = nullptr;
+  check(cudaGraphInstantiateWithFlags(&graph, recorded, cudaGraphInstantiateFlagUseNodePriority),
+        "build a graph");
+  state_->graph.reset(graph);
+}
+
+bool Streams::has_graph() const { return state_->graph != nullptr; }
+
+void Streams::replay(const Instance& caller) {
+  state_->begin();
+  check(cudaGraphLaunch(state_->graph.get(), caller.cuda_stream()), "launch a graph");
+  wait_for(caller);
+}
+
+void Streams::drop_graph() { state_->graph.reset(); }
+
+#else
+
+struct Streams::State {
+  Instance caller;
+};
+
+Streams::Streams(const Instance& exec, bool /*has_side_streams*/)
+    : state_(std::make_unique<State>(State{exec})) {}
+
+const Streams::Instance& Streams::operator[](int /*index*/) const { return state_->caller; }
+Streams::Event Streams::record(int /*index*/) { return 0; }
+void Streams::wait(int /*index*/, Event /*event*/) {}
+
+void Streams::run(const Instance& caller, const std::function<void()>& enqueue) {
+  state_->caller = caller;
+  enqueue();
+  wait_for(caller);
+}
+
+void Streams::capture(const std::function<void()>& /*enqueue*/) {}
+bool Streams::has_graph() const { return false; }
+void Streams::replay(const Instance& /*caller*/) {}
+void Streams::drop_graph() {}
+
+#endif
+
+Streams::~Streams() = default;
+
+}  // namespace lacuna::detail
