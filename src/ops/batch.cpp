@@ -1,6 +1,7 @@
 #include <lacuna/ops/batch.hpp>
 
 #include "coords/describe.hpp"
+#include "coords/folded_rows.hpp"
 #include "coords/level.hpp"
 #include "coords/set_state.hpp"
 #include "core/copy_rows.hpp"
@@ -15,11 +16,30 @@ namespace {
 
 template <class Space>
 void shift_batches(const Space& exec, const Coordinate* source, std::int32_t rows,
-                   std::int32_t shift, Coordinate* destination) {
+                   std::int32_t shift, Fold from, Fold to, Coordinate* destination) {
   for_each_index(
       exec, "lacuna::collate::coordinates", rows, KOKKOS_LAMBDA(std::int64_t row) {
-        destination[row] = {source[row].batch + shift, source[row].position};
+        const std::int32_t column = source[row].batch;
+        destination[row] = {to.column(from.sample(column) + shift, from.position(column)),
+                            source[row].position};
       });
+}
+
+/// A larger batch leaves less room for an unbounded fourth axis.
+template <class Device>
+void check_fourth_range(const Exec<Device>& exec, const CoordinateSet<Device>& set,
+                        const SetOptions& batch) {
+  const Coordinate* const cells = cells_of(exec, set);
+  const SetOptions& own = Access::state(set)->options;
+  const Fold from = fold_of(own);
+  const Fold to = fold_of(batch);
+  const std::int64_t rows = set.rows(exec);
+  const std::int64_t bad = first_failure(
+      exec, "lacuna::collate::check", rows,
+      KOKKOS_LAMBDA(std::int64_t row) { return to.holds(from.position(cells[row].batch)); });
+  if (bad == rows) return;
+  fail("collate", "the cell ", describe(read_back(exec, cells + bad), own), " is outside ",
+       describe_fourth_range(batch), "; move that axis's origin nearer, or use a smaller batch");
 }
 
 template <class Device>
@@ -33,11 +53,15 @@ Selection<Device> select_sample(const Exec<Device>& exec, const CoordinateSet<De
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
   if (state.samples.count(batch) != 0) return state.samples[batch];
 
+  SetOptions options = state.options;
+  options.batch_size = 1;
+  const Fold from = fold_of(state.options);
+  const Fold to = fold_of(options);
   const Coordinate* const cells = state.rows();
   const auto places = allocate_vector<std::int32_t, Device>(exec, "sample", rows + 1);
   exclusive_sum(
       exec, "lacuna::sample::number", rows, places.data(),
-      KOKKOS_LAMBDA(std::int64_t row) { return cells[row].batch == batch ? 1 : 0; });
+      KOKKOS_LAMBDA(std::int64_t row) { return from.sample(cells[row].batch) == batch ? 1 : 0; });
   const std::int32_t count = read_back(exec, places.data() + rows);
 
   const auto list = allocate_vector<std::int32_t, Device>(exec, "sample", count);
@@ -45,12 +69,11 @@ Selection<Device> select_sample(const Exec<Device>& exec, const CoordinateSet<De
   Coordinate* const selected = as_rows(coordinates.data());
   for_each_index(
       exec, "lacuna::sample::select", rows, KOKKOS_LAMBDA(std::int64_t row) {
-        if (cells[row].batch != batch) return;
+        if (from.sample(cells[row].batch) != batch) return;
         list(places(row)) = static_cast<std::int32_t>(row);
-        selected[places(row)] = {0, cells[row].position};
+        selected[places(row)] = {to.column(0, from.position(cells[row].batch)),
+                                 cells[row].position};
       });
-  SetOptions options = state.options;
-  options.batch_size = 1;
   return state.samples[batch] = {Access::state(trusted_set<Device>(exec, coordinates, options)),
                                  list};
 }
@@ -98,15 +121,19 @@ SparseTensor<T, Device> collate(const Exec<Device>& exec,
         const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, "collate", rows, 4);
         const auto features = allocate_matrix<T, Device>(exec, "collate", rows, channels);
         SetOptions options = Access::state(samples.front().coords())->options;
-        options.batch_size = 0;
+        options.batch_size = static_cast<std::int32_t>(batch_size);
+        check_options("collate", options);
+        std::int32_t shift = 0;
         std::int64_t first = 0;
         for (const auto& x : samples) {
           const std::int32_t count = x.rows(exec);
-          shift_batches(exec, state_on(exec, x.coords()).rows(), count, options.batch_size,
+          if (options.domain.axes() == 4) check_fourth_range(exec, x.coords(), options);
+          const SetState<Device>& state = state_on(exec, x.coords());
+          shift_batches(exec, state.rows(), count, shift, fold_of(state.options), fold_of(options),
                         as_rows(coordinates.data()) + first);
           copy_rows<Device>(exec, {x.features().data()}, {features.data() + first * channels},
                             count, channels * sizeof(T));
-          options.batch_size += x.coords().batch_size();
+          shift += x.coords().batch_size();
           first += count;
         }
         return {trusted_set<Device>(exec, coordinates, options), features};

@@ -36,9 +36,10 @@ FilterBank bank_of(const Weights<const T, Device>& weights) {
 template <class T, class Device>
 void check_parameters(const SparseTensor<T, Device>& x, const FilterBank& weights,
                       const Geometry& geometry, const ConvOptions<T, Device>& options) {
-  if (weights.kernel != geometry.kernel()) {
+  if (weights.kernel != geometry.filter_shape()) {
     fail(name, "got weights for kernel size ", describe(weights.kernel), ", expected ",
-         describe(geometry.kernel()), "; weights are [out, k0, k1, k2, in / groups]");
+         describe(geometry.filter_shape()), "; weights are [out, k0, k1, k2, in / groups]",
+         geometry.axes() == 4 ? ", with k2 * k3 for k2 on four axes, or else Weights4D" : "");
   }
   check_channels(name, weights.outputs);
   const std::int32_t groups = options.groups;

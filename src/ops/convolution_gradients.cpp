@@ -86,7 +86,7 @@ SparseTensor<T, Device> convolve_input_gradient(
       exec, name, {upstream, input},
       {setting_of(geometry), {"groups", settings.groups}, {"input channels", weights.extent(4)}},
       [&] {
-        const Index3 k = geometry.kernel();
+        const Index3 k = geometry.filter_shape();
         const Index3 given(weights.extent_int(1), weights.extent_int(2), weights.extent_int(3));
         if (given != k || weights.extent_int(0) != upstream.channels() ||
             !weights.span_is_contiguous()) {
@@ -122,7 +122,7 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
   return detail::apply<Device>(
       exec, name, {x, upstream}, {detail::setting_of(geometry), {"groups", settings.groups}}, [&] {
         detail::check_groups(name, settings.groups, x.channels(), upstream.channels());
-        const Index3 k = geometry.kernel();
+        const Index3 k = geometry.filter_shape();
         const auto gradient = detail::allocate<Weights<Accumulator<T>, Device>>(
             exec, name, upstream.channels(), k[0], k[1], k[2], x.channels() / settings.groups);
         detail::write_weight_gradient(exec, x, upstream, geometry, settings, gradient.data(), {});

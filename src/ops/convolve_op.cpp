@@ -76,7 +76,7 @@ struct Layer {
 
   /// It owns nothing.
   [[nodiscard]] Weights<const T, Device> shaped(const SparseTensor<T, Device>& weights) const {
-    const Index3 k = geometry.kernel();
+    const Index3 k = geometry.filter_shape();
     return Weights<const T, Device>(weights.features().data(), weights.capacity() / geometry.taps(),
                                     k[0], k[1], k[2], weights.channels());
   }

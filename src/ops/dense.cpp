@@ -14,6 +14,9 @@ namespace lacuna {
 namespace detail {
 namespace {
 
+constexpr const char* way_out_of_4d =
+    "a Dense View has no room for a fourth, so read coordinates(exec) and features()";
+
 /// Cells are numbered in lexicographic order of (batch, a0, a1, a2).
 struct DenseGrid {
   Index3 extents;
@@ -105,6 +108,7 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
   using namespace detail;
   constexpr const char* name = "to_dense";
   const Domain domain = x.coords().domain();
+  require_three_axes(name, domain, way_out_of_4d);
   for (int axis = 0; axis < 3; ++axis) {
     if (domain[axis].boundary == Boundary::unbounded) {
       fail(name, "axis ", axis, " is unbounded, expected a bounded or periodic one");
@@ -144,6 +148,7 @@ SparseTensor<T, Device> read_dense(const Exec<Device>& exec,
   return apply<Device>(exec, name, {coords}, {{"channel order", channels}}, [&] {
     const int first = channels == Channels::first ? 2 : 1;
     const Domain domain = coords.domain();
+    require_three_axes(name, domain, way_out_of_4d);
     bool fits = dense.extent_int(0) == coords.batch_size() && dense.span_is_contiguous();
     for (int axis = 0; axis < 3; ++axis) {
       fits = fits && domain[axis].boundary != Boundary::unbounded &&

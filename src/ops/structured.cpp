@@ -38,7 +38,8 @@ void convolve_on_sparse_cores(const Exec<Device>& exec, const SparseTensor<T, De
                               std::optional<std::size_t> tile) {
   const Buffer<char> panels = make_panels<Device>(exec, filters);
   convolve_with_bank(
-      exec, x, {panels.data, panels.size, filters.outputs, geometry.kernel(), filters.inputs, true},
+      exec, x,
+      {panels.data, panels.size, filters.outputs, geometry.filter_shape(), filters.inputs, true},
       geometry, y, options, tile);
 }
 
@@ -61,8 +62,8 @@ void convolve_packed(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
   }
   const Matrix<T, Device> dense = unpack(exec, weights);
   const auto bytes = static_cast<std::int64_t>(dense.size() * sizeof(T));
-  convolve_with_bank(exec, x, {dense.data(), bytes, outputs, geometry.kernel(), inputs}, geometry,
-                     y, options, tile);
+  convolve_with_bank(exec, x, {dense.data(), bytes, outputs, geometry.filter_shape(), inputs},
+                     geometry, y, options, tile);
 }
 
 #define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(convolve_packed<T, Device>)
@@ -106,7 +107,7 @@ SparseTensor<T, Device> convolve_input_gradient(const Exec<Device>& exec,
                             inputs, geometry.taps(), rows_of_all_ranks(exec, input)};
     if (!takes_sparse_cores<Device>(exec, shape, settings.kernel)) {
       const Matrix<T, Device> dense = unpack(exec, weights.packed);
-      const Index3 k = geometry.kernel();
+      const Index3 k = geometry.filter_shape();
       return convolve_input_gradient(
           exec, upstream, Weights<const T, Device>(dense.data(), outputs, k[0], k[1], k[2], inputs),
           geometry, input, settings);

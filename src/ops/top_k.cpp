@@ -67,7 +67,7 @@ Buffer<std::uint8_t> mark_best(const Exec<Device>& exec, const CoordinateSet<Dev
                                const double* scores, std::int32_t k) {
   const std::int32_t rows = coords.rows(exec);
   const std::int64_t samples = coords.batch_size();
-  const Coordinate* const cells = cells_of(exec, coords);
+  const Coordinate* const cells = samples_of(exec, coords);
   const auto count_storage = allocate_buffer<std::int64_t, Device>(exec, name, samples * digits);
   const auto threshold_storage = allocate_buffer<Threshold, Device>(exec, name, samples);
   const auto mask = allocate_buffer<std::uint8_t, Device>(exec, name, coords.capacity());

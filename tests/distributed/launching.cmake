@@ -15,7 +15,7 @@ lacuna_add_test_program(test_distributed distributed/main.cpp distributed/ranks.
   distributed/gpu_aware_test.cpp distributed/leaving_test.cpp distributed/settings_test.cpp
   distributed/threads_test.cpp)
 
-set(parts convolution errors modules networks operations replicas)
+set(parts convolution errors modules networks operations replicas space_time)
 if(LACUNA_ENABLE_HDF5)
   list(APPEND parts files)
   target_link_libraries(test_distributed PRIVATE ${LACUNA_HDF5_LIBRARIES})
