@@ -44,7 +44,7 @@ lacuna_add_tests(structured convolution packing training)
 lacuna_add_tests(ops algebra convolution elementwise instances known_faults levels norm ownership
   points pooling solver_input sparse_tensor)
 lacuna_add_tests(autodiff finite_difference overwriting tape)
-lacuna_add_tests(space_time layers network sets)
+lacuna_add_tests(space_time engine layers network sets)
 target_sources(test_space_time PRIVATE space_time/dense_4d.cpp)
 lacuna_add_tests(batched algebra container gradient handle)
 if(LACUNA_ENABLE_KOKKOS_KERNELS)
