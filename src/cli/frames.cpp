@@ -58,6 +58,11 @@ Frames::Frames(const FrameArguments& arguments, bool is_single)
     : arguments_(arguments),
       model_(load_onnx(arguments.onnx, {arguments.pointwise})),
       scans_(arguments.scans) {
+  if (model_.axes() == 4) {
+    throw InvalidArgument(arguments.onnx +
+                          " is a model with 4 axes, and frames in files have at most 3; run it "
+                          "with an Engine from C++");
+  }
   const std::size_t inputs = model_.inputs().size();
   const auto list = [&](const std::string& text) {
     return is_single && inputs == 1 && !text.empty() ? std::vector{text} : split_list(text);
