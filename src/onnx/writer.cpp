@@ -63,6 +63,7 @@ class GraphWriter {
         dialect_(graph_),
         is_raw_(find_raw_values(graph_)) {
     name_values();
+    number_nodes();
   }
 
   /// Returns whether it needed Lacuna's own domain.
@@ -88,6 +89,17 @@ class GraphWriter {
       std::string name = graph_.value_name(value);
       while (graph_.nodes[value].value_name.empty() && !taken.insert(name).second) name += '_';
       names_.push_back(name);
+    }
+  }
+
+  /// By their order in the file, which loading and saving again does not change.
+  void number_nodes() {
+    int written = 0;
+    for (int node = 0; node < graph_.size(); ++node) {
+      places_.push_back(written);
+      if (dialect_.is_implied(node)) continue;
+      if (node >= graph_.input_count()) ++written;
+      set_numbers_.emplace(graph_.forms[node].set.node, set_numbers_.size());
     }
   }
 
@@ -148,7 +160,7 @@ class GraphWriter {
     }
     const Node& node = graph_.nodes[index];
     const std::vector<float> ranges = weight_ranges(node, conv.weights, conv.out_channels);
-    const std::string stem = "spconv" + std::to_string(index);
+    const std::string stem = "spconv" + std::to_string(places_[index]);
     Shape shape = per_axis(conv.geometry.kernel());
     shape.insert(shape.begin(), conv.out_channels);
     shape.push_back(conv.group_inputs());
@@ -179,9 +191,10 @@ class GraphWriter {
   [[nodiscard]] std::string rulebook_of(int index, const DialectConvolution& conv) const {
     const Node& node = graph_.nodes[index];
     if (conv.geometry.support() != Support::submanifold || conv.partner) {
-      return "spconv" + std::to_string(conv.partner.value_or(index));
+      return "spconv" + std::to_string(places_[conv.partner.value_or(index)]);
     }
-    std::string name = "subm" + std::to_string(graph_.forms[node.inputs.front()].set.node);
+    std::string name =
+        "subm" + std::to_string(set_numbers_.at(graph_.forms[node.inputs.front()].set.node));
     for (const Index3& sizes : {conv.geometry.kernel(), conv.geometry.dilation()}) {
       for (int axis = 0; axis < 3; ++axis) name += "_" + std::to_string(sizes[axis]);
     }
@@ -299,6 +312,8 @@ class GraphWriter {
   DialectView dialect_;
   std::vector<bool> is_raw_;
   std::vector<std::string> names_;
+  std::vector<int> places_;
+  std::map<int, std::size_t> set_numbers_;
   int axes_ = model_.axes == 2 ? 2 : 3;  ///< of the dialect's nodes
 };
 

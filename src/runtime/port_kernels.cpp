@@ -118,6 +118,7 @@ void export_sparse(const Instance& exec, const CoordinateSet<>& set, const Buffe
 /// The row of a frame, as a set stores it.
 struct CellReader {
   Fold fold;
+  Axis fourth;
   std::int32_t batch_size;
   std::int32_t* fault;
 
@@ -126,7 +127,8 @@ struct CellReader {
     const bool is_2d = port.columns == 3;
     Coordinate cell{row[0], {is_2d ? 0 : row[1], row[is_2d ? 1 : 2], row[is_2d ? 2 : 3]}};
     const bool has_sample = row[0] >= 0 && row[0] < batch_size;
-    const bool is_valid = has_sample && (port.columns != 5 || fold.holds(row[4]));
+    const bool is_valid =
+        has_sample && (port.columns != 5 || (fold.holds(row[4]) && fourth.contains(row[4])));
     if (!is_valid && fault != nullptr) {
       Kokkos::atomic_fetch_or(fault, 1);
       return {0, cell.position};
@@ -150,7 +152,7 @@ void load_ports(const Instance& exec, const Port* pinned, int count, Port* ports
 
 StagedInput stage_input(const Instance& exec, const Port* port, const SetOptions& options,
                         std::int32_t capacity, std::int64_t row_bytes, InputFlags flags) {
-  const CellReader read_cell{fold_of(options), options.batch_size, flags.fault};
+  const CellReader read_cell{fold_of(options), options.domain[3], options.batch_size, flags.fault};
   std::int32_t* const non_finite = flags.non_finite;
   StagedInput staged{allocate_matrix<std::int32_t, DefaultDevice>(exec, name, capacity, 4),
                      allocate_bytes<DefaultDevice>(exec, name, capacity * row_bytes),

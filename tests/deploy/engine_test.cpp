@@ -309,8 +309,10 @@ TEST_CASE("a warm engine notices a later level that outgrows its room, and sites
   sum.outputs = {"2"};
   engine = Engine<float>(Instance(), load(sum.bytes()), {{Domain::bounded({2, 1, 1})}});
   CHECK(download(engine.run(Instance(), on_line({1, 0}, {1, 2}))[0].values) == Values{4, 5});
-  CHECK_FAILS(InvalidArgument, "(Add) has inputs on 1 and 2 sites",
-              engine.run(Instance(), on_line({1}, {1})));
+  CHECK_FAILS(
+      InvalidArgument,
+      "inputs on 1 and 2 sites, of which 1 are shared; expected the same sites, in node 'n2' (Add)",
+      engine.run(Instance(), on_line({1}, {1})));
 }
 
 TEST_CASE("a frame that is too large does not burden the next") {

@@ -78,7 +78,7 @@ TEST_CASE("the ready-made networks give the same results after export and import
   CHECK(count_of(check_round_trip(unet, 3, {9, 10, 11}).summary(), "inverse") == 2);
 }
 
-TEST_CASE("every kind of layer that a model can hold survives export") {
+TEST_CASE("norms, activations and convolutions in any order survive export") {
   nn::ConvConfig dilated;
   dilated.dilation = 2;
   dilated.output_padding = 1;
@@ -125,29 +125,9 @@ TEST_CASE("a pruned network is exported with its zeros") {
   }
 }
 
-TEST_CASE("what a model cannot hold is refused by name") {
+TEST_CASE("a weight that overflows the file's type is refused") {
   const Instance exec;
   const auto x = random_input(4, {7, 8, 9});
-  const auto refusal = [&](const Custom::Function& function) {
-    Custom module(function);
-    module.eval();
-    return error_of<InvalidArgument>([&] { trace(exec, module, x); });
-  };
-  CHECK_THAT(refusal([](Custom&, const Value& y) { return y * y; }), mentions("'combine'"));
-  CHECK_THAT(
-      refusal([&](Custom&, const Value& y) { return activate(exec, y, Activation::gelu()); }),
-      mentions("has an activation"));
-  CHECK_THAT(refusal([&](Custom&, const Value& y) { return y + Value(exec, x); }),
-             mentions("do not come from its input"));
-  CHECK_THAT(refusal([&](Custom& own, const Value& y) {
-               return own.conv.onto(exec, y, random_input(4, {7, 8, 9}, 2).coords());
-             }),
-             mentions("onto a given set"));
-  nn::ResNet<float> pooled({4, 2, {8}, 1});
-  CHECK_FAILS(InvalidArgument, "call eval() first", trace(exec, pooled, x));
-  pooled.eval();
-  CHECK_FAILS(InvalidArgument, "'remap'", trace(exec, pooled, x));
-
   nn::Linear<float> huge(4, 4);
   huge.eval();
   Kokkos::deep_copy(huge.weight().features(), 1e6F);

@@ -5,7 +5,7 @@ lacuna_optimize_lightly(lacuna_test_models)
 target_include_directories(lacuna_test_models PRIVATE .)
 target_link_libraries(lacuna_test_models PRIVATE lacuna::onnx_messages)
 
-lacuna_add_tests(deploy engine export onnx overflow precision)
+lacuna_add_tests(deploy engine export onnx overflow precision trace)
 target_link_libraries(test_deploy PRIVATE lacuna_test_models)
 lacuna_add_tests(capi interface)
 target_link_libraries(test_capi PRIVATE lacuna_test_models)
