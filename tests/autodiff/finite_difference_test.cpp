@@ -8,13 +8,6 @@
 namespace lacuna::test {
 namespace {
 
-void check_once(const std::vector<Tensor>& tensors, const Function& function) {
-  check_first(tensors, [&](const Inputs& x) { return project(function(x), 50); });
-  const Inputs leaves = leaves_of(tensors);
-  CHECK_FAILS(InvalidArgument, "cannot be differentiated twice",
-              gradients(Instance(), project(function(leaves), 50), leaves, Tape::extend));
-}
-
 Tensor parameter(std::uint32_t seed, int rows, int columns) {
   return padded_like<double>(seed, row_list(Instance(), rows), columns);
 }

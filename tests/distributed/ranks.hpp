@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/catch.hpp"
+#include "support/match.hpp"
 #include "support/tensors.hpp"
 
 #include <functional>
@@ -55,12 +56,6 @@ std::vector<Value> gather_by_mpi(const std::vector<Value>& own) {
                  MPI_COMM_WORLD);
   return all;
 }
-
-enum class Match {
-  bits,          ///< the same rows in the same order, bit for bit
-  bits_by_cell,  ///< the same in any order
-  rounding,      ///< by cell, within 32 units in the last place of the largest value
-};
 
 /// `part` is distributed over world(), or else the same on every rank. A long computation magnifies
 /// rounding. `reordered` is then its result on one rank with the rows in another order, and

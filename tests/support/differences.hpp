@@ -48,6 +48,14 @@ inline void check_first(const std::vector<Tensor>& tensors, const Function& scal
   CHECK(largest > 1e-4);
 }
 
+/// For a function with first derivatives only, which must say so when it is asked for more.
+inline void check_once(const std::vector<Tensor>& tensors, const Function& function) {
+  check_first(tensors, [&](const Inputs& x) { return project(function(x), 50); });
+  const Inputs leaves = leaves_of(tensors);
+  CHECK_FAILS(InvalidArgument, "cannot be differentiated twice",
+              gradients(Instance(), project(function(leaves), 50), leaves, Tape::extend));
+}
+
 /// The square makes the upstream gradient depend on the inputs, even of a linear function.
 inline void check_twice(const std::vector<Tensor>& tensors, const Function& function) {
   const auto scalar = [&](const Inputs& x) {
