@@ -1,3 +1,5 @@
+// What the cases of tests/operations, which cases_test.cpp runs on ranks, do not reach.
+
 #include "distributed/ranks.hpp"
 
 #include <numeric>
@@ -7,12 +9,6 @@ namespace lacuna::test {
 namespace {
 
 using X = Variable<double>;
-
-/// A tensor like `x`: distributed or not.
-const SparseTensor<double>& twin_of(const X& x, const Twins<double>& input,
-                                    const Twins<double>& other) {
-  return same_coords(x.coords(), input.whole.coords()) ? other.whole : other.part;
-}
 
 Vector<std::int32_t> labels_by_cell(const CoordinateSet<>& set, int classes) {
   std::vector<int> labels;
@@ -37,28 +33,20 @@ X signs_of(const X& x) {
   check_operation<double>(#__VA_ARGS__, input, Match::match, \
                           [&](const X& x) -> X { return __VA_ARGS__; })
 
-TEST_CASE("pooling and resampling have one rank's bits", "[operations]") {
+TEST_CASE("ties and windows that reach far give one rank's bits", "[operations]") {
   const Instance exec;
-  const Geometry down = Geometry::strided(3, 2, 1);
   for (const Scene& scene : scenes(30)) {
     CAPTURE(scene.seed);
     const auto input = make_twins<double>(scene, 3);
-    CHECK_OPERATION(bits, max_pool(exec, x, down));
     CHECK_OPERATION(bits, max_pool(exec, signs_of(x), Geometry::submanifold(3, 4), 0.5));
-    CHECK_OPERATION(bits, average_pool(exec, x, Geometry::submanifold(3)));
-    CHECK_OPERATION(bits, average_pool(exec, x, down, Divisor::window));
-    CHECK_OPERATION(bits, unpool(exec, sum_pool(exec, x, down), down, x.coords()));
-    CHECK_OPERATION(bits, upsample(exec, x, {2, 1, 2}));
-    CHECK_OPERATION(bits, upsample(exec, downsample(exec, x, 2), 2, x.coords()));
     CHECK_OPERATION(
         bits, upsample(exec, downsample(exec, x, 4), 4, x.coords(), Interpolation::trilinear));
-    CHECK_OPERATION(bits, upsample(exec, x, 2, Interpolation::trilinear_zeros));
-    CHECK_OPERATION(bits, surround(exec, x, down, output_coords(exec, x.coords(), down), 2.5));
-    CHECK_OPERATION(bits, dropout(exec, x, 0.4, 9));
+    CHECK_OPERATION(bits, global_max_pool(exec, signs_of(x)));
+    CHECK_OPERATION(bits, global_max_pool(exec, crop(exec, scale(exec, x, 1, -2), 0, 2)));
   }
 }
 
-TEST_CASE("joins and selections have one rank's bits", "[operations]") {
+TEST_CASE("samples, batches and copies have one rank's bits", "[operations]") {
   const Instance exec;
   for (Scene scene : scenes(40)) {
     CAPTURE(scene.seed);
@@ -66,21 +54,6 @@ TEST_CASE("joins and selections have one rank's bits", "[operations]") {
     scene.seed += 3;
     scene.ownership = all_ownerships[scene.seed % 5];
     const auto other = make_twins<double>(scene, 3);
-    const auto b = [&](const X& x) { return X(exec, twin_of(x, input, other)); };
-    CHECK_OPERATION(bits_by_cell, add(exec, x, b(x)));
-    CHECK_OPERATION(bits_by_cell, subtract(exec, b(x), x));
-    CHECK_OPERATION(bits, multiply(exec, x, b(x)));
-    CHECK_OPERATION(bits_by_cell, minimum(exec, x, b(x), Join::outer, 0.5));
-    CHECK_OPERATION(bits, maximum(exec, x, b(x), Join::right));
-    CHECK_OPERATION(bits, concatenate(exec, b(x), x, Join::left));
-    CHECK_OPERATION(bits, reindex(exec, x, b(x).coords(), -3.0));
-    CHECK_OPERATION(bits, crop(exec, x, {2, -2, 0}, {5, 7, 6}));
-    CHECK_OPERATION(bits, crop(exec, x, -100, 100));
-    CHECK_OPERATION(bits, top_k(exec, x, channel_range(exec, x.tensor(), 0, 1), 37));
-    CHECK_OPERATION(bits, top_k(exec, x, channel_range(exec, signs_of(x).tensor(), 1, 1), 100));
-    CHECK_OPERATION(bits, balance(exec, x));
-    CHECK_OPERATION(bits, reindex(exec, balance(exec, x), x.coords()));
-
     check_match(sample(exec, input.part, 1), sample(exec, input.whole, 1), Match::bits);
     check_match(collate<double>(exec, std::vector{input.part, other.part}),
                 collate<double>(exec, std::vector{input.whole, other.whole}), Match::bits_by_cell);
@@ -90,25 +63,12 @@ TEST_CASE("joins and selections have one rank's bits", "[operations]") {
   }
 }
 
-TEST_CASE("sums over all rows agree to rounding", "[operations]") {
+TEST_CASE("cross-entropy agrees to rounding", "[operations]") {
   const Instance exec;
   for (Scene scene : scenes(50)) {
     CAPTURE(scene.seed);
     scene.batch_size = 3;
     const auto input = make_twins<double>(scene, 4);
-    for (const Norm& norm : {Norm::batch(), Norm::instance(), Norm::group(2)})
-      CHECK_OPERATION(rounding, normalize(exec, x, norm));
-    for (const Norm& norm : {Norm::layer(), Norm::rms()})
-      CHECK_OPERATION(bits, normalize(exec, x, norm));
-    CHECK_OPERATION(rounding, global_sum_pool(exec, x));
-    CHECK_OPERATION(rounding, x * broadcast(exec, global_average_pool(exec, x), x.coords()));
-    CHECK_OPERATION(bits, global_max_pool(exec, x));
-    CHECK_OPERATION(bits, global_max_pool(exec, signs_of(x)));
-    CHECK_OPERATION(bits, global_max_pool(exec, crop(exec, scale(exec, x, 1, -2), 0, 2)));
-    CHECK_OPERATION(rounding,
-                    scale_by(exec, x, total(exec, x, Total::channel_means), Total::channel_means));
-    CHECK_OPERATION(rounding, mse_loss(exec, x, scale(exec, x, 0.3, 1)));
-    CHECK_OPERATION(rounding, l1_loss(exec, x, scale(exec, x, 0.3, 1)));
     CHECK_OPERATION(rounding, cross_entropy(exec, x, labels_by_cell(x.coords(), 4)));
   }
 }
@@ -158,10 +118,6 @@ TEST_CASE("points and repeated cells meet across ranks in one rank's order", "[o
   const Twins<double> input{values_by_cell<double>(all.points(), 2, 1),
                             values_by_cell<double>(own.points(), 2, 1)};
   const auto cloud = [&](const X& x) { return same_coords(x.coords(), all.points()) ? all : own; };
-  for (const Reduction reduction :
-       {Reduction::mean, Reduction::sum, Reduction::max, Reduction::first}) {
-    CHECK_OPERATION(bits, voxelize(exec, x, cloud(x), reduction));
-  }
   CHECK_OPERATION(bits, devoxelize(exec, voxelize(exec, x, cloud(x)), cloud(x)));
   CHECK_OPERATION(bits, devoxelize(exec, balance(exec, voxelize(exec, x, cloud(x))), cloud(x)));
   CHECK_OPERATION(bits, devoxelize(exec, downsample(exec, voxelize(exec, x, cloud(x)), 2), cloud(x),

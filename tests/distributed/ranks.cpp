@@ -10,15 +10,6 @@
 namespace lacuna::test {
 namespace {
 
-int owner_of(const Scene& scene, const Cell& cell, std::mt19937& random) {
-  const int size = scene.ranks.size();
-  const int any = pick(random, 0, size - 1);
-  if (scene.ownership == Ownership::slabs) return (cell[1] + 4) * size / 16;
-  if (scene.ownership == Ownership::by_sample) return cell[0] % size;
-  if (scene.ownership == Ownership::odd_ranks_empty) return any / 2 * 2;
-  return scene.ownership == Ownership::last_rank ? size - 1 : any;
-}
-
 std::vector<std::size_t> order_of(const Cells& cells, bool sorts) {
   std::vector<std::size_t> order(cells.size());
   std::iota(order.begin(), order.end(), 0);
@@ -33,6 +24,15 @@ std::vector<std::size_t> order_of(const Cells& cells, bool sorts) {
 const Communicator& world() {
   static const Communicator ranks = make_communicator(MPI_COMM_WORLD);
   return ranks;
+}
+
+int owner_of(const Scene& scene, const Cell& cell, std::mt19937& random) {
+  const int size = scene.ranks.size();
+  const int any = pick(random, 0, size - 1);
+  if (scene.ownership == Ownership::slabs) return (cell[1] + 4) * size / 16;
+  if (scene.ownership == Ownership::by_sample) return cell[0] % size;
+  if (scene.ownership == Ownership::odd_ranks_empty) return any / 2 * 2;
+  return scene.ownership == Ownership::last_rank ? size - 1 : any;
 }
 
 std::vector<Scene> scenes(std::uint32_t seed) {

@@ -5,6 +5,7 @@
 #include "support/tensors.hpp"
 
 #include <functional>
+#include <random>
 
 /// Every rank makes the same whole tensor, runs it alone, and holds the ranks' joint result to
 /// that. Use CHECK here: a rank that left a case by REQUIRE would leave the others waiting.
@@ -26,6 +27,9 @@ struct Scene {
   int rows = 500;
   Communicator ranks = world();
 };
+
+/// The rank of a cell whose first axis lies from -4 to 11.
+int owner_of(const Scene& scene, const Cell& cell, std::mt19937& random);
 
 /// Each ownership, with the axes of the domain in turn.
 std::vector<Scene> scenes(std::uint32_t seed);

@@ -45,6 +45,19 @@ std::vector<Field> gradient_fields(const AnyValue& result, const AnyValues& leav
   return fields;
 }
 
+/// How often `action` copies between the host and the device. A CPU shows that as a launch.
+int count_transfers(const std::function<void()>& action) {
+  static int count = 0;
+  count = 0;
+  Kokkos::Tools::Experimental::set_begin_parallel_for_callback(
+      [](const char* label, std::uint32_t /*instance*/, std::uint64_t* /*id*/) {
+        if (std::string(label) == "lacuna::transfer") ++count;
+      });
+  action();
+  Kokkos::Tools::Experimental::set_callbacks({});
+  return count;
+}
+
 /// The root of the sum of squares of the error is within `share` of that of the values.
 void check_close_overall(const Field& got, const Field& expected, double share) {
   REQUIRE(got.size() == expected.size());
@@ -127,6 +140,11 @@ Deployment check_engine(const Case& test, ScalarType scalar) {
   CHECK(by_capacity == !waits);
   CHECK(engine.warm_ups() <= 2);  // for the first frame and for the last
   CHECK(engine.has_graph() == (has_cuda_graphs && !waits));
+  if (on_cpu && by_capacity) {
+    // A CUDA graph could not hold one.
+    const AnyValues inputs = upload_frame(test, draw_frame(test, 31, scalar), scalar);
+    CHECK(count_transfers([&] { engine.run(inputs); }) == 0);
+  }
   return {rows_of(graph_in(loaded)), by_capacity};
 }
 

@@ -10,3 +10,8 @@ target_link_libraries(lacuna_test_cases PRIVATE lacuna_test_support)
 lacuna_add_tests(operations cases)
 target_sources(test_operations PRIVATE operations/checks.cpp)
 target_link_libraries(test_operations PRIVATE lacuna_test_cases)
+if(LACUNA_ENABLE_ONNX)
+  target_sources(test_operations PRIVATE operations/manual_test.cpp)
+  set_source_files_properties(operations/manual_test.cpp PROPERTIES
+    COMPILE_DEFINITIONS LACUNA_OPERATIONS_PAGE="${PROJECT_SOURCE_DIR}/docs/operations.md")
+endif()

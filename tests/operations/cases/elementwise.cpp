@@ -70,6 +70,14 @@ CASES(elementwise) {
                    REFERENCE(mapped(x[0], [](double a) { return -1.1 * a + 0.3; }))});
   cases.push_back(
       {"convert", "", {on_grid(5)}, NETWORK(convert<double>(exec, x[0])), REFERENCE(x[0])});
+  // Finite differences cannot see through a rounding, so no gradient passes here.
+  cases.push_back({"",
+                   "a factor that is rounded to half",
+                   {on_grid(5), on_same_set(5).without_gradient()},
+                   NETWORK(x[0] * convert<double>(exec, convert<half>(exec, x[1])).detached()),
+                   REFERENCE(zipped(x[0], x[1], [](double a, double b) {
+                     return a * static_cast<double>(static_cast<half>(b));
+                   }))});
   cases.push_back({"dropout",
                    "",
                    {on_grid(11)},

@@ -78,7 +78,7 @@ CASES(joins) {
                    {on_grid(5), on_reordered_set(5)},
                    NETWORK(x[0] + aligned(exec, x[1], x[0])),
                    REFERENCE(zipped(x[0], x[1], sum_of))});
-  cases.push_back({"",
+  cases.push_back({"load_onnx",
                    "an alignment by itself",
                    {on_grid(1), on_reordered_set(5)},
                    NETWORK(aligned(exec, x[1], x[0])),
