@@ -19,6 +19,8 @@ struct DenseLayout {
 
   std::int32_t batch_size = 0;
   Index3 extents;
+  /// The stretch of values that is held, which is all of them unless ranks share them.
+  std::int64_t first = 0;
   std::int64_t size = 0;
   std::int64_t strides[5] = {};  ///< of batch, channel and the axes
   int shuffle_count = 0;
@@ -32,6 +34,7 @@ struct DenseLayout {
     return is_inside;
   }
 
+  /// From `first`, and so outside [0, size) for a value that is not held.
   [[nodiscard]] LACUNA_INLINE std::int64_t offset(const Coordinate& cell, int channel) const {
     std::int64_t at = cell.batch * strides[0] + channel * strides[1];
     for (int axis = 0; axis < 3; ++axis) at += cell.position[axis] * strides[2 + axis];
@@ -43,7 +46,7 @@ struct DenseLayout {
         rest /= shuffles[i].extents[axis];
       }
     }
-    return at;
+    return at - first;
   }
 };
 

@@ -8,6 +8,8 @@
 #include "distributed/collectives.hpp"
 #include "ops/limits.hpp"
 #include "ops/set_ops.hpp"
+#include "runtime/balanced_run.hpp"
+#include "runtime/input_set.hpp"
 #include "runtime/profile.hpp"
 
 #include <algorithm>
@@ -33,8 +35,9 @@ bool holds(const Buffer<Value>& buffer, const void* address) {
 }  // namespace
 
 EngineCore::EngineCore(const Instance& exec, const Model& model, ScalarType scalar,
-                       const EngineOptions& options)
+                       const EngineOptions& options, Sharing sharing)
     : options_(options),
+      sharing_(options.communicator.is_distributed() ? sharing : Sharing::by_caller),
       streams_(exec, options.overlaps_maps),
       inputs_(model.inputs()),
       output_names_(model.output_names()),
@@ -76,10 +79,7 @@ void EngineCore::describe_inputs(const std::vector<Domain>& grids) {
     const auto* const input = graph.nodes[node].op.as<InputOp>();
     if (input != nullptr || takes_capacity(graph.nodes[node].op)) setup_.sized_sets.push_back(node);
     if (input == nullptr) continue;
-    setup_.inputs.push_back({grids[node], input->is_list ? 1 : options_.batch_size,
-                             input->stride.first_three(), false, options_.communicator,
-                             input->refinement.first_three(), Memory::copy, input->stride[3],
-                             input->refinement[3]});
+    setup_.inputs.push_back(set_options(*input, grids[node], options_.batch_size, ranks()));
     check_options(name, setup_.inputs.back());
   }
   setup_.capacities.resize(graph.nodes.size());
@@ -95,8 +95,15 @@ void EngineCore::describe_outputs() {
     auto& dense = setup_.outputs.emplace_back();
     outputs_.push_back({{0, form.channels}, output.dense.has_value(), form});
     outputs_.back().columns = 1 + domain.axes();
+    outputs_.back().is_list = plan.graph.forms[output.value].set.is_list;
     if (!output.dense) continue;
     dense = dense_form(plan.graph, *output.dense, axes_, options_.batch_size, domain);
+    if (sharing_ == Sharing::in_stretches) {
+      const Share share = even_share(dense->layout.size, ranks());
+      dense->layout.first = share.first;
+      dense->layout.size = share.count;
+      outputs_.back().is_distributed = true;
+    }
     outputs_.back().shape = dense->shape;
     outputs_.back().value_count = dense->layout.size;
   }
@@ -392,7 +399,9 @@ void EngineCore::run_directly(const Instance& exec, const std::vector<RawBuffer>
     if (!inputs_[i].cells_of) repeats += inputs.given_rows[i] - inputs.values[i].set().rows(exec);
   }
   repeated_rows_ = all_reduce(options_.communicator, name, repeats, Combine::sum);
-  const FrameValues values = executor_->run(exec, std::move(inputs.values));
+  const FrameValues values = sharing_ == Sharing::in_stretches && !plan.waits
+                                 ? run_balanced(exec, *executor_, std::move(inputs.values))
+                                 : executor_->run(exec, std::move(inputs.values));
 
   const auto rows_of = [&](int set) { return values[set].set().rows(exec); };
   for (const RawOutput& output : outputs_) {
@@ -409,6 +418,7 @@ void EngineCore::run_directly(const Instance& exec, const std::vector<RawBuffer>
     const Storage& form = outputs_[i].form;
     const Held& tensor = values[plan.outputs[i].value];
     const auto& dense = setup_.outputs[i];
+    if (!dense) outputs_[i].is_distributed = tensor.set().communicator().is_distributed();
     if (dense) clear_dense(exec, ports.data + i, dense->layout.size * size_of(form.type));
     write_output(exec, dense ? gathered(exec, tensor, form) : tensor, form, dense, ports.data + i);
   }

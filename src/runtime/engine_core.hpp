@@ -34,6 +34,17 @@ struct RawOutput {
   const void* values = nullptr;
   const std::int32_t* coordinates = nullptr;
   std::int32_t columns = 4;
+  bool is_list = false;
+  /// Each rank has a part of it, and not the whole.
+  bool is_distributed = false;
+};
+
+/// How several ranks share a frame.
+enum class Sharing {
+  by_caller,  ///< as EngineOptions::communicator says
+  /// Each rank has one stretch of every input and output, as it would of a file. The engine
+  /// balances the work between them.
+  in_stretches,
 };
 
 /// An Engine of any scalar type, which has the contracts. It is made and freed under a FenceLock.
@@ -47,7 +58,7 @@ struct RawOutput {
 class EngineCore {
  public:
   EngineCore(const Instance& exec, const Model& model, ScalarType scalar,
-             const EngineOptions& options);
+             const EngineOptions& options, Sharing sharing = Sharing::by_caller);
 
   /// Their types are known from the start.
   [[nodiscard]] const std::vector<RawOutput>& outputs() const { return outputs_; }
@@ -90,6 +101,7 @@ class EngineCore {
   void collect_outputs(const std::function<std::int32_t(int set)>& rows_of);
 
   EngineOptions options_;
+  Sharing sharing_;
   Streams streams_;
   Pool lasting_{true};  ///< weights and outputs
   Pool working_{true};  ///< all that the graph refers to

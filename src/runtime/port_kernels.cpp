@@ -61,7 +61,9 @@ struct Scatter {
     }
     LACUNA_UNROLL
     for (int c = 0; c < own_channels; ++c) {
-      if (first + c < channels) dense[layout.offset(cell, first + c)] = values[c];
+      if (first + c >= channels) continue;
+      const std::int64_t offset = layout.offset(cell, first + c);
+      if (offset >= 0 && offset < layout.size) dense[offset] = values[c];
     }
   }
 };
