@@ -1,25 +1,20 @@
 #include <lacuna/capi/lacuna.h>
 
 #include "capi/model.hpp"
-#include "core/allocate.hpp"
 #include "core/start_kokkos.hpp"
 #include "distributed/native.hpp"
-#include "ops/support.hpp"
 
+#include <array>
 #include <atomic>
 #include <cstdio>
 
 struct lacuna_model {
-  std::unique_ptr<lacuna::detail::LoadedModel> network;
-  lacuna::Communicator ranks;
-  std::optional<lacuna::CoordinateSet<>> cells;
+  lacuna::detail::HostModel network;
   std::vector<lacuna::detail::HostOutput> outputs;
 };
 
 namespace lacuna::detail {
 namespace {
-
-using Instance = Exec<DefaultDevice>;
 
 thread_local char last_error[4096] = {};
 std::atomic<int> live_models{0};
@@ -85,13 +80,13 @@ Communicator from_handle(const char* operation, [[maybe_unused]] int handle) {
 #endif
 }
 
-Domain domain_of(const char* operation, const std::int32_t* boundaries,
+Domain domain_of(const char* operation, int axes, const std::int32_t* boundaries,
                  const std::int32_t* extents) {
-  Domain domain;
+  Domain domain = axes == 4 ? Domain::unbounded_4d() : Domain();
   if (boundaries == nullptr && extents == nullptr) return domain;
   given(operation, "boundaries beside the extents", boundaries);
   given(operation, "extents beside the boundaries", extents);
-  for (int axis = 0; axis < 3; ++axis) {
+  for (int axis = 0; axis < axes; ++axis) {
     if (boundaries[axis] < LACUNA_UNBOUNDED || boundaries[axis] > LACUNA_PERIODIC) {
       fail(operation, "got boundary ", boundaries[axis], " on axis ", axis, ", expected 0, 1 or 2");
     }
@@ -112,13 +107,94 @@ LoadSettings settings_of(const char* operation, int scalar, int flags) {
   }
   if ((flags & LACUNA_INT8) != 0 && scalar != LACUNA_FLOAT16)
     fail(operation, "got LACUNA_INT8 beside scalar ", scalar, ", expected LACUNA_FLOAT16");
-  LoadSettings settings{static_cast<nn::ElementType>(scalar)};
+  constexpr std::array<ScalarType, 4> scalars = {ScalarType::f64, ScalarType::f32, ScalarType::f16,
+                                                 ScalarType::bf16};
+  LoadSettings settings{scalars.at(scalar)};
   if ((flags & LACUNA_INT8) != 0) settings.quantization = Quantization::int8;
   if ((flags & LACUNA_INT8_WEIGHTS) != 0) settings.quantization = Quantization::weights;
   if ((flags & LACUNA_POINTWISE_SPCONV) != 0) settings.file.pointwise = PointwiseWeights::spconv;
   if ((flags & LACUNA_POINTWISE_AS_SHAPED) != 0)
     settings.file.pointwise = PointwiseWeights::as_shaped;
   return settings;
+}
+
+void check_input(const char* operation, const HostModel& network, int input) {
+  if (input < 0 || input >= network.input_count()) {
+    fail(operation, "got input ", input, ", but the model has ", network.input_count());
+  }
+}
+
+void check_rows(const char* operation, std::int64_t rows) {
+  if (rows < 0 || rows > CoordinateSet<>::max_rows) {
+    fail(operation, "got ", rows, " rows, expected 0 to ", CoordinateSet<>::max_rows);
+  }
+}
+
+/// Runs `change` on all ranks. If it fails on any, none keeps the old value or the new one.
+template <class Forget, class Change>
+void change_input(const char* operation, HostModel& network, int input, const Forget& forget,
+                  const Change& change) {
+  bool has_input = false;
+  try {
+    network.ranks().together([&] {
+      require_kokkos(operation);
+      check_input(operation, network, input);
+      has_input = true;
+      forget();
+      change();
+    });
+  } catch (...) {
+    if (has_input) forget();
+    throw;
+  }
+}
+
+void set_cells(const char* operation, lacuna_model* model, int input, std::int64_t rows,
+               std::int32_t columns, const std::int32_t* cells, std::int32_t batch_size,
+               const std::int32_t* boundaries, const std::int32_t* extents) {
+  HostModel& network = given(operation, "a model", model).network;
+  const auto forget = [&] {
+    if (network.columns(input) != 0) network.forget_cells(input);
+  };
+  change_input(operation, network, input, forget, [&] {
+    if (network.columns(input) == 0) {
+      fail(operation, "input ", input, " is a list of rows, which takes features but no cells");
+    }
+    check_rows(operation, rows);
+    if (columns != network.columns(input)) {
+      fail(operation, "got ", rows, " rows of ", columns, " columns, expected rows of ",
+           network.columns(input));
+    }
+    check_array(operation, rows * columns, cells);
+    network.set_cells(operation, input, cells, rows,
+                      domain_of(operation, columns - 1, boundaries, extents), batch_size);
+  });
+}
+
+void set_features(const char* operation, HostModel& network, int input, int scalar,
+                  std::int64_t rows, std::int32_t channels, const void* features) {
+  const auto forget = [&] { network.forget_features(input); };
+  change_input(operation, network, input, forget, [&] {
+    check_rows(operation, rows);
+    if (channels != network.channels(input)) {
+      fail(operation, "got ", channels, " channels, expected ", network.channels(input));
+    }
+    check_array(operation, rows * channels, features);
+    with_array_type(operation, scalar, [&](auto value) {
+      network.set_features(operation, input, static_cast<const decltype(value)*>(features), rows);
+    });
+  });
+}
+
+/// `prepare` takes the network.
+template <class Prepare>
+void run(const char* operation, lacuna_model* model, const Prepare& prepare) {
+  given(operation, "a model", model).outputs.clear();
+  model->outputs = model->network.ranks().together([&] {
+    require_kokkos(operation);
+    prepare(model->network);
+    return model->network.run(operation);
+  });
 }
 
 const HostOutput& output_of(const char* operation, const lacuna_model* model, int index) {
@@ -187,7 +263,7 @@ int lacuna_load_model_with(const char* path, int scalar, int flags, lacuna_model
     given(name, "a path", path);
     const LoadSettings settings = settings_of(name, scalar, flags);
     require_kokkos(name);
-    *model = new lacuna_model{load_model(path, settings), {}, {}, {}};
+    *model = new lacuna_model{HostModel(load_model(path, settings), settings), {}};
     ++live_models;
   });
 }
@@ -203,8 +279,7 @@ int lacuna_set_communicator(lacuna_model* model, int communicator) {
   return status_of([&] {
     const Communicator ranks = from_handle(name, communicator);
     ranks.together([&] { given(name, "a model", model); });
-    model->ranks = ranks;
-    model->cells.reset();
+    model->network.set_ranks(ranks);
     model->outputs.clear();
   });
 }
@@ -212,22 +287,8 @@ int lacuna_set_communicator(lacuna_model* model, int communicator) {
 int lacuna_set_cells(lacuna_model* model, std::int64_t rows, std::int32_t columns,
                      const std::int32_t* cells, std::int32_t batch_size,
                      const std::int32_t* boundaries, const std::int32_t* extents) {
-  constexpr const char* name = "set_cells";
   return status_of([&] {
-    given(name, "a model", model).cells.reset();
-    model->cells = model->ranks.together([&] {
-      require_kokkos(name);
-      if (rows < 0 || rows > CoordinateSet<>::max_rows || columns != 4) {
-        fail(name, "got ", rows, " rows of ", columns, " columns, expected 0 to ",
-             CoordinateSet<>::max_rows, " rows of 4");
-      }
-      check_array(name, 4 * rows, cells);
-      const SetOptions options{domain_of(name, boundaries, extents), batch_size, 1, false,
-                               model->ranks};
-      const auto copy = allocate_matrix<std::int32_t, DefaultDevice>(Instance(), name, rows, 4);
-      upload_bytes<DefaultDevice>(Instance(), cells, copy.data(), rows * sizeof(Coordinate));
-      return CoordinateSet<>(Instance(), copy, options);
-    });
+    set_cells("set_cells", model, 0, rows, columns, cells, batch_size, boundaries, extents);
   });
 }
 
@@ -235,25 +296,56 @@ int lacuna_run(lacuna_model* model, int scalar, std::int64_t rows, std::int32_t 
                const void* features) {
   constexpr const char* name = "run";
   return status_of([&] {
-    given(name, "a model", model).outputs.clear();
-    model->outputs = model->ranks.together([&] {
-      require_kokkos(name);
-      if (!model->cells) fail(name, "the model has no cells; call lacuna_set_cells first");
-      if (rows != model->cells->capacity()) {
-        fail(name, "got ", rows, " rows of features, expected ", model->cells->capacity(),
-             ", one for each cell");
+    run(name, model, [&](HostModel& network) {
+      if (network.input_count() != 1) {
+        fail(name, "the model has ", network.input_count(), " inputs; call ",
+             "lacuna_set_input_features for each, and then lacuna_run_inputs");
       }
-      check_array(name, rows * channels, features);
-      std::vector<HostOutput> outputs;
-      with_array_type(name, scalar, [&](auto value) {
-        const auto x = new_tensor<decltype(value)>(Instance(), name, *model->cells, channels);
-        upload_bytes<DefaultDevice>(Instance(), features, x.features().data(),
-                                    rows * channels * sizeof value);
-        outputs = model->network->run(x);
-      });
-      return outputs;
+      set_features(name, network, 0, scalar, rows, channels, features);
     });
   });
+}
+
+int lacuna_input_count(const lacuna_model* model, int* count) {
+  constexpr const char* name = "input_count";
+  return status_of([&] {
+    given(name, "a place for the count", count) =
+        given(name, "a model", model).network.input_count();
+  });
+}
+
+int lacuna_describe_input(const lacuna_model* model, int input, std::int32_t* channels,
+                          std::int32_t* columns, int* cells_of) {
+  constexpr const char* name = "describe_input";
+  return status_of([&] {
+    const HostModel& network = given(name, "a model", model).network;
+    check_input(name, network, input);
+    if (channels != nullptr) *channels = network.channels(input);
+    if (columns != nullptr) *columns = network.columns(input);
+    if (cells_of != nullptr) *cells_of = network.cells_of(input);
+  });
+}
+
+int lacuna_set_input_cells(lacuna_model* model, int input, std::int64_t rows, std::int32_t columns,
+                           const std::int32_t* cells, std::int32_t batch_size,
+                           const std::int32_t* boundaries, const std::int32_t* extents) {
+  return status_of([&] {
+    set_cells("set_input_cells", model, input, rows, columns, cells, batch_size, boundaries,
+              extents);
+  });
+}
+
+int lacuna_set_input_features(lacuna_model* model, int input, int scalar, std::int64_t rows,
+                              std::int32_t channels, const void* features) {
+  constexpr const char* name = "set_input_features";
+  return status_of([&] {
+    set_features(name, given(name, "a model", model).network, input, scalar, rows, channels,
+                 features);
+  });
+}
+
+int lacuna_run_inputs(lacuna_model* model) {
+  return status_of([&] { run("run_inputs", model, [](const HostModel& /*network*/) {}); });
 }
 
 int lacuna_output_count(const lacuna_model* model, int* count) {
@@ -269,9 +361,19 @@ int lacuna_output_shape(const lacuna_model* model, int output, int* axes, std::i
   return status_of([&] {
     nn::Shape shape = output_of(name, model, output).values.shape();
     given(name, "a place for the extents", extents);
+    for (; shape.size() > 5; shape.pop_back()) shape[shape.size() - 2] *= shape.back();
     given(name, "a place for the number of axes", axes) = static_cast<int>(shape.size());
     shape.resize(5, 1);
     std::copy(shape.begin(), shape.end(), extents);
+  });
+}
+
+int lacuna_output_columns(const lacuna_model* model, int output, std::int32_t* columns) {
+  constexpr const char* name = "output_columns";
+  return status_of([&] {
+    const auto& cells = output_of(name, model, output).cells;
+    given(name, "a place for the columns", columns) =
+        cells ? static_cast<std::int32_t>(cells->shape().back()) : 0;
   });
 }
 

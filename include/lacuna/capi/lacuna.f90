@@ -1,6 +1,6 @@
 ! lacuna.h for Fortran 2008, which has the contracts. Each function returns a status. Arrays have
-! their axes reversed: cells(4, rows) and features(channels, rows). Outputs are numbered from 1, and
-! batch indices and positions from 0.
+! their axes reversed: cells(4, rows) and features(channels, rows). Inputs and outputs are numbered
+! from 1, and batch indices and positions from 0. The texts of errors count everything from 0.
 module lacuna
   use, intrinsic :: iso_c_binding
   implicit none
@@ -22,10 +22,16 @@ module lacuna
   public :: lacuna_last_error, lacuna_start_kokkos, lacuna_stop_kokkos, lacuna_choose_device, &
             lacuna_load_model, lacuna_free_model, lacuna_set_communicator, lacuna_set_cells, &
             lacuna_run, lacuna_output_count, lacuna_output_shape, lacuna_read_output, &
-            lacuna_read_output_cells
+            lacuna_read_output_cells, lacuna_input_count, lacuna_describe_input, &
+            lacuna_set_input_cells, lacuna_set_input_features, lacuna_run_inputs, &
+            lacuna_output_columns
 
   interface lacuna_run
     module procedure run_float32, run_float64
+  end interface
+
+  interface lacuna_set_input_features
+    module procedure features_float32, features_float64
   end interface
 
   interface lacuna_read_output
@@ -67,13 +73,39 @@ module lacuna
       type(c_ptr), value :: model
       integer(c_int), value :: communicator
     end function
-    integer(c_int) function c_set_cells(model, rows, columns, cells, batch_size, boundaries, &
-                                        extents) bind(c, name='lacuna_set_cells')
+    integer(c_int) function c_input_count(model, count) bind(c, name='lacuna_input_count')
       import
       type(c_ptr), value :: model
+      integer(c_int), intent(out) :: count
+    end function
+    integer(c_int) function c_describe(model, input, channels, columns, cells_of) &
+        bind(c, name='lacuna_describe_input')
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: input
+      integer(c_int32_t), intent(out) :: channels, columns
+      integer(c_int), intent(out) :: cells_of
+    end function
+    integer(c_int) function c_set_cells(model, input, rows, columns, cells, batch_size, boundaries, &
+                                        extents) bind(c, name='lacuna_set_input_cells')
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: input
       integer(c_int64_t), value :: rows
-      integer(c_int32_t), intent(in) :: cells(*), boundaries(3), extents(3)
+      integer(c_int32_t), intent(in) :: cells(*), boundaries(4), extents(4)
       integer(c_int32_t), value :: columns, batch_size
+    end function
+    integer(c_int) function c_set_features(model, input, scalar, rows, channels, features) &
+        bind(c, name='lacuna_set_input_features')
+      import
+      type(c_ptr), value :: model, features
+      integer(c_int), value :: input, scalar
+      integer(c_int64_t), value :: rows
+      integer(c_int32_t), value :: channels
+    end function
+    integer(c_int) function c_run_inputs(model) bind(c, name='lacuna_run_inputs')
+      import
+      type(c_ptr), value :: model
     end function
     integer(c_int) function c_run(model, scalar, rows, channels, features) bind(c, name='lacuna_run')
       import
@@ -93,6 +125,12 @@ module lacuna
       integer(c_int), value :: output
       integer(c_int), intent(out) :: axes
       integer(c_int64_t), intent(out) :: extents(5)
+    end function
+    integer(c_int) function c_columns(model, output, columns) bind(c, name='lacuna_output_columns')
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: output
+      integer(c_int32_t), intent(out) :: columns
     end function
     integer(c_int) function c_read(model, output, scalar, room, values) &
         bind(c, name='lacuna_read_output')
@@ -149,23 +187,79 @@ contains
     status = c_share(model%handle, communicator)
   end function
 
-  ! By default there is one sample, and the axes are unbounded.
-  integer function lacuna_set_cells(model, cells, batch_size, boundaries, extents) result(status)
+  integer function lacuna_input_count(model, count) result(status)
     type(lacuna_model), intent(in) :: model
+    integer, intent(out) :: count
+    status = c_input_count(model%handle, count)
+  end function
+
+  integer function lacuna_describe_input(model, input, channels, columns, cells_of) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(in) :: input
+    integer, intent(out), optional :: channels, columns, cells_of
+    integer(c_int32_t) :: its_channels, its_columns
+    integer(c_int) :: owner
+    status = c_describe(model%handle, input - 1, its_channels, its_columns, owner)
+    if (status /= lacuna_ok) return
+    if (present(channels)) channels = its_channels
+    if (present(columns)) columns = its_columns
+    if (present(cells_of)) cells_of = owner + 1
+  end function
+
+  ! By default there is one sample, and the axes are unbounded, or bounded if they have extents.
+  integer function lacuna_set_input_cells(model, input, cells, batch_size, boundaries, extents) &
+      result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(in) :: input
     integer(c_int32_t), intent(in) :: cells(:, :)
-    integer, intent(in), optional :: batch_size, boundaries(3), extents(3)
-    integer(c_int32_t) :: samples, kinds(3), sizes(3)
+    integer, intent(in), optional :: batch_size, boundaries(:), extents(:)
+    integer(c_int32_t) :: samples, kinds(4), sizes(4)
     samples = 1
     kinds = lacuna_unbounded
     sizes = 0
     if (present(batch_size)) samples = batch_size
+    ! An axis that these arrays lack gets a value that is refused.
     if (present(extents)) then
       kinds = lacuna_bounded
-      sizes = extents
+      sizes = reshape(extents, [4], pad=[0])
     end if
-    if (present(boundaries)) kinds = boundaries
-    status = c_set_cells(model%handle, size(cells, 2, c_int64_t), size(cells, 1, c_int32_t), cells, &
-                         samples, kinds, sizes)
+    if (present(boundaries)) kinds = reshape(boundaries, [4], pad=[-1])
+    status = c_set_cells(model%handle, input - 1, size(cells, 2, c_int64_t), &
+                         size(cells, 1, c_int32_t), cells, samples, kinds, sizes)
+  end function
+
+  integer function lacuna_set_cells(model, cells, batch_size, boundaries, extents) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer(c_int32_t), intent(in) :: cells(:, :)
+    integer, intent(in), optional :: batch_size, boundaries(:), extents(:)
+    status = lacuna_set_input_cells(model, 1, cells, batch_size, boundaries, extents)
+  end function
+
+  integer function features_float32(model, input, features) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(in) :: input
+    real(c_float), intent(in), contiguous, target :: features(:, :)
+    type(c_ptr) :: first
+    first = c_null_ptr
+    if (size(features) > 0) first = c_loc(features)
+    status = c_set_features(model%handle, input - 1, lacuna_float32, size(features, 2, c_int64_t), &
+                            size(features, 1), first)
+  end function
+
+  integer function features_float64(model, input, features) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(in) :: input
+    real(c_double), intent(in), contiguous, target :: features(:, :)
+    type(c_ptr) :: first
+    first = c_null_ptr
+    if (size(features) > 0) first = c_loc(features)
+    status = c_set_features(model%handle, input - 1, lacuna_float64, size(features, 2, c_int64_t), &
+                            size(features, 1), first)
+  end function
+
+  integer function lacuna_run_inputs(model) result(status)
+    type(lacuna_model), intent(in) :: model
+    status = c_run_inputs(model%handle)
   end function
 
   integer function run_float32(model, features) result(status)
@@ -203,6 +297,13 @@ contains
     if (status == lacuna_ok) extents = row_major(axes:1:-1)
   end function
 
+  integer function lacuna_output_columns(model, output, columns) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(in) :: output
+    integer, intent(out) :: columns
+    status = c_columns(model%handle, output - 1, columns)
+  end function
+
   ! These allocate. All axes of a dense output but its first are merged; reshape() parts them.
   integer function read_float32(model, output, values) result(status)
     type(lacuna_model), intent(in) :: model
@@ -233,9 +334,11 @@ contains
     integer, intent(in) :: output
     integer(c_int32_t), allocatable, intent(out) :: cells(:, :)
     integer(c_int64_t), allocatable :: extents(:)
+    integer :: columns
     status = lacuna_output_shape(model, output, extents)
+    if (status == lacuna_ok) status = lacuna_output_columns(model, output, columns)
     if (status /= lacuna_ok) return
-    allocate (cells(4, extents(size(extents))))
+    allocate (cells(columns, extents(size(extents))))
     status = c_read_cells(model%handle, output - 1, size(cells, kind=c_int64_t), cells)
   end function
 

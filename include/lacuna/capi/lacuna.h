@@ -55,33 +55,55 @@ int lacuna_stop_kokkos(void);
  * below, `communicator` is a Fortran handle, as MPI_Comm_c2f() gives. */
 int lacuna_choose_device(int communicator, int* device);
 
-/* Reads a checkpoint of a ready-made network, or an ONNX model. On failure `*model` is NULL. */
+/* Reads a checkpoint or an ONNX model. On failure `*model` is NULL. */
 int lacuna_load_model(const char* path, int scalar, lacuna_model** model);
 int lacuna_load_model_with(const char* path, int scalar, int flags, lacuna_model** model);
 /* Accepts NULL. */
 void lacuna_free_model(lacuna_model* model);
 
-/* Shares the model's grid between ranks, and forgets its cells. Each rank then passes the cells
- * that it owns. This, lacuna_set_cells() and lacuna_run() are collective, and fail on all ranks or
- * none. */
+/* Shares the model's grid between ranks, and forgets its inputs. Each rank then passes the cells
+ * that it owns, or its part of a list. This and all calls that set an input or run the model are
+ * collective, and fail on all ranks or none. */
 int lacuna_set_communicator(lacuna_model* model, int communicator);
 
-/* `cells` is [rows][columns], with the 4 columns batch index, a0, a1, a2. `boundaries` and
- * `extents` have three entries, or are both NULL for unbounded axes. The maps of these cells are
- * kept from run to run. */
+/* The cells of the first input. `cells` is [rows][columns], with the 4 columns batch index, a0, a1,
+ * a2, or with 5 for a model on four axes. `boundaries` and `extents` have an entry for each axis,
+ * or are both NULL for unbounded axes. The maps of these cells are kept from run to run. */
 int lacuna_set_cells(lacuna_model* model, int64_t rows, int32_t columns, const int32_t* cells,
                      int32_t batch_size, const int32_t* boundaries, const int32_t* extents);
 
-/* `features` is [rows][channels], with a row for each cell. In LACUNA_FLOAT16, a feature that is
- * not finite or a value that overflows anywhere in the network gives LACUNA_INVALID_ARGUMENT. */
+/* Runs a model of one input. `features` is [rows][channels], with a row for each cell. In
+ * LACUNA_FLOAT16, a feature that is not finite or a value that overflows anywhere in the network
+ * gives LACUNA_INVALID_ARGUMENT. */
 int lacuna_run(lacuna_model* model, int scalar, int64_t rows, int32_t channels,
                const void* features);
 
-/* The outputs of the latest run, numbered from 0. A sparse one is [rows][channels], and has the
- * input's cells, in their order, if the network ends on them. A dense one has five axes. Unused
- * extents are 1. */
+/* For a model with any number of inputs, which are numbered from 0. */
+int lacuna_input_count(const lacuna_model* model, int* count);
+/* `columns` is that of the input's cells, or 0 for a list of rows, such as points, which has no
+ * cells. `cells_of` is the first input that lies on the same cells, and so `input` itself unless it
+ * shares those of an earlier one. Pass NULL for what you do not need. */
+int lacuna_describe_input(const lacuna_model* model, int input, int32_t* channels, int32_t* columns,
+                          int* cells_of);
+/* As lacuna_set_cells(), for `input` and all that share its cells. It forgets their features. */
+int lacuna_set_input_cells(lacuna_model* model, int input, int64_t rows, int32_t columns,
+                           const int32_t* cells, int32_t batch_size, const int32_t* boundaries,
+                           const int32_t* extents);
+/* `features` is [rows][channels], with a row for each cell, or with any rows for a list. They are
+ * kept from run to run. */
+int lacuna_set_input_features(lacuna_model* model, int input, int scalar, int64_t rows,
+                              int32_t channels, const void* features);
+/* As lacuna_run(), on the features that all inputs have been given. */
+int lacuna_run_inputs(lacuna_model* model);
+
+/* The outputs of the latest run, numbered from 0. A sparse one is [rows][channels], and has an
+ * input's cells, in their order, if the network ends on them. One with a row for each sample is
+ * [batch size][channels] on every rank. A dense one has up to five axes, and any further ones are
+ * merged into the fifth. Unused extents are 1. */
 int lacuna_output_count(const lacuna_model* model, int* count);
 int lacuna_output_shape(const lacuna_model* model, int output, int* axes, int64_t extents[5]);
+/* Those of its cells: 4, or 5 on four axes, or 0 for a dense output. */
+int lacuna_output_columns(const lacuna_model* model, int output, int32_t* columns);
 /* `room` is the number of values that the array can take. */
 int lacuna_read_output(const lacuna_model* model, int output, int scalar, int64_t room,
                        void* values);
