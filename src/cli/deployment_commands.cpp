@@ -49,8 +49,10 @@ CLI::Option* add_grid(CLI::App& command, std::vector<std::int32_t>& grid, bool h
     return extents.size() >= 2 && (has_several || extents.size() <= 3) &&
            *std::min_element(extents.begin(), extents.end()) >= 1;
   };
-  return add_numbers(command, "--grid_size", grid,
-                     "three positive extents such as 41,1440,1440, or two in 2D", is_valid, help)
+  return add_numbers(
+             command, "--grid_size", grid,
+             "three positive extents such as 41,1440,1440, or as many as the model has axes",
+             is_valid, help)
       ->type_name("A,B,C");
 }
 
@@ -75,14 +77,17 @@ void add_output(CLI::App& command, std::string& path, bool& overwrite,
 
 void add_frames(CLI::App& command, FrameArguments& frames) {
   command.option_defaults()->take_last();
-  command.add_option("--onnx", frames.onnx, "Model in libspconv's dialect")
+  command.add_option("--onnx", frames.onnx, "Model from Lacuna, or in libspconv's dialect")
       ->type_name("FILE")
       ->required();
   command
       .add_option("--feature", frames.feature,
                   "Tensor file [N, C]; a comma list for several inputs")
       ->type_name("FILE");
-  command.add_option("--indice", frames.indice, "Tensor file [N, 4], batch index first; likewise")
+  command
+      .add_option(
+          "--indice", frames.indice,
+          "Tensor file [N, 1 + axes], batch index first; one for each input with cells of its own")
       ->type_name("FILE");
   add_grid(command, frames.grid_size, true,
            "Extents, in the order of the indices; default the model's");
@@ -119,16 +124,24 @@ void add_frames(CLI::App& command, FrameArguments& frames) {
   add_point_flags(command, frames.scan.file);
 }
 
+bool takes_only_lists(const std::string& path) {
+  const Model model = load_onnx(path, {PointwiseWeights::as_shaped});
+  return std::all_of(model.inputs().begin(), model.inputs().end(),
+                     [](const ModelInput& input) { return input.is_list; });
+}
+
 void check_frames(const FrameArguments& frames) {
   const bool has_voxel_flags = !frames.scan.voxel_size.empty() && !frames.scan.range.empty();
+  const bool lacks_voxel_flags = frames.scan.voxel_size.empty() && frames.scan.range.empty();
   const bool has_tensors =
       !frames.feature.empty() && !frames.indice.empty() && frames.scans.empty();
-  const bool has_scans = frames.indice.empty() && frames.feature.empty() != frames.scans.empty();
-  if (has_tensors ? !frames.scan.voxel_size.empty() || !frames.scan.range.empty()
-                  : !has_scans || !has_voxel_flags) {
-    throw CLI::ValidationError(
-        "expected either --feature and --indice, or a scan with --voxel-size and --range");
+  const bool has_rows = frames.indice.empty() && frames.feature.empty() != frames.scans.empty();
+  if ((has_tensors && lacks_voxel_flags) || (has_rows && has_voxel_flags) ||
+      (has_rows && lacks_voxel_flags && takes_only_lists(frames.onnx))) {
+    return;
   }
+  throw CLI::ValidationError(
+      "expected either --feature and --indice, or a scan with --voxel-size and --range");
 }
 
 void add_infer(CLI::App& app, const Communicator& ranks) {

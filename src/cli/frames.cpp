@@ -4,9 +4,12 @@
 #include "coords/describe.hpp"
 #include "deploy/model_data.hpp"
 #include "distributed/collectives.hpp"
+#include "graph/markers.hpp"
 
 #include <algorithm>
 #include <cstdio>
+#include <iterator>
+#include <tuple>
 
 namespace lacuna::cli {
 namespace {
@@ -15,6 +18,45 @@ using detail::describe;
 using detail::ModelAccess;
 using detail::Voxels;
 
+/// Of an input on a grid.
+int axes_of(const Model& model, const ModelInput& input) {
+  return model.axes() == 2 ? 2 : input.domain.value_or(Domain()).axes();
+}
+
+bool is_on_grid(const ModelInput& input) { return !input.is_list; }
+bool has_own_cells(const ModelInput& input) { return !input.is_list && !input.cells_of; }
+
+template <class Predicate>
+std::size_t count_inputs(const Model& model, const Predicate& holds) {
+  return std::count_if(model.inputs().begin(), model.inputs().end(), holds);
+}
+
+/// Whether all inputs on grids have the same axes, and cells of the same size.
+bool have_alike_grids(const Model& model) {
+  const auto kind_of = [&](std::size_t i) {
+    const auto& input = *ModelAccess::data(model).graph.nodes[i].op.as<detail::InputOp>();
+    return std::tuple(axes_of(model, model.inputs()[i]), input.stride, input.refinement);
+  };
+  std::optional<std::size_t> first;
+  for (std::size_t i = 0; i < model.inputs().size(); ++i) {
+    if (model.inputs()[i].is_list) continue;
+    if (!first) first = i;
+    if (kind_of(i) != kind_of(*first)) return false;
+  }
+  return true;
+}
+
+/// With `count` extents for its last axes, and 1 for the first of a 2D grid. A periodic axis stays
+/// so.
+Domain resized(Domain domain, const std::int32_t* extents, int count) {
+  for (int axis = 0; axis < domain.axes(); ++axis) {
+    const int index = axis - (domain.axes() - count);
+    if (domain[axis].boundary == Boundary::unbounded) domain[axis].boundary = Boundary::bounded;
+    domain[axis].extent = index < 0 ? 1 : extents[index];
+  }
+  return domain;
+}
+
 void check_voxels(const Voxels& voxels, const ModelInput& input, const Domain& grid,
                   const Communicator& ranks) {
   if (input.channels != 0 && voxels.channels != input.channels) {
@@ -22,16 +64,21 @@ void check_voxels(const Voxels& voxels, const ModelInput& input, const Domain& g
                     " channels, but the model's input '" + input.name + "' takes " +
                     std::to_string(input.channels));
   }
-  const auto stray = std::find_if(
-      voxels.cells.begin(), voxels.cells.end(),
-      [&](const Coordinate& cell) { return cell.batch < 0 || !grid.contains(cell.position); });
-  if (stray == voxels.cells.end()) return;
-  const std::int64_t row = detail::even_share(voxels.index_source.shape.front(), ranks).first +
-                           (stray - voxels.cells.begin());
-  throw FileError(voxels.index_source.path + ": row " + std::to_string(row) + ", " +
-                  describe(*stray) +
-                  (stray->batch < 0 ? ", has a negative batch index"
-                                    : ", is outside the domain " + describe(grid)));
+  for (std::int64_t row = 0; voxels.columns != 0 && row < voxels.rows; ++row) {
+    const std::int32_t* const cell = &voxels.cells[row * voxels.columns];
+    bool is_inside = cell[0] >= 0;
+    for (int axis = 0; axis < grid.axes(); ++axis)
+      is_inside = is_inside && grid[axis].contains(cell[1 + axis]);
+    if (is_inside) continue;
+    std::string text;
+    for (int i = 0; i < voxels.columns; ++i)
+      text += (i == 0 ? "(" : ", ") + std::to_string(cell[i]);
+    const std::int64_t first = detail::even_share(voxels.index_source.shape.front(), ranks).first;
+    throw FileError(voxels.index_source.path + ": row " + std::to_string(first + row) + ", " +
+                    text +
+                    (cell[0] < 0 ? "), has a negative batch index"
+                                 : "), is outside the domain " + describe(grid)));
+  }
 }
 
 /// Detectors give their grid one more layer of z than their range has.
@@ -58,24 +105,19 @@ Frames::Frames(const FrameArguments& arguments, bool is_single)
     : arguments_(arguments),
       model_(load_onnx(arguments.onnx, {arguments.pointwise})),
       scans_(arguments.scans) {
-  if (model_.axes() == 4) {
-    throw InvalidArgument(arguments.onnx +
-                          " is a model with 4 axes, and frames in files have at most 3; run it "
-                          "with an Engine from C++");
-  }
-  const std::size_t inputs = model_.inputs().size();
-  const auto list = [&](const std::string& text) {
-    return is_single && inputs == 1 && !text.empty() ? std::vector{text} : split_list(text);
+  const auto list = [&](const std::string& text, std::size_t most) {
+    return is_single && most == 1 && !text.empty() ? std::vector{text} : split_list(text);
   };
-  features_ = list(arguments.feature);
-  indices_ = list(arguments.indice);
-  if (indices_.empty()) scans_.insert(scans_.end(), features_.begin(), features_.end());
-  if (scans_.empty() && (features_.size() != indices_.size() || features_.size() % inputs != 0)) {
-    throw InvalidArgument("got " + std::to_string(features_.size()) + " files in --feature and " +
-                          std::to_string(indices_.size()) +
-                          " in --indice, expected one each for every " +
-                          "input of a frame; the model has " + std::to_string(inputs));
+  const std::size_t on_grids = count_inputs(model_, is_on_grid);
+  features_ = list(arguments.feature, model_.inputs().size());
+  indices_ = list(arguments.indice, on_grids);
+  if (on_grids == 0 && !(arguments.grid_size.empty() && arguments.scan.range.empty())) {
+    throw InvalidArgument(arguments.onnx + " takes lists of rows, which have no grid; leave out " +
+                          "--grid_size, --voxel-size and --range");
   }
+  if (!arguments.scan.range.empty())
+    scans_.insert(scans_.end(), features_.begin(), features_.end());
+  if (scans_.empty()) assign_index_files();
   if (!scans_.empty() && ModelAccess::data(model_).takes_segmentation_features) {
     throw InvalidArgument(arguments.onnx +
                           " comes from lacuna train, and takes that command's voxels and features, "
@@ -87,27 +129,68 @@ Frames::Frames(const FrameArguments& arguments, bool is_single)
   grids_ = choose_grids();
 }
 
+/// Inputs that share their cells may all name a file of them, or leave that to the first.
+void Frames::assign_index_files() {
+  const std::vector<ModelInput>& inputs = model_.inputs();
+  const std::size_t own = count_inputs(model_, has_own_cells);
+  const bool names_all = indices_.size() == size() * count_inputs(model_, is_on_grid);
+  if (features_.size() % inputs.size() != 0 || (!names_all && indices_.size() != size() * own)) {
+    throw InvalidArgument("got " + std::to_string(features_.size()) + " files in --feature and " +
+                          std::to_string(indices_.size()) + " in --indice, expected " +
+                          std::to_string(inputs.size()) + " and " + std::to_string(own) +
+                          " for each frame: features for every input of the model, and indices " +
+                          "for every input that has cells of its own");
+  }
+  std::vector<std::string> files(features_.size());
+  auto next = indices_.begin();
+  for (std::size_t file = 0; file < files.size(); ++file) {
+    const std::size_t i = file % inputs.size();
+    if (inputs[i].is_list) continue;
+    const std::optional<int>& owner = inputs[i].cells_of;
+    files[file] = owner && !names_all ? files[file - i + *owner] : *next++;
+  }
+  indices_ = files;
+}
+
 std::vector<Domain> Frames::choose_grids() const {
-  const detail::ModelData& data = ModelAccess::data(model_);
   const std::vector<std::int32_t>& given = arguments_.grid_size;
-  const std::size_t inputs = data.inputs.size();
-  std::vector<Domain> grids = data.bounded_grids();
-  if (given.empty()) {
-    if (grids.empty() && scans_.empty())
-      throw InvalidArgument("--grid_size is needed, since the model does not say");
-    if (grids.empty()) grids = {Domain::bounded(detail::grid_of(arguments_.scan, data))};
-    return grids;
+  const std::vector<ModelInput>& inputs = model_.inputs();
+  const auto extents_of = [&](const ModelInput& input) {
+    const int axes = axes_of(model_, input);
+    return axes == 2 && given.size() == 3 ? 3 : axes;
+  };
+  std::size_t for_one = 0;
+  std::size_t for_each = 0;
+  for (const ModelInput& input : inputs) {
+    if (input.is_list) continue;
+    for_one = extents_of(input);
+    for_each += for_one;
   }
-  const std::size_t axes = given.size() == 3 ? 3 : data.axes;
-  if (given.size() != axes && given.size() != axes * inputs) {
+  const bool allows_one = for_one != for_each && have_alike_grids(model_);
+  if (!given.empty() && given.size() != for_each && !(allows_one && given.size() == for_one)) {
     throw InvalidArgument("--grid_size has " + std::to_string(given.size()) +
-                          " extents, expected " + std::to_string(axes) +
-                          (inputs > 1 ? ", or as many for each input" : ""));
+                          " extents, expected " + std::to_string(allows_one ? for_one : for_each) +
+                          (allows_one            ? ", or as many for each input"
+                           : for_one != for_each ? ": those of each input in turn"
+                                                 : ""));
   }
-  grids.clear();
-  for (std::size_t input = 0; input < inputs; ++input) {
-    const std::int32_t* const own = &given[input * axes % given.size()];
-    grids.push_back(Domain::bounded({axes == 3 ? own[0] : 1, own[axes - 2], own[axes - 1]}));
+
+  std::vector<Domain> grids;
+  std::size_t next = 0;
+  for (const ModelInput& input : inputs) {
+    Domain& grid = grids.emplace_back(input.domain.value_or(Domain()));
+    if (input.is_list) continue;
+    if (!given.empty()) {
+      grid = resized(grid, &given[next % given.size()], extents_of(input));
+      next += extents_of(input);
+    } else if (!scans_.empty()) {
+      const Index3 spanned = detail::grid_of(arguments_.scan, ModelAccess::data(model_));
+      for (int axis = 0; axis < 3; ++axis) {
+        if (grid[axis].boundary == Boundary::unbounded) grid[axis] = Axis::bounded(spanned[axis]);
+      }
+    } else if (!input.domain) {
+      throw InvalidArgument("--grid_size is needed, since the model does not say");
+    }
   }
   return grids;
 }
@@ -119,26 +202,41 @@ std::size_t Frames::size() const {
 std::vector<std::string> Frames::paths() const {
   std::vector<std::string> all = {arguments_.onnx};
   for (const auto& list : {features_, indices_, scans_})
-    all.insert(all.end(), list.begin(), list.end());
+    std::copy_if(list.begin(), list.end(), std::back_inserter(all),
+                 [](const std::string& path) { return !path.empty(); });
   return all;
 }
 
-Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communicator& ranks) const {
+Voxels Frames::read_input(std::size_t index, std::size_t input, detail::ScalarType scalar,
+                          const Communicator& ranks) const {
   const detail::ModelData& data = ModelAccess::data(model_);
+  const ModelInput& about = data.inputs[input];
+  if (scans_.empty()) {
+    const std::size_t file = index * data.inputs.size() + input;
+    return about.is_list ? detail::read_rows(features_[file], scalar, ranks)
+                         : detail::read_voxels(features_[file], indices_[file],
+                                               axes_of(model_, about), scalar, ranks);
+  }
+  if (about.is_list)
+    return detail::read_scan_rows(scans_[index], arguments_.scan, data, scalar, ranks);
+  const Index3 grid = grids_[input].extents();
+  auto scan = detail::voxelize_scan(scans_[index], arguments_.scan, data, grid, scalar, ranks);
+  if (ranks.rank() == 0) warn_of_odd_scan(scan, detail::grid_of(arguments_.scan, data, grid), grid);
+  return std::move(scan.voxels);
+}
+
+Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communicator& ranks) const {
+  const std::vector<ModelInput>& inputs = model_.inputs();
   Frame frame;
-  for (std::size_t i = 0; i < data.inputs.size(); ++i) {
-    const std::size_t file = index * data.inputs.size() + i;
-    if (scans_.empty()) {
-      frame.push_back(
-          detail::read_voxels(features_[file], indices_[file], data.axes, scalar, ranks));
-    } else {
-      const Index3 grid = grids_[i].extents();
-      auto scan = detail::voxelize_scan(scans_[index], arguments_.scan, data, grid, scalar, ranks);
-      if (ranks.rank() == 0)
-        warn_of_odd_scan(scan, detail::grid_of(arguments_.scan, data, grid), grid);
-      frame.push_back(std::move(scan.voxels));
-    }
-    check_voxels(frame.back(), data.inputs[i], grids_[i], ranks);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Voxels& voxels = frame.emplace_back(read_input(index, i, scalar, ranks));
+    check_voxels(voxels, inputs[i], grids_[i], ranks);
+    const std::optional<int>& owner = inputs[i].cells_of;
+    if (!owner || voxels.cells == frame[*owner].cells) continue;
+    throw FileError(voxels.index_source.path + " has other rows than " +
+                    frame[*owner].index_source.path + ", but the model's inputs '" +
+                    inputs[*owner].name + "' and '" + inputs[i].name +
+                    "' share their cells; give both in the same order");
   }
   return frame;
 }

@@ -15,7 +15,7 @@ class Frames {
   Frames(const FrameArguments& arguments, bool is_single);
 
   [[nodiscard]] const Model& model() const { return model_; }
-  /// From --grid_size, or else from the model, or else from --range.
+  /// For each input: the model's domain, with the extents of --grid_size or else of --range.
   [[nodiscard]] const std::vector<Domain>& grids() const { return grids_; }
   [[nodiscard]] std::size_t size() const;
   /// Every file that they come from, the model too.
@@ -26,12 +26,16 @@ class Frames {
                            const Communicator& ranks) const;
 
  private:
+  void assign_index_files();
   [[nodiscard]] std::vector<Domain> choose_grids() const;
+  [[nodiscard]] detail::Voxels read_input(std::size_t index, std::size_t input,
+                                          detail::ScalarType scalar,
+                                          const Communicator& ranks) const;
 
   const FrameArguments& arguments_;
   Model model_;
   std::vector<std::string> features_;
-  std::vector<std::string> indices_;
+  std::vector<std::string> indices_;  ///< one for each file of features; empty for a list
   std::vector<std::string> scans_;
   std::vector<Domain> grids_;
 };

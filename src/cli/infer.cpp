@@ -1,8 +1,9 @@
 #include "cli/deployment.hpp"
 #include "cli/equal_files.hpp"
 #include "cli/output.hpp"
-#include "cli/runners.hpp"
+#include "cli/runner.hpp"
 #include "cli/runtime.hpp"
+#include "coords/describe.hpp"
 #include "deploy/model_data.hpp"
 #include "distributed/collectives.hpp"
 #include "io/strings.hpp"
@@ -32,6 +33,16 @@ void print_source(const char* key, const detail::VoxelSource& source) {
                  [](char letter) { return static_cast<char>(letter - 'a' + 'A'); });
   std::printf("  %s: %" PRId64 "x%" PRId64 " [%s] : %s\n", key, source.shape[0], source.shape[1],
               type.c_str(), detail::printable(source.path).c_str());
+}
+
+/// For example "41x1440x1440", if all axes are bounded.
+std::string grid_text(const Domain& grid) {
+  std::string text;
+  for (int axis = 0; axis < grid.axes(); ++axis) {
+    if (grid[axis].boundary != Boundary::bounded) return detail::describe(grid);
+    text += (axis == 0 ? "" : "x") + std::to_string(grid[axis].extent);
+  }
+  return text;
 }
 
 /// A name comes from the model, and must not lead out of the current directory or steer a terminal.
@@ -85,7 +96,7 @@ class Inference {
     if (!arguments_.profiling && arguments_.search_best_perf) return search();
     std::printf("Run inference task: %s\n", task_);
     if (const void* const address = runner->row_count_address()) {
-      std::printf("Set DDS num of points (%zu) pointer to %p\n", frame_.front().cells.size(),
+      std::printf("Set DDS num of points (%" PRId64 ") pointer to %p\n", frame_.front().rows,
                   address);
     }
     naming_model([&] { runner->run(1); });
@@ -101,7 +112,7 @@ class Inference {
       stress();
     } else {
       const std::vector<HostOutput> outputs = runner->outputs();
-      if (arguments_.verbose) print_layers(runner->profile());
+      if (arguments_.verbose && !ranks_.is_distributed()) print_layers(runner->profile());
       save(outputs);
     }
     std::printf("Done inference task: %s\n", task_);
@@ -140,8 +151,10 @@ class Inference {
     options.allow_tf32 = precision_ == Precision::tf32;
     options.uses_graph = tuning.cudagraph;
     options.overlaps_maps = tuning.auxiliary_stream;
+    options.communicator = ranks_;
     return naming_model([&] {
-      return make_runner(frames_.model(), frame_, scalar(), options, tuning.dds, ranks_);
+      return std::make_unique<Runner>(frames_.model(), frame_, scalar(), options,
+                                      tuning.dds && !ranks_.is_distributed());
     });
   }
 
@@ -151,10 +164,10 @@ class Inference {
     std::printf("%s\nLoad inference task from arguments: %s\n  onnx: %s\n", rule.c_str(), task_,
                 task_);
     for (std::size_t i = 0; i < frame_.size(); ++i) {
-      const Index3 grid = frames_.grids()[i].extents();
       print_source("feature", frame_[i].feature_source);
+      if (frame_[i].columns == 0) continue;
       print_source("indice", frame_[i].index_source);
-      std::printf("  grid_size: %dx%dx%d\n", grid[0], grid[1], grid[2]);
+      std::printf("  grid_size: %s\n", grid_text(frames_.grids()[i]).c_str());
     }
     std::printf("  fp16: %s\n  int8: %s\n  precision: %s\n", truth(arguments_.fp16),
                 truth(arguments_.int8), precision_name());
@@ -258,7 +271,7 @@ class Inference {
       for (const char* const ending : {".tensor", ".indices.tensor"}) {
         files.emplace_back("infer", stem + ending, frames_.paths(), Output::Kind::tensor, false,
                            ranks_);
-        if (!outputs[i].cells) break;
+        if (outputs[i].axes == 0) break;
       }
     }
     auto file = files.begin();
@@ -268,10 +281,8 @@ class Inference {
         detail::write_values(file->path(), output.shape, output.type, output.values, ranks_);
       });
       std::printf("Save output[%zu] to %s\n", i, file++->name());
-      if (!output.cells) continue;
-      file->save([&] {
-        detail::write_indices(file->path(), *output.cells, frames_.model().axes(), ranks_);
-      });
+      if (output.axes == 0) continue;
+      file->save([&] { detail::write_indices(file->path(), output.cells, output.axes, ranks_); });
       std::printf("Save indices[%zu] to %s\n", i, file++->name());
     }
   }

@@ -178,6 +178,17 @@ Description describe_checkpoint(const std::string& path) {
 #endif
 
 #if defined(LACUNA_ENABLE_ONNX)
+Json domain_json(const Domain& domain) {
+  constexpr std::array<const char*, 3> boundaries = {"unbounded", "bounded", "periodic"};
+  Json axes;
+  for (int axis = 0; axis < domain.axes(); ++axis) {
+    const auto& [boundary, extent] = domain[axis];
+    axes.push_back({{"boundary", boundaries.at(static_cast<std::size_t>(boundary))},
+                    {"extent", boundary == Boundary::unbounded ? Json() : Json(extent)}});
+  }
+  return axes;
+}
+
 Description describe_model(const std::string& path) {
   // A summary is the same for both ways to read 1x1x1 weights.
   const Model model = load_onnx(path, {PointwiseWeights::as_shaped});
@@ -191,7 +202,12 @@ Description describe_model(const std::string& path) {
     Json grid;
     for (int axis = 0; axis < 3 && input.grid; ++axis) grid.push_back((*input.grid)[axis]);
     result.json["inputs"].push_back(
-        {{"name", input.name}, {"channels", input.channels}, {"grid", grid}});
+        {{"name", input.name},
+         {"channels", input.channels},
+         {"grid", grid},
+         {"domain", input.domain && !input.is_list ? domain_json(*input.domain) : Json()},
+         {"is_list", input.is_list},
+         {"cells_of", input.cells_of ? Json(*input.cells_of) : Json()}});
   }
   std::istringstream summary(model.summary());
   for (std::string line; std::getline(summary, line);) result.add_line(line);

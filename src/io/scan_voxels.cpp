@@ -53,6 +53,17 @@ std::vector<std::size_t> feature_columns(const points::Table& table, const ScanS
   return columns;
 }
 
+Points read_scan(const std::string& path, const ScanSettings& settings, const ModelData& data) {
+  const std::int32_t channels = data.inputs.front().channels;
+  if (data.inputs.size() != 1 || channels < 3 || (data.axes == 4 && !data.inputs.front().is_list)) {
+    fail(name,
+         "a scan needs a model with one input of at least 3 channels, on at most three axes; ",
+         "give tensor files in --feature and --indice");
+  }
+  const points::Table table = points::read_table(path, settings.file, channels);
+  return points_of(table, feature_columns(table, settings, channels - 3));
+}
+
 /// Detectors are trained on cells that were computed in float, so we compute them so too, as long
 /// as float resolves a small part of a cell. On map coordinates it does not.
 bool suits_float(const ScanSettings& settings) {
@@ -117,10 +128,7 @@ VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& setting
                             const ModelData& data, const Index3& grid, ScalarType scalar,
                             const Communicator& ranks) {
   const std::int32_t channels = data.inputs.front().channels;
-  if (data.inputs.size() != 1 || channels < 3)
-    fail(name, "a scan needs a model with one input of at least 3 channels");
-  const points::Table table = points::read_table(path, settings.file, channels);
-  const Points scan = points_of(table, feature_columns(table, settings, channels - 3));
+  const Points scan = read_scan(path, settings, data);
   const auto count = static_cast<std::int32_t>(scan.size());
 
   std::vector<float> values;
@@ -151,6 +159,26 @@ VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& setting
   return {make_voxels(path, share_of(means.features(), FileType::float32, ranks), path,
                       share_of(cells, FileType::int32, ranks), 3, scalar, ranks),
           not_finite};
+}
+
+Voxels read_scan_rows(const std::string& path, const ScanSettings& settings, const ModelData& data,
+                      ScalarType scalar, const Communicator& ranks) {
+  const Points scan = read_scan(path, settings, data);
+  const auto count = static_cast<std::int64_t>(scan.size());
+  const std::int32_t channels = data.inputs.front().channels;
+  const Share rows = even_share(count, ranks);
+  Voxels list{{path, FileType::float32, {count, channels}}, {}, rows.count, channels};
+  list.features.resize(rows.count * channels * size_of(scalar));
+  // Positions go straight to `scalar`, since float would lose those on a map.
+  with_scalar(scalar, [&](auto zero) {
+    const auto rounded = [](double value) { return static_cast<decltype(zero)>(value); };
+    auto* next = reinterpret_cast<decltype(zero)*>(list.features.data());
+    for (std::int64_t p = rows.first; p < rows.first + rows.count; ++p) {
+      next = std::transform(scan.positions[p].begin(), scan.positions[p].end(), next, rounded);
+      next = std::transform(scan.features_of(p), scan.features_of(p + 1), next, rounded);
+    }
+  });
+  return list;
 }
 
 }  // namespace lacuna::detail

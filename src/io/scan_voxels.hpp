@@ -33,4 +33,8 @@ VoxelizedScan voxelize_scan(const std::string& path, const ScanSettings& setting
                             const ModelData& data, const Index3& grid, ScalarType scalar,
                             const Communicator& ranks);
 
+/// The same columns for a model whose input is a list: a row for each point, in the file's order.
+Voxels read_scan_rows(const std::string& path, const ScanSettings& settings, const ModelData& data,
+                      ScalarType scalar, const Communicator& ranks);
+
 }  // namespace lacuna::detail

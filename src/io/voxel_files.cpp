@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 namespace lacuna::detail {
 namespace {
@@ -31,9 +30,11 @@ std::vector<char> rounded_features(const std::string& path, const TensorFile& fi
   return bytes;
 }
 
-std::vector<Coordinate> whole_cells(const std::string& path, const TensorFile& file, Share rows) {
+/// A 2D grid gets a first axis of zeros.
+std::vector<std::int32_t> whole_cells(const std::string& path, const TensorFile& file, Share rows) {
   const std::int64_t columns = file.shape[1];
-  std::vector<Coordinate> cells(rows.count);
+  std::vector<std::int32_t> cells;
+  cells.reserve(rows.count * std::max<std::int64_t>(columns, 4));
   visit_values(file, [&](const auto* values) {
     for (std::int64_t i = 0; i < rows.count * columns; ++i) {
       const auto value = static_cast<double>(values[i]);
@@ -41,9 +42,8 @@ std::vector<Coordinate> whole_cells(const std::string& path, const TensorFile& f
         fail<FileError>(name, path, ": row ", rows.first + i / columns, " has the index ", value,
                         ", expected a whole number within int32");
       }
-      Coordinate& cell = cells[i / columns];
-      const auto axis = static_cast<int>(i % columns + 3 - columns);
-      (i % columns == 0 ? cell.batch : cell.position[axis]) = static_cast<std::int32_t>(value);
+      cells.push_back(static_cast<std::int32_t>(value));
+      if (columns == 3 && i % columns == 0) cells.push_back(0);
     }
   });
   return cells;
@@ -52,27 +52,45 @@ std::vector<Coordinate> whole_cells(const std::string& path, const TensorFile& f
 /// One stray batch index would multiply the size of every dense output.
 std::int32_t count_samples(const Voxels& voxels, Share rows, const Communicator& ranks) {
   constexpr std::int64_t spare_samples = 16;
-  const auto& cells = voxels.cells;
-  const auto last = std::max_element(
-      cells.begin(), cells.end(), [](const auto& a, const auto& b) { return a.batch < b.batch; });
-  const std::int64_t own = last == cells.end() ? 0 : std::max(last->batch, 0);
+  std::vector<std::int32_t> batches(voxels.rows);
+  for (std::int64_t row = 0; row < voxels.rows; ++row)
+    batches[row] = voxels.cells[row * voxels.columns];
+  const auto last = std::max_element(batches.begin(), batches.end());
+  const std::int64_t own = last == batches.end() ? 0 : std::max(*last, 0);
   const std::int64_t samples = 1 + all_reduce(ranks, name, own, Combine::max);
   std::vector<std::int64_t> is_used(
       std::min(samples, 2 * voxels.index_source.shape[0] + spare_samples));
-  for (const Coordinate& cell : cells) {
-    if (cell.batch >= 0 && cell.batch < static_cast<std::int64_t>(is_used.size()))
-      is_used[cell.batch] = 1;
+  for (const std::int32_t batch : batches) {
+    if (batch >= 0 && batch < static_cast<std::int64_t>(is_used.size())) is_used[batch] = 1;
   }
   all_reduce(ranks, name, is_used, Combine::max);
   if (samples > 2 * std::count(is_used.begin(), is_used.end(), 1) + spare_samples &&
       own == samples - 1) {
-    fail<FileError>(name, voxels.index_source.path, ": row ", rows.first + (last - cells.begin()),
+    fail<FileError>(name, voxels.index_source.path, ": row ", rows.first + (last - batches.begin()),
                     " has the batch index ", own, ", which would leave most samples empty");
   }
   return static_cast<std::int32_t>(samples);
 }
 
+Voxels make_rows(const std::string& path, const TensorFile& features, ScalarType scalar,
+                 const Communicator& ranks) {
+  if (features.shape.size() != 2 || features.shape[1] < 1) {
+    fail<FileError>(name, path, " holds ", describe(features), ", expected features [N, C]");
+  }
+  const Share rows = even_share(features.shape[0], ranks);
+  Voxels list{{path, features.type, features.shape},
+              {},
+              rows.count,
+              static_cast<std::int32_t>(features.shape[1])};
+  list.features = rounded_features(path, features, rows, scalar);
+  return list;
+}
+
 }  // namespace
+
+Voxels read_rows(const std::string& feature_path, ScalarType scalar, const Communicator& ranks) {
+  return make_rows(feature_path, read_tensor_share(feature_path, ranks), scalar, ranks);
+}
 
 Voxels read_voxels(const std::string& feature_path, const std::string& index_path, int axes,
                    ScalarType scalar, const Communicator& ranks) {
@@ -84,11 +102,10 @@ Voxels read_voxels(const std::string& feature_path, const std::string& index_pat
 Voxels make_voxels(const std::string& feature_path, const TensorFile& features,
                    const std::string& index_path, const TensorFile& indices, int axes,
                    ScalarType scalar, const Communicator& ranks) {
-  if (features.shape.size() != 2 || features.shape[1] < 1) {
-    fail<FileError>(name, feature_path, " holds ", describe(features),
-                    ", expected features [N, C]");
-  }
-  if (indices.shape.size() != 2 || (indices.shape[1] != 4 && indices.shape[1] != 1 + axes)) {
+  Voxels voxels = make_rows(feature_path, features, scalar, ranks);
+  voxels.columns = 1 + std::max(axes, 3);
+  if (indices.shape.size() != 2 ||
+      (indices.shape[1] != voxels.columns && indices.shape[1] != 1 + axes)) {
     fail<FileError>(name, index_path, " holds ", describe(indices), ", expected indices [N, ",
                     1 + axes, "]");
   }
@@ -97,12 +114,8 @@ Voxels make_voxels(const std::string& feature_path, const TensorFile& features,
                     " has ", indices.shape[0], ", expected equal counts");
   }
   const Share rows = even_share(indices.shape[0], ranks);
-  Voxels voxels{{feature_path, features.type, features.shape},
-                {index_path, indices.type, indices.shape},
-                static_cast<std::int32_t>(features.shape[1]),
-                1,
-                whole_cells(index_path, indices, rows),
-                rounded_features(feature_path, features, rows, scalar)};
+  voxels.index_source = {index_path, indices.type, indices.shape};
+  voxels.cells = whole_cells(index_path, indices, rows);
   voxels.batch_size = count_samples(voxels, rows, ranks);
   return voxels;
 }
@@ -133,42 +146,17 @@ void write_values(const std::string& path, const std::vector<std::int64_t>& shap
   write_tensor_shares(path, file, ranks);
 }
 
-void write_indices(const std::string& path, const std::vector<Coordinate>& cells, int axes,
+void write_indices(const std::string& path, const std::vector<std::int32_t>& cells, int axes,
                    const Communicator& ranks) {
   std::vector<std::int32_t> words;
-  for (const Coordinate& cell : cells) {
-    words.push_back(cell.batch);
-    for (int axis = 3 - axes; axis < 3; ++axis) words.push_back(cell.position[axis]);
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (axes != 2 || i % 4 != 1) words.push_back(cells[i]);
   }
   const auto* const bytes = reinterpret_cast<const char*>(words.data());
-  const std::int64_t rows =
-      all_reduce(ranks, "write_indices", static_cast<std::int64_t>(cells.size()), Combine::sum);
+  const std::int64_t rows = all_reduce(
+      ranks, "write_indices", static_cast<std::int64_t>(words.size()) / (1 + axes), Combine::sum);
   write_tensor_shares(path, {FileType::int32, {rows, 1 + axes}, {bytes, bytes + 4 * words.size()}},
                       ranks);
-}
-
-std::vector<char> dense_share(const DenseLayout& layout, const std::vector<Coordinate>& cells,
-                              const std::vector<char>& features, std::int32_t channels,
-                              ScalarType type, const Communicator& ranks) {
-  struct Entry {
-    std::int64_t place;
-    std::uint64_t bits;
-  };
-  const std::int64_t value_bytes = size_of(type);
-  const std::int64_t stretch = ceil_divide(layout.size, ranks.size());
-  AllToAll<Entry> records(ranks);
-  for (std::int64_t i = 0; i < static_cast<std::int64_t>(cells.size()) * channels; ++i) {
-    const std::int64_t offset = layout.offset(cells[i / channels], static_cast<int>(i % channels));
-    Entry entry{offset % stretch, 0};
-    std::memcpy(&entry.bits, &features[i * value_bytes], value_bytes);
-    records.add(static_cast<int>(offset / stretch), entry);
-  }
-  const std::vector<Entry> entries = records.exchange("to_dense");
-  std::vector<char> share(
-      std::clamp<std::int64_t>(layout.size - ranks.rank() * stretch, 0, stretch) * value_bytes);
-  for (const Entry& entry : entries)
-    std::memcpy(&share[entry.place * value_bytes], &entry.bits, value_bytes);
-  return share;
 }
 
 }  // namespace lacuna::detail

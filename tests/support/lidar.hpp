@@ -13,10 +13,9 @@ inline SparseTensor<float> read_lidar(const std::string& stem, const std::string
   const auto voxels =
       detail::read_voxels(stem + ".features.tensor", stem + ".indices_" + order + ".tensor", 3,
                           detail::ScalarType::f64, {});
-  Cells cells(voxels.cells.size());
+  Cells cells(voxels.rows);
   Values values(cells.size() * voxels.channels);
-  std::memcpy(cells.data(), static_cast<const void*>(voxels.cells.data()),
-              cells.size() * sizeof(Cell));
+  std::memcpy(cells.data(), voxels.cells.data(), cells.size() * sizeof(Cell));
   std::memcpy(values.data(), voxels.features.data(), voxels.features.size());
   return make_tensor(cells, values, {Domain::bounded(grid)}, voxels.channels);
 }
