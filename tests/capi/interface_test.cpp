@@ -112,13 +112,8 @@ TEST_CASE("a checkpoint in float16 gives float32's values or is refused") {
     write_checkpoint(own, make_checkpoint(exec, *network));
     CHECK_THAT(run_file(own, LACUNA_FLOAT16, 0, {1, 2, 4}),
                Catch::Matchers::Approx(run_file(own, LACUNA_FLOAT32, 0, {1, 2, 4})).margin(0x1p-8));
-    const Values large = run_file(own, LACUNA_FLOAT16, 0, Values(3, 40000));
-    if (network == &unet) {
-      CHECK(large.empty());
-      CHECK_THAT(lacuna_last_error(), mentions("overflows float16"));
-    } else {
-      CHECK((large.size() == 2 && large == run_file(own, LACUNA_FLOAT32, 0, Values(3, 40000))));
-    }
+    CHECK(run_file(own, LACUNA_FLOAT16, 0, Values(3, 40000)).empty());
+    CHECK_THAT(lacuna_last_error(), mentions("overflows float16"));
   }
 }
 #endif

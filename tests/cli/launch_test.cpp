@@ -2,6 +2,7 @@
 
 #include <lacuna/io/checkpoint_file.hpp>
 
+#include "cli/frame_files.hpp"
 #include "cli/room.hpp"
 #include "io/tensor_file.hpp"
 #include "support/catch.hpp"
@@ -74,6 +75,10 @@ TEST_CASE("infer on several ranks saves the same bytes, and prints once") {
     CHECK(failed.status != 0);
   }
   CHECK(directory.file_count() == 3);
+}
+
+TEST_CASE("infer on several ranks takes shared cells, own cells, lists and four axes") {
+  check_infer_on_any_network(3);
 }
 
 TEST_CASE("infer on several ranks refuses an overflow, but not a partial sum on a rim") {

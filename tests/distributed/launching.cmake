@@ -21,6 +21,10 @@ if(LACUNA_ENABLE_HDF5)
   target_link_libraries(test_distributed PRIVATE ${LACUNA_HDF5_LIBRARIES})
 endif()
 
+if(LACUNA_ENABLE_ONNX)
+  list(APPEND parts deployment)
+endif()
+
 function(lacuna_add_distributed_test tag ranks)
   set(name "distributed: ${tag} on ${ranks} ranks")
   add_test(NAME ${name} COMMAND ${mpirun} ${ranks} $<TARGET_FILE:test_distributed> [${tag}])
