@@ -44,7 +44,7 @@ endfunction()
 
 lacuna_add_sources(core any_matrix buffer chained_launch copy_bytes copy_rows device_locks fill
   host_threads memory owning_view pinned pool start_kokkos)
-lacuna_add_host_sources(host_core core/call_name.cpp core/write_watch.cpp)
+lacuna_add_host_sources(host_core core/call_name.cpp core/dry_run.cpp core/write_watch.cpp)
 lacuna_add_sources(matrix structured)
 include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates apply brick_reader bricks capped_voxels cell_groups

@@ -29,6 +29,7 @@
 #include <lacuna/deploy/engine.hpp>
 #include <lacuna/deploy/model.hpp>
 #include <lacuna/deploy/quantization.hpp>
+#include <lacuna/deploy/to_module.hpp>
 #include <lacuna/deploy/trace.hpp>
 #include <lacuna/distributed/communicator.hpp>
 #include <lacuna/distributed/mpi.hpp>

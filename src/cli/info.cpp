@@ -4,6 +4,7 @@
 #include <lacuna/io/onnx.hpp>
 #include <lacuna/io/safetensors.hpp>
 
+#include "io/graph_summary.hpp"
 #include "io/points/readers.hpp"
 #include "io/read_network.hpp"
 #include "io/tensor_file.hpp"
@@ -13,6 +14,7 @@
 #include <cmath>
 #include <cstdio>
 #include <iomanip>
+#include <optional>
 
 namespace lacuna::cli {
 namespace {
@@ -147,6 +149,41 @@ Description describe_tensor(const InfoArguments& arguments) {
 }
 
 #if defined(LACUNA_ENABLE_HDF5)
+/// The rest of a checkpoint is of use without its graph, so a fault there is only reported.
+void describe_graph(const Checkpoint& checkpoint, Description& result) {
+  Json& json = result.json["graph"];
+  std::string reason = checkpoint.graph.reason;
+  std::optional<detail::GraphSummary> graph;
+  try {
+    if (!checkpoint.graph.text.empty()) graph = detail::summarize_graph(checkpoint);
+  } catch (const FileError& error) {
+    reason = error.what();
+  }
+  if (!graph) {
+    result.add_line("no graph", reason.empty() ? "" : ": ", reason);
+    if (!reason.empty()) result.json["why_no_graph"] = reason;
+    return;
+  }
+  json = {{"nodes", graph->nodes}, {"is_trainable", graph->is_trainable}};
+  result.add_line("graph of ", graph->nodes, " nodes",
+                  graph->is_trainable ? "" : ", for evaluation only");
+  const auto add_ports = [&](const std::string& kind, const auto& ports) {
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      json[kind + "s"].push_back({{"channels", ports[i].channels}, {"on", ports[i].place}});
+      result.add_line("  ", kind, " ", i, ": ", ports[i].channels, " channels on ", ports[i].place);
+    }
+  };
+  add_ports("input", graph->inputs);
+  add_ports("output", graph->outputs);
+  json["layers"] = Json::array();
+  for (const auto& [path, description] : graph->layers) {
+    json["layers"].push_back({{"path", path}, {"description", description}});
+    // A ready-made network's settings say the same in a few lines.
+    if (!path.empty() && checkpoint.architecture.name.empty())
+      result.add_line("  layer ", path, ": ", description);
+  }
+}
+
 Description describe_checkpoint(const std::string& path) {
   const Checkpoint checkpoint = read_checkpoint(path);
   const std::string& network = checkpoint.architecture.name;
@@ -155,7 +192,8 @@ Description describe_checkpoint(const std::string& path) {
                  {"network", network},
                  {"arrays", checkpoint.model.size()},
                  {"values", count_values(checkpoint.model)}};
-  result.add_line("checkpoint of ", network.empty() ? "no ready-made network" : network, ", with ",
+  const char* const unnamed = checkpoint.graph.text.empty() ? "no ready-made network" : "a network";
+  result.add_line("checkpoint of ", network.empty() ? unnamed : network, ", with ",
                   count_values(checkpoint.model), " values in ", checkpoint.model.size(),
                   " arrays");
   const auto step = checkpoint.optimizer.find("step");
@@ -164,6 +202,7 @@ Description describe_checkpoint(const std::string& path) {
     result.json["step"] = step->second.values<std::int64_t>().front();
     result.add_line("optimiser at step ", result.json["step"].dump());
   }
+  describe_graph(checkpoint, result);
   describe_arrays("settings", checkpoint.architecture.settings, true, result);
   describe_arrays("extras", checkpoint.extras, true, result);
   result.json["tensors"] = Json::object();

@@ -5,7 +5,8 @@
 
 namespace lacuna::detail {
 
-/// The ready-made network of a checkpoint, traced on `grid` in the precision that it was saved in.
+/// The network of a checkpoint, in the precision of its saved parameters. It is made for `grid`.
+/// If that is unbounded, a network that is not ready-made keeps the grids that it was saved on.
 Model checkpoint_model(const Exec<DefaultDevice>& exec, const Checkpoint& checkpoint,
                        const Domain& grid = {}, const TraceOptions& options = {});
 

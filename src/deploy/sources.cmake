@@ -1,4 +1,4 @@
-lacuna_add_sources(deploy calibration checkpoint_model dialect engine trace)
+lacuna_add_sources(deploy calibration checkpoint_model dialect engine to_module trace)
 lacuna_add_host_sources(models deploy/model.cpp runtime/dense_layout.cpp)
 lacuna_add_sources(runtime balanced_run engine_core executor frame_pass layer_weights plan port_kernels profile
   quantize row_kernels streams)

@@ -6,6 +6,7 @@
 #include "graph/fuse.hpp"
 #include "graph/replay.hpp"
 #include "nn/trace_module.hpp"
+#include "ops/set_ops.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -38,6 +39,7 @@ Graph fold_constants(const Exec<DefaultDevice>& exec, const Graph& graph) {
     for (const int input : node.inputs) {
       if (input != Node::absent && is_trained[input]) is_trained[value] = true;
     }
+    if (node.op.as<DetachOp>() != nullptr) is_trained[value] = false;
     const Form& form = graph.forms[value];
     if (stored != nullptr || form.kind != ValueKind::tensor || form.set.rows == 0) continue;
     folded.push_back(value);

@@ -1,6 +1,7 @@
 // How an error on one rank becomes an error on all.
 
 #include "core/draw.hpp"
+#include "core/dry_run.hpp"
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/fault.hpp"
@@ -167,6 +168,7 @@ bool is_within_together(const Communicator& ranks) {
 
 void Communicator::run_together(void (*call)(const void*), const void* body) const {
   if (!is_distributed()) return call(body);
+  detail::DryRun::forbid("makes a collective call of its own");
   detail::Transport& transport = *transport_;
   if (detail::is_within_together(*this)) {
     try {

@@ -135,7 +135,7 @@ auto apply(const Exec<Device>& exec, const O& op, const Arguments&... arguments)
     Tracer<Device>* const tracer = pause.outer();
     std::vector<int> values;
     [[maybe_unused]] const auto find = [&](const auto& input) {
-      values.push_back(tracer->value_of(untaped(input)));
+      values.push_back(tracer->value_of(input));
     };
     if (tracer != nullptr) (each_input(arguments, find), ...);
     auto result = evaluate<T, Device>(exec, op, arguments...);

@@ -28,12 +28,12 @@ bool is_plain_row_list(const CoordinateSet<Device>& set) {
 
 template <class Device>
 Tracer<Device>::Tracer(const Exec<Device>& exec, Graph& graph, std::map<const void*, Named> names,
-                       bool stops_at_foreign)
+                       bool is_for_checkpoint)
     : exec_(exec),
       graph_(graph),
       first_id_(++traces_begun << value_bits),
       names_(std::move(names)),
-      stops_at_foreign_(stops_at_foreign) {}
+      is_for_checkpoint_(is_for_checkpoint) {}
 
 template <class Device>
 Tracer<Device>::~Tracer() = default;
@@ -57,7 +57,7 @@ int Tracer<Device>::add(const Op& op, std::vector<int> inputs) {
 template <class Device>
 int Tracer<Device>::add_foreign(const std::string& reason, const Form& form) {
   const ForeignOp foreign{reason, form};
-  if (stops_at_foreign_) foreign.refuse(current_layer());
+  if (is_for_checkpoint_) foreign.refuse(current_layer());
   return add(foreign, {});
 }
 
@@ -66,6 +66,18 @@ TraceId Tracer<Device>::detached(TraceId id) {
   const int value = number_of(id);
   if (value < 0 || graph_.nodes[value].op.template as<DetachOp>() != nullptr) return id;
   return first_id_ + add(DetachOp(), {value});
+}
+
+template <class Device>
+const typename Tracer<Device>::Named* Tracer<Device>::saved_as(const void* address) const {
+  const auto name = names_.find(address);
+  return is_for_checkpoint_ && name != names_.end() ? &name->second : nullptr;
+}
+
+template <class Device>
+int Tracer<Device>::off_the_tape(int value) {
+  const auto* const constant = graph_.nodes[value].op.template as<ConstantOp>();
+  return constant != nullptr && constant->is_trained ? add(DetachOp(), {value}) : value;
 }
 
 template <class Device>
@@ -87,9 +99,11 @@ int Tracer<Device>::unknown_tensor(const Value<Device>& x) {
       if (form.set.rows == features.extent_int(0) && form.channels == typed.channels())
         return known;
     }
-    const auto values = download<Device>(exec_, features.data(), features.size());
-    ConstantOp constant{features.extent_int(0), typed.channels(), x.scalar(),
-                        std::vector<double>(values.begin(), values.end())};
+    ConstantOp constant{features.extent_int(0), typed.channels(), x.scalar()};
+    if (saved_as(features.data()) == nullptr) {
+      const auto values = download<Device>(exec_, features.data(), features.size());
+      constant.values.assign(values.begin(), values.end());
+    }
     if (name == names_.end()) return add(std::move(constant), {});
     constant.name = name->second.name;
     constant.is_trained = !name->second.is_buffer;

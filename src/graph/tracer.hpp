@@ -32,16 +32,17 @@ class Tracer {
     Tracer* outer_;
   };
 
-  /// A parameter or a buffer, which keeps its name in the graph.
+  /// A parameter, a buffer or a counter, which keeps its name in the graph.
   struct Named {
     std::string name;
     bool is_buffer;
+    const void* mask = nullptr;  ///< the tiles of the 2:4 mask that these weights have
   };
 
-  /// With `stops_at_foreign`, the first operation on a foreign value throws before it runs.
-  /// Otherwise such a value becomes a ForeignOp.
+  /// In a graph for a checkpoint, named constants have no values, and the first operation on a
+  /// foreign value throws before it runs. In any other, such a value becomes a ForeignOp.
   Tracer(const Exec<Device>& exec, Graph& graph, std::map<const void*, Named> names,
-         bool stops_at_foreign);
+         bool is_for_checkpoint);
   ~Tracer();
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
@@ -49,11 +50,19 @@ class Tracer {
   /// Null unless this thread is tracing, and inside an operation.
   static Tracer*& current();
 
+  /// Null unless the graph is for a checkpoint whose state has the values at `address`.
+  [[nodiscard]] const Named* saved_as(const void* address) const;
+
   static int value_of(std::nullopt_t /*absent*/) { return -1; }
   template <class T>
   int value_of(const SparseTensor<T, Device>& x) {
     const int value = number_of(TraceAccess::id(x));
     return value >= 0 ? value : unknown_tensor(Variable<T, Device>(exec_, x));
+  }
+  template <class T>
+  int value_of(const Variable<T, Device>& x) {
+    const int value = value_of(x.tensor());
+    return TapeAccess::node(x) ? value : off_the_tape(value);
   }
   int value_of(const CoordinateSet<Device>& set);
   int value_of(const RowMap<Device>& map);
@@ -88,6 +97,8 @@ class Tracer {
   /// -1 unless it is one of this trace.
   [[nodiscard]] int number_of(TraceId id) const;
   int add_foreign(const std::string& reason, const Form& form);
+  /// A parameter's detached() copy has the same values, and takes no gradient.
+  int off_the_tape(int value);
   int unknown_tensor(const Value<Device>& x);
   void mark_set_of(CoordinateSet<Device>& set, int value);
 
@@ -95,7 +106,7 @@ class Tracer {
   Graph& graph_;
   TraceId first_id_;
   std::map<const void*, Named> names_;
-  bool stops_at_foreign_;
+  bool is_for_checkpoint_;
   std::map<const void*, int> named_values_;
   /// By the node that makes each. Keeping them alive keeps their addresses apart.
   std::map<int, CoordinateSet<Device>> sets_;

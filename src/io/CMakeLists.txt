@@ -1,4 +1,5 @@
-target_sources(lacuna PRIVATE import.cpp weight_layouts.cpp tensor_state.cpp)
+target_sources(lacuna PRIVATE checkpoint_graph.cpp graph_summary.cpp import.cpp
+  weight_layouts.cpp tensor_state.cpp)
 lacuna_add_host_sources(files child_process.cpp files.cpp strings.cpp tensor_file.cpp voxel_files.cpp)
 
 if(LACUNA_ENABLE_HDF5)

@@ -17,7 +17,7 @@ using hdf5::Handle;
 
 constexpr const char* format_name = "lacuna checkpoint";
 constexpr std::int64_t format_version = 1;
-constexpr const char* settings_group = "settings";  ///< the one group that a file may lack
+constexpr const char* settings_group = "settings";  ///< a file may lack it
 
 /// Calls `visit(group name, state)` for each group of arrays.
 template <class Contents, class Visit>
@@ -26,6 +26,14 @@ void for_each_group(Contents& checkpoint, const Visit& visit) {
   visit("model", checkpoint.model);
   visit("optimizer", checkpoint.optimizer);
   visit("extras", checkpoint.extras);
+}
+
+/// Calls `visit(dataset name, text)` for each text, which a file may lack. An older reader passes
+/// them over, and so they need no new version of the format.
+template <class Contents, class Visit>
+void for_each_text(Contents& checkpoint, const Visit& visit) {
+  visit("graph", checkpoint.graph.text);
+  visit("why_no_graph", checkpoint.graph.reason);
 }
 
 bool has_format_name(hid_t file) {
@@ -46,6 +54,10 @@ class Writer {
       });
       if (!checkpoint.settings.empty())
         write_group(file, "/", settings_group, checkpoint.settings, false);
+      for_each_text(checkpoint, [&](const char* name, const std::string& text) {
+        start_entry("/", name);
+        if (!text.empty()) hdf5::write_bytes(file, name, text);
+      });
       const Handle tensors = hdf5::new_group(file, "tensors");
       for (const auto& [name, state] : checkpoint.tensors)
         write_group(tensors, "/tensors/", name, state, state.count(global_rows_entry) != 0);
@@ -138,6 +150,10 @@ std::int64_t skeleton_bytes(const Checkpoint& checkpoint) {
     }
   };
   for_each_group(checkpoint, add);
+  add(settings_group, checkpoint.settings);
+  for_each_text(checkpoint, [&bytes](const char* /*name*/, const std::string& text) {
+    bytes += hdf5::metadata_bytes + 2 * static_cast<std::int64_t>(text.size());
+  });
   for (const auto& [name, state] : checkpoint.tensors) add(name, state);
   return bytes;
 }
@@ -163,6 +179,8 @@ class Reader {
     entry = std::string("/") + settings_group;
     if (check(H5Lexists(file, settings_group, H5P_DEFAULT)) != 0)
       checkpoint.settings = read_group(file, "/", settings_group, {});
+    for_each_text(checkpoint,
+                  [&](const char* name, std::string& text) { text = read_bytes(file, name); });
     if (!wants_tensors) return checkpoint;
     entry = "/tensors";
     const Handle tensors = hdf5::open_member(file, "tensors");
@@ -190,6 +208,20 @@ class Reader {
                       ", but this release reads version ", format_version,
                       version < 1 ? "" : "; it needs a newer Lacuna");
     }
+  }
+
+  std::string read_bytes(hid_t file, const char* name) {
+    entry = std::string("/") + name;
+    if (check(H5Lexists(file, name, H5P_DEFAULT)) == 0) return "";
+    const hdf5::StoredArray stored(file, name, unread_bytes_);
+    unread_bytes_ -= stored.stored_bytes();
+    if (stored.shape().size() != 1 ||
+        H5Tequal(Handle(H5Dget_type(stored.dataset())), H5T_NATIVE_UINT8) <= 0) {
+      throw hdf5::Failure("it is not a list of bytes");
+    }
+    std::string text(stored.shape().front(), '\0');
+    check(H5Dread(stored.dataset(), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, text.data()));
+    return text;
   }
 
   bool is_on_every_rank(hid_t tensors, const std::string& name) {

@@ -65,6 +65,24 @@ std::vector<hsize_t> chunk_for(std::vector<hsize_t> extents, hsize_t value_bytes
   return extents;
 }
 
+void write_dataset(hid_t group, const std::string& name, hid_t type,
+                   const std::vector<hsize_t>& extents, const void* values) {
+  const int rank = static_cast<int>(extents.size());
+  const bool has_values = std::count(extents.begin(), extents.end(), 0) == 0;
+  const Handle space(H5Screate_simple(rank, extents.data(), nullptr));
+  const Handle properties = new_dataset_properties();
+  if (rank == 0) {
+    // A single number cannot be chunked. In the dataset's header, that header's checksum covers it.
+    check(H5Pset_layout(properties, H5D_COMPACT));
+  } else if (has_values) {
+    check(H5Pset_chunk(properties, rank, chunk_for(extents, H5Tget_size(type)).data()));
+    check(H5Pset_fletcher32(properties));
+  }
+  const Handle dataset(
+      H5Dcreate2(group, name.c_str(), type, space, H5P_DEFAULT, properties, H5P_DEFAULT));
+  if (has_values) check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+}
+
 void write_single(hid_t object, const char* name, hid_t type, const void* value) {
   write_attribute(object, name, type, Handle(H5Screate(H5S_SCALAR)), value);
 }
@@ -132,21 +150,12 @@ Handle new_dataset_properties() {
 }
 
 void write_array(hid_t group, const std::string& name, const nn::Array& array) {
-  const std::vector<hsize_t> extents(array.shape().begin(), array.shape().end());
-  const int rank = static_cast<int>(extents.size());
-  const Handle space(H5Screate_simple(rank, extents.data(), nullptr));
-  const Handle properties = new_dataset_properties();
-  if (rank == 0) {
-    // A single number cannot be chunked. In the dataset's header, that header's checksum covers it.
-    check(H5Pset_layout(properties, H5D_COMPACT));
-  } else if (array.size() > 0) {
-    check(H5Pset_chunk(properties, rank, chunk_for(extents, size_of(array.type())).data()));
-    check(H5Pset_fletcher32(properties));
-  }
-  const Handle type = type_of(array.type());
-  const Handle dataset(
-      H5Dcreate2(group, name.c_str(), type, space, H5P_DEFAULT, properties, H5P_DEFAULT));
-  if (array.size() > 0) check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, array.data()));
+  write_dataset(group, name, type_of(array.type()), {array.shape().begin(), array.shape().end()},
+                array.data());
+}
+
+void write_bytes(hid_t group, const std::string& name, const std::string& text) {
+  write_dataset(group, name, H5T_NATIVE_UINT8, {hsize_t{text.size()}}, text.data());
 }
 
 std::vector<hsize_t> extents_of(hid_t space) {

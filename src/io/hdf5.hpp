@@ -72,6 +72,8 @@ Handle new_dataset_properties();
 
 /// With a checksum.
 void write_array(hid_t group, const std::string& name, const nn::Array& array);
+/// The same for a text of any length, as a list of bytes.
+void write_bytes(hid_t group, const std::string& name, const std::string& text);
 
 std::vector<hsize_t> extents_of(hid_t space);
 

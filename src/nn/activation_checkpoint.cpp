@@ -166,6 +166,7 @@ typename Module<T, Device>::Values Module<T, Device>::run_checkpointed(const Ins
     typename Recomputation<Device>::Run run(*recomputation, false);
     Values outputs = method(*this, exec, inputs);
     recomputation->drop_rules();
+    remember_inputs(inputs.data(), inputs.size());
     return outputs;
   });
 }

@@ -3,11 +3,9 @@
 #include <lacuna/nn/convolutions.hpp>
 
 #include "coords/describe.hpp"
-#include "core/allocate.hpp"
 #include "core/instantiate.hpp"
 #include "nn/inverse.hpp"
 #include "nn/module_parts.hpp"
-#include "ops/filter_matrix.hpp"
 #include "ops/limits.hpp"
 
 #include <cmath>
@@ -36,41 +34,6 @@ Initial by_fan(std::int32_t channels, const Geometry& geometry, std::int32_t gro
 std::string brief(const Index4& size, int axes) {
   const bool is_even = size.first_three() == size[0] && (axes == 3 || size[3] == size[0]);
   return is_even ? std::to_string(size[0]) : describe(size, axes);
-}
-
-/// Null pointers stand for what would change nothing.
-template <class T>
-struct Fold {
-  using Real = Accumulator<T>;
-  const Real* weights;
-  const Real* bias;
-  std::int64_t filter_size;
-  std::int64_t piece_size;  ///< a divisor of that
-  T* folded_weights;
-  T* folded_bias;
-  const Real* mean = nullptr;
-  const Real* variance = nullptr;
-  const Real* factor = nullptr;
-  const Real* shift = nullptr;
-  double epsilon = 0;
-
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t piece) const {
-    const std::int64_t first = piece * piece_size;
-    const std::int64_t o = first / filter_size;
-    const auto at = [o](const Real* values, double otherwise) {
-      return values != nullptr ? values[o] : otherwise;
-    };
-    const double gain = at(factor, 1) / std::sqrt(at(variance, 1) + epsilon);
-    for (std::int64_t i = first; i < first + piece_size; ++i)
-      folded_weights[i] = static_cast<T>(weights[i] * gain);
-    if (first % filter_size != 0) return;
-    folded_bias[o] = static_cast<T>((at(bias, 0) - at(mean, 0)) * gain + at(shift, 0));
-  }
-};
-
-template <class Real, class Device>
-const Real* data_of(const std::optional<Variable<Real, Device>>& x) {
-  return x ? x->features().data() : nullptr;
 }
 
 }  // namespace
@@ -109,7 +72,7 @@ template <class T, class Device>
 RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
   RecordedConvOptions<T, Device> options;
   options.groups = groups_;
-  options.allow_tf32 = this->mode().allow_tf32;
+  options.allow_tf32 = ModuleAccess::mode(*this).allow_tf32;
   options.bias = bias_;
   options.background = background_;
   options.mask = mask();
@@ -157,39 +120,6 @@ std::string Convolution<T, Device>::description() const {
   if (groups_ != 1) text += ", " + std::to_string(groups_) + " groups";
   if (mask()) text += ", 2:4";
   return text + (bias_ ? ")" : ", no bias)");
-}
-
-template <class T, class Device>
-FoldedWeights<T, Device> Convolution<T, Device>::folded(const Exec<Device>& exec,
-                                                        const BatchNorm<T, Device>* norm) const {
-  constexpr const char* name = "fold_batch_norms";
-  const Index3 k = geometry_.filter_shape();
-  FoldedWeights<T, Device> result{
-      allocate<Weights<T, Device>>(exec, name, outputs_, k[0], k[1], k[2], weight_.channels()),
-      allocate_vector<T, Device>(exec, name, outputs_)};
-  const std::int64_t filter_size = std::int64_t{geometry_.taps()} * weight_.channels();
-  Fold<T> fold{weight_.features().data(),
-               data_of(bias_),
-               filter_size,
-               runs_on_host<Exec<Device>> ? filter_size : 1,
-               result.weights.data(),
-               result.bias.data()};
-  if (norm != nullptr) {
-    if (norm->channels() != outputs_) {
-      fail(name, "got a batch norm of ", norm->channels(), " channels after ", description());
-    }
-    fold.mean = norm->running_.mean.data();
-    fold.variance = norm->running_.variance.data();
-    fold.factor = data_of(norm->weight_);
-    fold.shift = data_of(norm->bias_);
-    fold.epsilon = norm->norm().epsilon;
-  }
-  for_each_index(exec, "lacuna::nn::fold", result.weights.size() / fold.piece_size, fold);
-  if (mask()) {
-    mask_in_place(exec, *mask(), result.weights);
-    result.packed = apply_mask(exec, *mask(), filter_matrix(result.weights, outputs_)).packed;
-  }
-  return result;
 }
 
 #define INSTANTIATE(T, Device) template class Convolution<T, Device>;

@@ -43,6 +43,8 @@ struct HashChunk {
   }
 };
 
+}  // namespace
+
 template <class Real, class Device>
 std::uint64_t digest_of_values(const Exec<Device>& exec, const char* operation,
                                const std::vector<nn::Parameter<Real, Device>>& tensors) {
@@ -57,8 +59,6 @@ std::uint64_t digest_of_values(const Exec<Device>& exec, const char* operation,
   const auto table = make_chunk_table<Device>(exec, operation, arrays);
   return sum_over(exec, "lacuna::nn::digest", table.chunks, each_chunk(table, HashChunk<Real>{}));
 }
-
-}  // namespace
 
 std::uint64_t digest_of(const nn::State& state) {
   std::uint64_t digest = 0;
@@ -101,7 +101,9 @@ void check_equal_ranks(const Exec<Device>& exec, const Communicator& ranks, cons
   });
 }
 
-#define INSTANTIATE(Real, Device) LACUNA_COMPILE(check_equal_ranks<Real, Device>)
+#define INSTANTIATE(Real, Device)                \
+  LACUNA_COMPILE(digest_of_values<Real, Device>) \
+  LACUNA_COMPILE(check_equal_ranks<Real, Device>)
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

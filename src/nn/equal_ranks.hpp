@@ -8,6 +8,11 @@ namespace lacuna::detail {
 /// Of names, shapes and values.
 std::uint64_t digest_of(const nn::State& state);
 
+/// Of the values alone. Waits for `exec`.
+template <class Real, class Device>
+std::uint64_t digest_of_values(const Exec<Device>& exec, const char* operation,
+                               const std::vector<nn::Parameter<Real, Device>>& tensors);
+
 /// Collective. Throws InvalidArgument on all ranks unless they have the same `settings`, which
 /// `subject` names, and the same bits in `tensors` and `counters`. Waits for `exec`.
 template <class Real, class Device>

@@ -4,6 +4,7 @@
 #include "autodiff/node.hpp"
 #include "core/copy_bytes.hpp"
 #include "core/draw.hpp"
+#include "core/dry_run.hpp"
 #include "core/execution.hpp"
 #include "core/instantiate.hpp"
 #include "nn/arrays.hpp"
@@ -131,9 +132,20 @@ ModuleTree<Real, Device>& ModuleTree<Real, Device>::submodule(const std::string&
 
 template <class Real, class Device>
 void ModuleTree<Real, Device>::train(bool is_training) {
-  if (is_training) Parts::set_folding(*this, nullptr);
-  Parts::walk(*this,
-              [=](const std::string&, ModuleTree& part) { part.mode_.is_training = is_training; });
+  if (is_training) {
+    DryRun::forbid("calls train() in its forward pass");
+    Parts::set_folding(*this, nullptr);
+  }
+  Parts::walk(*this, [=](const std::string&, ModuleTree& part) {
+    DryRun::note_mode_use(&part);
+    part.mode_.is_training = is_training;
+  });
+}
+
+template <class Real, class Device>
+const typename ModuleTree<Real, Device>::Mode& ModuleTree<Real, Device>::mode() const {
+  DryRun::note_mode_use(this);
+  return mode_;
 }
 
 template <class Real, class Device>
@@ -289,6 +301,7 @@ void ModuleTree<Real, Device>::assign(const Exec<Device>& exec,
                                       const Variable<Real, Device>& target,
                                       const SparseTensor<Real, Device>& values) {
   constexpr const char* operation = "Module::assign";
+  DryRun::forbid("calls assign() in evaluation");
   const auto& node = TapeAccess::node(target);
   if (!node || !node->is_leaf) {
     fail(operation,
@@ -317,16 +330,6 @@ template <class Real, class Device>
 void ModuleTree<Real, Device>::mark_shared() const {
   parts_->is_shared = true;
   for (const auto& child : parts_->children) child.second->mark_shared();
-}
-
-template <class Real, class Device>
-std::optional<std::uint64_t> ModuleTree<Real, Device>::count_writes() const {
-  if (parts_->is_shared) return std::nullopt;
-  std::uint64_t writes = 0;
-  for (const auto* const list : {&parts_->parameters, &parts_->buffers}) {
-    for (const auto& tensor : *list) writes += TapeAccess::node(tensor.value)->version;
-  }
-  return writes;
 }
 
 #define INSTANTIATE(Real, Device) template class ModuleTree<Real, Device>;

@@ -1,6 +1,8 @@
-// What surrounds every call of a layer: its name for errors, and the comparison of the ranks.
+// What surrounds every call of a layer: its name for errors, the comparison of the ranks, and a
+// note of its inputs.
 
 #include "core/call_name.hpp"
+#include "core/dry_run.hpp"
 #include "core/instantiate.hpp"
 #include "nn/equal_ranks.hpp"
 #include "nn/module_parts.hpp"
@@ -70,6 +72,18 @@ void ModuleTree<Real, Device>::run_as_layer(const Exec<Device>& exec, const Comm
     }
   });
 }
+
+template <class T, class Device>
+void Module<T, Device>::remember_inputs(const Value* inputs, std::size_t count) {
+  if (DryRun::is_running()) return;
+  auto& parts = ModuleAccess::parts(*this);
+  const std::lock_guard<std::mutex> lock(parts.inputs_mutex);
+  describe_inputs(inputs, count, parts.last_inputs);
+}
+
+#define INSTANTIATE_MODULE(T, Device) \
+  template void Module<T, Device>::remember_inputs(const Value*, std::size_t);
+LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_MODULE)
 
 #define INSTANTIATE(Real, Device)                                                                \
   template void ModuleTree<Real, Device>::run_as_layer(const Exec<Device>&, const Communicator&, \

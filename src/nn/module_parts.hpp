@@ -2,10 +2,13 @@
 
 #include <lacuna/nn/module.hpp>
 
+#include "autodiff/node.hpp"
 #include "core/fail.hpp"
+#include "nn/input_forms.hpp"
 
 #include <atomic>
 #include <deque>
+#include <mutex>
 #include <set>
 
 namespace lacuna::nn {
@@ -33,6 +36,19 @@ struct ModuleTree<Real, Device>::Parts {
   std::map<std::string, LayerSettings> settings;  ///< by kind
   std::atomic<bool> is_shared{false};             ///< see mark_shared()
   bool is_compared = false;                       ///< an EqualRanks covers this module
+  std::mutex inputs_mutex;                        ///< several threads may run a module at once
+  lacuna::detail::InputForms last_inputs;
+
+  /// Of the library's writes to this module's own values, or nothing after mark_shared().
+  [[nodiscard]] std::optional<std::uint64_t> count_writes() const {
+    if (is_shared) return std::nullopt;
+    std::uint64_t writes = 0;
+    for (const List* const list : {&parameters, &buffers}) {
+      for (const auto& tensor : *list)
+        writes += lacuna::detail::TapeAccess::node(tensor.value)->version;
+    }
+    return writes;
+  }
 
   /// From the outermost module, whose own path is empty.
   [[nodiscard]] std::string path() const {
@@ -117,8 +133,9 @@ struct lacuna::detail::ModuleAccess {
   static auto& parts(const nn::ModuleTree<Real, Device>& module) {
     return *module.parts_;
   }
+  /// For the library's layers, whose graphs say what they do in either mode. See DryRun.
   template <class Real, class Device>
-  static auto& mode(nn::ModuleTree<Real, Device>& module) {
+  static auto& mode(const nn::ModuleTree<Real, Device>& module) {
     return module.mode_;
   }
 

@@ -2,10 +2,10 @@
 #include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/nn/norms.hpp>
 
-#include "autodiff/node.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
-#include "ops/normalize_op.hpp"
+#include "nn/module_parts.hpp"
+#include "nn/training_layers.hpp"
 
 namespace lacuna::nn {
 namespace {
@@ -75,11 +75,14 @@ BatchNorm<T, Device>::BatchNorm(std::int32_t channels, const BatchNormConfig& co
 template <class T, class Device>
 Variable<T, Device> BatchNorm<T, Device>::forward(const Exec<Device>& exec,
                                                   const Variable<T, Device>& x) {
-  if (this->is_training()) return forward_on_batch(exec, x, false, std::nullopt);
+  using namespace lacuna::detail;
+  if (ModuleAccess::mode(*this).is_training) return forward_on_batch(exec, x, false, std::nullopt);
   return this->as_layer(exec, x.coords().communicator(), [&] {
     const CallName call(name);
     this->check_input(x);
-    return normalize(exec, x, this->norm(), this->weight_, this->bias_, running_);
+    const BatchNormLayerOp layer{config_.momentum, config_.is_per_sample};
+    return normalize(exec, layer.marked(x, batches_), this->norm(), this->weight_, this->bias_,
+                     running_);
   });
 }
 
@@ -90,14 +93,9 @@ Variable<T, Device> BatchNorm<T, Device>::forward_on_batch(
   return this->as_layer(exec, x.coords().communicator(), [&] {
     const CallName call(name);
     this->check_input(x);
-    const Norm norm = config_.is_per_sample ? Norm::instance(config_.epsilon) : this->norm();
-    const auto statistics = norm_statistics(exec, x.tensor(), norm);
-    update_running_statistics(exec, x.coords(), statistics, config_.momentum, running_);
-    lacuna::detail::mark_overwritten(running_mean_);
-    ++batches_;
-    if (!rectifies) return normalize(exec, x, norm, this->weight_, this->bias_, statistics);
-    return lacuna::detail::record_rectified_norm<T, Device>(exec, x, norm, this->weight_,
-                                                            this->bias_, statistics, residual);
+    return lacuna::detail::normalize_batch<T, Device>(
+        exec, x, {config_, this->weight_, this->bias_, running_mean_, running_, batches_},
+        rectifies, residual);
   });
 }
 

@@ -2,16 +2,24 @@
 #include <lacuna/nn/activations.hpp>
 #include <lacuna/nn/sequential.hpp>
 #include <lacuna/ops/algebra.hpp>
-#include <lacuna/ops/structured.hpp>
 
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
+#include "graph/fuse.hpp"
+#include "graph/tracer.hpp"
+#include "nn/folded_convolution.hpp"
+#include "ops/convolve_op.hpp"
+#include "ops/elementwise_ops.hpp"
+#include "ops/normalize_op.hpp"
 #include "ops/weight_gradient.hpp"
 
+#include <algorithm>
 #include <typeinfo>
 
 namespace lacuna::nn {
 namespace {
+
+using namespace lacuna::detail;
 
 /// Null for a class of the user's that derives from these, since it may have its own forward().
 template <template <class, class> class Base, template <class, class> class... Derived, class T,
@@ -24,12 +32,95 @@ const Base<T, Device>* exactly(const std::vector<Module<T, Device>*>& layers, st
   return is_known ? static_cast<const Base<T, Device>*>(&layer) : nullptr;
 }
 
+/// Each convolution with the batch norms and activations after it, as a branch of its own from one
+/// input. A node and its value are named by the index of their layer. No node says which set a
+/// layer convolves onto, since an inverse layer learns that only from its input.
+template <class T, class Device>
+Graph convolution_branches(const std::vector<Module<T, Device>*>& layers,
+                           const LiveTensors<Accumulator<T>, Device>& tensors) {
+  Graph graph;
+  graph.scalar = scalar_type_of<T>;
+  const int input = graph.add({InputOp()});
+  bool is_in_branch = false;
+  for (std::size_t index = 0; index < layers.size(); ++index) {
+    const auto& parts = ModuleAccess::parts(*layers[index]);
+    const auto stored = [&](const char* name) {
+      const auto tensor = tensors.find(parts.own_name + "." + name);
+      if (tensor == tensors.end()) return +Node::absent;
+      const auto& value = tensor->second.value;
+      return graph.add({ConstantOp{value.coords().capacity(),
+                                   value.channels(),
+                                   sum_type_of(graph.scalar),
+                                   {},
+                                   tensor->first}});
+    };
+    const auto add = [&](Op op, std::vector<int> inputs) {
+      const std::string name = std::to_string(index);
+      graph.outputs.back() = graph.add({std::move(op), std::move(inputs), name, name});
+    };
+    const auto* const convolution =
+        exactly<Convolution, SubMConv3D, SparseConv3D, SparseConvTransposed3D, SparseInverseConv3D,
+                SubMConv4D, SparseConv4D, SparseConvTransposed4D, SparseInverseConv4D, Linear>(
+            layers, index);
+    const auto* const norm = exactly<BatchNorm>(layers, index);
+    const auto* const activate =
+        exactly<Activate, ReLU, LeakyReLU, Sigmoid, Tanh, SiLU, GELU, Softplus>(layers, index);
+    const int x = is_in_branch ? graph.outputs.back() : input;
+    if (convolution != nullptr) {
+      is_in_branch = true;
+      graph.outputs.emplace_back();
+      add(ConvolveOp{convolution->geometry(), {parts.parameters.front().groups}},
+          {input, stored("weight"), input, stored("bias"), Node::absent});
+    } else if (is_in_branch && norm != nullptr && norm->channels() == graph.forms[x].channels) {
+      add(NormalizeOp{norm->norm()},
+          {x, stored("weight"), stored("bias"), stored("running_mean"), stored("running_var")});
+    } else if (is_in_branch && activate != nullptr) {
+      add(ActivateOp{activate->activation()}, {x});
+    } else {
+      is_in_branch = false;
+    }
+  }
+  return graph;
+}
+
 }  // namespace
+
+/// A convolution that does the work of the layers after it that fuse() has merged into it.
+template <class T, class Device>
+class Sequential<T, Device>::Folded {
+ public:
+  Folded(const Exec<Device>& exec, const Convolution<T, Device>& layer, const Graph& fused,
+         int node, const LiveTensors<Accumulator<T>, Device>& tensors)
+      : end(std::stoul(fused.nodes[node].value_name) + 1),
+        activation(fused.nodes[node].op.as<ConvolveOp>()->activation),
+        layer_(layer),
+        convolution_(exec, fused, node, tensors) {}
+
+  Variable<T, Device> run(const Exec<Device>& exec, const Variable<T, Device>& x,
+                          const std::optional<Variable<T, Device>>& residual,
+                          const Activation& last) {
+    return layer_.as_layer(exec, x.coords().communicator(), [&] {
+      const CallName call(layer_.function());
+      auto options = options_from<T, Device>(layer_.options());
+      options.background = layer_.background_;
+      options.activation = last;
+      if (residual) options.residual = residual->tensor();
+      const auto route = layer_.route(exec, x.coords());
+      return convolution_.run(exec, x.tensor(), route.geometry, route.target, options);
+    });
+  }
+
+  const std::size_t end;  ///< the first layer that it does not stand for
+  const Activation activation;
+
+ private:
+  const Convolution<T, Device>& layer_;
+  FoldedConvolution<T, Device> convolution_;
+};
 
 template <class T, class Device>
 Module<T, Device>& Sequential<T, Device>::operator[](std::size_t index) const {
-  if (index >= size())
-    lacuna::detail::fail("Sequential", "got index ", index, " of ", size(), " layers");
+  if (index >= size()) fail("Sequential", "got index ", index, " of ", size(), " layers");
   return *layers_[index];
 }
 
@@ -44,11 +135,14 @@ template <class T, class Device>
 Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variable<T, Device> x,
                                                const std::optional<Variable<T, Device>>& residual,
                                                const Activation& activation) {
+  const auto is_training = [](const Module<T, Device>* layer) {
+    return ModuleAccess::mode(*layer).is_training;
+  };
   std::vector<CoordinateSet<Device>> visited;  // an inverse layer may return to any of these
   for (std::size_t next = 0; next < layers_.size();) {
     visited.push_back(x.coords());
     // In training, a batch norm applies the ReLU after it.
-    if (exactly<BatchNorm>(layers_, next) != nullptr && layers_[next]->is_training()) {
+    if (is_training(layers_[next]) && exactly<BatchNorm>(layers_, next) != nullptr) {
       auto& norm = static_cast<BatchNorm<T, Device>&>(*layers_[next]);
       const bool fits = !residual || (same_coords(x.coords(), residual->coords()) &&
                                       x.channels() == residual->channels());
@@ -60,82 +154,39 @@ Variable<T, Device> Sequential<T, Device>::run(const Exec<Device>& exec, Variabl
         continue;
       }
     }
-    const auto found = fused_.find(next);
-    // The layers themselves give the same result, and a gradient for the input too.
+    Folded* const folded = next < folded_.size() ? folded_[next].get() : nullptr;
+    // The layers themselves give the same result, and a gradient for the input or a trace too.
     const bool is_recorded =
         is_recording() && (x.needs_gradient() || (residual && residual->needs_gradient()));
-    if (found == fused_.end() || is_recorded || found->second.convolution->is_training() ||
-        (found->second.norm != nullptr && found->second.norm->is_training())) {
+    if (folded == nullptr || is_recorded || is_tracing<Device>() ||
+        std::any_of(layers_.begin() + next, layers_.begin() + folded->end, is_training)) {
       x = (*layers_[next++])(exec, x);
       continue;
     }
-    Fused& fused = found->second;
-    next = fused.end;
-    const bool is_last = next == layers_.size() && fused.activation.kind == Activation::Kind::none;
-    x = fused.convolution->as_layer(exec, x.coords().communicator(), [&] {
-      const lacuna::detail::CallName call(fused.convolution->function());
-      return is_last ? run_fused(exec, fused, x, residual, activation)
-                     : run_fused(exec, fused, x, std::nullopt, fused.activation);
-    });
-    if (is_last) return x;
+    next = folded->end;
+    if (next == layers_.size() && folded->activation.kind == Activation::Kind::none)
+      return folded->run(exec, x, residual, activation);
+    x = folded->run(exec, x, std::nullopt, folded->activation);
   }
   if (residual) {
-    const lacuna::detail::CallName call("add");
+    const CallName call("add");
     x = combine(exec, x, *residual, Binary::add);
   }
   return activation.kind == Activation::Kind::none ? x : activate(exec, x, activation);
 }
 
 template <class T, class Device>
-std::optional<std::uint64_t> Sequential<T, Device>::writes_to(
-    const Convolution<T, Device>& convolution, const BatchNorm<T, Device>* norm) {
-  const auto writes = convolution.count_writes();
-  if (!writes || norm == nullptr) return writes;
-  const auto more = norm->count_writes();
-  return more ? std::optional(*writes + *more) : std::nullopt;
-}
-
-template <class T, class Device>
-Variable<T, Device> Sequential<T, Device>::run_fused(
-    const Exec<Device>& exec, Fused& fused, const Variable<T, Device>& x,
-    const std::optional<Variable<T, Device>>& residual, const Activation& activation) {
-  const auto writes = writes_to(*fused.convolution, fused.norm);
-  if (writes && writes != fused.writes) {
-    fused.folded = fused.convolution->folded(exec, fused.norm);
-    fused.writes = writes;
-  }
-  // A write through a View leaves no trace, so such a layer can keep no copy.
-  std::optional<FoldedWeights<T, Device>> fresh;
-  if (!writes) fresh = fused.convolution->folded(exec, fused.norm);
-  const FoldedWeights<T, Device>& folded = fresh ? *fresh : fused.folded;
-  auto options = lacuna::detail::options_from<T, Device>(fused.convolution->options());
-  options.background = fused.convolution->background_;
-  options.bias = folded.bias;
-  options.activation = activation;
-  if (residual) options.residual = residual->tensor();
-  const auto route = fused.convolution->route(exec, x.coords());
-  const auto with = [&](const auto& weights) {
-    return convolve(exec, x.tensor(), weights, route.geometry, route.target, options);
-  };
-  return {exec, folded.packed ? with(*folded.packed) : with(folded.weights)};
-}
-
-template <class T, class Device>
 void Sequential<T, Device>::on_folding(const Exec<Device>* exec) {
-  fused_.clear();
-  for (std::size_t first = 0; exec != nullptr && first < layers_.size(); ++first) {
-    const auto* const convolution =
-        exactly<Convolution, SubMConv3D, SparseConv3D, SparseConvTransposed3D, SparseInverseConv3D,
-                Linear>(layers_, first);
-    if (convolution == nullptr) continue;
-    const auto* const norm = exactly<BatchNorm>(layers_, first + 1);
-    const std::size_t after = first + (norm != nullptr ? 2 : 1);
-    const auto* const last =
-        exactly<Activate, ReLU, LeakyReLU, Sigmoid, Tanh, SiLU, GELU, Softplus>(layers_, after);
-    fused_.emplace(
-        first, Fused{convolution, norm, last != nullptr ? last->activation() : Activation::none(),
-                     after + (last != nullptr ? 1 : 0), writes_to(*convolution, norm),
-                     convolution->folded(*exec, norm)});
+  folded_.clear();
+  if (exec == nullptr) return;
+  const auto tensors = live_tensors(*this);
+  const Graph fused = fuse(convolution_branches(layers_, tensors), Fusion::for_running);
+  folded_.resize(layers_.size());
+  for (int node = 0; node < fused.size(); ++node) {
+    if (fused.nodes[node].op.as<ConvolveOp>() == nullptr) continue;
+    const std::size_t index = std::stoul(fused.nodes[node].name);
+    const auto& layer = static_cast<const Convolution<T, Device>&>(*layers_[index]);
+    folded_[index] = std::make_shared<Folded>(*exec, layer, fused, node, tensors);
   }
 }
 

@@ -9,9 +9,9 @@
 #include "distributed/collectives.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
-#include "nn/module_parts.hpp"
+#include "nn/bound_graph.hpp"
 
-#include <cstring>
+#include <algorithm>
 
 namespace lacuna::detail {
 namespace {
@@ -42,24 +42,32 @@ struct Traced {
   Tensors<T, Device> outputs;
 };
 
+template <class Real, class Device>
+auto names_in(const nn::ModuleTree<Real, Device>& module) {
+  using Parts = typename ModuleAccess::Types<Real, Device>::Parts;
+  std::map<const void*, typename Tracer<Device>::Named> names;
+  for (const auto& [path, tensor] : live_tensors(module)) {
+    const void* const mask = tensor.mask() != nullptr ? tensor.mask()->tiles().data() : nullptr;
+    names.insert({tensor.value.features().data(), {path, tensor.is_buffer, mask}});
+  }
+  for (const auto& [path, counter] : Parts::all_counters(module))
+    names.insert({&counter->value, {path, true}});
+  return names;
+}
+
 template <class T, class Device>
 Traced<T, Device> follow(const Exec<Device>& exec, nn::Module<T, Device>& module,
-                         const Tensors<T, Device>& examples, bool stops_at_foreign) {
-  using Parts = typename ModuleAccess::Types<Accumulator<T>, Device>::Parts;
-  std::map<const void*, typename Tracer<Device>::Named> names;
-  for (const bool is_buffer : {false, true}) {
-    for (const auto& entry :
-         Parts::collect(module, {is_buffer ? &Parts::buffers : &Parts::parameters})) {
-      names.insert({entry.value.features().data(), {entry.name, is_buffer}});
-    }
-  }
+                         const Tensors<T, Device>& examples, bool is_for_checkpoint) {
   Traced<T, Device> traced;
   traced.graph.scalar = scalar_type_of<T>;
-  Tracer<Device> tracer(exec, traced.graph, std::move(names), stops_at_foreign);
+  Tracer<Device> tracer(exec, traced.graph, names_in(module), is_for_checkpoint);
   const Recording recording;
   std::vector<Variable<T, Device>> inputs;
   for (std::size_t i = 0; i < examples.size(); ++i) {
-    inputs.push_back(Variable<T, Device>::leaf(exec, examples[i], Memory::share));
+    // Where nothing needs a gradient, no rule takes a copy of the weights.
+    inputs.push_back(is_for_checkpoint
+                         ? Variable<T, Device>(exec, examples[i], Memory::share)
+                         : Variable<T, Device>::leaf(exec, examples[i], Memory::share));
     tracer.mark(inputs.back(), tracer.add(input_like(examples, i), {}));
   }
   std::vector<Variable<T, Device>> outputs;
@@ -69,7 +77,7 @@ Traced<T, Device> follow(const Exec<Device>& exec, nn::Module<T, Device>& module
   }
   if (outputs.empty()) fail(name, "the module gives no output");
   for (const auto& y : outputs) {
-    traced.graph.outputs.push_back(tracer.value_of(y.tensor()));
+    traced.graph.outputs.push_back(tracer.value_of(y));
     traced.outputs.push_back(y.tensor());
   }
   traced.graph = without_dead_nodes(traced.graph);
@@ -108,34 +116,54 @@ bool have_same_bits(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
   return bytes_of(a) == bytes_of(b);
 }
 
+/// Whether the same operations have other settings, which a result of zeros would hide.
+bool differ_in_settings(const Graph& a, const Graph& b) {
+  const auto is_same_kind = [](const Node& one, const Node& other) {
+    return &one.op.type() == &other.op.type();
+  };
+  const auto is_same = [](const Node& one, const Node& other) {
+    return to_text(one.op.attributes()) == to_text(other.op.attributes());
+  };
+  return std::equal(a.nodes.begin(), a.nodes.end(), b.nodes.begin(), b.nodes.end(), is_same_kind) &&
+         !std::equal(a.nodes.begin(), a.nodes.end(), b.nodes.begin(), is_same);
+}
+
 /// A trace sees only operations. Whatever else the module works out from its input, such as a
-/// factor from the number of rows or a branch on a value, it would hold as a constant.
+/// factor from the number of rows or a branch on a value, it would hold as a constant. Returns
+/// false if the module does not take these inputs.
 template <class T, class Device>
-void check_on_other_inputs(const Exec<Device>& exec, nn::Module<T, Device>& module,
-                           const Graph& graph, const Tensors<T, Device>& examples,
-                           bool stops_at_foreign) {
-  const Communicator& ranks = examples.front().coords().communicator();
+bool check_on(const Exec<Device>& exec, nn::Module<T, Device>& module, const Graph& graph,
+              const Tensors<T, Device>& others, bool is_for_checkpoint) {
+  Traced<T, Device> expected;
+  try {
+    expected = follow(exec, module, others, is_for_checkpoint);
+  } catch (const InvalidArgument&) {
+    return false;  // such as a module with a parameter for each cell, or labels among its inputs
+  }
+  const NoGradient no_gradient;
+  Values<Device> inputs;
+  for (const auto& x : others) inputs.emplace_back(Variable<T, Device>(exec, x));
+  const Values<Device> outputs =
+      is_for_checkpoint ? BoundGraph<Accumulator<T>, Device>(exec, graph, module).run(exec, inputs)
+                        : replay<Device>(exec, graph, inputs);
+  bool is_same = outputs.size() == expected.outputs.size() &&
+                 !(is_for_checkpoint && differ_in_settings(graph, expected.graph));
+  for (std::size_t i = 0; is_same && i < outputs.size(); ++i) {
+    is_same = have_same_bits(exec, variable_in<T, Device>(exec, outputs[i]).tensor(),
+                             expected.outputs[i]);
+  }
+  if (!on_any_rank(others.front().coords().communicator(), name, !is_same)) return true;
+  fail(name, "the module's operations on the example do not give its results on another input. ",
+       "It must not take its settings or branches from rows(), item(), a count of its calls or ",
+       "values that it reads or writes itself");
+}
+
+template <class T, class Device>
+void check_on_varied(const Exec<Device>& exec, nn::Module<T, Device>& module, const Graph& graph,
+                     const Tensors<T, Device>& examples, bool is_for_checkpoint) {
   for (const bool keeps_rows : {false, true}) {
-    const Tensors<T, Device> others = varied(exec, graph, examples, keeps_rows);
-    Tensors<T, Device> expected;
-    try {
-      expected = follow(exec, module, others, stops_at_foreign).outputs;
-    } catch (const InvalidArgument&) {
-      continue;  // such as a module with a parameter for each cell, or labels among its inputs
-    }
-    const NoGradient no_gradient;
-    Values<Device> inputs;
-    for (const auto& x : others) inputs.emplace_back(Variable<T, Device>(exec, x));
-    const Values<Device> outputs = replay<Device>(exec, graph, inputs);
-    bool is_same = outputs.size() == expected.size();
-    for (std::size_t i = 0; is_same && i < outputs.size(); ++i) {
-      is_same =
-          have_same_bits(exec, variable_in<T, Device>(exec, outputs[i]).tensor(), expected[i]);
-    }
-    if (!on_any_rank(ranks, name, !is_same)) return;
-    fail(name, "the module's operations on the example do not give its results on another input. ",
-         "It must not take its settings or branches from rows(), item(), a count of its calls or ",
-         "values that it reads or writes itself");
+    if (check_on(exec, module, graph, varied(exec, graph, examples, keeps_rows), is_for_checkpoint))
+      return;
   }
 }
 
@@ -143,19 +171,31 @@ void check_on_other_inputs(const Exec<Device>& exec, nn::Module<T, Device>& modu
 
 template <class T, class Device>
 Graph trace_module(const Exec<Device>& exec, nn::Module<T, Device>& module,
-                   const std::vector<SparseTensor<T, Device>>& examples, bool stops_at_foreign) {
+                   const std::vector<SparseTensor<T, Device>>& examples) {
   if (examples.empty()) fail(name, "got no example, expected one for each input");
   const typename Tracer<Device>::Scope pause(nullptr);
-  Graph graph = follow(exec, module, examples, stops_at_foreign).graph;
+  Graph graph = follow(exec, module, examples, false).graph;
   // The last one is the nearest to the output, and an earlier one may only feed it.
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (const auto* const foreign = node->op.template as<ForeignOp>()) foreign->refuse(node->name);
   }
-  check_on_other_inputs(exec, module, graph, examples, stops_at_foreign);
+  check_on_varied(exec, module, graph, examples, false);
   return graph;
 }
 
-#define INSTANTIATE(T, Device) LACUNA_COMPILE(trace_module<T, Device>)
+template <class T, class Device>
+Graph trace_for_checkpoint(const Exec<Device>& exec, nn::Module<T, Device>& module,
+                           const std::vector<SparseTensor<T, Device>>& examples,
+                           const std::vector<SparseTensor<T, Device>>& others) {
+  Graph graph = follow(exec, module, examples, true).graph;
+  if (!others.empty() && !check_on(exec, module, graph, others, true))
+    check_on_varied(exec, module, graph, examples, true);
+  return graph;
+}
+
+#define INSTANTIATE(T, Device)            \
+  LACUNA_COMPILE(trace_module<T, Device>) \
+  LACUNA_COMPILE(trace_for_checkpoint<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

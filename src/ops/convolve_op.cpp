@@ -159,7 +159,14 @@ Variable<T, Device> trace_convolution(const Exec<Device>& exec, const Variable<T
                                       Wide<T, Device> weights, const Geometry& geometry,
                                       const CoordinateSet<Device>& target,
                                       const RecordedConvOptions<T, Device>& options) {
-  if (options.mask) {
+  // A checkpoint holds a layer's own mask beside its weights, and so its graph need not.
+  const auto* const saved = Tracer<Device>::current()->saved_as(weights.features().data());
+  const bool has_saved_mask = saved != nullptr && saved->mask != nullptr;
+  if (has_saved_mask && (!options.mask || options.mask->tiles().data() != saved->mask)) {
+    fail(name, "got the pruned weights '", saved->name, "' without their mask, which a ",
+         "checkpoint's graph cannot hold");
+  }
+  if (options.mask && !has_saved_mask) {
     std::optional<Wide<T, Device>> kept;
     {
       const typename Tracer<Device>::Scope pause(nullptr);
@@ -173,9 +180,9 @@ Variable<T, Device> trace_convolution(const Exec<Device>& exec, const Variable<T
   }
   ConvolveOp op{geometry, static_cast<const ConvSettings&>(options)};
   op.settings.report = nullptr;
-  auto y = apply<T, Device>(exec, op, x, weights, target, options.bias,
-                            std::optional<Variable<T, Device>>(),
-                            Hint<std::optional<StructuredMask<Device>>>());
+  auto y = apply<T, Device>(
+      exec, op, x, weights, target, options.bias, std::optional<Variable<T, Device>>(),
+      Hint<std::optional<StructuredMask<Device>>>{has_saved_mask ? options.mask : std::nullopt});
   if (options.residual) y = combine(exec, y, *options.residual, Binary::add);
   return options.activation.kind == Activation::Kind::none ? y
                                                            : activate(exec, y, options.activation);

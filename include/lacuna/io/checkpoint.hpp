@@ -6,6 +6,7 @@
 #include <lacuna/nn/optimizers.hpp>
 
 #include <memory>
+#include <vector>
 
 /// Between checkpoints and live objects. All of these wait for `exec`. A checkpoint that does not
 /// fit throws FileError, naming the entry, and changes nothing.
@@ -22,17 +23,67 @@ auto blaming(const Checkpoint& checkpoint, const std::string& group, const Actio
                     (checkpoint.source.empty() ? "the checkpoint" : checkpoint.source));
   }
 }
+
+/// Traces `model`, whose state the checkpoint has already, on a made-up example.
+template <class Real, class Device>
+void add_graph(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& model,
+               Checkpoint& checkpoint);
+/// The same on the caller's examples, if there are any.
+template <class T, class Device>
+void add_graph_on(const Exec<Device>& exec, const nn::Module<T, Device>& model,
+                  const std::vector<SparseTensor<T, Device>>& examples, Checkpoint& checkpoint);
 }  // namespace detail
 
-template <class Real, class Device>
-Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& model) {
-  return {model.architecture(), model.state(exec), {}, {}, {}, {}, {}, model.settings()};
-}
+/// Whether make_checkpoint() runs the network to find its graph.
+enum class SaveGraph { yes, no };
 
+/// A network's state, settings and graph. To find the graph, this runs the network a few times in
+/// evaluation mode, on a few made-up cells with the channels and grids of its last inputs. That
+/// changes neither its state nor its modes, and involves no other rank. No other thread may use the
+/// network meanwhile.
+///
+/// If the network has never been called, or does something that a graph cannot hold, the checkpoint
+/// has all else, and `graph.reason` says why it has no graph.
 template <class Real, class Device>
 Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& model,
-                           const nn::Optimizer<Real, Device>& optimizer) {
-  Checkpoint checkpoint = make_checkpoint(exec, model);
+                           SaveGraph saves_graph = SaveGraph::yes) {
+  Checkpoint checkpoint{model.architecture(), model.state(exec), {}, {}, {}, {}, {},
+                        model.settings()};
+  if (saves_graph == SaveGraph::yes) {
+    detail::add_graph(exec, model, checkpoint);
+  } else {
+    checkpoint.graph.reason = "it was made with SaveGraph::no";
+  }
+  return checkpoint;
+}
+
+/// The same with the state of the network's optimiser.
+template <class Real, class Device>
+Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& model,
+                           const nn::Optimizer<Real, Device>& optimizer,
+                           SaveGraph saves_graph = SaveGraph::yes) {
+  Checkpoint checkpoint = make_checkpoint(exec, model, saves_graph);
+  checkpoint.optimizer = optimizer.state(exec);
+  return checkpoint;
+}
+
+/// Finds the graph on `examples`, one for each input, such as `{x}`. This is for a network that has
+/// not been called yet, or that cannot run on made-up cells. Of distributed examples it uses only
+/// the channels and grids.
+template <class T, class Device>
+Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::Module<T, Device>& model,
+                           const std::vector<SparseTensor<T, Device>>& examples) {
+  Checkpoint checkpoint = make_checkpoint(exec, model, SaveGraph::no);
+  detail::add_graph_on(exec, model, examples, checkpoint);
+  return checkpoint;
+}
+
+/// The same with the state of the network's optimiser.
+template <class T, class Device>
+Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::Module<T, Device>& model,
+                           const nn::Optimizer<Accumulator<T>, Device>& optimizer,
+                           const std::vector<SparseTensor<T, Device>>& examples) {
+  Checkpoint checkpoint = make_checkpoint(exec, model, examples);
   checkpoint.optimizer = optimizer.state(exec);
   return checkpoint;
 }
@@ -68,20 +119,15 @@ void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
   optimizer.load_state(exec, checkpoint.optimizer, saved);
 }
 
-/// A ready-made network from the checkpoint alone, for any scalar type, in the mode in which it was
-/// saved. A file that holds no mode gives one in training mode.
+/// The network from the checkpoint alone, for any scalar type, in the mode in which it was saved. A
+/// file that holds no mode gives one in training mode.
+///
+/// A ready-made network comes back as its own class. Any other comes back as an nn::MultiModule
+/// that runs the saved graph, and has the names, settings and state of the original. If there is no
+/// graph, this throws FileError with the reason.
 template <class T, class Device = DefaultDevice>
 std::unique_ptr<nn::Module<T, Device>> rebuild(const Exec<Device>& exec,
-                                               const Checkpoint& checkpoint) {
-  // A file must not ask for far more than it holds. Smaller misfits are named by restore().
-  double most = 1e7;
-  for (const auto& entry : checkpoint.model) most += 2 * static_cast<double>(entry.second.size());
-  auto model = detail::blaming(checkpoint, "architecture", [&] {
-    return nn::make_network<T, Device>(checkpoint.architecture, most);
-  });
-  restore(exec, checkpoint, *model);
-  return model;
-}
+                                               const Checkpoint& checkpoint);
 
 /// The active rows of a tensor and all about its set, for `Checkpoint::tensors`. Of a
 /// distributed tensor it has this rank's rows.

@@ -20,6 +20,7 @@ struct Checkpoint {
   std::string source;                        ///< the path that it was read from, for messages
   Communicator communicator = {};  ///< the ranks that read it, and have a share each of its tensors
   nn::State settings = {};         ///< of the model; see nn::ModuleTree::settings()
+  nn::SavedGraph graph = {};       ///< of the model; see make_checkpoint()
 };
 
 /// The file appears only once it is whole and on disk. After a failure, which throws FileError, or

@@ -56,14 +56,7 @@ class Dropout : public Module<T, Device> {
     this->add_settings("Dropout", {{"probability", probability, true}});
   }
 
-  Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override {
-    if (!this->is_training()) return x;
-    return this->as_layer(exec, x.coords().communicator(), [&] {
-      const std::uint64_t seed = static_cast<std::uint64_t>(seed_) + 1;
-      seed_ = static_cast<std::int64_t>(seed);
-      return dropout(exec, x, probability_, seed);
-    });
-  }
+  Variable<T, Device> forward(const Exec<Device>& exec, const Variable<T, Device>& x) override;
   [[nodiscard]] std::string description() const override {
     return "Dropout(" + std::to_string(probability_).substr(0, 4) + ")";
   }

@@ -36,14 +36,6 @@ struct ConvConfig4D {
 
 constexpr ConvConfig4D no_bias_4d{false};
 
-/// The Weights and bias of a convolution that does the work of one and of a batch norm after it.
-template <class T, class Device = DefaultDevice>
-struct FoldedWeights {
-  Weights<T, Device> weights;
-  Vector<T, Device> bias;
-  std::optional<PackedMatrix<T, Device>> packed = {};  ///< the weights again, if they are pruned
-};
-
 /// Any convolution, with the parameters `weight`, laid out as Weights or Weights4D, and `bias`.
 /// They start uniform within 1 / sqrt(taps * channels of a group). As in PyTorch, those are the
 /// input channels, or the output channels of a transposed layer. An inverse layer counts its
@@ -70,10 +62,6 @@ class Convolution : public Module<T, Device> {
     return onto(exec, Variable<T, Device>(exec, x), target);
   }
   [[nodiscard]] std::string description() const override;
-
-  /// For convolve(), in place of this layer and `norm` in evaluation. `norm` may be null.
-  [[nodiscard]] FoldedWeights<T, Device> folded(const Exec<Device>& exec,
-                                                const BatchNorm<T, Device>* norm) const;
 
   [[nodiscard]] const Geometry& geometry() const { return geometry_; }
   [[nodiscard]] const Master& weight() const {

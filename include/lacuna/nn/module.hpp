@@ -58,6 +58,9 @@ using LayerSettings = std::vector<LayerSetting>;
 /// Those of a geometry, and then `more`.
 LayerSettings settings_of(const Geometry& geometry, const LayerSettings& more = {});
 
+template <class T, class Device = DefaultDevice>
+class Module;
+
 /// All of a module but its forward pass. Parameters are kept in `Real`, float or double, whatever
 /// scalar the features have. Names are joined with dots, as in PyTorch.
 ///
@@ -85,7 +88,9 @@ class ModuleTree {
   /// A module starts in training mode.
   void train(bool is_training = true);
   void eval() { train(false); }
-  [[nodiscard]] bool is_training() const { return mode_.is_training; }
+  /// A checkpoint's graph holds what a module does in evaluation. So if its forward pass asks this,
+  /// the module that rebuild() makes from that graph refuses to run in training mode.
+  [[nodiscard]] bool is_training() const { return mode().is_training; }
   /// For all the convolutions within. See ConvOptions.
   void allow_tf32(bool is_allowed = true);
 
@@ -140,7 +145,7 @@ class ModuleTree {
     bool allow_tf32 = false;
     bool is_checkpointed = false;
   };
-  [[nodiscard]] const Mode& mode() const { return mode_; }
+  [[nodiscard]] const Mode& mode() const;
 
   /// Takes a child. The reference stays valid when this module is moved. Names are not empty, have
   /// no '/' or '.', and differ within a module.
@@ -182,8 +187,6 @@ class ModuleTree {
   /// Notes that a caller has been given the values of this module and its children, and so may
   /// write to them unseen.
   void mark_shared() const;
-  /// Of the library's writes to this module's own values, or nothing after mark_shared().
-  [[nodiscard]] std::optional<std::uint64_t> count_writes() const;
 
   /// Returns `body()`, as a call of this layer: an Error from it names the layer, and it runs
   /// within `ranks.together()`. If the ranks' copies of this module differ, it throws
@@ -201,19 +204,21 @@ class ModuleTree {
 
  private:
   friend struct lacuna::detail::ModuleAccess;
+  template <class, class>
+  friend class Module;
   struct Parts;
 
   ModuleTree& adopt(const std::string& name, std::unique_ptr<ModuleTree> child);
   void run_as_layer(const Exec<Device>& exec, const Communicator& ranks, void (*call)(const void*),
                     const void* body) const;
 
-  Mode mode_;
+  mutable Mode mode_;  ///< make_checkpoint() changes it for a moment
   std::unique_ptr<Parts> parts_;
 };
 
 /// A network or a layer on features of type `T`. To write one, add() its children and override
 /// forward(). For several inputs or outputs, derive from MultiModule.
-template <class T, class Device = DefaultDevice>
+template <class T, class Device>
 class Module : public ModuleTree<Accumulator<T>, Device> {
  public:
   using Instance = Exec<Device>;
@@ -238,13 +243,17 @@ class Module : public ModuleTree<Accumulator<T>, Device> {
   /// Runs forward(), within Communicator::together() for the ranks of `x`. If their copies of this
   /// module differ, it throws InvalidArgument on all of them. An Error names the innermost layer.
   Value operator()(const Instance& exec, const Value& x) {
-    if (this->mode().is_checkpointed) {
+    if (this->mode_.is_checkpointed) {
       const auto method = [](Module& module, const Instance& on, const Values& inputs) {
         return Values{module.forward(on, inputs.front())};
       };
       return run_checkpointed(exec, {x}, method).front();
     }
-    return this->as_layer(exec, x.coords().communicator(), [&] { return forward(exec, x); });
+    return this->as_layer(exec, x.coords().communicator(), [&] {
+      Value y = forward(exec, x);
+      remember_inputs(&x, 1);
+      return y;
+    });
   }
   /// The same for a tensor, which needs no gradient.
   Value operator()(const Instance& exec, const SparseTensor<T, Device>& x) {
@@ -256,8 +265,8 @@ class Module : public ModuleTree<Accumulator<T>, Device> {
     const auto method = [](Module& module, const Instance& on, const Values& all) {
       return module.forward_many(on, all);
     };
-    return this->mode().is_checkpointed ? run_checkpointed(exec, inputs, method)
-                                        : run_method(exec, inputs, method);
+    return this->mode_.is_checkpointed ? run_checkpointed(exec, inputs, method)
+                                       : run_method(exec, inputs, method);
   }
   /// The same for tensors, which need no gradients.
   Values operator()(const Instance& exec, const std::vector<SparseTensor<T, Device>>& inputs) {
@@ -285,9 +294,15 @@ class Module : public ModuleTree<Accumulator<T>, Device> {
     return {};
   }
   Values run_method(const Instance& exec, const Values& inputs, Method method) {
-    return this->as_layer(exec, ranks_of(inputs), [&] { return method(*this, exec, inputs); });
+    return this->as_layer(exec, ranks_of(inputs), [&] {
+      Values outputs = method(*this, exec, inputs);
+      remember_inputs(inputs.data(), inputs.size());
+      return outputs;
+    });
   }
   Values run_checkpointed(const Instance& exec, const Values& inputs, Method method);
+  /// Their channels and grids, from which make_checkpoint() makes an example to trace.
+  void remember_inputs(const Value* inputs, std::size_t count);
 };
 
 /// A module with any number of inputs and outputs. To write one, add() its children and override

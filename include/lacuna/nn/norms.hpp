@@ -65,8 +65,6 @@ class BatchNorm : public Normalization<T, Device> {
  private:
   template <class, class>
   friend class Sequential;
-  template <class, class>
-  friend class Convolution;
 
   /// In training. With `rectifies`, it also adds the residual and applies ReLU.
   Variable<T, Device> forward_on_batch(const Exec<Device>& exec, const Variable<T, Device>& x,

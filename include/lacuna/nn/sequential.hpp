@@ -3,7 +3,7 @@
 #include <lacuna/nn/convolutions.hpp>
 
 #include <cstddef>
-#include <map>
+#include <memory>
 #include <type_traits>
 #include <vector>
 
@@ -48,26 +48,11 @@ class Sequential : public Module<T, Device> {
   void on_folding(const Exec<Device>* exec) override;
 
  private:
-  /// A convolution that stands in for the layers up to `end`.
-  struct Fused {
-    const Convolution<T, Device>* convolution;
-    const BatchNorm<T, Device>* norm;
-    Activation activation;
-    std::size_t end;
-    std::optional<std::uint64_t> writes;  ///< to the two layers, when they were folded
-    FoldedWeights<T, Device> folded;
-  };
-
-  /// Nothing if a caller may have written unseen.
-  static std::optional<std::uint64_t> writes_to(const Convolution<T, Device>& convolution,
-                                                const BatchNorm<T, Device>* norm);
-  static Variable<T, Device> run_fused(const Exec<Device>& exec, Fused& fused,
-                                       const Variable<T, Device>& x,
-                                       const std::optional<Variable<T, Device>>& residual,
-                                       const Activation& activation);
+  class Folded;
 
   std::vector<Module<T, Device>*> layers_;
-  std::map<std::size_t, Fused> fused_;  ///< by first layer
+  /// After fold_batch_norms(), for each convolution at its place in `layers_`.
+  std::vector<std::shared_ptr<Folded>> folded_;
 };
 
 }  // namespace lacuna::nn

@@ -87,4 +87,11 @@ struct Architecture {
   State settings;
 };
 
+/// A network's layers and operations, from which rebuild() makes it again. The values of its
+/// parameters are not part of this.
+struct SavedGraph {
+  std::string text;    ///< as docs/checkpoints.md describes it, or empty if there is no graph
+  std::string reason;  ///< why there is none, if that is known
+};
+
 }  // namespace lacuna::nn
