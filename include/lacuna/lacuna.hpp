@@ -67,6 +67,7 @@
 #include <lacuna/ops/distribution.hpp>
 #include <lacuna/ops/elementwise.hpp>
 #include <lacuna/ops/losses.hpp>
+#include <lacuna/ops/math.hpp>
 #include <lacuna/ops/norm.hpp>
 #include <lacuna/ops/points.hpp>
 #include <lacuna/ops/pooling.hpp>

@@ -118,7 +118,7 @@ const Exec<Device>& Variable<T, Device>::instance() const {
   if (!exec_) {
     detail::fail("Variable",
                  "got only parameters, which have no instance for an operator to run on; ",
-                 "call add(), multiply() or scale() with one");
+                 "call the form that takes one, such as add(exec, a, b) or exp(exec, x)");
   }
   return *exec_;
 }

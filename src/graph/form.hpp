@@ -27,10 +27,12 @@ struct SetForm {
   int node = unnumbered;
   bool is_list = false;
   std::optional<Domain> domain = {};
-  std::int32_t rows = 0;  ///< of a row_list() that is the same in every frame; otherwise 0
+  std::int32_t rows = 0;       ///< of a row_list() that is the same in every frame; otherwise 0
+  bool is_of_samples = false;  ///< it is a sample_list()
 
   static SetForm grid(const std::optional<Domain>& domain) { return {unnumbered, false, domain}; }
   static SetForm list(std::int32_t rows = 0) { return {unnumbered, true, Domain(), rows}; }
+  static SetForm samples() { return {unnumbered, true, Domain(), 0, true}; }
   /// Some of the same rows.
   [[nodiscard]] SetForm subset() const { return {unnumbered, is_list, domain}; }
 };

@@ -11,7 +11,11 @@
   X(ConvolveOp)           \
   X(ActivateOp)           \
   X(ScaleOp)              \
+  X(ElementaryOp)         \
   X(CombineOp)            \
+  X(CombineNumberOp)      \
+  X(WhereOp)              \
+  X(SumChannelsOp)        \
   X(ConvertOp)            \
   X(DetachOp)             \
   X(DropoutOp)            \

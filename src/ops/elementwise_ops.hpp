@@ -20,21 +20,22 @@ struct ActivateOp {
   Rule<T, Device> gradient(const Variable<T, Device>& y, const Variable<T, Device>& x) const;
 };
 
+template <class T, class Device>
+struct MixedOperand;
+
+void show_operation(Fields& field, Binary& operation);
+
+/// It broadcasts either input.
 struct CombineOp {
   static constexpr OpInfo info = {"Combine", "combine"};
   Binary operation = Binary::add;
-  bool needs_equal_channels = false;  ///< as libspconv's Add does
+  bool needs_equal_channels = false;  ///< as combine() and libspconv's Add do
 
-  void fields(Fields& field) {
-    field("operation", operation, {"add", "subtract", "multiply", "minimum", "maximum"});
-  }
-  [[nodiscard]] static Form infer(const Forms& inputs);
+  void fields(Fields& field) { show_operation(field, operation); }
+  [[nodiscard]] Form infer(const Forms& inputs) const;
   template <class T, class Device>
-  SparseTensor<T, Device> run(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
-                              const SparseTensor<T, Device>& b) const;
-  template <class T, class Device>
-  Rule<T, Device> gradient(const Variable<T, Device>& y, const Variable<T, Device>& a,
-                           const Variable<T, Device>& b) const;
+  Variable<T, Device> record(const Exec<Device>& exec, const MixedOperand<T, Device>& a,
+                             const MixedOperand<T, Device>& b) const;
 };
 
 struct ConvertOp {

@@ -53,7 +53,7 @@ struct SampleMapOp {
 
   void fields(Fields& field) { show(field, divisor); }
   [[nodiscard]] static Form infer(const Forms& inputs) {
-    return Form::map(inputs[0].set, SetForm::list());
+    return Form::map(inputs[0].set, SetForm::samples());
   }
   template <class Device>
   RowMap<Device> run(const Exec<Device>& exec, const CoordinateSet<Device>& input) const {

@@ -1,6 +1,8 @@
 lacuna_add_sources(ops
   activations
   batch
+  broadcast
+  channel_sums
   channels
   combine
   convolution
@@ -9,6 +11,7 @@ lacuna_add_sources(ops
   cross_entropy
   dense
   distribution
+  elementary
   elementwise
   fused_ops
   map_ops
@@ -25,4 +28,5 @@ lacuna_add_sources(ops
   structured
   sums
   top_k
-  weights_4d)
+  weights_4d
+  where)

@@ -32,15 +32,31 @@ template <class T, class Device>
 SparseTensor<T, Device> scale(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                               double factor, double offset = 0);
 
-/// A NaN is both the minimum and the maximum.
-enum class Binary { add, subtract, multiply, minimum, maximum };
+/// A NaN is both the minimum and the maximum. A comparison gives 1 where it holds and 0 elsewhere,
+/// and has no gradient.
+enum class Binary {
+  add,
+  subtract,
+  multiply,
+  minimum,
+  maximum,
+  divide,
+  power,
+  less,
+  less_equal,
+  greater,
+  greater_equal,
+  equal,
+  not_equal,
+};
 
+/// For tensors with one set and equally many channels. algebra.hpp has the forms that broadcast.
 template <class T, class Device>
 SparseTensor<T, Device> combine(const Exec<Device>& exec, const SparseTensor<T, Device>& a,
                                 const SparseTensor<T, Device>& b, Binary operation);
 
-/// `upstream` where `a` is greater than `b`, half of it where they are equal, and otherwise zero:
-/// the gradient of the maximum for `a`, and of the minimum for `b`.
+/// Zero where `a` is less than `b`, half of `upstream` where they are equal, and otherwise all of
+/// it: the gradient of the maximum for `a`, and of the minimum for `b`.
 template <class T, class Device>
 SparseTensor<T, Device> where_greater(const Exec<Device>& exec,
                                       const SparseTensor<T, Device>& upstream,
