@@ -74,6 +74,7 @@
 #include <lacuna/ops/random.hpp>
 #include <lacuna/ops/remap.hpp>
 #include <lacuna/ops/selection.hpp>
+#include <lacuna/ops/softmax.hpp>
 #include <lacuna/ops/sparse_tensor.hpp>
 #include <lacuna/ops/structured.hpp>
 #include <lacuna/ops/sums.hpp>

@@ -16,6 +16,7 @@
   X(CombineNumberOp)      \
   X(WhereOp)              \
   X(SumChannelsOp)        \
+  X(SoftmaxOp)            \
   X(ConvertOp)            \
   X(DetachOp)             \
   X(DropoutOp)            \

@@ -24,6 +24,7 @@ lacuna_add_sources(ops
   remap
   run_convolution
   set_ops
+  softmax
   sparse_tensor
   structured
   sums
