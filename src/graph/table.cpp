@@ -23,6 +23,7 @@
   X(ChannelRangeOp)       \
   X(StackChannelsOp)      \
   X(NormalizeOp)          \
+  X(CrossEntropyOp)       \
   X(TotalOp)              \
   X(DotOp)                \
   X(SpreadOp)             \

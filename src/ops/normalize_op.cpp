@@ -5,6 +5,7 @@
 #include "coords/set_access.hpp"
 #include "core/saving.hpp"
 #include "graph/define.hpp"
+#include "ops/norm_rule.hpp"
 #include "ops/rectified_norm.hpp"
 
 namespace lacuna {
@@ -16,6 +17,13 @@ Vector<const Real, Device> only_row(const std::optional<Variable<Real, Device>>&
   if (!x) return {};
   check_single_row("normalize", x->coords());
   return Kokkos::subview(x->features(), 0, Kokkos::ALL);
+}
+
+/// For a rule to capture. It then has its own copy of the values.
+template <class Real, class Device>
+std::optional<Variable<Real, Device>> to_save(std::optional<Variable<Real, Device>> x) {
+  if (x) TapeAccess::memory(*x) = Memory::copy;
+  return x;
 }
 
 }  // namespace
@@ -50,17 +58,21 @@ Variable<T, Device> NormalizeOp::record(
   const auto statistics = [own, mean, variance] {
     return mean && variance ? Statistics{mean->features(), variance->features(), true} : own;
   };
-  const auto factors = only_row(weight);
-  const auto rule = [x, op = *this, statistics, factors = Saved(factors)] LACUNA_RULE(Tensor) {
-    const auto all =
-        norm_gradients(later, upstream.tensor(), x.tensor(), op.norm, statistics(), factors.view);
+  const auto rule = [x, op = *this, statistics, weight = to_save(weight)] LACUNA_RULE(Tensor) {
+    if (is_recording()) {
+      return record_norm_gradients<T, Device>(later, upstream, x, op.norm, statistics(), weight,
+                                              gradients);
+    }
+    const auto all = norm_gradients(later, upstream.tensor(), x.tensor(), op.norm, statistics(),
+                                    only_row(weight));
     gradients.set(0, Tensor(later, all.input));
     gradients.set(1, Wide<T, Device>(later, all.weight));
     gradients.set(2, Wide<T, Device>(later, all.bias));
   };
-  return record_new(exec, info.function,
-                    normalize(exec, x.tensor(), norm, statistics(), factors, only_row(bias)),
-                    {x, weight, bias}, rule);
+  return record_new(
+      exec, info.function,
+      normalize(exec, x.tensor(), norm, statistics(), only_row(weight), only_row(bias)),
+      {x, weight, bias}, rule, Derivatives::higher);
 }
 
 LACUNA_DEFINE_OP(NormalizeOp)
@@ -82,20 +94,29 @@ Variable<T, Device> record_rectified_norm(const Exec<Device>& exec, const Variab
     std::optional<Tensor> sum;
     if (residual) sum = own_result(exec, y);
     // With a residual, the sign of the sum takes the place of the shifts.
-    const auto rule = [x, norm, statistics, factors = Saved(factors),
+    const auto rule = [x, norm, statistics, weight = to_save(weight),
                        shifts = Saved(residual ? Row() : shifts), sum] LACUNA_RULE(Tensor) {
+      const auto gains = only_row(weight);
+      std::optional<Tensor> output = sum;
+      if (!output && is_recording()) {
+        output = own_result(later, rectified_norm<T, Device>(later, x.tensor(), norm, statistics,
+                                                             gains, shifts.view, nullptr));
+      }
       const Tensor g =
-          sum ? times_derivative(later, upstream, *sum, Activation::relu(), 1) : upstream;
+          output ? times_derivative(later, upstream, *output, Activation::relu(), 1) : upstream;
+      gradients.set(3, g);
+      if (is_recording()) {
+        return record_norm_gradients<T, Device>(later, g, x, norm, statistics, weight, gradients);
+      }
       const auto all =
-          sum ? norm_gradients(later, g.tensor(), x.tensor(), norm, statistics, factors.view)
+          sum ? norm_gradients(later, g.tensor(), x.tensor(), norm, statistics, gains)
               : rectified_norm_gradients<T, Device>(later, g.tensor(), x.tensor(), norm, statistics,
-                                                    factors.view, shifts.view);
+                                                    gains, shifts.view);
       gradients.set(0, Tensor(later, all.input));
       gradients.set(1, Wide<T, Device>(later, all.weight));
       gradients.set(2, Wide<T, Device>(later, all.bias));
-      gradients.set(3, g);
     };
-    return record_new(exec, "normalize", y, {x, weight, bias, residual}, rule);
+    return record_new(exec, "normalize", y, {x, weight, bias, residual}, rule, Derivatives::higher);
   });
 }
 

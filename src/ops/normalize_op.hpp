@@ -10,7 +10,7 @@ namespace lacuna::detail {
 /// With a mean and a variance its statistics are fixed. Otherwise they are those of `x`, which the
 /// caller may have found already.
 struct NormalizeOp {
-  static constexpr OpInfo info = {"Normalize", "normalize", OpInfo::first_derivatives_only};
+  static constexpr OpInfo info = {"Normalize", "normalize"};
   enum Input { x_input, weight_input, bias_input, mean_input, variance_input };
 
   Norm norm;

@@ -6,6 +6,7 @@
 #include "graph/define.hpp"
 #include "ops/best_of_ranks.hpp"
 #include "ops/column_sums.hpp"
+#include "ops/conversions.hpp"
 #include "ops/support.hpp"
 
 #include <cmath>
@@ -152,6 +153,20 @@ struct ReturnToWinners {
   }
 };
 
+template <class Sum>
+struct ReadWinners {
+  RowCount rows;
+  std::int64_t channels;
+  const Sum* input;
+  const std::int32_t* winners;
+  Sum* output;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    if (i >= rows.get() * channels) return;
+    output[i] = winners[i] != not_found ? input[winners[i] * channels + i % channels] : 0;
+  }
+};
+
 /// The rows that a map's links lead to.
 template <class T, class Device>
 Buffer<T> linked_rows(const Exec<Device>& exec, const char* name, const SparseTensor<T, Device>& x,
@@ -175,6 +190,45 @@ SparseTensor<T, Device> sum_onto(const Exec<Device>& exec, const char* name,
   write(rows.data());
   if (route != nullptr) return_ghosts<T, Device>(exec, name, *route, rows.data(), channels);
   return {map.output(), Kokkos::subview(rows, std::make_pair(0, capacity), Kokkos::ALL)};
+}
+
+/// The adjoint of remap_max_gradient().
+template <class Sum, class Device>
+SparseTensor<Sum, Device> read_winners(const Exec<Device>& exec, const SparseTensor<Sum, Device>& x,
+                                       const RowMap<Device>& map, const Winners<Device>& winners) {
+  constexpr const char* name = "max pooling";
+  return apply<Device>(exec, name, {x, map.output()}, {}, [&] {
+    const bool is_of_samples = checked_links(exec, name, x, map).sums_samples;
+    const auto input = linked_rows(exec, name, x, map);
+    const auto y = new_tensor<Sum>(exec, name, map.output(), x.channels());
+    const auto values = static_cast<std::int64_t>(y.features().size());
+    for_each_index(exec, "lacuna::remap_max::read_winners", values,
+                   ReadWinners<Sum>{row_count(exec, y.coords()), x.channels(), input.data,
+                                    winners.data(), y.features().data()});
+    // Only the rank that has a sample's winner has read it.
+    if (const Communicator& ranks = x.coords().communicator();
+        is_of_samples && ranks.is_distributed()) {
+      sum_over_ranks<Device>(exec, ranks, name, y.features().data(), values);
+    }
+    return y;
+  });
+}
+
+/// remap_max_gradient(), recorded.
+template <class T, class Device>
+Variable<T, Device> return_to_winners(const Exec<Device>& exec, const Variable<T, Device>& values,
+                                      const RowMap<Device>& map, const Winners<Device>& winners) {
+  using Sum = Accumulator<T>;
+  const auto rule = [map, winners](const Exec<Device>& later, const Variable<T, Device>& upstream) {
+    const Variable<Sum, Device> x = as_scalar<Sum>(later, upstream);
+    const auto back = [map, winners](const Exec<Device>& last, const Variable<Sum, Device>& g) {
+      return return_to_winners<Sum, Device>(last, g, map, winners);
+    };
+    const auto y = read_winners<Sum, Device>(later, x.tensor(), map, winners);
+    return as_scalar<T>(later, record_unary(later, "max pooling", y, x, back));
+  };
+  return record_unary(exec, "max pooling", remap_max_gradient(exec, values.tensor(), map, winners),
+                      values, rule);
 }
 
 }  // namespace
@@ -222,7 +276,7 @@ struct RemapOp {
 };
 
 struct RemapMaxOp {
-  static constexpr OpInfo info = {"RemapMax", "remap_max", OpInfo::first_derivatives_only};
+  static constexpr OpInfo info = {"RemapMax", "remap_max"};
   std::optional<double> initial;
 
   void fields(Fields& field) { field("initial", initial); }
@@ -271,10 +325,8 @@ struct RemapMaxOp {
     return record_unary(
         exec, "max pooling", y, x,
         [map, winners](const Exec<Device>& later, const Variable<T, Device>& upstream) {
-          return Variable<T, Device>(later,
-                                     remap_max_gradient(later, upstream.tensor(), map, winners));
-        },
-        Derivatives::first);
+          return return_to_winners<T, Device>(later, upstream, map, winners);
+        });
   }
 };
 

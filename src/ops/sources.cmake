@@ -17,6 +17,7 @@ lacuna_add_sources(ops
   map_ops
   merge_repeats
   norm
+  norm_rule
   norm_statistics
   normalize_op
   point_ops

@@ -54,7 +54,7 @@ TEST_CASE("pooling has right derivatives where a window wraps onto itself") {
        {Geometry::submanifold(3), Geometry::submanifold(2), Geometry::strided(3, 2, 1)}) {
     check_twice({a}, OF_INPUTS(average_pool(exec, x[0], geometry)));
     check_twice({a}, OF_INPUTS(unpool(exec, sum_pool(exec, x[0], geometry), geometry, a.coords())));
-    check_once({a}, OF_INPUTS(max_pool(exec, x[0], geometry)));
+    check_twice({a}, OF_INPUTS(max_pool(exec, x[0], geometry)));
   }
   check_twice({a}, OF_INPUTS(upsample(exec, x[0], {2, 1, 3}, Interpolation::trilinear)));
 }
@@ -82,8 +82,8 @@ TEST_CASE("cross-entropy has right derivatives") {
     classes[row] = static_cast<int>(row % 11) - 1;
   const auto labels = upload<Vector<std::int32_t>>(classes, classes.size());
   const auto weights = upload<Vector<double>>(Values{1, 2, 0, 4, 5, 1, 2, 3, 4, 5}, 10);
-  check_once({inputs[0]}, OF_INPUTS(cross_entropy(exec, x[0], labels)));
-  check_once({inputs[0]}, OF_INPUTS(cross_entropy(exec, x[0], labels, weights)));
+  check_twice({inputs[0]}, OF_INPUTS(cross_entropy(exec, x[0], labels)));
+  check_twice({inputs[0]}, OF_INPUTS(cross_entropy(exec, x[0], labels, weights)));
 }
 
 }  // namespace lacuna::test

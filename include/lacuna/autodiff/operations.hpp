@@ -11,14 +11,13 @@
 #include <vector>
 
 /// The operations of `ops/` on Variables; their contracts stand there. Pooling, joins, selection,
-/// voxelisation and losses are written once over these, and take either kind of tensor.
+/// voxelisation and losses are written once over these, and take either kind of tensor. All
+/// have second derivatives.
 namespace lacuna {
 
 /// Parameters and totals are kept in the type of sums, whatever `T` the features have.
 template <class T, class Device = DefaultDevice>
 using Wide = detail::NonDeduced<Variable<Accumulator<T>, Device>>;
-
-// These have second derivatives.
 
 template <class T, class Device>
 Variable<T, Device> activate(const Exec<Device>& exec, const Variable<T, Device>& x,
@@ -71,8 +70,6 @@ Variable<T, Device> spread(const Exec<Device>& exec, const Wide<T, Device>& valu
 template <class T, class Device>
 Variable<T, Device> scale_by(const Exec<Device>& exec, const Variable<T, Device>& x,
                              const Wide<T, Device>& factors, Total kind = Total::sum);
-
-// These have first derivatives only.
 
 template <class T, class Device>
 Variable<T, Device> remap_max(const Exec<Device>& exec, const Variable<T, Device>& x,

@@ -3,6 +3,7 @@
 #include <lacuna/ops/norm.hpp>
 
 #include <cstdint>
+#include <optional>
 
 namespace lacuna {
 
@@ -19,6 +20,16 @@ SparseTensor<Accumulator<T>, Device> cross_entropy(const Exec<Device>& exec,
                                                    const Labels<Device>& labels,
                                                    const PerChannel<T, Device>& class_weights = {},
                                                    std::int32_t ignored = -1);
+
+/// The same with tensors throughout, which a model can hold. `Tensor` is SparseTensor or Variable.
+/// `labels` has one channel of whole numbers, in any scalar type that holds them exactly, and a
+/// cell that it lacks is ignored. `class_weights` has one row, on row_list().
+template <template <class, class> class Tensor, class T, class U, class Device>
+Tensor<Accumulator<T>, Device> cross_entropy(
+    const Exec<Device>& exec, const Tensor<T, Device>& logits, const Tensor<U, Device>& labels,
+    const detail::NonDeduced<std::optional<Tensor<Accumulator<T>, Device>>>& class_weights =
+        std::nullopt,
+    std::int32_t ignored = -1);
 
 /// Its gradient, times the single number `upstream`.
 template <class T, class Device>
