@@ -73,6 +73,7 @@
 #include <lacuna/ops/pooling.hpp>
 #include <lacuna/ops/random.hpp>
 #include <lacuna/ops/remap.hpp>
+#include <lacuna/ops/remap_coords.hpp>
 #include <lacuna/ops/selection.hpp>
 #include <lacuna/ops/softmax.hpp>
 #include <lacuna/ops/sparse_tensor.hpp>

@@ -42,6 +42,7 @@
   X(UpsamplingMapOp)      \
   X(ReindexMapOp)         \
   X(CropMapOp)            \
+  X(RemappingMapOp)       \
   X(PruneMapOp)           \
   X(TopKMapOp)            \
   X(TransposeMapOp)       \

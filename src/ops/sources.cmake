@@ -23,6 +23,7 @@ lacuna_add_sources(ops
   point_ops
   random
   remap
+  remap_coords
   run_convolution
   set_ops
   softmax
