@@ -41,8 +41,8 @@ lacuna_add_tests(core allocator memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
 lacuna_add_tests(kernels agreement dispatch gradient_agreement int8 pipeline)
 lacuna_add_tests(structured convolution packing training)
-lacuna_add_tests(ops algebra convolution elementwise instances known_faults levels norm ownership
-  points pooling solver_input sparse_tensor)
+lacuna_add_tests(ops algebra arithmetic convolution elementwise instances known_faults levels norm
+  ownership points pooling remap_coords solver_input sparse_tensor)
 lacuna_add_tests(autodiff finite_difference overwriting tape)
 lacuna_add_tests(space_time engine layers network sets)
 target_sources(test_space_time PRIVATE space_time/dense_4d.cpp)
