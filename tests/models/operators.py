@@ -84,7 +84,7 @@ class Case(ProgramCase):
             net, outputs, [(sites, features), self.random_frame(200, 8, GRID)], GRID
         )
         self.assertRegex(
-            self.lacuna("infer", *flags, status=1), r"node 'n3' \(Add\).*expected the same sites"
+            self.lacuna("infer", *flags, status=1), r"same sites, in node 'n3' \(Add\)"
         )
 
     def test_reshapes_and_transposes_of_a_batch(self):
