@@ -47,7 +47,7 @@ lacuna_add_sources(core any_matrix buffer chained_launch copy_bytes copy_rows de
 lacuna_add_host_sources(host_core core/call_name.cpp core/dry_run.cpp core/write_watch.cpp)
 lacuna_add_sources(matrix structured)
 include(distributed/sources.cmake)
-lacuna_add_sources(coords any_coordinates apply brick_reader bricks capped_voxels cell_groups
+lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups checked_call
   coordinate_set coordinate_table folded_rows geometry interpolation kernel_map level links
   neighbor_table output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order
   set_status set_transfer subsets)

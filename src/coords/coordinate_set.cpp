@@ -1,6 +1,6 @@
 #include <lacuna/coords/coordinate_set.hpp>
 
-#include "coords/apply.hpp"
+#include "coords/checked_call.hpp"
 #include "coords/folded_rows.hpp"
 #include "coords/level.hpp"
 #include "coords/set_state.hpp"
@@ -369,7 +369,7 @@ std::int64_t CoordinateSet<Device>::first_row() const {
 
 template <class Device>
 std::vector<std::int64_t> CoordinateSet<Device>::batch_counts(const Exec<Device>& exec) const {
-  return detail::apply<Device>(exec, "batch_counts", {*this}, {}, [&] {
+  return detail::checked_call<Device>(exec, "batch_counts", {*this}, {}, [&] {
     const auto sizes = detail::sample_sizes(exec, *this);
     return detail::download<Device>(exec, sizes.data, sizes.size);
   });

@@ -175,7 +175,7 @@ KernelMap<Device>::KernelMap(const Exec<Device>& exec, const CoordinateSet<Devic
                              const Geometry& geometry, const CoordinateSet<Device>& target)
     : input_(input), output_(target), geometry_(geometry) {
   using namespace detail;
-  apply<Device>(exec, name, {input, target}, {setting_of(geometry)}, [&] {
+  checked_call<Device>(exec, name, {input, target}, {setting_of(geometry)}, [&] {
     check_target(name, input, geometry, target);
     table_ = cached_table(exec, input, geometry, target);
     if (!needs_halo(input, geometry, target)) return;

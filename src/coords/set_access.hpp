@@ -2,7 +2,7 @@
 
 #include <lacuna/coords/coordinate_set.hpp>
 
-#include "coords/apply.hpp"
+#include "coords/checked_call.hpp"
 #include "coords/row_count.hpp"
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
@@ -63,7 +63,7 @@ SetOptions on_this_rank(const CoordinateSet<Device>& set) {
 }
 
 /// Communicator::together() for the ranks of a set. For a function that is made of operations;
-/// each of those goes through apply().
+/// each of those goes through apply() or checked_call().
 template <class Device, class Body>
 auto together(const CoordinateSet<Device>& set, const Body& body) {
   return set.communicator().together(body);

@@ -166,7 +166,7 @@ RowMap<Device> detail::link_equal_cells(const Exec<Device>& exec,
 template <class Device>
 RowMap<Device> prune_map(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                          const RowMask<Device>& keep) {
-  return detail::apply<Device>(exec, "prune", {input}, {}, [&] {
+  return detail::checked_call<Device>(exec, "prune", {input}, {}, [&] {
     if (keep.extent(0) != static_cast<std::size_t>(input.capacity())) {
       detail::fail("prune", "got a mask of ", keep.extent(0), " rows, expected ", input.capacity());
     }

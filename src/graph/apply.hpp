@@ -4,7 +4,7 @@
 #include <lacuna/core/detail/call_name.hpp>
 
 #include "autodiff/rules.hpp"
-#include "coords/apply.hpp"
+#include "coords/checked_call.hpp"
 #include "graph/tracer.hpp"
 
 #include <type_traits>

@@ -155,7 +155,7 @@ SparseTensor<T, Device> activation_gradient(const Exec<Device>& exec,
   using namespace detail;
   using Sum = Accumulator<T>;
   constexpr const char* name = "activation_gradient";
-  return apply<Device>(
+  return checked_call<Device>(
       exec, name, {upstream, x},
       {{"kind", activation.kind}, {"slope", activation.slope}, {"order", order}}, [&] {
         check_same_shape(name, upstream, x);

@@ -100,7 +100,7 @@ SparseTensor<T, Device> collate(const Exec<Device>& exec,
                                 const std::vector<SparseTensor<T, Device>>& samples) {
   using namespace detail;
   if (samples.empty()) fail("collate", "got no samples, expected at least one");
-  return apply<Device>(
+  return checked_call<Device>(
       exec, "collate", {samples.front()}, {{"samples", samples.size()}},
       [&]() -> SparseTensor<T, Device> {
         std::int64_t rows = 0;
@@ -144,26 +144,27 @@ template <class T, class Device>
 SparseTensor<T, Device> sample(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                                std::int32_t batch) {
   using namespace detail;
-  return apply<Device>(exec, "sample", {x}, {{"batch", batch}}, [&]() -> SparseTensor<T, Device> {
-    if (batch < 0 || batch >= x.coords().batch_size()) {
-      fail("sample", "got batch index ", batch, ", expected one in [0, ", x.coords().batch_size(),
-           ")");
-    }
-    const Selection<Device> selection = select_sample(exec, x.coords(), batch);
-    const CoordinateSet<Device> coords = Access::handle(selection.set);
-    const std::int32_t count = coords.rows(exec);
-    if (count > 0) {
-      const std::int32_t first = read_back(exec, selection.rows.data());
-      if (read_back(exec, selection.rows.data() + count - 1) == first + count - 1) {
-        return {coords,
-                Kokkos::subview(x.features(), std::make_pair(first, first + count), Kokkos::ALL)};
-      }
-    }
-    const auto features = allocate_matrix<T, Device>(exec, "sample", count, x.channels());
-    copy_rows<Device>(exec, {x.features().data(), selection.rows.data()}, {features.data()}, count,
-                      x.channels() * sizeof(T));
-    return {coords, features};
-  });
+  return checked_call<Device>(
+      exec, "sample", {x}, {{"batch", batch}}, [&]() -> SparseTensor<T, Device> {
+        if (batch < 0 || batch >= x.coords().batch_size()) {
+          fail("sample", "got batch index ", batch, ", expected one in [0, ",
+               x.coords().batch_size(), ")");
+        }
+        const Selection<Device> selection = select_sample(exec, x.coords(), batch);
+        const CoordinateSet<Device> coords = Access::handle(selection.set);
+        const std::int32_t count = coords.rows(exec);
+        if (count > 0) {
+          const std::int32_t first = read_back(exec, selection.rows.data());
+          if (read_back(exec, selection.rows.data() + count - 1) == first + count - 1) {
+            return {coords, Kokkos::subview(x.features(), std::make_pair(first, first + count),
+                                            Kokkos::ALL)};
+          }
+        }
+        const auto features = allocate_matrix<T, Device>(exec, "sample", count, x.channels());
+        copy_rows<Device>(exec, {x.features().data(), selection.rows.data()}, {features.data()},
+                          count, x.channels() * sizeof(T));
+        return {coords, features};
+      });
 }
 
 #define INSTANTIATE(T, Device)                                                                 \

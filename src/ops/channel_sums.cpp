@@ -63,8 +63,8 @@ SparseTensor<T, Device> sum_groups(const Exec<Device>& exec, const SparseTensor<
 template <class T, class Device>
 Variable<T, Device> record_group_sums(const Exec<Device>& exec, const Variable<T, Device>& x,
                                       GroupSum plan) {
-  const auto y = apply<Device>(exec, name, {x.tensor()}, {},
-                               [&] { return sum_groups(exec, x.tensor(), plan); });
+  const auto y = checked_call<Device>(exec, name, {x.tensor()}, {},
+                                      [&] { return sum_groups(exec, x.tensor(), plan); });
   return record_unary(exec, name, y, x,
                       [plan](const Exec<Device>& later, const Variable<T, Device>& upstream) {
                         return record_group_sums(later, upstream, plan.adjoint());

@@ -101,7 +101,7 @@ void convolve_with_bank(const Exec<Device>& exec, const SparseTensor<T, Device>&
                         const FilterBank& weights, const Geometry& geometry,
                         const SparseTensor<T, Device>& y, const ConvOptions<T, Device>& options,
                         std::optional<std::size_t> tile) {
-  apply<Device>(
+  checked_call<Device>(
       exec, name, {x, y, options.residual ? *options.residual : y},
       {{"output channels", weights.outputs},
        setting_of(geometry),

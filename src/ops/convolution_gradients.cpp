@@ -82,7 +82,7 @@ SparseTensor<T, Device> convolve_input_gradient(
     const CoordinateSet<Device>& input, const ConvSettings& settings) {
   using namespace detail;
   constexpr const char* name = "convolve_input_gradient";
-  return apply<Device>(
+  return checked_call<Device>(
       exec, name, {upstream, input},
       {setting_of(geometry), {"groups", settings.groups}, {"input channels", weights.extent(4)}},
       [&] {
@@ -119,7 +119,7 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
                                                          const Geometry& geometry,
                                                          const ConvSettings& settings) {
   constexpr const char* name = "convolve_weight_gradient";
-  return detail::apply<Device>(
+  return detail::checked_call<Device>(
       exec, name, {x, upstream}, {detail::setting_of(geometry), {"groups", settings.groups}}, [&] {
         detail::check_groups(name, settings.groups, x.channels(), upstream.channels());
         const Index3 k = geometry.filter_shape();

@@ -288,7 +288,7 @@ SparseTensor<Accumulator<T>, Device> cross_entropy(const Exec<Device>& exec,
                                                    const PerChannel<T, Device>& class_weights,
                                                    std::int32_t ignored) {
   using namespace detail;
-  return apply<Device>(
+  return checked_call<Device>(
       exec, name, {logits}, {{"class weights", class_weights.size()}, {"ignored", ignored}}, [&] {
         const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
         const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), true);
@@ -306,7 +306,7 @@ SparseTensor<T, Device> cross_entropy_gradient(const Exec<Device>& exec,
                                                const PerChannel<T, Device>& class_weights,
                                                std::int32_t ignored) {
   using namespace detail;
-  return apply<Device>(
+  return checked_call<Device>(
       exec, name, {logits, upstream},
       {{"class weights", class_weights.size()}, {"ignored", ignored}}, [&] {
         if (upstream.rows(exec) != 1 || upstream.channels() != 1) {

@@ -115,8 +115,8 @@ Dense<T, Device> to_dense(const Exec<Device>& exec, const SparseTensor<T, Device
     }
   }
   if (x.coords().communicator().is_distributed()) {
-    return apply<Device>(exec, name, {x}, {{"channel order", channels}},
-                         [&] { return to_dense(exec, gather_to_all(exec, x), channels); });
+    return checked_call<Device>(exec, name, {x}, {{"channel order", channels}},
+                                [&] { return to_dense(exec, gather_to_all(exec, x), channels); });
   }
   const Call<Device> reading(exec, "to_dense", {x}, {});
   const std::int64_t rows = x.rows(exec);
@@ -145,7 +145,7 @@ SparseTensor<T, Device> read_dense(const Exec<Device>& exec,
                                    const CoordinateSet<Device>& coords, Channels channels) {
   using namespace detail;
   constexpr const char* name = "read_dense";
-  return apply<Device>(exec, name, {coords}, {{"channel order", channels}}, [&] {
+  return checked_call<Device>(exec, name, {coords}, {{"channel order", channels}}, [&] {
     const int first = channels == Channels::first ? 2 : 1;
     const Domain domain = coords.domain();
     require_three_axes(name, domain, way_out_of_4d);

@@ -51,7 +51,7 @@ template <class T, class Device>
 SparseTensor<T, Device> gather_to_all(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   using namespace detail;
   if (!x.coords().communicator().is_distributed()) return x;
-  return apply<Device>(exec, name, {x}, {}, [&] {
+  return checked_call<Device>(exec, name, {x}, {}, [&] {
     const auto whole = new_tensor<T>(exec, name, gather_cells(exec, x.coords()), x.channels());
     gather_rows(exec, x.coords(), x.features().data(), x.channels() * sizeof(T),
                 whole.features().data());

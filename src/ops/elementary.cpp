@@ -88,7 +88,7 @@ Variable<T, Device> times_function(const Exec<Device>& exec, const Variable<T, D
     const Tensor both = combine(later, upstream, factor, Binary::multiply);
     gradients.set(1, times_function(later, both, x, function.derivative()));
   };
-  const auto y = apply<Device>(exec, name, {factor.tensor(), x.tensor()}, {}, [&] {
+  const auto y = checked_call<Device>(exec, name, {factor.tensor(), x.tensor()}, {}, [&] {
     return values_at(exec, name, function, x.tensor(), &factor.tensor());
   });
   return record_new(exec, name, y, {factor, x}, rule, Derivatives::higher);

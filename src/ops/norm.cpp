@@ -305,7 +305,7 @@ SparseTensor<T, Device> output_of(const Exec<Device>& exec, const SparseTensor<T
                                   const PerChannel<T, Device>& bias, const T* residual,
                                   bool is_rectified) {
   constexpr const char* name = "normalize";
-  return apply<Device>(
+  return checked_call<Device>(
       exec, name, {x},
       {{"kind", norm.kind},
        {"epsilon", norm.epsilon},
@@ -331,7 +331,7 @@ NormGradients<T, Device> gradients_of(const Exec<Device>& exec,
                                       const PerChannel<T, Device>& bias, bool is_rectified) {
   using Sum = Accumulator<T>;
   constexpr const char* name = "norm_gradients";
-  return apply<Device>(
+  return checked_call<Device>(
       exec, name, {upstream, x},
       {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}}, [&] {
         check_same_shape(name, upstream, x);

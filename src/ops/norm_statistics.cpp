@@ -196,7 +196,7 @@ NormStatistics<Accumulator<T>, Device> norm_statistics(const Exec<Device>& exec,
                                                        const Norm& norm) {
   using namespace detail;
   using Sum = Accumulator<T>;
-  return apply<Device>(
+  return checked_call<Device>(
       exec, name, {x}, {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}},
       [&] {
         NormLayout layout = layout_of(exec, name, x.coords(), x.channels(), norm);
@@ -223,7 +223,7 @@ void update_running_statistics(const Exec<Device>& exec, const CoordinateSet<Dev
                                const NormStatistics<Real, Device>& statistics, double momentum,
                                const NormStatistics<Real, Device>& running) {
   using namespace detail;
-  apply<Device>(exec, "update_running_statistics", {coords}, {{"momentum", momentum}}, [&] {
+  checked_call<Device>(exec, "update_running_statistics", {coords}, {{"momentum", momentum}}, [&] {
     constexpr const char* operation = "update_running_statistics";
     if (!(momentum >= 0 && momentum <= 1))
       fail(operation, "got momentum ", momentum, ", expected 0 to 1");

@@ -197,7 +197,7 @@ template <class Sum, class Device>
 SparseTensor<Sum, Device> read_winners(const Exec<Device>& exec, const SparseTensor<Sum, Device>& x,
                                        const RowMap<Device>& map, const Winners<Device>& winners) {
   constexpr const char* name = "max pooling";
-  return apply<Device>(exec, name, {x, map.output()}, {}, [&] {
+  return checked_call<Device>(exec, name, {x, map.output()}, {}, [&] {
     const bool is_of_samples = checked_links(exec, name, x, map).sums_samples;
     const auto input = linked_rows(exec, name, x, map);
     const auto y = new_tensor<Sum>(exec, name, map.output(), x.channels());
@@ -368,7 +368,7 @@ SparseTensor<T, Device> remap_max_gradient(const Exec<Device>& exec,
                                            const detail::NonDeduced<Winners<Device>>& winners) {
   using namespace detail;
   constexpr const char* name = "remap_max_gradient";
-  return apply<Device>(exec, name, {upstream, map.input(), map.output()}, {}, [&] {
+  return checked_call<Device>(exec, name, {upstream, map.input(), map.output()}, {}, [&] {
     const Links links = checked_links(exec, name, upstream, map.transposed());
     if (winners.extent_int(0) != upstream.capacity() ||
         winners.extent_int(1) != upstream.channels()) {

@@ -101,13 +101,14 @@ SparseTensor<T, Device>::SparseTensor(const SparseTensor& other)
 
 template <class T, class Device>
 SparseTensor<T, HostDevice> to_host(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
-  return detail::apply<Device>(exec, "to_host", {x}, {}, [&]() -> SparseTensor<T, HostDevice> {
-    const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());
-    if constexpr (std::is_same_v<Device, HostDevice>) {
-      if (same_coords(coords, x.coords())) return x;
-    }
-    return {coords, detail::transfer_rows<HostDevice>(exec, x.features(), coords.capacity())};
-  });
+  return detail::checked_call<Device>(
+      exec, "to_host", {x}, {}, [&]() -> SparseTensor<T, HostDevice> {
+        const CoordinateSet<HostDevice> coords = to_host(exec, x.coords());
+        if constexpr (std::is_same_v<Device, HostDevice>) {
+          if (same_coords(coords, x.coords())) return x;
+        }
+        return {coords, detail::transfer_rows<HostDevice>(exec, x.features(), coords.capacity())};
+      });
 }
 
 template <class T>

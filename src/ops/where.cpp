@@ -90,7 +90,7 @@ Variable<T, Device> share_where_greater(const Exec<Device>& exec, const Variable
   const auto list = [&](const auto& x) { inputs.add(x.tensor()); };
   each_input(a, list);
   each_input(b, list);
-  const auto y = apply<Device>(exec, name, inputs, {}, [&] {
+  const auto y = checked_call<Device>(exec, name, inputs, {}, [&] {
     return map_broadcast<T, Device>(exec, name, Choice{true}, MixedOperand<T, Device>(share), a, b);
   });
   return record_unary(exec, name, y, share,

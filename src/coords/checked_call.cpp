@@ -1,4 +1,4 @@
-#include "coords/apply.hpp"
+#include "coords/checked_call.hpp"
 
 #include "coords/set_state.hpp"
 #include "core/draw.hpp"

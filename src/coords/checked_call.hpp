@@ -81,8 +81,8 @@ class Call {
 /// Returns `body()`. An error on one rank is thrown on all, and the ranks compare the operation,
 /// the form of its inputs and `settings`. The pool learns that `exec` reads the inputs.
 template <class Device, class Body>
-auto apply(const Exec<Device>& exec, const char* operation, const InputList<Device>& inputs,
-           Settings settings, const Body& body) {
+auto checked_call(const Exec<Device>& exec, const char* operation, const InputList<Device>& inputs,
+                  Settings settings, const Body& body) {
   return inputs.ranks().together([&] {
     const Call<Device> call(exec, operation, inputs,
                             inputs.ranks().is_distributed() ? settings : Settings());
