@@ -218,7 +218,7 @@ void add_export(CLI::App& app, const Communicator& ranks) {
   const auto arguments = std::make_shared<ExportArguments>();
   CLI::App& command =
       *app.add_subcommand("export", "Turn a checkpoint into an ONNX model, with batch norm folded");
-  command.add_option("checkpoint", arguments->checkpoint, "Of a ready-made network")
+  command.add_option("checkpoint", arguments->checkpoint, "Of any network that has a graph")
       ->type_name("FILE")
       ->required();
   add_output(command, arguments->out, arguments->overwrite, arguments->file.weights);

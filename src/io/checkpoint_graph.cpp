@@ -105,7 +105,7 @@ bool has_ready_made_class(const nn::Module<T, Device>& module) {
 /// Those of its last call. Before any, a ready-made network or a Sequential that starts with a
 /// convolution takes what that one does.
 template <class T, class Device>
-InputForms input_forms_of(const nn::Module<T, Device>& module) {
+InputForms expected_inputs(const nn::Module<T, Device>& module) {
   auto& parts = ModuleAccess::parts(module);
   {
     const std::lock_guard<std::mutex> lock(parts.inputs_mutex);
@@ -135,7 +135,7 @@ SavedNetwork traced_network(const Exec<Device>& exec, nn::Module<T, Device>& mod
   given.reserve(examples.size());
   for (const auto& x : examples) given.emplace_back(exec, x);
   describe_inputs(given.data(), given.size(), forms);
-  if (forms.empty()) forms = input_forms_of(module);
+  if (forms.empty()) forms = expected_inputs(module);
   const auto is_distributed = [](const auto& x) {
     return x.coords().communicator().is_distributed();
   };
@@ -184,6 +184,24 @@ bool add_graph_as(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& 
   } else {
     return false;
   }
+}
+
+/// For callers that can do without the graph, which a newer release may have written.
+std::optional<SavedNetwork> readable_network(const Checkpoint& checkpoint) {
+  try {
+    return network_from(checkpoint.graph.text, checkpoint.model);
+  } catch (const InvalidArgument&) {
+    return std::nullopt;
+  }
+}
+
+template <class Real, class Device>
+bool has_same_layers(const SavedLayer& saved, const nn::ModuleTree<Real, Device>& module) {
+  const auto& children = ModuleAccess::parts(module).children;
+  return std::equal(saved.children.begin(), saved.children.end(), children.begin(), children.end(),
+                    [](const SavedLayer& layer, const auto& child) {
+                      return has_same_layers(layer, *child.second);
+                    });
 }
 
 }  // namespace
@@ -237,6 +255,16 @@ void add_graph(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& mod
   }
 }
 
+template <class Real, class Device>
+void recall_inputs(const Checkpoint& checkpoint, const nn::ModuleTree<Real, Device>& model) {
+  auto& parts = ModuleAccess::parts(model);
+  const std::lock_guard<std::mutex> lock(parts.inputs_mutex);
+  if (!parts.last_inputs.empty()) return;
+  const auto network = readable_network(checkpoint);
+  if (network && has_same_layers(network->root, model))
+    parts.last_inputs = input_forms_of(network->graph);
+}
+
 }  // namespace detail
 
 template <class T, class Device>
@@ -250,7 +278,11 @@ std::unique_ptr<nn::Module<T, Device>> rebuild(const Exec<Device>& exec,
     for (const auto& entry : checkpoint.model) most += 2 * static_cast<double>(entry.second.size());
     model = blaming(checkpoint, "architecture",
                     [&] { return nn::make_network<T, Device>(checkpoint.architecture, most); });
-  } else {
+    // Only the graph knows of layers that were appended to it.
+    const auto network = readable_network(checkpoint);
+    if (network && !has_same_layers(network->root, *model)) model.reset();
+  }
+  if (!model) {
     const SavedNetwork network = saved_network(checkpoint);
     model = blaming(checkpoint, "graph", [&] {
       return graph_module<T, Device>(exec, network, checkpoint.model, checkpoint.architecture);
@@ -263,7 +295,9 @@ std::unique_ptr<nn::Module<T, Device>> rebuild(const Exec<Device>& exec,
 #define INSTANTIATE(T, Device)                    \
   LACUNA_COMPILE(detail::add_graph_on<T, Device>) \
   LACUNA_COMPILE(rebuild<T, Device>)
-#define INSTANTIATE_TREE(Real, Device) LACUNA_COMPILE(detail::add_graph<Real, Device>)
+#define INSTANTIATE_TREE(Real, Device)            \
+  LACUNA_COMPILE(detail::add_graph<Real, Device>) \
+  LACUNA_COMPILE(detail::recall_inputs<Real, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE_TREE)
 

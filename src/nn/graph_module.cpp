@@ -125,7 +125,7 @@ class GraphModule final : public RebuiltLayer<nn::MultiModule<T, Device>, Accumu
       : architecture_(std::move(architecture)) {
     this->build(network.root, "", state, untrainable_);
     plain_.emplace(exec, with_scalar_type(network.graph, scalar_type_of<T>), *this);
-    remember_saved_inputs();
+    ModuleAccess::parts(*this).last_inputs = input_forms_of(network.graph);
   }
 
   [[nodiscard]] nn::Architecture architecture() const override { return architecture_; }
@@ -146,25 +146,6 @@ class GraphModule final : public RebuiltLayer<nn::MultiModule<T, Device>, Accumu
   void on_folding(const Exec<Device>* exec) override {
     folded_.reset();
     if (exec != nullptr) folded_.emplace(*exec, plain_->graph(), *this);
-  }
-
-  /// So that it can be saved again before its first call.
-  void remember_saved_inputs() {
-    constexpr std::int32_t many_rows = 1 << 10;
-    const Graph& graph = plain_->graph();
-    InputForms forms;
-    for (int index = 0; index < graph.input_count(); ++index) {
-      const InputOp& input = *graph.nodes[index].op.as<InputOp>();
-      if (input.channels == 0) return;
-      SetOptions options{input.domain.value_or(Domain())};
-      options.stride = input.stride.first_three();
-      options.refinement = input.refinement.first_three();
-      options.fourth_stride = input.stride[3];
-      options.fourth_refinement = input.refinement[3];
-      forms.push_back({input.channels, options, input.is_list, many_rows,
-                       static_cast<std::size_t>(graph.forms[index].set.node)});
-    }
-    ModuleAccess::parts(*this).last_inputs = std::move(forms);
   }
 
   /// Asking is_training() also passes the mark on to this module's own checkpoints.

@@ -6,6 +6,8 @@
 
 #include "coords/set_state.hpp"
 #include "core/instantiate.hpp"
+#include "graph/graph.hpp"
+#include "graph/markers.hpp"
 #include "ops/support.hpp"
 
 #include <algorithm>
@@ -44,6 +46,22 @@ CoordinateSet<Device> made_up_set(const Exec<Device>& exec, const InputForm& for
 }
 
 }  // namespace
+
+InputForms input_forms_of(const Graph& graph) {
+  InputForms forms;
+  for (int index = 0, count = graph.input_count(); index < count; ++index) {
+    const InputOp& input = *graph.nodes[index].op.as<InputOp>();
+    if (input.channels == 0) return {};
+    SetOptions options{input.domain.value_or(Domain())};
+    options.stride = input.stride.first_three();
+    options.refinement = input.refinement.first_three();
+    options.fourth_stride = input.stride[3];
+    options.fourth_refinement = input.refinement[3];
+    forms.push_back({input.channels, options, input.is_list, most_rows,
+                     static_cast<std::size_t>(graph.forms[index].set.node)});
+  }
+  return forms;
+}
 
 template <class T, class Device>
 void describe_inputs(const Variable<T, Device>* inputs, std::size_t count, InputForms& forms) {

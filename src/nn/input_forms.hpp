@@ -7,6 +7,8 @@
 
 namespace lacuna::detail {
 
+struct Graph;
+
 /// What a module remembers of an input. It keeps no cells, values or communicator alive.
 struct InputForm {
   std::int32_t channels = 0;
@@ -20,6 +22,9 @@ using InputForms = std::vector<InputForm>;
 /// Overwrites `forms`, and allocates nothing if that has room.
 template <class T, class Device>
 void describe_inputs(const Variable<T, Device>* inputs, std::size_t count, InputForms& forms);
+
+/// Empty unless the graph knows the channels of every input.
+InputForms input_forms_of(const Graph& graph);
 
 /// Which of two made-up examples. They differ in their values, rows and batch size.
 enum class Example { first, second };

@@ -154,6 +154,27 @@ TEST_CASE("a checkpoint deploys through export and infer") {
   CHECK(outcome.status == 0);
 }
 
+TEST_CASE("info and export open the checkpoint of any network") {
+  const Instance exec;
+  const Task task;
+  nn::Sequential<float> network(nn::ConvBlock<float>(1, 4), nn::Dropout<float>(),
+                                nn::LayerNorm<float>(4), nn::Tanh<float>());
+  write_checkpoint(task.path("net.h5"), make_checkpoint(exec, network));
+  CHECK_THAT(
+      run_program(task, "info net.h5").text,
+      mentions("output 0: 4 channels on the rows of input 0") && mentions("layer 2: LayerNorm(4)"));
+  REQUIRE(run_program(task, "export net.h5 --out=net.onnx").status == 0);
+  network.eval();
+  const auto x = make_tensor(on_x({0, 1, 2}), {1, 2, 4});
+  const auto loaded = to_module<float>(exec, load_onnx(task.path("net.onnx")));
+  CHECK_THAT(values_of((*loaded)(exec, x).tensor()),
+             Catch::Matchers::Approx(values_of(network(exec, x).tensor())).margin(1e-5));
+
+  write_checkpoint(task.path("bare.h5"), make_checkpoint(exec, nn::Tanh<float>()));
+  for (const char* command : {"info bare.h5", "export bare.h5 --out=bare.onnx"})
+    CHECK_THAT(run_program(task, command).text, mentions("never been called"));
+}
+
 TEST_CASE("an output's name cannot leave the directory") {
   Task task;
   task.model.nodes[1].output = task.model.outputs[0] = "/../a";

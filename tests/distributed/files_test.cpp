@@ -165,6 +165,27 @@ TEST_CASE("points are exported with a partition for each rank", "[files]") {
   CHECK(dataset(path, "VTKHDF/Points").back() == cells_of(x.whole.coords()).back()[3] + 0.5);
 }
 
+TEST_CASE("one rank alone can save the graph of a distributed network", "[files]") {
+  const Instance exec;
+  const auto x = make_twins<double>({}, 2);
+  nn::Sequential<double> network(nn::ConvBlock<double>(2, 3), nn::Dropout<double>());
+  network.reset_parameters(exec, 1);
+  nn::Function<double> collective("Collective", [](const Instance&, const Variable<double>& y) {
+    return world().together([&] { return y; });
+  });
+  network(exec, x.part);
+  collective(exec, x.part);
+  if (world().rank() == 0) {
+    CHECK(!make_checkpoint(exec, network).graph.text.empty());
+    CHECK(!make_checkpoint(exec, network, {x.part}).graph.text.empty());
+    CHECK(make_checkpoint(exec, collective).graph.text.empty() == world().is_distributed());
+  }
+  const auto rebuilt = rebuild<double>(exec, make_checkpoint(exec, network));
+  CHECK_THAT(
+      values_of((*rebuilt)(exec, x.part).tensor()),
+      Catch::Matchers::Approx(values_of(network(exec, x.part).tensor())).epsilon(0).margin(1e-12));
+}
+
 TEST_CASE("the C interface shares a model between ranks", "[files]") {
   const Instance exec;
   const SharedScratch directory;

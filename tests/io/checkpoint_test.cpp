@@ -44,6 +44,26 @@ TEST_CASE("stopping and resuming gives the bits of an unbroken run") {
   CHECK(second.checkpoint().optimizer == unbroken.checkpoint().optimizer);
 }
 
+TEST_CASE("a file holds the graph under its checksums, or the reason why there is none") {
+  const Instance exec;
+  const Scratch directory;
+  const std::string path = directory.path("run.h5");
+  Run run(1);
+  run.train_to(2);
+  write_checkpoint(path, run.checkpoint());
+  const auto rebuilt = rebuild<half>(exec, read_checkpoint(path));
+  rebuilt->eval();
+  run.network.eval();
+  const auto x = padded_tensor<half>(1, 50, 3);
+  CHECK(values_of((*rebuilt)(exec, x).tensor()) == values_of(run.network(exec, x).tensor()));
+
+  std::string bytes = read_bytes(path);
+  bytes.at(bytes.find("DropoutLayer")) ^= 1;
+  CHECK_FAILS(FileError, "damaged at /graph", read_checkpoint(directory.write("bad.h5", bytes)));
+  write_checkpoint(path, make_checkpoint(exec, nn::ReLU<float>()));
+  CHECK_FAILS(FileError, "never been called", rebuild<float>(exec, read_checkpoint(path)));
+}
+
 TEST_CASE("a checkpoint that does not fit changes neither model nor optimiser") {
   const Instance exec;
   Run trained(1);
@@ -62,7 +82,7 @@ TEST_CASE("a checkpoint that does not fit changes neither model nor optimiser") 
   CHECK_FAILS(FileError, "'velocity.0.0.weight' is missing",
               restore(exec, trained.checkpoint(), run.network, sgd));
   CHECK_FAILS(FileError, "build any other network yourself",
-              rebuild<half>(exec, trained.checkpoint()));
+              rebuild<half>(exec, make_checkpoint(exec, trained.network, SaveGraph::no)));
   other.architecture = nn::UNet<half>({1, 1, {2, 2}, {2}, 64}).architecture();
   other.architecture.settings["encoder"] = nn::Array(std::vector{4096, 4096});
   CHECK_FAILS(FileError, "'encoder' and 'blocks' ask for", rebuild<half>(exec, other));

@@ -55,6 +55,17 @@ TEST_CASE("a folded network follows loading and its layers' modes") {
   CHECK(doubling.network(exec, make_tensor<double>(on_x({0}), {3})).needs_gradient());
 }
 
+TEST_CASE("a Sequential that is only a list of layers can be folded") {
+  const Instance exec;
+  nn::Sequential<float> heads(nn::Linear<float>(2, 3), nn::Linear<float>(2, 1),
+                              nn::BatchNorm<float>(2));
+  const auto x = padded_tensor<float>(1, 10, 2);
+  const Values plain = values_of(heads[1](exec, x).tensor());
+  heads.fold_batch_norms(exec);
+  CHECK(values_of(heads[1](exec, x).tensor()) == plain);
+  CHECK_FAILS(InvalidArgument, "in layer '1'", heads(exec, x));
+}
+
 TEST_CASE("a folded and pruned layer follows a write under its mask") {
   const Instance exec;
   nn::Sequential<float> network(nn::Linear<float>(4, 4, nn::no_bias));

@@ -32,6 +32,9 @@ void add_graph(const Exec<Device>& exec, const nn::ModuleTree<Real, Device>& mod
 template <class T, class Device>
 void add_graph_on(const Exec<Device>& exec, const nn::Module<T, Device>& model,
                   const std::vector<SparseTensor<T, Device>>& examples, Checkpoint& checkpoint);
+/// Tells a model that has not been called what its inputs were, so that it can be saved again.
+template <class Real, class Device>
+void recall_inputs(const Checkpoint& checkpoint, const nn::ModuleTree<Real, Device>& model);
 }  // namespace detail
 
 /// Whether make_checkpoint() runs the network to find its graph.
@@ -100,6 +103,7 @@ void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
                     [&] { model.load_settings(checkpoint.settings, false); });
   }
   model.load_state(exec, checkpoint.model);
+  detail::recall_inputs(checkpoint, model);
 }
 
 /// Resumes a run: the modes, what is frozen and the learning rate all become as they were saved. It
@@ -116,6 +120,7 @@ void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
                     [&] { model.load_settings(checkpoint.settings, true); });
   }
   model.load_state(exec, checkpoint.model);
+  detail::recall_inputs(checkpoint, model);
   optimizer.load_state(exec, checkpoint.optimizer, saved);
 }
 
