@@ -5,7 +5,8 @@
 
 enable_language(C)
 
-file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md
+  ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 file(GLOB contexts CONFIGURE_DEPENDS context/*)
 
 add_custom_command(OUTPUT snippets.cpp snippets.c
