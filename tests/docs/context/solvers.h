@@ -1,6 +1,6 @@
 extern lacuna_model* model;
 extern MPI_Comm ranks;
-extern const int64_t rows, room;
+extern const int64_t rows, room, point_count;
 extern const int32_t channels, cells[], boundaries[3], extents[3];
-extern const double features[];
+extern const double features[], phi[], velocity[], points[];
 extern double result[];
