@@ -49,8 +49,7 @@ HostOutput dense_output(const Held& tensor, const Storage& storage, const DenseF
   const std::int64_t count = form.layout.size;
   const auto dense = allocate_bytes<DefaultDevice>(exec, "run", count * size_of(storage.type));
   const auto port = upload<DefaultDevice>(exec, "run", std::vector<Port>{{dense.data}});
-  clear_dense(exec, port.data, dense.size);
-  write_output(exec, gathered(exec, tensor, storage), storage, form, port.data);
+  write_dense_of_ranks(exec, tensor, storage, form.layout, port.data);
   const auto values_like = [&](auto zero) {
     return download<DefaultDevice>(exec, reinterpret_cast<const decltype(zero)*>(dense.data),
                                    count);

@@ -83,15 +83,6 @@ std::string describe(const ModelData& model, const ModelInput& input) {
 
 }  // namespace
 
-std::vector<Domain> detail::ModelData::bounded_grids() const {
-  std::vector<Domain> grids;
-  for (const ModelInput& input : inputs) {
-    if (!input.grid) return {};
-    grids.push_back(Domain::bounded(*input.grid));
-  }
-  return grids;
-}
-
 Model detail::ModelAccess::model(ModelData data) {
   data.inputs.resize(data.graph.input_count());
   for (int i = 0; i < data.graph.input_count(); ++i) {

@@ -24,9 +24,6 @@ struct ModelData {
   /// It was saved by Lacuna 0.1.0, and keeps that release's results.
   bool is_from_first_release = false;
   std::map<std::string, std::string> metadata = {};  ///< the file's own, which saving keeps
-
-  /// The bounded grids that it was exported for, or none unless it has them all.
-  [[nodiscard]] std::vector<Domain> bounded_grids() const;
 };
 
 struct ModelAccess {

@@ -6,7 +6,6 @@
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/sum_over_ranks.hpp"
-#include "ops/gather.hpp"
 #include "ops/support.hpp"
 
 namespace lacuna {
@@ -14,8 +13,6 @@ namespace detail {
 namespace {
 
 constexpr const char* name = "gather_to_all";
-
-}  // namespace
 
 template <class Device>
 void gather_rows(const Exec<Device>& exec, const CoordinateSet<Device>& set, const void* own,
@@ -40,11 +37,7 @@ CoordinateSet<Device> gather_cells(const Exec<Device>& exec, const CoordinateSet
   return trusted_set<Device>(exec, coordinates, on_this_rank(set));
 }
 
-#define INSTANTIATE_DETAIL(Device)    \
-  LACUNA_COMPILE(gather_rows<Device>) \
-  LACUNA_COMPILE(gather_cells<Device>)
-LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
-
+}  // namespace
 }  // namespace detail
 
 template <class T, class Device>

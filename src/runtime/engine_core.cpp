@@ -418,9 +418,12 @@ void EngineCore::run_directly(const Instance& exec, const std::vector<RawBuffer>
     const Storage& form = outputs_[i].form;
     const Held& tensor = values[plan.outputs[i].value];
     const auto& dense = setup_.outputs[i];
-    if (!dense) outputs_[i].is_distributed = tensor.set().communicator().is_distributed();
-    if (dense) clear_dense(exec, ports.data + i, dense->layout.size * size_of(form.type));
-    write_output(exec, dense ? gathered(exec, tensor, form) : tensor, form, dense, ports.data + i);
+    if (dense) {
+      write_dense_of_ranks(exec, tensor, form, dense->layout, ports.data + i);
+      continue;
+    }
+    outputs_[i].is_distributed = tensor.set().communicator().is_distributed();
+    write_output(exec, tensor, form, dense, ports.data + i);
   }
   wait_for(exec);
   collect_outputs(rows_of);

@@ -2,8 +2,8 @@
 
 #include "coords/folded_rows.hpp"
 #include "coords/set_state.hpp"
+#include "distributed/collectives.hpp"
 #include "kernels/overflow.hpp"
-#include "ops/gather.hpp"
 
 #include <cstring>
 
@@ -69,23 +69,23 @@ struct Scatter {
 };
 
 template <class Unit>
-void scatter_units(const Instance& exec, const CoordinateSet<>& set, const Buffer<char>& features,
-                   std::int32_t channels, const DenseLayout& layout, const Port* port) {
-  const RowCount rows = row_count(exec, set);
+void scatter_units(const Instance& exec, RowCount rows, const Coordinate* cells,
+                   const char* features, std::int32_t channels, const DenseLayout& layout,
+                   const Port* port) {
   for_each_index(
       exec, "lacuna::Engine::scatter",
       std::int64_t{rows.bound} * ceil_divide(channels, +Scatter<Unit>::own_channels),
-      Scatter<Unit>{rows, cells_of(exec, set), reinterpret_cast<const Unit*>(features.data),
-                    channels, port, layout});
+      Scatter<Unit>{rows, cells, reinterpret_cast<const Unit*>(features), channels, port, layout});
 }
 
-void scatter_dense(const Instance& exec, const CoordinateSet<>& set, const Buffer<char>& features,
-                   const Storage& form, const DenseLayout& layout, const Port* port) {
+void scatter_dense(const Instance& exec, RowCount rows, const Coordinate* cells,
+                   const char* features, const Storage& form, const DenseLayout& layout,
+                   const Port* port) {
   const int bytes = size_of(form.type);
   const auto scatter =
       bytes <= 2 ? (bytes == 1 ? scatter_units<std::uint8_t> : scatter_units<std::uint16_t>)
                  : (bytes == 4 ? scatter_units<std::uint32_t> : scatter_units<std::uint64_t>);
-  scatter(exec, set, features, form.channels, layout, port);
+  scatter(exec, rows, cells, features, form.channels, layout, port);
 }
 
 void export_sparse(const Instance& exec, const CoordinateSet<>& set, const Buffer<char>& features,
@@ -247,19 +247,39 @@ void clear_dense(const Instance& exec, const Port* port, std::int64_t bytes) {
 
 void write_output(const Instance& exec, const Held& tensor, const Storage& storage,
                   const std::optional<DenseForm>& dense, const Port* port) {
-  if (dense)
-    return scatter_dense(exec, tensor.set(), tensor.features, storage, dense->layout, port);
-  export_sparse(exec, tensor.set(), tensor.features, storage.row_bytes(), port);
+  const CoordinateSet<> set = tensor.set();
+  if (!dense) return export_sparse(exec, set, tensor.features, storage.row_bytes(), port);
+  scatter_dense(exec, row_count(exec, set), cells_of(exec, set), tensor.features.data, storage,
+                dense->layout, port);
 }
 
-Held gathered(const Instance& exec, const Held& tensor, const Storage& storage) {
-  const CoordinateSet<> own = tensor.set();
-  if (!own.communicator().is_distributed()) return tensor;
-  const CoordinateSet<> all = gather_cells(exec, own);
-  const auto features =
-      allocate_bytes<DefaultDevice>(exec, name, all.capacity() * storage.row_bytes());
-  gather_rows(exec, own, tensor.features.data, storage.row_bytes(), features.data);
-  return {all, features};
+void write_dense_of_ranks(const Instance& exec, const Held& tensor, const Storage& storage,
+                          const DenseLayout& layout, const Port* port) {
+  const CoordinateSet<> set = tensor.set();
+  const Communicator& ranks = set.communicator();
+  const Coordinate* const cells = cells_of(exec, set);
+  clear_dense(exec, port, layout.size * size_of(storage.type));
+  scatter_dense(exec, row_count(exec, set), cells, tensor.features.data, storage, layout, port);
+  if (!ranks.is_distributed()) return;
+
+  const std::vector<std::int64_t> rows = all_gather(ranks, name, set.rows(exec));
+  for (int rank = 0; rank < ranks.size(); ++rank) {
+    const std::int64_t cell_bytes = rows[rank] * std::int64_t{sizeof(Coordinate)};
+    const std::int64_t feature_bytes = rows[rank] * storage.row_bytes();
+    std::vector<char> message(cell_bytes + feature_bytes);
+    if (rank == ranks.rank()) {
+      download_bytes<DefaultDevice>(exec, cells, message.data(), cell_bytes);
+      download_bytes<DefaultDevice>(exec, tensor.features.data, message.data() + cell_bytes,
+                                    feature_bytes);
+    }
+    agree(ranks, name, "the rows of a dense output", {feature_bytes});
+    Transport::of(ranks).broadcast(message.data(), cell_bytes + feature_bytes, rank);
+    if (rank == ranks.rank()) continue;
+    const Buffer<char> received = upload<DefaultDevice>(exec, name, message);
+    scatter_dense(exec, {static_cast<std::int32_t>(rows[rank])},
+                  reinterpret_cast<const Coordinate*>(received.data), received.data + cell_bytes,
+                  storage, layout, port);
+  }
 }
 
 void report_statuses(const Instance& exec, const std::vector<CoordinateSet<>>& sets,

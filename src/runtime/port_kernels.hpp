@@ -57,8 +57,10 @@ void clear_dense(const Instance& exec, const Port* port, std::int64_t bytes);
 void write_output(const Instance& exec, const Held& tensor, const Storage& storage,
                   const std::optional<DenseForm>& dense, const Port* port);
 
-/// The rows of all ranks, for a dense output, which each rank gets whole. Collective.
-Held gathered(const Instance& exec, const Held& tensor, const Storage& storage);
+/// Clears a dense output, and writes the rows of all ranks to it. It holds the rows of only one
+/// other rank at a time. Collective.
+void write_dense_of_ranks(const Instance& exec, const Held& tensor, const Storage& storage,
+                          const DenseLayout& layout, const Port* port);
 
 /// Copies the sets' statuses, and then `fault` as the `inherits_fault` of one more.
 void report_statuses(const Instance& exec, const std::vector<CoordinateSet<>>& sets,
