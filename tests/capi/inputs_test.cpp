@@ -54,14 +54,16 @@ void check_run(const CModel& c, nn::Module<double>& network, const Tensors& inpu
 
 TEMPLATE_TEST_CASE("a user's network runs from C", "", double, float) {
   using T = TestType;
-  const bool shares_cells = GENERATE(true, false);
-  const Scratch directory;
   GatedUNet<T> network;
-  save_onnx(directory.path("net"), traced_unet(network, shares_cells));
-  const CModel c(directory.path("net"), c_scalar<T>);
-  for (const int batch_size : {1, 3}) {
-    for (const UNetFrame& frame : unet_frames(batch_size, shares_cells)) {
-      check_heads(c.run(frame), frame, run_module(network, frame), unet_tolerance<T>);
+  for (const UNetFile& file : UNetFile::all()) {
+    CAPTURE(file.is_checkpoint, file.shares_cells);
+    const Scratch directory;
+    file.save(directory.path("net"), network);
+    const CModel c(directory.path("net"), c_scalar<T>);
+    for (const int batch_size : {1, 3}) {
+      for (const UNetFrame& frame : unet_frames(batch_size, file.shares_cells)) {
+        check_heads(c.run(frame), frame, run_module(network, frame), unet_tolerance<T>);
+      }
     }
   }
 }
@@ -136,6 +138,19 @@ TEST_CASE("the C interface runs on four axes, and names each misuse of several i
   check_refused(lacuna_run_inputs(c.model), "input 1 has no features");
   check_run(c, network, inputs);
 }
+
+#if defined(LACUNA_ENABLE_HDF5)
+TEST_CASE("the C interface runs checkpoints that take points, stride tags or four axes") {
+  const auto check = [](auto network, const Tensors& examples, const Tensors& inputs) {
+    const Scratch directory;
+    write_checkpoint(directory.path("net"), make_checkpoint(Instance(), network, examples));
+    check_run(CModel(directory.path("net"), LACUNA_FLOAT64), network, inputs);
+  };
+  check(PointNetwork<double>(), {list_of<double>(9, 4)}, {list_of<double>(40, 4)});
+  check(TwoLevels<double>(), two_levels_inputs<double>(8), two_levels_inputs<double>(12));
+  check(SpaceTime<double>(), space_time_inputs<double>(6), space_time_inputs<double>(20));
+}
+#endif
 
 #if defined(LACUNA_TESTS_FORTRAN)
 TEST_CASE("Fortran runs a model of several inputs on four axes") {

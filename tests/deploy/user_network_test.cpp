@@ -25,6 +25,7 @@ double check_engine(const Model& model, GatedUNet<Reference>& network, double to
     options.quantization = quantization;
     Engine<T> engine(Instance(), model, options);
     for (const UNetFrame& frame : unet_frames(batch_size, model.inputs()[1].cells_of.has_value())) {
+      CAPTURE(frame.inputs[0].cells.size());
       error = std::max(error, check_heads(run_engine(engine, frame), frame,
                                           run_module(network, frame), tolerance));
     }
@@ -36,13 +37,16 @@ double check_engine(const Model& model, GatedUNet<Reference>& network, double to
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("a user's network runs in an engine from its ONNX file", "", double, float) {
-  const bool shares_cells = GENERATE(true, false);
-  CAPTURE(shares_cells);
+TEMPLATE_TEST_CASE("a user's network runs in an engine from its file", "", double, float) {
   GatedUNet<TestType> network;
-  const Model model = through_onnx(traced_unet(network, shares_cells));
-  CHECK(model.inputs().at(1).cells_of.has_value() == shares_cells);
-  check_engine<TestType>(model, network, unet_tolerance<TestType>);
+  for (const UNetFile& file : UNetFile::all()) {
+    CAPTURE(file.is_checkpoint, file.shares_cells);
+    const Scratch directory;
+    file.save(directory.path("net"), network);
+    const Model model = file.load<TestType>(directory.path("net"));
+    CHECK(model.inputs().at(1).cells_of.has_value() == file.shares_cells);
+    check_engine<TestType>(model, network, unet_tolerance<TestType>);
+  }
 }
 
 TEST_CASE("a user's network runs in half, and in int8 after calibration") {
@@ -52,8 +56,11 @@ TEST_CASE("a user's network runs in half, and in int8 after calibration") {
   const double in_half = check_engine<half>(model, network, 10 * 0x1p-11);
 
   Calibration calibration(model);
-  for (const std::uint32_t seed : {11, 12, 13}) {
-    calibration.add_frame(Instance(), UNetFrame(seed, 400, 2, true).tensors<float>());
+  // A value beyond its range saturates, so these frames are as dense and as thin as the later ones.
+  for (std::uint32_t seed = 11; seed < 19; ++seed) {
+    calibration.add_frame(Instance(), UNetFrame(seed, 400, 1, true).tensors<float>());
+    if (seed < 14)
+      calibration.add_frame(Instance(), UNetFrame(seed, 400, 2, true).tensors<float>());
   }
   const double in_int8 = check_engine<half>(through_onnx(calibration.result()), network, 4.0 / 127,
                                             Quantization::int8);

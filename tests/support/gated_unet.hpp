@@ -1,7 +1,10 @@
 #pragma once
 
+#include <lacuna/config.hpp>
 #include <lacuna/deploy/engine.hpp>
 #include <lacuna/deploy/trace.hpp>
+#include <lacuna/io/checkpoint.hpp>
+#include <lacuna/io/onnx.hpp>
 
 #include "support/conv_case.hpp"
 #include "support/fields.hpp"
@@ -60,7 +63,8 @@ struct GatedUNet : nn::MultiModule<T> {
     auto coarse = down(exec, fine);
     coarse = coarse * broadcast(exec, excite(exec, coarse), coarse.coords());
     const auto up = upsample(exec, coarse, 2, cells, Interpolation::trilinear);
-    return {cell_head(exec, concatenate(exec, up, fine * gate(exec, up))),
+    // The factor brings these values to about 1, like those of the other head.
+    return {scale(exec, cell_head(exec, concatenate(exec, up, fine * gate(exec, up))), 8),
             sample_head(exec, coarse)};
   }
 };
@@ -130,7 +134,7 @@ struct UNetFrame {
   }
 };
 
-/// None is the one that traced_unet() uses. The first is the largest.
+/// None is that of unet_examples(). The first is the largest.
 inline std::vector<UNetFrame> unet_frames(int batch_size, bool shares_cells) {
   return {{2, 400, batch_size, shares_cells},
           {3, 150, batch_size, shares_cells},
@@ -139,9 +143,49 @@ inline std::vector<UNetFrame> unet_frames(int batch_size, bool shares_cells) {
 }
 
 template <class T>
-Model traced_unet(GatedUNet<T>& network, bool shares_cells) {
-  return trace(Instance(), network, UNetFrame(1, 60, 1, shares_cells).tensors<T>());
+std::vector<SparseTensor<T>> unet_examples(bool shares_cells) {
+  return UNetFrame(1, 60, 1, shares_cells).tensors<T>();
 }
+
+template <class T>
+Model traced_unet(nn::Module<T>& network, bool shares_cells) {
+  return trace(Instance(), network, unet_examples<T>(shares_cells));
+}
+
+/// A way to bring the network into a file.
+struct UNetFile {
+  bool is_checkpoint;
+  bool shares_cells;
+
+  static std::vector<UNetFile> all() {
+    std::vector<UNetFile> files = {{false, true}, {false, false}};
+#if defined(LACUNA_ENABLE_HDF5)
+    files.insert(files.end(), {{true, true}, {true, false}});
+#endif
+    return files;
+  }
+
+  template <class T>
+  void save(const std::string& path, GatedUNet<T>& network) const {
+#if defined(LACUNA_ENABLE_HDF5)
+    if (is_checkpoint) {
+      write_checkpoint(path, make_checkpoint(Instance(), network, unet_examples<T>(shares_cells)));
+      return;
+    }
+#endif
+    save_onnx(path, traced_unet(network, shares_cells));
+  }
+
+  /// Without the network's class.
+  template <class T>
+  [[nodiscard]] Model load(const std::string& path) const {
+#if defined(LACUNA_ENABLE_HDF5)
+    if (is_checkpoint)
+      return traced_unet(*rebuild<T>(Instance(), read_checkpoint(path)), shares_cells);
+#endif
+    return load_onnx(path);
+  }
+};
 
 template <class T>
 std::vector<Rows> run_module(nn::Module<T>& network, const UNetFrame& frame) {
