@@ -69,6 +69,15 @@ bool has_int8_output(const Graph& graph, const Node& node) {
   return (is_relu(maker) ? graph.nodes[maker.inputs.front()] : maker).int8.gives_int8;
 }
 
+/// The value whose range was measured: a run in float has no node that only passes a value on.
+int measured(const Graph& graph, int value) {
+  while (graph.nodes[value].op.as<DetachOp>() != nullptr ||
+         graph.nodes[value].op.as<ConvertOp>() != nullptr) {
+    value = graph.nodes[value].inputs.front();
+  }
+  return value;
+}
+
 /// With each value named by its number, which the passes would otherwise change.
 Graph numbered(Graph graph) {
   for (int value = graph.input_count(); value < graph.size(); ++value) {
@@ -141,7 +150,7 @@ Model Calibration::result() const {
     int8.is_int8 = !inputs.empty() && suits_int8(graph, is_raw, value);
     int8.gives_int8 = !inputs.empty() && feeds_int8;
     for (const std::size_t i : inputs) {
-      int8.input_ranges.push_back(ranges_[node.inputs[i]]);
+      int8.input_ranges.push_back(ranges_[measured(graph, node.inputs[i])]);
       int8.is_int8 = int8.is_int8 && int8.input_ranges.back() > 0;
     }
     if (!inputs.empty() && !is_sum(node)) {

@@ -4,6 +4,7 @@
 #include "ops/convolve_op.hpp"
 #include "ops/elementwise_ops.hpp"
 #include "ops/set_ops.hpp"
+#include "runtime/layer_weights.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -164,12 +165,7 @@ const char* DialectView::find_type(int node) {
   const Op& op = graph_.nodes[node].op;
   const std::vector<int>& inputs = graph_.nodes[node].inputs;
   if (const auto* const convolve = op.as<ConvolveOp>()) {
-    const auto is_stored = [&](int value) {
-      return value == Node::absent || graph_.nodes[value].op.as<ConstantOp>() != nullptr;
-    };
-    const bool fits = convolve->geometry.axes() == 3 && is_fusable(convolve->activation) &&
-                      is_stored(inputs[ConvolveOp::weights_input]) &&
-                      is_stored(inputs[ConvolveOp::bias_input]) &&
+    const bool fits = convolve->geometry.axes() == 3 && has_own_kernel(graph_, node) &&
                       inputs[ConvolveOp::residual_input] == Node::absent;
     return fits && has_own_target(node) ? convolution_type : nullptr;
   }

@@ -51,6 +51,13 @@ int Tracer<Device>::number_of(TraceId id) const {
 
 template <class Device>
 int Tracer<Device>::add(const Op& op, std::vector<int> inputs) {
+  // Within NoGradient the result is detached in its turn. A stop between two such operations would
+  // only keep them from being fused.
+  for (int& input : inputs) {
+    if (is_recording() || input == Node::absent) continue;
+    const Node& maker = graph_.nodes[input];
+    if (maker.op.template as<DetachOp>() != nullptr) input = maker.inputs.front();
+  }
   return graph_.add({op, std::move(inputs), current_layer()});
 }
 

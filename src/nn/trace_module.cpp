@@ -1,5 +1,6 @@
 #include "nn/trace_module.hpp"
 
+#include <lacuna/ops/batch.hpp>
 #include <lacuna/ops/elementwise.hpp>
 #include <lacuna/ops/selection.hpp>
 
@@ -84,24 +85,35 @@ Traced<T, Device> follow(const Exec<Device>& exec, nn::Module<T, Device>& module
   return traced;
 }
 
-/// Other values, and unless `keeps_rows` on about two thirds of the cells.
+/// How far a second input departs from the example. Its values always do.
+enum class Change {
+  samples,  ///< grids get as many samples again, with fewer cells, and lists become shorter
+  cells,    ///< grids lose cells
+  values,
+};
+
+template <class T, class Device>
+SparseTensor<T, Device> thinned(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
+  std::vector<std::uint8_t> keep(x.capacity());
+  for (std::size_t row = 0; row < keep.size(); ++row) keep[row] = row % 3 != 1 ? 1 : 0;
+  const auto mask = upload<Device>(exec, name, keep);
+  return prune(exec, x, Vector<const std::uint8_t, Device>(mask.data, mask.size));
+}
+
 template <class T, class Device>
 Tensors<T, Device> varied(const Exec<Device>& exec, const Graph& graph,
-                          const Tensors<T, Device>& examples, bool keeps_rows) {
+                          const Tensors<T, Device>& examples, Change change) {
   Tensors<T, Device> others;
   for (std::size_t i = 0; i < examples.size(); ++i) {
-    const auto x = scale(exec, examples[i], 0.75, 0.125);
     const SetForm& set = graph.forms[i].set;
-    if (keeps_rows || set.is_list) {
-      others.push_back(x);
-    } else if (set.node != static_cast<int>(i)) {
-      others.push_back(reindex(exec, x, others[set.node].coords()));
-    } else {
-      std::vector<std::uint8_t> keep(x.capacity());
-      for (std::size_t row = 0; row < keep.size(); ++row) keep[row] = row % 3 != 1 ? 1 : 0;
-      const auto mask = upload<Device>(exec, name, keep);
-      others.push_back(prune(exec, x, Vector<const std::uint8_t, Device>(mask.data, mask.size)));
+    auto x = scale(exec, examples[i], 0.75, 0.125);
+    if (change == Change::samples) {
+      x = set.is_list ? thinned(exec, x) : collate<T, Device>(exec, {thinned(exec, x), x});
+    } else if (change == Change::cells && !set.is_list) {
+      x = thinned(exec, x);
     }
+    const bool shares_cells = set.node != static_cast<int>(i);
+    others.push_back(shares_cells ? reindex(exec, x, others[set.node].coords()) : x);
   }
   return others;
 }
@@ -154,15 +166,16 @@ bool check_on(const Exec<Device>& exec, nn::Module<T, Device>& module, const Gra
   }
   if (!on_any_rank(others.front().coords().communicator(), name, !is_same)) return true;
   fail(name, "the module's operations on the example do not give its results on another input. ",
-       "It must not take its settings or branches from rows(), item(), a count of its calls or ",
+       "It must not take its settings or branches from rows(), batch_size(), item(), a count of "
+       "its calls or ",
        "values that it reads or writes itself");
 }
 
 template <class T, class Device>
 void check_on_varied(const Exec<Device>& exec, nn::Module<T, Device>& module, const Graph& graph,
                      const Tensors<T, Device>& examples, bool is_for_checkpoint) {
-  for (const bool keeps_rows : {false, true}) {
-    if (check_on(exec, module, graph, varied(exec, graph, examples, keeps_rows), is_for_checkpoint))
+  for (const Change change : {Change::samples, Change::cells, Change::values}) {
+    if (check_on(exec, module, graph, varied(exec, graph, examples, change), is_for_checkpoint))
       return;
   }
 }

@@ -416,7 +416,16 @@ class GraphReader {
     }
     node->name = fields.name();
     node->value_name = fields.proto().output(0);
-    return graph_.add(*std::move(node));
+    const int value = graph_.add(*std::move(node));
+    // Each reader of a constant may get a copy of its own, and a list takes memory for its rows.
+    allowed_values_ -= graph_.forms[value].set.rows;
+    for (const int input : graph_.nodes[value].inputs) {
+      if (input != Node::absent)
+        allowed_values_ -= graph_.forms[input].set.rows * graph_.forms[input].channels;
+    }
+    if (allowed_values_ < 0)
+      fields.refuse("and the nodes before it ask for far more values than the file holds");
+    return value;
   }
 
   void read_node(const NodeFields& fields) {
@@ -432,9 +441,11 @@ class GraphReader {
     const int value = is_own ? add_own_node(fields) : add_dialect_node(fields);
     values_[proto.output(0)] = value;
     for (int node = before; node < graph_.size(); ++node) {
-      if (graph_.forms[node].kind == ValueKind::set) ++sets_;
+      const ValueKind kind = graph_.forms[node].kind;
+      if (kind != ValueKind::tensor && kind != ValueKind::dense) ++sets_;
     }
-    if (sets_ > most_sets) fields.refuse("makes more than ", most_sets, " sets of sites in all");
+    if (sets_ > most_sets)
+      fields.refuse("makes more than ", most_sets, " sets of sites and maps in all");
   }
 
   const std::string& path_;

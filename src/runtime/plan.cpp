@@ -4,6 +4,7 @@
 #include "graph/fuse.hpp"
 #include "graph/markers.hpp"
 #include "graph/replay.hpp"
+#include "ops/convolve_op.hpp"
 #include "ops/elementwise_ops.hpp"
 #include "ops/limits.hpp"
 #include "ops/set_ops.hpp"
@@ -85,7 +86,15 @@ Graph simplified(const Graph& graph, bool uses_int8) {
 
 bool waits(const Graph& graph, int value) {
   const Node& node = graph.nodes[value];
-  const auto reads_list = [&] { return graph.forms[node.inputs.back()].set.is_list; };
+  // Lists are shared between threads, and take no capacity.
+  const auto reads_list = [&] {
+    return std::any_of(node.inputs.begin(), node.inputs.end(),
+                       [&](int input) { return graph.forms[input].set.is_list; });
+  };
+  if (node.op.as<AlignOp>() != nullptr) return reads_list();
+  if (node.op.as<ConvolveOp>() != nullptr) {
+    return graph.forms[node.inputs.front()].set.is_list != graph.forms[value].set.is_list;
+  }
   if (const auto* const derive = node.op.as<OutputCoordsOp>()) {
     return reads_list() ||
            (derive->geometry.support() != Support::floor && reaches_far(derive->geometry));

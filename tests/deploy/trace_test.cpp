@@ -89,7 +89,15 @@ TEST_CASE("a trace refuses a module whose operations depend on its input") {
     Kokkos::deep_copy(Kokkos::subview(y.features(), 0, 0), 5.0F);
     return y;
   };
-  for (const auto& function : {by_rows, by_value, by_writing}) {
+  const Scripted::Function by_samples = [&](Scripted&, const Inputs& x) {
+    return x[0] * (1.0 / x[0].coords().batch_size());
+  };
+  Scripted counting(by_rows);
+  for (const auto& example :
+       {random_input(1, 1), make_row_tensor(exec, random_input(1).features())}) {
+    CHECK_FAILS(InvalidArgument, "do not give its results", trace(exec, counting, example));
+  }
+  for (const auto& function : {by_rows, by_samples, by_value, by_writing}) {
     CHECK_THAT(refusal(function), mentions("do not give its results on another input"));
   }
   // What does not lead to an output does not count.
@@ -112,6 +120,21 @@ TEST_CASE("sets that are one only in the example stay apart in the model") {
   const Model model =
       through_a_file(trace(exec, module, crop(exec, random_input(4), 0, {4, 8, 9})));
   check_near(run_once(model, frame)[0], values_of(module(exec, frame).tensor()), 1e-6);
+}
+
+TEST_CASE("layers that run within NoGradient are folded and quantised like any others") {
+  const Instance exec;
+  nn::Sequential<float> backbone(nn::ConvBlock<float>(4, 16), nn::ConvBlock<float>(16, 16));
+  backbone.eval();
+  Scripted module([&](Scripted&, const Inputs& x) {
+    const NoGradient frozen;
+    return backbone(exec, x[0]);
+  });
+  const auto x = random_input(1);
+  Calibration calibration(trace(exec, module, x));
+  calibration.add_frame(exec, {x});
+  CHECK(calibration.result().has_ranges());
+  CHECK_THAT(calibration.result().summary(), !mentions("Normalize"));
 }
 
 TEST_CASE("a classifier that was traced on one sample runs on a batch") {
