@@ -188,7 +188,8 @@ TEST_CASE("an error names the function that was called, and not its parts") {
   CHECK_FAILS(InvalidArgument, "lacuna::broadcast: ", broadcast(exec, x, other));
   CHECK_FAILS(InvalidArgument, "lacuna::reindex: ", reindex(exec, x, other));
   CHECK_FAILS(InvalidArgument, "lacuna::top_k: ", top_k(exec, x, wide, 1));
-  CHECK_FAILS(InvalidArgument, "lacuna::subtract: ", subtract(exec, x, wide));
+  CHECK_FAILS(InvalidArgument,
+              "lacuna::subtract: ", subtract(exec, concatenate(exec, x, wide), wide));
   CHECK_FAILS(InvalidArgument, "lacuna::mse_loss: ", mse_loss(exec, x, wide));
   CHECK_FAILS(InvalidArgument, "lacuna::max_pool: ", nn::MaxPool3D<float>(down)(exec, x));
 }
