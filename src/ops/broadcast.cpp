@@ -31,8 +31,8 @@ void check_rows(const char* operation, const CoordinateSet<Device>& operand,
     fail(operation, "got tensors on different coordinate sets, expected one shared set");
   }
   if (reach == Reach::samples && operand.batch_size() == result.batch_size()) return;
-  fail(operation, "got ", operand.capacity(), " rows with no place on a grid, beside ",
-       result.capacity(), " rows of batch size ", result.batch_size(),
+  fail(operation, "got ", result.capacity(), " and ", operand.capacity(), " rows, of batch size ",
+       result.batch_size(), " and ", operand.batch_size(), ", the latter with no place on a grid",
        "; expected the same list of rows, one row on row_list(), or one row for each sample on "
        "sample_list()");
 }

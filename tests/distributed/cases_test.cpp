@@ -80,6 +80,32 @@ TEST_CASE("every case has one rank's results and gradients", "[operations]") {
   });
 }
 
+TEST_CASE("every case has one rank's second derivatives", "[operations]") {
+  for_each_case([](const Case& test) {
+    const auto curvatures = [&](const Frame& frame, const Communicator& ranks) {
+      const Instance exec;
+      const Inputs x = as_doubles(upload_frame(test, frame, ScalarType::f64, ranks));
+      const auto weighed = [&](const Value& y) {
+        return dot(exec, y * y, Value(exec, values_by_cell<double>(y.coords(), y.channels(), 99)));
+      };
+      const Inputs first = gradients(exec, weighed(test.network(exec, x)), x, Tape::extend);
+      Value sum = weighed(first.front());
+      for (std::size_t i = 1; i < first.size(); ++i) sum = sum + weighed(first[i]);
+      return gradients(exec, sum, x);
+    };
+    Scene scene = scenes(50).front();
+    scene.rows = 120;
+    const SharedFrame frame = share_frame(test, scene, ScalarType::f64);
+    const Inputs whole = curvatures(frame.whole, {});
+    const Inputs part = curvatures(frame.own, world());
+    for (std::size_t i = 0; i < whole.size(); ++i) {
+      CAPTURE(i);
+      check_close(field_of(gather_to_all(Instance(), part[i].tensor())),
+                  field_of(whole[i].tensor()), 1e-12);
+    }
+  });
+}
+
 TEST_CASE("every case runs in an engine on ranks in every scalar", "[engines]") {
   for_each_case([](const Case& test) {
     const detail::Graph graph = graph_of(test);
