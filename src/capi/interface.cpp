@@ -179,7 +179,6 @@ void set_features(const char* operation, HostModel& network, int input, int scal
     if (channels != network.channels(input)) {
       fail(operation, "got ", channels, " channels, expected ", network.channels(input));
     }
-    check_array(operation, rows * channels, features);
     with_array_type(operation, scalar, [&](auto value) {
       network.set_features(operation, input, static_cast<const decltype(value)*>(features), rows);
     });

@@ -148,6 +148,9 @@ void HostModel::set_features(const char* operation, int input, const T* features
     fail(operation, "got ", rows, " rows of features, expected ", set.capacity(),
          ", one for each cell");
   }
+  if (rows > 0 && features == nullptr) {
+    fail(operation, "got NULL, expected an array of ", rows * channels(input), " values");
+  }
   const auto x = new_tensor<T>(exec, operation, set, channels(input));
   upload_bytes<DefaultDevice>(exec, features, x.features().data(),
                               rows * x.channels() * sizeof *features);

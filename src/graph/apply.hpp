@@ -13,24 +13,25 @@
 namespace lacuna::detail {
 
 template <class>
-constexpr bool is_tensor = false;
+inline constexpr bool is_tensor = false;
 template <class T, class Device>
-constexpr bool is_tensor<SparseTensor<T, Device>> = true;
+inline constexpr bool is_tensor<SparseTensor<T, Device>> = true;
 
 template <class>
-constexpr bool is_variable = false;
+inline constexpr bool is_variable = false;
 template <class T, class Device>
-constexpr bool is_variable<Variable<T, Device>> = true;
+inline constexpr bool is_variable<Variable<T, Device>> = true;
 template <class T, class Device>
-constexpr bool is_variable<std::vector<Variable<T, Device>>> = true;
+inline constexpr bool is_variable<std::vector<Variable<T, Device>>> = true;
 
 template <class Device>
-constexpr bool is_variable<AnyVariable<Device>> = true;
+inline constexpr bool is_variable<AnyVariable<Device>> = true;
 
 template <class O, class = void>
-constexpr bool has_record = false;
+inline constexpr bool has_record = false;
 template <class O>
-constexpr bool has_record<O, std::void_t<decltype(&O::template record<float, HostDevice>)>> = true;
+inline constexpr bool has_record<O, std::void_t<decltype(&O::template record<float, HostDevice>)>> =
+    true;
 
 /// Calls `visit` with each tensor, set, map or cloud in an argument, and with nullopt for one that
 /// was left out.

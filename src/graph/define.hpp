@@ -115,15 +115,15 @@ struct Signature<Result (O::*)(const Space&, const Parameters&...) const> {
 };
 
 template <class O, class = void>
-constexpr bool has_scalar_parameter = has_record<O>;
+inline constexpr bool has_scalar_parameter = has_record<O>;
 template <class O>
-constexpr bool has_scalar_parameter<O, std::void_t<decltype(&O::template run<float, HostDevice>)>> =
-    true;
+inline constexpr bool
+    has_scalar_parameter<O, std::void_t<decltype(&O::template run<float, HostDevice>)>> = true;
 
 template <class O, class = void>
-constexpr bool has_own_scalar = false;
+inline constexpr bool has_own_scalar = false;
 template <class O>
-constexpr bool has_own_scalar<O, std::void_t<decltype(O::scalar)>> = true;
+inline constexpr bool has_own_scalar<O, std::void_t<decltype(O::scalar)>> = true;
 
 template <class O, class T, class Device>
 constexpr auto member_of() {

@@ -68,7 +68,7 @@ struct MixedOperand {
 // How apply() and the table see such an input. Only an optional one may be a number.
 
 template <class T, class Device>
-constexpr bool is_variable<MixedOperand<T, Device>> = true;
+inline constexpr bool is_variable<MixedOperand<T, Device>> = true;
 
 template <class T, class Device, class Visit>
 void each_input(const MixedOperand<T, Device>& argument, const Visit& visit) {

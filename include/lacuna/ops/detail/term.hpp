@@ -30,9 +30,10 @@ struct Term {
 };
 
 template <class X, class = void>
-constexpr bool has_coords = false;
+inline constexpr bool has_coords = false;
 template <class X>
-constexpr bool has_coords<X, std::void_t<decltype(std::declval<const X&>().coords())>> = true;
+inline constexpr bool has_coords<X, std::void_t<decltype(std::declval<const X&>().coords())>> =
+    true;
 
 /// Its overloads are the pairs of arguments that arithmetic takes.
 struct CommonTerm {
