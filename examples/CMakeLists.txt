@@ -39,3 +39,10 @@ if(lacuna_HAS_HDF5)
     add_example(06_curvature 06_curvature.f90 ${lacuna_FORTRAN_MODULE})
   endif()
 endif()
+
+# tutorial/CMakeLists.txt is the reader's own project, which needs an installed Lacuna.
+if(lacuna_HAS_HDF5 AND lacuna_HAS_ONNX)
+  add_example(tutorial_train tutorial/train.cpp)
+  add_example(tutorial_deploy tutorial/deploy.cpp)
+  add_example(tutorial_from_c tutorial/from_c.c)
+endif()

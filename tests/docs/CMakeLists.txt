@@ -1,7 +1,8 @@
 # Compiles the code blocks of the README and of docs/, and checks their links.
 #
 # A block is the body of a function, and is never linked or run. The variables that a page's blocks
-# take for granted stand in context/<page>.hpp, or <page>.h for C.
+# take for granted stand in context/<page>.hpp, or <page>.h for C. A block after the line
+# `<!-- file: path -->` is a whole file instead, which is built where it lies and must match.
 
 enable_language(C)
 
@@ -31,3 +32,23 @@ endif()
 add_test(NAME "docs: links and anchors resolve"
   COMMAND ${CMAKE_COMMAND} "-Dpages=${pages}" -P ${CMAKE_CURRENT_SOURCE_DIR}/check_links.cmake)
 set_tests_properties("docs: links and anchors resolve" PROPERTIES LABELS docs)
+
+add_test(NAME "docs: listings match their files"
+  COMMAND ${CMAKE_COMMAND} "-Dpages=${pages}" -Droot=${PROJECT_SOURCE_DIR}
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/check_listings.cmake)
+set_tests_properties("docs: listings match their files" PROPERTIES LABELS docs)
+
+# The tutorial's programs, in its order. Each must print a good result, whatever the rounding.
+if(TARGET tutorial_train)
+  function(lacuna_add_tutorial_test program expected)
+    add_test(NAME "tutorial: ${program}" COMMAND tutorial_${program})
+    set_tests_properties("tutorial: ${program}" PROPERTIES LABELS docs
+      PASS_REGULAR_EXPRESSION "${expected}" FAIL_REGULAR_EXPRESSION "lacuna::" ${ARGN})
+  endfunction()
+  set(improved "0\\.5[5-9]. before, 0\\.1.. after\n")
+  string(REPEAT "[01]\\.00 -> 0\\.[45].\n" 4 smoothed)
+  lacuna_add_tutorial_test(train "${improved}" FIXTURES_SETUP tutorial)
+  lacuna_add_tutorial_test(deploy "${improved}.*${improved}.*${improved}warm-ups: 1\n"
+    FIXTURES_REQUIRED tutorial)
+  lacuna_add_tutorial_test(from_c "${smoothed}" FIXTURES_REQUIRED tutorial)
+endif()

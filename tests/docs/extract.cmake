@@ -21,7 +21,7 @@ foreach(page IN LISTS pages)
     if(language MATCHES "^(c\\+\\+|cxx|cc|h|hpp|cuda|fortran|f90)$")
       message(FATAL_ERROR "${page}:${line}: a block of ${language} would not be compiled. "
         "Mark it cpp or c, or add its language to ${CMAKE_CURRENT_LIST_FILE}.")
-    elseif(NOT language MATCHES "^(cpp|c)$")
+    elseif(NOT language MATCHES "^(cpp|c)$" OR found_file_${line})
       continue()
     endif()
 

@@ -4,6 +4,7 @@
 #   <prefix>_blocks             the number of each block's first line
 #   <prefix>_language_<number>  what follows the opening fence, in lower case
 #   <prefix>_code_<number>
+#   <prefix>_file_<number>      the path in a line `<!-- file: path -->` just before the fence, or ""
 #
 # The text is never a list, since semicolons and brackets would cut it wrongly.
 function(lacuna_read_markdown page prefix)
@@ -32,6 +33,10 @@ function(lacuna_read_markdown page prefix)
       list(APPEND blocks ${first})
       set(${prefix}_language_${first} "${language}" PARENT_SCOPE)
       set(code "")
+      string(REGEX MATCH "<!-- file: ([^ \n]+) -->\n$" marker "${prose}")
+      string(REGEX REPLACE "<!-- file: | -->\n" "" path "${marker}")
+      set(${prefix}_file_${first} "${path}" PARENT_SCOPE)
+      string(APPEND prose "\n")  # so that the next block does not take the same marker
     else()
       string(APPEND prose "${line}\n")
     endif()
