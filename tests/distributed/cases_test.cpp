@@ -108,7 +108,7 @@ TEST_CASE("every case has one rank's second derivatives", "[operations]") {
 
 TEST_CASE("every case runs in an engine on ranks in every scalar", "[engines]") {
   for_each_case([](const Case& test) {
-    const detail::Graph graph = graph_of(test);
+    const detail::Graph& graph = graph_of(test);
     const Model model = reopened(model_of(test));
     EngineOptions options;
     options.communicator = world();

@@ -75,7 +75,7 @@ void check_close_overall(const Field& got, const Field& expected, double share) 
 }  // namespace
 
 void check_values(const Case& test, ScalarType scalar) {
-  const Graph graph = graph_of(test);
+  const Graph& graph = graph_of(test);
   for (const int rows : frame_rows) {
     INFO(name_of(scalar) << ", " << rows << " rows");
     const Frame frame = draw_frame(test, rows, scalar);
@@ -115,7 +115,7 @@ int check_derivatives(const Case& test) {
 }
 
 Deployment check_engine(const Case& test, ScalarType scalar) {
-  const Graph graph = graph_of(test);
+  const Graph& graph = graph_of(test);
   const Model traced = model_of(test, scalar);
   const Model loaded = reopened(traced);
   AnyEngine engine(test, loaded, scalar);

@@ -62,10 +62,10 @@ double epsilon_of(ScalarType scalar) {
   });
 }
 
-Frame draw_frame(const Case& test, int rows, ScalarType scalar) {
+Frame draw_frame(const Case& test, int rows, ScalarType scalar, int samples) {
   const auto is_points = [](const Input& input) { return input.kind == Kind::points; };
   Frame frame;
-  frame.batch_size = std::any_of(test.inputs.begin(), test.inputs.end(), is_points) ? 1 : 3;
+  frame.batch_size = std::any_of(test.inputs.begin(), test.inputs.end(), is_points) ? 1 : samples;
   for (const Input& input : test.inputs) {
     const bool is_parameter = input.kind == Kind::parameter;
     std::mt19937 random(frame.parts.size() + (is_parameter ? 0 : 100 * (rows + 1)));

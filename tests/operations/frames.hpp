@@ -20,7 +20,7 @@ double epsilon_of(ScalarType scalar);
 
 /// About `rows` rows in each input, with values that `scalar` holds exactly. Of three samples the
 /// middle one is empty. The parameters are doubles, and the same in every frame.
-Frame draw_frame(const Case& test, int rows, ScalarType scalar = ScalarType::f64);
+Frame draw_frame(const Case& test, int rows, ScalarType scalar = ScalarType::f64, int samples = 3);
 
 /// A leaf for each input of the frame. Each set on a grid has spare rows, full of NaN and of bad
 /// coordinates, and only the device knows how many are active. With `ranks`, the order of each part

@@ -62,7 +62,8 @@ class GraphModule final : public nn::MultiModule<T> {
 template <class T>
 std::vector<SparseTensor<T>> examples_of(const Case& test) {
   constexpr ScalarType scalar = detail::scalar_type_of<T>;
-  const Frame frame = draw_frame(test, traced_rows, scalar);
+  // With one sample, a global pool has the very set of a parameter. A trace must not rely on that.
+  const Frame frame = draw_frame(test, traced_rows, scalar, 1);
   std::vector<SparseTensor<T>> examples;
   for (const AnyValue& x : without_parameters(test, upload_frame(test, frame, scalar))) {
     examples.push_back(std::get<Variable<T>>(x.variable()).tensor());
@@ -100,9 +101,14 @@ void for_each_case(const std::function<void(const Case&)>& check) {
   }
 }
 
-Graph graph_of(const Case& test) {
-  CaseModule module(test);
-  return detail::trace_module<double, DefaultDevice>(Instance(), module, examples_of<double>(test));
+const Graph& graph_of(const Case& test) {
+  static std::map<const Case*, Graph> traced;
+  if (traced.count(&test) == 0) {
+    CaseModule module(test);
+    traced[&test] =
+        detail::trace_module<double, DefaultDevice>(Instance(), module, examples_of<double>(test));
+  }
+  return traced.at(&test);
 }
 
 Rows rows_of(const Graph& graph) {

@@ -19,7 +19,7 @@ constexpr std::array<int, 4> frame_rows = {67, 1, 0, 397};
 void for_each_case(const std::function<void(const Case&)>& check);
 
 /// What a case traces to in double, with nothing folded.
-detail::Graph graph_of(const Case& test);
+const detail::Graph& graph_of(const Case& test);
 
 using Rows = std::set<const detail::OpType*>;
 Rows rows_of(const detail::Graph& graph);

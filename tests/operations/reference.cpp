@@ -128,6 +128,53 @@ Windows windows_of(const Field& x, const Domain& domain, const Geometry& geometr
   return windows_of(x, domain, geometry, target);
 }
 
+Field convolved(const Windows& windows, const Field& weights, const Geometry& geometry,
+                int groups) {
+  std::vector<Values> filters;
+  for (const auto& [cell, row] : weights) filters.push_back(row);
+  const int outputs = static_cast<int>(filters.size()) / geometry.taps();
+  Field y;
+  for (const auto& [cell, taps] : windows) {
+    Values& sums = y[cell] = Values(outputs);
+    for (const Tap& tap : taps) {
+      for (int out = 0; out < outputs; ++out) {
+        const Values& filter = filters[out * geometry.taps() + tap.index];
+        const std::size_t first = out / (outputs / groups) * filter.size();
+        for (std::size_t c = 0; c < filter.size(); ++c) sums[out] += filter[c] * tap.row[first + c];
+      }
+    }
+  }
+  return y;
+}
+
+Field convolved(const Field& x, const Domain& domain, const Field& weights,
+                const Geometry& geometry, int groups) {
+  return convolved(windows_of(x, domain, geometry), weights, geometry, groups);
+}
+
+Field pooled_windows(const Windows& windows, int channels, Reduction reduction) {
+  Field y;
+  for (const auto& [cell, taps] : windows) {
+    std::vector<Values> rows;
+    for (const Tap& tap : taps) rows.push_back(tap.row);
+    y[cell] = reduced(rows, channels, reduction);
+  }
+  return y;
+}
+
+Field pooled_samples(const Frame& x, std::size_t input, Reduction reduction) {
+  Windows samples;
+  for (int b = 0; b < x.batch_size; ++b) samples[{b, 0, 0, 0}] = {};
+  for (const auto& [cell, row] : x[input]) samples[{cell[0], 0, 0, 0}].push_back({0, row});
+  return pooled_windows(samples, x.channels(input), reduction);
+}
+
+Field broadcast_samples(const Field& pooled, const Cells& cells) {
+  Field y;
+  for (const Cell& cell : cells) y[cell] = pooled.at({cell[0], 0, 0, 0});
+  return y;
+}
+
 Cells cells_read(const Domain& domain, const Geometry& geometry, const Cells& target) {
   std::set<Cell> cells;
   for (const Cell& output : target) {

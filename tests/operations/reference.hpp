@@ -38,6 +38,20 @@ Windows windows_of(const Field& x, const Domain& domain, const Geometry& geometr
 /// The same for the cells that `geometry` chooses.
 Windows windows_of(const Field& x, const Domain& domain, const Geometry& geometry);
 
+/// `weights` has a row for each output channel and tap.
+Field convolved(const Windows& windows, const Field& weights, const Geometry& geometry,
+                int groups = 1);
+Field convolved(const Field& x, const Domain& domain, const Field& weights,
+                const Geometry& geometry, int groups = 1);
+
+Field pooled_windows(const Windows& windows, int channels, Reduction reduction);
+
+/// A row for each sample of one input.
+Field pooled_samples(const Frame& x, std::size_t input, Reduction reduction);
+
+/// Gives each of `cells` the row of its sample.
+Field broadcast_samples(const Field& pooled, const Cells& cells);
+
 /// The cells of `domain` that lie in the window of some cell of `target`, active or not.
 Cells cells_read(const Domain& domain, const Geometry& geometry, const Cells& target);
 

@@ -5,31 +5,6 @@
 namespace lacuna::test {
 namespace {
 
-/// `weights` has a row for each output channel and tap.
-Field convolved(const Windows& windows, const Field& weights, const Geometry& geometry,
-                int groups = 1) {
-  std::vector<Values> filters;
-  for (const auto& [cell, row] : weights) filters.push_back(row);
-  const int outputs = static_cast<int>(filters.size()) / geometry.taps();
-  Field y;
-  for (const auto& [cell, taps] : windows) {
-    Values& sums = y[cell] = Values(outputs);
-    for (const Tap& tap : taps) {
-      for (int out = 0; out < outputs; ++out) {
-        const Values& filter = filters[out * geometry.taps() + tap.index];
-        const std::size_t first = out / (outputs / groups) * filter.size();
-        for (std::size_t c = 0; c < filter.size(); ++c) sums[out] += filter[c] * tap.row[first + c];
-      }
-    }
-  }
-  return y;
-}
-
-Field convolved(const Field& x, const Domain& domain, const Field& weights,
-                const Geometry& geometry, int groups = 1) {
-  return convolved(windows_of(x, domain, geometry), weights, geometry, groups);
-}
-
 Field with_bias(const Field& x, const Values& bias) {
   return mapped_rows(x, [&](Values row) {
     for (std::size_t c = 0; c < row.size(); ++c) row[c] += bias[c];

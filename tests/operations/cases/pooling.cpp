@@ -7,32 +7,8 @@ namespace {
 
 constexpr int channels = 3;
 
-Field pooled(const Windows& windows, Reduction reduction) {
-  Field y;
-  for (const auto& [cell, taps] : windows) {
-    std::vector<Values> rows;
-    for (const Tap& tap : taps) rows.push_back(tap.row);
-    y[cell] = reduced(rows, channels, reduction);
-  }
-  return y;
-}
-
 Field pooled(const Frame& x, const Geometry& geometry, Reduction reduction) {
-  return pooled(windows_of(x[0], x.domain(0), geometry), reduction);
-}
-
-Field pooled_samples(const Frame& x, Reduction reduction) {
-  Windows samples;
-  for (int b = 0; b < x.batch_size; ++b) samples[{b, 0, 0, 0}] = {};
-  for (const auto& [cell, row] : x[0]) samples[{cell[0], 0, 0, 0}].push_back({0, row});
-  return pooled(samples, reduction);
-}
-
-Field broadcast_means(const Frame& x) {
-  const Field means = pooled_samples(x, Reduction::mean);
-  Field y;
-  for (const Cell& cell : x.order(1)) y[cell] = means.at({cell[0], 0, 0, 0});
-  return y;
+  return pooled_windows(windows_of(x[0], x.domain(0), geometry), channels, reduction);
 }
 
 Field upsampled(const Frame& x, Index3 factor, const Cells& target, Interpolation interpolation) {
@@ -87,10 +63,10 @@ CASES(pooling) {
                         Reduction::mean))});
 
   const std::vector<Input> coarse_and_fine = {on_grid(channels, 2), on_grid(1).without_gradient()};
-  cases.push_back(
-      {"unpool", "", coarse_and_fine, NETWORK(unpool(exec, x[0], down, x[1].coords())),
-       REFERENCE(pooled(windows_of(x[0], x.domain(0), Geometry::transposed(3, 2, 1), x.order(1)),
-                        Reduction::mean))});
+  cases.push_back({"unpool", "", coarse_and_fine, NETWORK(unpool(exec, x[0], down, x[1].coords())),
+                   REFERENCE(pooled_windows(
+                       windows_of(x[0], x.domain(0), Geometry::transposed(3, 2, 1), x.order(1)),
+                       channels, Reduction::mean))});
   const auto add_upsampling = [&](const std::string& name, Interpolation how) {
     const Index3 factor(2, 1, 3);
     cases.push_back({"upsample", name, one, NETWORK(upsample(exec, x[0], factor, how)),
@@ -104,16 +80,16 @@ CASES(pooling) {
   add_upsampling("trilinear_zeros", Interpolation::trilinear_zeros);
 
   cases.push_back({"global_sum_pool", "", one, NETWORK(global_sum_pool(exec, x[0])),
-                   REFERENCE(pooled_samples(x, Reduction::sum)), Match::rounding});
+                   REFERENCE(pooled_samples(x, 0, Reduction::sum)), Match::rounding});
   cases.push_back({"global_average_pool", "", one, NETWORK(global_average_pool(exec, x[0])),
-                   REFERENCE(pooled_samples(x, Reduction::mean)), Match::rounding});
+                   REFERENCE(pooled_samples(x, 0, Reduction::mean)), Match::rounding});
   cases.push_back({"global_max_pool", "", one, NETWORK(global_max_pool(exec, x[0])),
-                   REFERENCE(pooled_samples(x, Reduction::max))});
+                   REFERENCE(pooled_samples(x, 0, Reduction::max))});
   cases.push_back({"broadcast",
                    "",
                    {on_grid(channels), on_grid(1).without_gradient()},
                    NETWORK(broadcast(exec, global_average_pool(exec, x[0]), x[1].coords())),
-                   REFERENCE(broadcast_means(x)),
+                   REFERENCE(broadcast_samples(pooled_samples(x, 0, Reduction::mean), x.order(1))),
                    Match::rounding});
 }
 
