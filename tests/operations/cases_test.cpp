@@ -37,9 +37,15 @@ TEST_CASE("every case goes through a file into an engine in every scalar") {
   });
 }
 
-TEST_CASE("every case has its gradients after loading in every scalar") {
+TEST_CASE("every case comes back from a model file with its gradients in every scalar") {
   for_each_case([](const Case& test) {
-    for (const ScalarType scalar : all_scalars) check_loaded_gradients(test, scalar);
+    for (const ScalarType scalar : all_scalars) check_loaded(test, Format::model, scalar);
+  });
+}
+
+TEST_CASE("every case comes back from a checkpoint with its gradients in every scalar") {
+  for_each_case([](const Case& test) {
+    for (const ScalarType scalar : all_scalars) check_loaded(test, Format::checkpoint, scalar);
   });
 }
 

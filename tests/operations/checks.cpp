@@ -148,13 +148,30 @@ Deployment check_engine(const Case& test, ScalarType scalar) {
   return {rows_of(graph_in(loaded)), by_capacity};
 }
 
-void check_loaded_gradients(const Case& test, ScalarType scalar) {
+void check_loaded(const Case& test, Format format, ScalarType scalar) {
   INFO(name_of(scalar));
   const Frame frame = draw_frame(test, frame_rows.front(), scalar);
   const AnyValues doubles = upload_frame(test, frame, ScalarType::f64);
-  const auto expected = gradient_fields(test.network(Instance(), as_doubles(doubles)), doubles);
-  const AnyValues leaves = without_parameters(test, upload_frame(test, frame, scalar));
-  const auto got = gradient_fields(run_as_module(reopened(model_of(test)), leaves), leaves);
+  const auto all = gradient_fields(test.network(Instance(), as_doubles(doubles)), doubles);
+  AnyValues leaves = without_parameters(test, upload_frame(test, frame, scalar));
+  const LoadedRun run = run_loaded(test, format, leaves);
+  check_close(field_of(run.result), test.reference(frame), tolerance_of(graph_of(test), scalar));
+
+  // Parameters are told by their values. A model may have folded some into others.
+  std::vector<Field> expected = all;
+  expected.resize(leaves.size());
+  for (std::size_t input = leaves.size(); input < all.size(); ++input) {
+    const Field stored = mapped(frame[input], [&](double value) {
+      return scalar == ScalarType::f64 ? value : static_cast<float>(value);
+    });
+    const auto found = std::find_if(run.parameters.begin(), run.parameters.end(),
+                                    [&](const AnyValue& x) { return field_of(x) == stored; });
+    CHECK((found != run.parameters.end() || format == Format::model));
+    if (found == run.parameters.end()) continue;
+    leaves.push_back(*found);
+    expected.push_back(all[input]);
+  }
+  const auto got = gradient_fields(run.result, leaves);
   for (std::size_t input = 0; input < got.size(); ++input) {
     CAPTURE(input);
     if (scalar == detail::sum_type_of(scalar)) {

@@ -19,8 +19,9 @@ struct Deployment {
 /// Traces, saves and loads the case, and holds an engine's values to the reference.
 Deployment check_engine(const Case& test, ScalarType scalar);
 
-/// Holds the gradients of a loaded model to those of the case's own network.
-void check_loaded_gradients(const Case& test, ScalarType scalar);
+/// Holds the values of a loaded module to the reference, and its gradients to those of the case's
+/// own network.
+void check_loaded(const Case& test, Format format, ScalarType scalar);
 
 /// Calibrates the case, and holds an engine in int8 to the reference. Returns the rows that the
 /// calibration put in int8.

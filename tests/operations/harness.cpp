@@ -1,6 +1,8 @@
 #include "operations/harness.hpp"
 
+#include <lacuna/deploy/to_module.hpp>
 #include <lacuna/deploy/trace.hpp>
+#include <lacuna/io/checkpoint.hpp>
 #include <lacuna/io/onnx.hpp>
 
 #include "core/instantiate.hpp"
@@ -42,24 +44,6 @@ class CaseModule final : public nn::MultiModule<double> {
 };
 
 template <class T>
-class GraphModule final : public nn::MultiModule<T> {
- public:
-  explicit GraphModule(const Graph& graph)
-      : graph_(with_scalar_type(graph, detail::scalar_type_of<T>)) {
-    this->eval();
-  }
-
-  std::vector<Variable<T>> forward_many(const Instance& exec,
-                                        const std::vector<Variable<T>>& inputs) override {
-    const AnyValues y = detail::replay<DefaultDevice>(exec, graph_, {inputs.begin(), inputs.end()});
-    return {detail::variable_in<T, DefaultDevice>(exec, y.front())};
-  }
-
- private:
-  Graph graph_;
-};
-
-template <class T>
 std::vector<SparseTensor<T>> examples_of(const Case& test) {
   constexpr ScalarType scalar = detail::scalar_type_of<T>;
   // With one sample, a global pool has the very set of a parameter. A trace must not rely on that.
@@ -69,6 +53,28 @@ std::vector<SparseTensor<T>> examples_of(const Case& test) {
     examples.push_back(std::get<Variable<T>>(x.variable()).tensor());
   }
   return examples;
+}
+
+/// The network runs once, and the checkpoint then finds its graph on made-up cells.
+Checkpoint checkpoint_of(const Case& test) {
+  CaseModule module(test);
+  const AnyValues inputs = upload_frame(test, draw_frame(test, traced_rows), ScalarType::f64);
+  module(Instance(), as_doubles(without_parameters(test, inputs)));
+  Checkpoint checkpoint = make_checkpoint(Instance(), module);
+  // Made-up inputs are no labels, and two of them do not have the same cells.
+  const auto is_constrained = [](const Input& input) {
+    return !input.takes_gradient || input.kind == Input::Kind::reordered;
+  };
+  if (checkpoint.graph.text.empty() &&
+      std::any_of(test.inputs.begin(), test.inputs.end(), is_constrained)) {
+    checkpoint = make_checkpoint(Instance(), module, examples_of<double>(test));
+  }
+#if defined(LACUNA_ENABLE_HDF5)
+  const Scratch scratch;
+  write_checkpoint(scratch.path("case.h5"), checkpoint);
+  checkpoint = read_checkpoint(scratch.path("case.h5"));
+#endif
+  return checkpoint;
 }
 
 template <class T>
@@ -142,8 +148,9 @@ Model model_of(const Case& test, ScalarType scalar) {
   }
   return detail::with_scalar(scalar, [&](auto zero) {
     using T = decltype(zero);
-    GraphModule<T> module(graph_of(test));
-    return trace(Instance(), module, examples_of<T>(test));
+    const auto module = to_module<T>(Instance(), detail::ModelAccess::model({graph_of(test)}));
+    module->eval();
+    return trace(Instance(), *module, examples_of<T>(test));
   });
 }
 
@@ -157,13 +164,17 @@ Model reopened(const Model& model) {
 #endif
 }
 
-AnyValue run_as_module(const Model& model, const AnyValues& inputs) {
-  return detail::with_scalar(inputs.front().scalar(), [&](auto zero) -> AnyValue {
+LoadedRun run_loaded(const Case& test, Format format, const AnyValues& inputs) {
+  return detail::with_scalar(inputs.front().scalar(), [&](auto zero) {
     using T = decltype(zero);
+    const Instance exec;
+    const auto module = format == Format::model ? to_module<T>(exec, reopened(model_of(test)))
+                                                : rebuild<T>(exec, checkpoint_of(test));
     std::vector<Variable<T>> typed;
     for (const AnyValue& x : inputs) typed.push_back(std::get<Variable<T>>(x.variable()));
-    GraphModule<T> module(detail::ModelAccess::data(model).graph);
-    return module(Instance(), typed).front();
+    LoadedRun run{(*module)(exec, typed).front(), {}};
+    for (const auto& entry : module->parameters()) run.parameters.emplace_back(entry.value);
+    return run;
   });
 }
 

@@ -37,8 +37,15 @@ Model model_of(const Case& test, ScalarType scalar = ScalarType::f64);
 /// Saved and loaded again. A build without ONNX gives the model itself.
 Model reopened(const Model& model);
 
-/// A model as a module, which records gradients.
-AnyValue run_as_module(const Model& model, const AnyValues& inputs);
+enum class Format { model, checkpoint };
+
+struct LoadedRun {
+  AnyValue result;
+  AnyValues parameters;
+};
+
+/// Saves the case, makes a module from that file alone, and runs it, which records gradients.
+LoadedRun run_loaded(const Case& test, Format format, const AnyValues& inputs);
 
 /// The error that `graph` may have in `scalar`, as a share of its largest value: a rounding for
 /// each tensor that it makes or stores, and some more in the type of its sums.

@@ -74,8 +74,8 @@ CASES(norms) {
   add("rms", Norm::rms(epsilon), Match::bits);
   add("row_group", Norm::row_group(2, epsilon), Match::bits);
   cases.push_back(
-      {"normalize",
-       "with fixed statistics",
+      {"",
+       "a batch norm with fixed statistics",
        {on_grid(channels), row, row, row.without_gradient(),
         row.between(0.5, 2).without_gradient()},
        NETWORK(normalize(exec, x[0], Norm::batch(epsilon), x[1], x[2],
