@@ -92,6 +92,7 @@ Variable<T, Device> multiply(
   const SparseTensor<T, Device> y(rows, batched::multiply(exec, a.matrices(), x.features()));
   return detail::record_new(
       exec, name, y, {detail::operand(exec, name, a), x},
+      // NOLINTNEXTLINE(bugprone-exception-escape): moving it copies the handles, and may throw
       [a, x] LACUNA_RULE(Dense) {
         if (gradients.wants(0)) {
           gradients.set(0, batched::outer_product(later, upstream, x, a.pattern()).values());

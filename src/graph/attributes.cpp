@@ -26,7 +26,7 @@ void log_setting(std::vector<Setting>& log, const char* name, const std::vector<
 }
 
 void log_setting(std::vector<Setting>& log, const char* /*name*/, const std::string& text) {
-  for (const char letter : text) log.emplace_back(nullptr, letter);
+  for (const unsigned char letter : text) log.emplace_back(nullptr, letter);
 }
 
 /// The arguments of one of Geometry's factories, and whether inverse() follows.

@@ -111,10 +111,10 @@ int Tracer<Device>::unknown_tensor(const Value<Device>& x) {
       const auto values = download<Device>(exec_, features.data(), features.size());
       constant.values.assign(values.begin(), values.end());
     }
-    if (name == names_.end()) return add(std::move(constant), {});
+    if (name == names_.end()) return add(Op(std::move(constant)), {});
     constant.name = name->second.name;
     constant.is_trained = !name->second.is_buffer;
-    return named_values_[name->first] = add(std::move(constant), {});
+    return named_values_[name->first] = add(Op(std::move(constant)), {});
   };
   return std::visit(describe, x.variable());
 }

@@ -97,9 +97,11 @@ SavedLayer saved_layer(const std::string& name, const nn::ModuleTree<Real, Devic
 template <class T, class Device>
 bool has_ready_made_class(const nn::Module<T, Device>& module) {
   const std::type_info& type = typeid(module);
-  return type == typeid(nn::ResNet<T, Device>) || type == typeid(nn::UNet<T, Device>) ||
-         type == typeid(nn::CenterPointBackbone<T, Device>) ||
-         type == typeid(nn::PillarNetBackbone<T, Device>);
+  const auto known = {&typeid(nn::ResNet<T, Device>), &typeid(nn::UNet<T, Device>),
+                      &typeid(nn::CenterPointBackbone<T, Device>),
+                      &typeid(nn::PillarNetBackbone<T, Device>)};
+  return std::any_of(known.begin(), known.end(),
+                     [&](const std::type_info* own) { return *own == type; });
 }
 
 /// Those of its last call. Before any, a ready-made network or a Sequential that starts with a
@@ -218,7 +220,8 @@ SavedNetwork saved_network(const Checkpoint& checkpoint) {
     if (!graph.text.empty()) return network_from(graph.text, checkpoint.model);
     fail("rebuild", "there is neither a ready-made network nor a graph",
          graph.reason.empty() ? "" : " (" + graph.reason + ")",
-         "; build any other network yourself, and restore() it");
+         "; build any other network yourself, and restore() it, or save it again with examples "
+         "for make_checkpoint() to trace");
   });
 }
 

@@ -35,7 +35,7 @@ KOKKOS_INLINE_FUNCTION void move_piece(std::int64_t index, const void* source, v
 }
 
 template <class Unit>
-struct Scatter {
+struct ScatterRows {
   RowCount rows;
   const Coordinate* cells;
   const Unit* features;
@@ -72,10 +72,10 @@ template <class Unit>
 void scatter_units(const Instance& exec, RowCount rows, const Coordinate* cells,
                    const char* features, std::int32_t channels, const DenseLayout& layout,
                    const Port* port) {
-  for_each_index(
-      exec, "lacuna::Engine::scatter",
-      std::int64_t{rows.bound} * ceil_divide(channels, +Scatter<Unit>::own_channels),
-      Scatter<Unit>{rows, cells, reinterpret_cast<const Unit*>(features), channels, port, layout});
+  for_each_index(exec, "lacuna::Engine::scatter",
+                 std::int64_t{rows.bound} * ceil_divide(channels, +ScatterRows<Unit>::own_channels),
+                 ScatterRows<Unit>{rows, cells, reinterpret_cast<const Unit*>(features), channels,
+                                   port, layout});
 }
 
 void scatter_dense(const Instance& exec, RowCount rows, const Coordinate* cells,

@@ -5,7 +5,7 @@
 namespace lacuna::test {
 
 TEST_CASE("every operation in the table has a case") {
-  Rows covered;
+  OpTypes covered;
   std::set<std::string> names;
   for (const Case& test : all_cases()) {
     INFO(test.name());

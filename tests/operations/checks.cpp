@@ -184,7 +184,7 @@ void check_loaded(const Case& test, Format format, ScalarType scalar) {
   }
 }
 
-Rows check_int8(const Case& test) {
+OpTypes check_int8(const Case& test) {
   const Frame frame = draw_frame(test, frame_rows.back(), ScalarType::f16);
   std::vector<SparseTensor<float>> sample;
   for (const AnyValue& x : without_parameters(test, upload_frame(test, frame, ScalarType::f32))) {
@@ -193,7 +193,7 @@ Rows check_int8(const Case& test) {
   Calibration calibration(model_of(test));
   calibration.add_frame(Instance(), sample);
   const Model model = reopened(calibration.result());
-  Rows rows;
+  OpTypes rows;
   for (const detail::Node& node : graph_in(model).nodes) {
     if (node.int8.is_int8 && node.int8.range(0) > 0) rows.insert(&node.op.type());
   }

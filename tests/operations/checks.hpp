@@ -12,7 +12,7 @@ void check_values(const Case& test, ScalarType scalar);
 int check_derivatives(const Case& test);
 
 struct Deployment {
-  Rows rows;         ///< of the model that came back from the file
+  OpTypes rows;      ///< of the model that came back from the file
   bool by_capacity;  ///< otherwise the engine ran each frame at its exact sizes
 };
 
@@ -25,6 +25,6 @@ void check_loaded(const Case& test, Format format, ScalarType scalar);
 
 /// Calibrates the case, and holds an engine in int8 to the reference. Returns the rows that the
 /// calibration put in int8.
-Rows check_int8(const Case& test);
+OpTypes check_int8(const Case& test);
 
 }  // namespace lacuna::test

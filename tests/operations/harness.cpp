@@ -117,8 +117,8 @@ const Graph& graph_of(const Case& test) {
   return traced.at(&test);
 }
 
-Rows rows_of(const Graph& graph) {
-  Rows rows;
+OpTypes rows_of(const Graph& graph) {
+  OpTypes rows;
   for (const detail::Node& node : graph.nodes) rows.insert(&node.op.type());
   return rows;
 }

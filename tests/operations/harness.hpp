@@ -21,8 +21,8 @@ void for_each_case(const std::function<void(const Case&)>& check);
 /// What a case traces to in double, with nothing folded.
 const detail::Graph& graph_of(const Case& test);
 
-using Rows = std::set<const detail::OpType*>;
-Rows rows_of(const detail::Graph& graph);
+using OpTypes = std::set<const detail::OpType*>;
+OpTypes rows_of(const detail::Graph& graph);
 bool has_trait(const detail::Graph& graph, detail::OpInfo::Trait trait);
 
 /// The values without the parameters, which a graph holds itself.

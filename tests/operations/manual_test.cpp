@@ -21,7 +21,7 @@ std::map<const detail::OpType*, Findings> check_all_cases() {
     INFO(test.name());
     const int derivatives = check_derivatives(test);
     const Deployment deployment = check_engine(test, ScalarType::f64);
-    const Rows in_int8 = check_int8(test);
+    const OpTypes in_int8 = check_int8(test);
     for (const detail::OpType* row : rows_of(graph_of(test))) {
       Findings& found = all[row];
       if (!test.function.empty()) found.functions.insert(test.function);

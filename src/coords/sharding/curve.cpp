@@ -69,7 +69,8 @@ class Curve {
     for (int axis = 0; axis < 3; ++axis) at[axis] = brick.position[axis] - corner_[axis];
     const Key place =
         static_cast<Key>(fold_.sample(brick.batch)) << 3 * levels_ | hilbert_place(at, levels_);
-    const auto fourth = static_cast<Key>(fold_.position(brick.batch) + fold_.limit());
+    const std::int64_t from_lowest = fold_.position(brick.batch) + fold_.limit();
+    const auto fourth = static_cast<Key>(from_lowest);
     return (place << fold_.bits() | fourth) << cell_bits;
   }
 
