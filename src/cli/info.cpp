@@ -170,7 +170,8 @@ void describe_graph(const Checkpoint& checkpoint, Description& result) {
   const auto add_ports = [&](const std::string& kind, const auto& ports) {
     for (std::size_t i = 0; i < ports.size(); ++i) {
       json[kind + "s"].push_back({{"channels", ports[i].channels}, {"on", ports[i].place}});
-      result.add_line("  ", kind, " ", i, ": ", ports[i].channels, " channels on ", ports[i].place);
+      result.add_line("  ", kind, " ", i, ": ", ports[i].channels,
+                      ports[i].channels == 1 ? " channel on " : " channels on ", ports[i].place);
     }
   };
   add_ports("input", graph->inputs);

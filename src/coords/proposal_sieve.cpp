@@ -104,7 +104,7 @@ void sieve_on_host(const Exec<HostDevice>& exec, const Proposals& proposals, con
             proposals.is_dropped + std::int64_t{proposals.rows.bound} * proposals.per_row, 1);
   constexpr std::int64_t least_own_rows = 256;
   const std::int64_t parts =
-      std::min<std::int64_t>(exec.concurrency(), ceil_divide(rows, least_own_rows));
+      std::min<std::int64_t>(host_threads(exec), ceil_divide(rows, least_own_rows));
   for_each_index(exec, "lacuna::output_coords::deduplicate", parts, [&](std::int64_t part) {
     Sieve sieve(proposals, index, status);
     const std::int64_t end = rows * (part + 1) / parts;

@@ -6,6 +6,8 @@
 namespace lacuna::detail {
 namespace {
 
+thread_local int chosen_threads = 0;
+
 template <class Space, class Body>
 void run_each(const Space& exec, int pieces, const Body& body) {
   static std::mutex one_at_a_time;
@@ -19,7 +21,7 @@ void run_each(const Space& exec, int pieces, const Body& body) {
 // The team keeps its size even for fewer pieces, since resizing it starts and stops threads.
 template <class Body>
 void run_each(const Kokkos::OpenMP& exec, int pieces, const Body& body) {
-  const int threads = exec.concurrency();
+  const int threads = host_threads(exec);
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
   for (int index = 0; index < pieces; ++index) body(index);
 }
@@ -27,8 +29,14 @@ void run_each(const Kokkos::OpenMP& exec, int pieces, const Body& body) {
 
 }  // namespace
 
+int host_threads(const Exec<HostDevice>& exec) {
+  return chosen_threads > 0 ? chosen_threads : exec.concurrency();
+}
+
+void choose_host_threads(int threads) { chosen_threads = threads; }
+
 int count_pieces(const Exec<HostDevice>& exec, std::int64_t count) {
-  return static_cast<int>(std::clamp<std::int64_t>(count, 0, exec.concurrency()));
+  return static_cast<int>(std::clamp<std::int64_t>(count, 0, host_threads(exec)));
 }
 
 void run_pieces(const Exec<HostDevice>& exec, const char* label, std::int64_t count,

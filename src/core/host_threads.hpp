@@ -16,6 +16,13 @@ struct Piece {
   std::int64_t end;
 };
 
+/// How many threads share a loop: those of `exec`, unless the calling thread has chosen a number.
+int host_threads(const Exec<HostDevice>& exec);
+
+/// Makes that choice for the calling thread, as a host program with a setting of its own needs to.
+/// Zero withdraws it.
+void choose_host_threads(int threads);
+
 /// One for each thread of `exec`, unless there are fewer indices.
 int count_pieces(const Exec<HostDevice>& exec, std::int64_t count);
 

@@ -8,8 +8,9 @@
 namespace lacuna::detail {
 
 // Flags are the one way to pass settings that all versions of Kokkos share.
-void start_kokkos(int device, int threads) {
+void start_kokkos(int device, int threads, bool is_quiet) {
   std::vector<std::string> flags = {"lacuna"};
+  if (is_quiet) flags.emplace_back("--kokkos-disable-warnings");
   if (LACUNA_HAS_GPU != 0 && device >= 0)
     flags.push_back("--kokkos-device-id=" + std::to_string(device));
   if (threads > 0) {

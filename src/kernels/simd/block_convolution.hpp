@@ -56,7 +56,7 @@ class BlockConvolution {
   Tile run(const Exec<HostDevice>& exec, const BetweenBlocks& between_blocks,
            const Finish& finish) {
     const std::int32_t rows = problem_.neighbors.rows.get();
-    const int threads = exec.concurrency();
+    const int threads = host_threads(exec);
     const auto slabs = static_cast<std::int64_t>(slabs_.size());
     // Depthwise sums are loaded and stored for each product, so they should be in the nearest
     // cache.

@@ -78,7 +78,7 @@ class BlockGradient {
         tap_size_((is_depthwise ? 1 : outputs_.step + spare_outer_lines) * sums_pitch_) {}
 
   GradientTile run(const Exec<HostDevice>& exec, const BetweenBlocks& between_blocks) const {
-    const int threads = exec.concurrency();
+    const int threads = host_threads(exec);
     const std::int64_t slabs =
         std::int64_t{problem_.splits} * groups_ * inputs_.count * outputs_.count;
     const int taps = problem_.neighbors.taps;
