@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-/// The parts of capped_voxels() that the program needs by themselves.
+/// The parts of capped_voxels() that the program and the Python package need by themselves.
 namespace lacuna::detail {
 
 /// The cells that an axis has for positions of type `Real`. A range that ends on half a cell may
@@ -14,6 +14,9 @@ double capped_extent(const CappedGrid& grid, std::size_t axis) {
   return std::round((static_cast<Real>(grid.high[axis]) - static_cast<Real>(grid.low[axis])) /
                     static_cast<Real>(grid.voxel_size[axis]));
 }
+
+/// The same for all axes. Throws InvalidArgument for settings that make no grid.
+std::vector<std::int32_t> capped_extents(const CappedGrid& grid, bool is_float);
 
 /// CappedVoxels without the slots, whose memory grows with `max_points_per_voxel`.
 template <class Device>

@@ -135,6 +135,11 @@ Grouped<Device> group_points(const Exec<Device>& exec, const AnyPositions<Device
 
 }  // namespace
 
+std::vector<std::int32_t> capped_extents(const CappedGrid& grid, bool is_float) {
+  const Lattice lattice = make_lattice(grid, is_float);
+  return {lattice.extent, lattice.extent + lattice.axes};
+}
+
 template <class Device>
 CappedMeans<Device> capped_means(const Exec<Device>& exec, const AnyPositions<Device>& positions,
                                  const CappedGrid& grid) {
