@@ -4,6 +4,9 @@
 # current directory.
 
 kokkos_home=$PWD/build/kokkos
+# With package lists of its own, these let apt-get download as any user.
+private_apt_options=(-o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=
+  -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3)
 
 # Source lists of our own, made from the system's, so that nothing under /etc changes.
 write_source_lists() {
@@ -24,8 +27,7 @@ download_kokkos_source() {
   mkdir -p "$work"/{parts,lists/partial,source}
   write_source_lists "$work/parts"
   local apt=(apt-get -qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$work/parts"
-    -o "Dir::State::Lists=$work/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=
-    -o "APT::Sandbox::User=$(id -un)" -o Acquire::Retries=3)
+    -o "Dir::State::Lists=$work/lists" "${private_apt_options[@]}")
   "${apt[@]}" update || say "some source lists could not be read"
   (cd "$work" && "${apt[@]}" source --download-only --tar-only trilinos) ||
     die "the download failed; try again, or set Kokkos_ROOT to a Kokkos of your own"

@@ -1,0 +1,230 @@
+"""Watches a forward pass, and writes what it sees into a graph of the library's operations."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten
+
+from .. import _native
+from .._basics import SCALARS, fail
+from ..torch._exchange import share
+from ..torch._table import domain_attributes, operation
+from ..torch.sets import CoordinateSet
+from .rules import translate
+from .values import Cells, Foreign, Traced, Unsupported, Value
+
+
+def _tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_flatten(tree)[0] if isinstance(leaf, Tensor)]
+
+
+def _place_of(tensor: Tensor) -> tuple[object, ...]:
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+class Recorder(TorchDispatchMode):
+    """PyTorch reports its operations through the dispatcher, and ours call `record`."""
+
+    def __init__(self, module: torch.nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()  # type: ignore[no-untyped-call,unused-ignore]
+        self.graph = _native.Graph(SCALARS.index(str(dtype).removeprefix("torch.")))
+        self.batch_size = 1
+        self.layers = [("", type(module).__name__)]  # path and class of each that is running
+        self._known: dict[int, tuple[object, Value]] = {}  # holding them keeps their ids apart
+        self._sets: dict[int, CoordinateSet] = {}
+        self._constants: dict[object, tuple[Tensor, int]] = {}
+        self._uses: Counter[str] = Counter()
+        state = [*module.named_parameters(), *module.named_buffers()]
+        self._state = {(own.data_ptr(), own.numel()): (name, own) for name, own in state}
+
+    def layer(self) -> str:
+        path, kind = self.layers[-1]
+        return f"the layer '{path}' ({kind})" if path else f"the module ({kind})"
+
+    def refuse(self, cause: Foreign) -> NoReturn:
+        fail("export", f"{cause.layer} {cause.reason}")
+
+    def value_of(self, thing: object) -> Value | None:
+        known = self._known.get(id(thing))
+        return None if known is None else known[1]
+
+    def bind(self, thing: object, value: Value) -> None:
+        self._known[id(thing)] = thing, value
+        if isinstance(thing, CoordinateSet) and isinstance(value, Traced):
+            self._sets.setdefault(self.graph.set_of(value.node), thing)
+
+    def add(self, op: _native.Op, *inputs: int, name: str | None = None) -> int:
+        stem = name or self.layers[-1][0] or "forward"
+        self._uses[stem] += 1
+        count = self._uses[stem]
+        return self.graph.add(op, inputs, stem if count == 1 else f"{stem}#{count}")
+
+    def add_input(self, name: str, features: Tensor, cells: CoordinateSet | None) -> None:
+        shared = self.value_of(cells)
+        settings: dict[str, Any] = {"is_list": True}
+        if cells is not None:
+            self.batch_size = cells.batch_size
+            settings = domain_attributes(cells.handle.axes)
+            settings["stride"] = (*cells.stride, 1)[:4]
+            settings["refinement"] = (*cells.handle.refinement, 1)[:4]
+            settings["cells_of"] = shared.node if isinstance(shared, Traced) else None
+        node = self.add(operation("Input", channels=features.shape[1], **settings), name=name)
+        self.bind(features, Traced(node))
+        if cells is not None and shared is None:
+            self.bind(cells, Traced(node))
+
+    def constant(self, values: Tensor, is_weight: bool = False) -> int:
+        """A matrix, or a single row. A layer's weights can be trained after loading."""
+        if self.value_of(values) is not None:
+            raise Unsupported("has weights that depend on the input")
+        key = _place_of(values), values._version
+        if key not in self._constants:
+            name, own = self._state.get((values.data_ptr(), values.numel()), ("", None))
+            self._uses[name] += 1
+            matrix = values.detach().to("cpu", torch.float64)
+            node = self.graph.add_constant(
+                share(matrix if matrix.dim() == 2 else matrix.reshape(1, -1)),
+                name if self._uses[name] == 1 else "",
+                is_weight if own is None else own.requires_grad or is_weight,
+            )
+            self._constants[key] = values, node
+        return self._constants[key][1]
+
+    def _node_of(self, operand: Any) -> int:
+        """`operand` is as in `_operations.Operand`, or a set or a cloud."""
+        if operand is None:
+            return -1
+        if not isinstance(operand, tuple):
+            value = self.value_of(operand)
+            if not isinstance(value, Traced):
+                raise Unsupported("uses cells that do not follow from those of an input")
+            return value.node
+        features, cells = operand
+        if cells is None:
+            return self.constant(features, True)
+        value = self.value_of(features)
+        if not isinstance(value, Traced) or value.layout != "matrix":
+            raise Unsupported("gets features that are no matrix made from those of an input")
+        is_on_list = cells.is_list and self.graph.is_list(value.node)
+        if not is_on_list and self.graph.set_of(value.node) != self.graph.set_of(
+            self._node_of(cells)
+        ):
+            raise Unsupported("gets the features of one set of cells on another")
+        return value.node
+
+    def _first_foreign(self, things: Any) -> Foreign | None:
+        values = (self.value_of(leaf) for leaf in tree_flatten(things)[0])
+        return next((value for value in values if isinstance(value, Foreign)), None)
+
+    def record(self, op: _native.Op, operands: Sequence[Any], *results: object) -> None:
+        value: Value | None = self._first_foreign(list(operands))
+        try:
+            value = value or Traced(self.add(op, *map(self._node_of, operands)))
+        except Unsupported as error:
+            value = Foreign(self.layer(), str(error))
+        for result in results:
+            self.bind(result, value)
+
+    def check_output(self, features: Tensor, cells: CoordinateSet) -> None:
+        """A model gives features on the cells that they were made on, and on no others."""
+        if (foreign := self._first_foreign([features, cells])) is not None:
+            self.refuse(foreign)
+        try:
+            self._node_of((features, cells))
+        except Unsupported as error:
+            self.refuse(Foreign("an output", str(error)))
+
+    def record_dense(
+        self, x: Tensor, cells: CoordinateSet, y: Tensor, channels_first: bool
+    ) -> None:
+        extents = cells.spatial_shape
+        if len(extents) != 3:
+            return self.bind(y, Foreign(self.layer(), "makes a dense grid of four axes"))
+        self.record(operation("ScatterDense", has_extents=True, extents=extents), [(x, cells)], y)
+        if isinstance(value := self.value_of(y), Traced):
+            node = value.node
+            if not channels_first:
+                op = operation("RearrangeDense", is_transpose=True, dims=(0, 2, 3, 4, 1))
+                node = self.add(op, node)
+            if y.dim() != 5:
+                node = self.add(operation("RearrangeDense", dims=(-1, *y.shape[1:])), node)
+            self.bind(y, Traced(node, "dense"))
+
+    def are_always_same(self, a: CoordinateSet, b: CoordinateSet) -> bool:
+        first, second = self.value_of(a), self.value_of(b)
+        if isinstance(first, Traced) and isinstance(second, Traced) and not a.is_list:
+            return self.graph.set_of(first.node) == self.graph.set_of(second.node)
+        return a.handle.identity == b.handle.identity
+
+    def note_coordinates(self, coordinates: Tensor, cells: CoordinateSet) -> None:
+        value = self.value_of(cells)
+        if isinstance(value, Traced):
+            value = Cells(self.graph.set_of(value.node))
+        if value is not None:
+            self.bind(coordinates, value)
+
+    def note_copy(self, coordinates: Tensor, copy: Tensor) -> None:
+        """For the same cells with more or fewer axes of extent 1."""
+        if (value := self.value_of(coordinates)) is not None:
+            self.bind(copy, value)
+
+    def note_new_set(self, cells: CoordinateSet, coordinates: Tensor) -> None:
+        """A set that is made from the unchanged coordinates of another is that set again."""
+        value = self.value_of(coordinates)
+        if isinstance(value, Cells):
+            old = self._sets[value.node]
+            if (old.handle.axes, old.batch_size) == (cells.handle.axes, cells.batch_size):
+                cells.handle = old.handle
+                return self.bind(cells, Traced(value.node))
+            value = Foreign(self.layer(), "puts cells on a grid of another shape or batch size")
+        if isinstance(value, Foreign):
+            self.bind(cells, value)
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        result = func(*args, **kwargs)
+        given = _tensors_in((args, kwargs))
+        if all(self.value_of(tensor) is None for tensor in given):
+            return result
+        if isinstance(result, (bool, int, float)):
+            self.refuse(Foreign(self.layer(), "reads a value of the frame as a Python number"))
+        schema = func._schema.arguments
+        rest = [kwargs.get(own.name, own.default_value) for own in schema[len(args) :]]
+        arguments, outputs = [*args, *rest], _tensors_in(result)
+        values: Sequence[Value]
+        try:
+            foreign = self._first_foreign(given)
+            values = [foreign] if foreign else translate(self, func, arguments, outputs)
+        except Unsupported as error:
+            values = [Foreign(self.layer(), str(error))]
+        spare = Foreign(self.layer(), f"uses a further result of {func}")
+        for index, output in enumerate(outputs):
+            is_foreign = isinstance(values[0], Foreign)
+            self.bind(
+                output, values[index] if index < len(values) else values[0] if is_foreign else spare
+            )
+        for own, argument in zip(schema, arguments):
+            if own.alias_info is not None and own.alias_info.is_write:
+                for written in _tensors_in(argument):
+                    self._note_write(written)
+        return result
+
+    def _note_write(self, written: Tensor) -> None:
+        """What shares its memory has changed too."""
+        value = self.value_of(written)
+        partly = Foreign(self.layer(), "writes into a part of a tensor")
+        if written._base is not None and self.value_of(written._base) is None:
+            self.bind(written._base, partly)
+        memory = written.untyped_storage().data_ptr()
+        for other, _ in list(self._known.values()):
+            if isinstance(other, Tensor) and other.untyped_storage().data_ptr() == memory:
+                is_whole = value is not None and _place_of(other) == _place_of(written)
+                self.bind(other, value if value is not None and is_whole else partly)

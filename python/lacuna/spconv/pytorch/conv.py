@@ -1,0 +1,314 @@
+"""spconv's convolutions. A `weight` is [out, *kernel, in]."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._basics import check_choice, fail
+from ...torch._convolution import convolve_features, kernels_for
+from ...torch._exchange import opaque
+from ...torch.geometry import Size
+from .. import constants
+from ..core import ConvAlgo
+from ._sites import Indices
+from ._window import WindowLayer
+from .core import SparseConvTensor
+
+
+class SparseConvolution(WindowLayer):
+    """`algo`, `fp32_accum` and `large_kernel_fast_algo` have no effect: sums are always wide."""
+
+    bias: Tensor | None
+
+    def __init__(
+        self,
+        ndim: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size = 3,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        subm: bool = False,
+        output_padding: Size = 0,
+        transposed: bool = False,
+        inverse: bool = False,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        *,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        sizes = kernel_size, stride, padding, dilation, output_padding
+        counts = record_voxel_count and not inverse
+        super().__init__(ndim, sizes, subm, transposed, indice_key, algo, counts, name)
+        if (
+            min(in_channels, out_channels, groups) < 1
+            or in_channels % groups
+            or out_channels % groups
+        ):
+            fail(
+                type(self).__name__,
+                f"cannot have {in_channels} and {out_channels} channels in {groups} groups",
+            )
+        self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
+        self.inverse, self.fp32_accum = inverse, fp32_accum
+        is_single = max(self.kernel_size) == 1 and (subm or max(self.stride) == 1)
+        self.conv1x1 = is_single and groups == 1
+        if is_single and not subm and any(self.padding):
+            fail(
+                type(self).__name__, "got padding for a kernel size and stride of 1, expected none"
+            )
+        self.weight_shape = [out_channels, *self.kernel_size, in_channels // groups]
+        self.weight = torch.nn.Parameter(torch.empty(self.weight_shape, device=device, dtype=dtype))
+        shifts = torch.nn.Parameter(self.weight.new_empty(out_channels)) if bias else None
+        self.register_parameter("bias", shifts)
+        self.reset_parameters()
+        self._register_load_state_dict_pre_hook(_reorder_weight, True)  # type: ignore[no-untyped-call]
+
+    def reset_parameters(self) -> None:
+        """A seed gives the values that it gives in spconv."""
+        torch.nn.init.kaiming_uniform_(self.weight, a=math.sqrt(5))
+        if self.bias is not None:
+            bound = 1 / math.sqrt(self.weight[0].numel())
+            torch.nn.init.uniform_(self.bias, -bound, bound)
+
+    def is_inverseable(self) -> bool:
+        return self.indice_key is not None and not self.subm
+
+    def forward(
+        self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
+    ) -> SparseConvTensor:
+        if not isinstance(input, SparseConvTensor):
+            fail(type(self).__name__, f"got a {type(input).__name__}, expected a SparseConvTensor")
+        x = input._features
+        if x.dim() != 2 or x.shape[1] != self.in_channels:
+            fail(
+                type(self).__name__,
+                f"got features of {list(x.shape)}, expected [N, {self.in_channels}]",
+            )
+        if self.conv1x1:
+            # Trained weights depend on this reading of their memory, which belies their shape.
+            matrix, bias = self.weight.reshape(self.in_channels, self.out_channels), self.bias
+            y = input.replace_feature(x @ matrix if bias is None else torch.addmm(bias, x, matrix))
+        else:
+            y = self._undo(input) if self.inverse else self._convolve(input)
+        return y if add_input is None else y + add_input
+
+    @opaque
+    def _convolve(self, x: SparseConvTensor) -> SparseConvTensor:
+        geometry = self._geometry()
+        source, target, indices, data = self._route(x, geometry)
+        kernels = kernels_for(geometry, self.groups, "automatic", constants.SPCONV_ALLOW_TF32)
+        features, weight, bias, repeats = x._features, self.weight, self.bias, source.repeats
+        if repeats is not None and self.subm:
+            if self.groups != 1 or not all(size % 2 for size in self.kernel_size):
+                fail(
+                    type(self).__name__,
+                    "got repeated cells, which need one group and an odd kernel",
+                )
+            y = repeats.convolve_submanifold(kernels, features, weight, bias)
+        else:
+            features = features if repeats is None else repeats.to_cells(features)
+            y = convolve_features(kernels, features, source.cells, weight, bias, target.cells)
+        return x._result(y, indices, target, self.indice_key, data)
+
+    @opaque
+    def _undo(self, x: SparseConvTensor) -> SparseConvTensor:
+        layer, key = type(self).__name__, self.indice_key
+        data = x.find_indice_pair(key)
+        if data is None or data.is_subm:
+            known = [name for name, own in x.indice_dict.items() if not own.is_subm]
+            fail(layer, f"has the indice_key {key!r}, expected that of a strided layer: {known}")
+        geometry, fine, coarse = data
+        if geometry.kernel != self._geometry().kernel or x.spatial_shape != coarse.spatial_shape:
+            fail(
+                layer,
+                f"has the kernel size {self.kernel_size} and got the spatial_shape "
+                f"{x.spatial_shape}, expected {list(geometry.kernel[-self.ndim :])} and "
+                f"{coarse.spatial_shape} as in the layer of the indice_key {key!r}",
+            )
+        kernels = kernels_for(
+            geometry.inverse(), self.groups, "automatic", constants.SPCONV_ALLOW_TF32
+        )
+        y = convolve_features(
+            kernels, x._features, coarse.cells, self.weight, self.bias, fine.cells
+        )
+        y = y if fine.repeats is None else fine.repeats.to_rows(y)
+        return x._result(y, Indices(None, fine), fine, None, None)
+
+    def extra_repr(self) -> str:
+        names = ("kernel_size", "stride", "padding", "dilation", "output_padding")
+        parts = [str(self.in_channels), str(self.out_channels)]
+        parts += [f"{name}={getattr(self, name)}" for name in names]
+        parts += [f"groups={self.groups}"] * (self.groups != 1)
+        parts += ["bias=False"] * (self.bias is None)
+        return ", ".join([*parts, f"algo={self.algo}"])
+
+
+def _reorder_weight(
+    layer: SparseConvolution, state: dict[str, Tensor], prefix: str, *_: Any
+) -> None:
+    layout, key = constants.SAVED_WEIGHT_LAYOUT, prefix + "weight"
+    check_choice("load_state_dict", "SAVED_WEIGHT_LAYOUT", layout, ("", "KRSC", "RSKC", "RSCK"))
+    if layout.startswith("RS") and key in state:
+        if layout == "RSCK" and layer.conv1x1:  # both versions read its memory as [in, out]
+            state[key] = state[key].reshape(layer.weight_shape)
+        else:
+            state[key] = state[key].movedim(layout.index("K") - 4, 0)
+
+
+class _Regular(SparseConvolution):
+    _axes: int
+    _transposed = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        record_voxel_count: bool = False,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            self._axes, in_channels, out_channels, kernel_size, stride, padding, dilation, groups,
+            bias, False, 0, self._transposed, False, indice_key, algo, fp32_accum,
+            record_voxel_count, name=name,
+        )  # fmt: skip
+
+
+class _Transposed(_Regular):
+    _transposed = True
+
+
+class _Submanifold(SparseConvolution):
+    """It ignores its stride and padding."""
+
+    _axes: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            self._axes, in_channels, out_channels, kernel_size, stride, padding, dilation, groups,
+            bias, subm=True, indice_key=indice_key, algo=algo, fp32_accum=fp32_accum, name=name,
+        )  # fmt: skip
+
+
+class _Inverse(SparseConvolution):
+    """Back onto the rows from before the layer that has the same `indice_key`."""
+
+    _axes: int
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        indice_key: str,
+        bias: bool = True,
+        algo: ConvAlgo | None = None,
+        fp32_accum: bool | None = None,
+        large_kernel_fast_algo: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            self._axes, in_channels, out_channels, kernel_size, bias=bias, inverse=True,
+            indice_key=indice_key, algo=algo, fp32_accum=fp32_accum, name=name,
+        )  # fmt: skip
+
+
+class SparseConv1d(_Regular):
+    _axes = 1
+
+
+class SparseConv2d(_Regular):
+    _axes = 2
+
+
+class SparseConv3d(_Regular):
+    _axes = 3
+
+
+class SparseConv4d(_Regular):
+    _axes = 4
+
+
+class SparseConvTranspose1d(_Transposed):
+    _axes = 1
+
+
+class SparseConvTranspose2d(_Transposed):
+    _axes = 2
+
+
+class SparseConvTranspose3d(_Transposed):
+    _axes = 3
+
+
+class SparseConvTranspose4d(_Transposed):
+    _axes = 4
+
+
+class SubMConv1d(_Submanifold):
+    _axes = 1
+
+
+class SubMConv2d(_Submanifold):
+    _axes = 2
+
+
+class SubMConv3d(_Submanifold):
+    _axes = 3
+
+
+class SubMConv4d(_Submanifold):
+    _axes = 4
+
+
+class SparseInverseConv1d(_Inverse):
+    _axes = 1
+
+
+class SparseInverseConv2d(_Inverse):
+    _axes = 2
+
+
+class SparseInverseConv3d(_Inverse):
+    _axes = 3
+
+
+class SparseInverseConv4d(_Inverse):
+    _axes = 4

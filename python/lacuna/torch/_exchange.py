@@ -1,0 +1,95 @@
+"""Tensors to and from the extension, and what differs between versions of PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._basics import check_int32, fail
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# The C functions behind torch.utils.dlpack and torch.cuda, whose Python wrappers would cost more
+# than a small layer does.
+_C: Any = torch._C
+_to_dlpack = _C._to_dlpack
+receive: Callable[[object], Tensor] = _C._from_dlpack
+_HAS_GPU = _native.backend != "cpu" and hasattr(_C, "_cuda_getCurrentRawStream")
+
+
+def _allocate(size: int, stream: int) -> int:
+    torch.cuda._lazy_init()  # type: ignore[no-untyped-call]
+    return int(_C._cuda_cudaCachingAllocator_raw_alloc(size, stream))
+
+
+if _HAS_GPU:
+    _native.attach(
+        torch.get_num_threads,
+        torch.cuda.current_device,
+        _C._cuda_getCurrentRawStream,
+        _allocate,
+        _C._cuda_cudaCachingAllocator_raw_delete,
+    )
+else:
+    _native.attach(torch.get_num_threads, lambda: 0, None, None, None)
+
+
+def share(tensor: Tensor) -> object:
+    """A DLPack capsule of the same memory, unless the tensor is not row-major."""
+    if not tensor.is_cpu and (not tensor.is_cuda or _native.backend == "cpu"):
+        fail(
+            "torch",
+            f"got a tensor on {tensor.device}, but this package was built for {_native.backend}; "
+            "for a GPU, install it again with Kokkos_ROOT set to a Kokkos for that GPU",
+        )
+    return _to_dlpack(tensor.contiguous().resolve_neg())
+
+
+def share_as(operation: str, given: Any, dtype: str) -> object:
+    """The same after a conversion within integers or within reals."""
+    tensor = torch.as_tensor(given)
+    if tensor.is_floating_point() == (dtype == "int32") or tensor.dtype == torch.bool:
+        what = "integers" if dtype == "int32" else "floating-point values"
+        fail(operation, f"got a tensor of {tensor.dtype}, expected {what}")
+    if tensor.dtype == torch.int64 and tensor.numel():
+        check_int32(operation, "indices", *torch.stack(tensor.aminmax()).tolist())
+    return share(tensor.to(getattr(torch, dtype)))
+
+
+def place_of(device: torch.device) -> int:
+    if device.type == "cpu":
+        return -1
+    return torch.cuda.current_device() if device.index is None else device.index
+
+
+def sum_type(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype == torch.float64 else torch.float32
+
+
+if hasattr(torch, "get_autocast_dtype"):
+
+    def autocast_type(x: Tensor) -> torch.dtype | None:
+        device = "cuda" if x.is_cuda else "cpu"
+        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
+else:
+
+    def autocast_type(x: Tensor) -> torch.dtype | None:
+        if x.is_cuda:
+            return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+        return torch.get_autocast_cpu_dtype() if torch.is_autocast_cpu_enabled() else None
+
+
+is_compiling: Callable[[], bool] = getattr(
+    torch.compiler, "is_compiling", getattr(torch._utils, "is_compiling", bool)
+)
+
+
+def opaque(function: _F) -> _F:
+    """Keeps torch.compile out of a function, whose row counts depend on the data."""
+    disabled: _F = torch.compiler.disable(function)  # type: ignore[no-untyped-call,unused-ignore]
+    return disabled

@@ -1,0 +1,84 @@
+"""Between points and voxels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from torch import Tensor
+
+from .. import _native
+from .._basics import Extents, Periodic, axes_of, fail
+from ._exchange import opaque, share_as
+from ._operations import remap_features, remap_max_features
+from ._table import domain_attributes, export, operation
+from .maps import Interpolation
+from .sets import CoordinateSet, derive_map, row_list
+from .tensor import SparseTensor
+
+
+def _three(what: str, given: float | Sequence[float]) -> tuple[float, ...]:
+    values = (given,) * 3 if isinstance(given, (int, float)) else tuple(given)
+    if len(values) != 3:
+        fail("point_cloud", f"got {len(values)} values for the {what}, expected one or three")
+    return tuple(float(value) for value in values)
+
+
+class PointCloud:
+    """Says which voxel each point lies in: `floor((position - origin) / voxel_size)`, in float64.
+
+    The positions are the first three columns. `batches` has each point's sample. Points that are
+    not finite, or lie outside a bounded axis, belong to no voxel.
+    """
+
+    @opaque
+    def __init__(
+        self,
+        positions: Tensor,
+        voxel_size: float | Sequence[float],
+        origin: float | Sequence[float] = 0,
+        spatial_shape: Extents = (None, None, None),
+        *,
+        periodic: Periodic = False,
+        batches: Tensor | None = None,
+        batch_size: int | None = None,
+    ) -> None:
+        sizes, corner = _three("voxel size", voxel_size), _three("origin", origin)
+        axes = axes_of("point_cloud", spatial_shape, periodic)
+        if batch_size is None:
+            batch_size = 1 if batches is None or not len(batches) else int(batches.max()) + 1
+        self.handle = _native.make_cloud(
+            share_as("point_cloud", positions.detach(), "float64"),
+            None if batches is None else share_as("point_cloud", batches, "int32"),
+            _native.Grid(axes, batch_size, [], []),
+            sizes,
+            corner,
+        )
+        self.voxels = CoordinateSet.of(self.handle, positions.device)
+        self.points = row_list(len(positions), positions.device)
+        if export.recorder is not None and batches is None:
+            op = operation("PointCloud", voxel_size=sizes, origin=corner, **domain_attributes(axes))
+            export.recorder.record(op, [(positions, self.points)], self, self.voxels)
+
+
+point_cloud = PointCloud
+
+
+@opaque
+def voxelize(
+    features: Tensor, cloud: PointCloud, reduction: Literal["mean", "sum", "max", "first"] = "mean"
+) -> SparseTensor:
+    """Merges the features of the points in each voxel."""
+    op = operation("ToVoxels", reduction=reduction)
+    rows = derive_map(op, [cloud], cloud.points, cloud.voxels)
+    merge = remap_max_features if reduction == "max" else remap_features
+    return SparseTensor.on(merge(features, rows), cloud.voxels)
+
+
+@opaque
+def devoxelize(
+    x: SparseTensor, cloud: PointCloud, interpolation: Interpolation = "nearest"
+) -> Tensor:
+    """Reads `x`, which may be coarser or finer than the voxels, at each point."""
+    op = operation("ToPoints", interpolation=interpolation)
+    return remap_features(x.features, derive_map(op, [cloud, x.coords], x.coords, cloud.points))

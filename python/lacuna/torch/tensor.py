@@ -1,0 +1,184 @@
+"""A set of cells with a row of features for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from .._basics import Extents, Periodic, check_choice, fail
+from ._exchange import is_compiling, opaque
+from ._operations import remap_features, remap_max_features, scatter_dense
+from ._table import export
+from .geometry import Geometry, Size
+from .sets import CoordinateSet, grid_for, group_rows
+
+Repeats = Literal["error", "first", "sum", "mean", "max"]
+# The geometry of each strided layer that led to a tensor, and the set from before it.
+Levels = tuple[tuple[Geometry, CoordinateSet], ...]
+
+
+def _arithmetic(name: str, is_reflected: bool = False) -> Callable[[Any, Any], SparseTensor]:
+    def method(self: SparseTensor, other: Any) -> SparseTensor:
+        from . import arithmetic
+
+        result: SparseTensor = getattr(arithmetic, name)(
+            *((other, self) if is_reflected else (self, other))
+        )
+        return result
+
+    return method
+
+
+class SparseTensor:
+    """Features of [N, C] on coordinates of [N, 4], or [N, 5], whose first column is the sample.
+
+    The other arguments are those of `CoordinateSet`, and such a set may take the place of the
+    coordinates. `repeats` says how to merge rows that have the same coordinate.
+    """
+
+    __slots__ = ("coords", "features", "levels")
+    features: Tensor
+    coords: CoordinateSet
+    levels: Levels
+
+    @opaque
+    def __init__(
+        self,
+        features: Tensor,
+        coordinates: Tensor | CoordinateSet,
+        spatial_shape: Extents | None = None,
+        batch_size: int | None = None,
+        *,
+        periodic: Periodic = False,
+        stride: Size = 1,
+        repeats: Repeats = "error",
+    ) -> None:
+        check_choice("SparseTensor", "repeats", repeats, ("error", "first", "sum", "mean", "max"))
+        if isinstance(coordinates, CoordinateSet):
+            if spatial_shape is not None or batch_size is not None or periodic or stride != 1:
+                fail("SparseTensor", "got both a CoordinateSet and the settings for a new one")
+            coords = coordinates
+        elif repeats == "error":
+            coords = CoordinateSet(
+                coordinates, spatial_shape, batch_size, periodic=periodic, stride=stride
+            )
+        else:
+            grid = grid_for(coordinates, spatial_shape, batch_size, periodic, stride)
+            rows = group_rows(coordinates, grid)["sum" if repeats == "max" else repeats]
+            merge = remap_max_features if repeats == "max" else remap_features
+            features, coords = merge(_checked(features, rows.input), rows), rows.output
+        self.features, self.coords, self.levels = _checked(features, coords), coords, ()
+
+    @staticmethod
+    def on(features: Tensor, coords: CoordinateSet, levels: Levels = ()) -> SparseTensor:
+        """For features that are known to fit."""
+        made = object.__new__(SparseTensor)
+        made.features, made.coords, made.levels = features, coords, levels
+        return made
+
+    def with_features(self, features: Tensor) -> SparseTensor:
+        """Other features, of any width, on the same cells."""
+        if not is_compiling():  # a compiled check would hold for one row count only
+            _checked(features, self.coords)
+        return SparseTensor.on(features, self.coords, self.levels)
+
+    replace = with_features
+
+    @property
+    def coordinates(self) -> Tensor:
+        """A copy."""
+        return self.coords.coordinates()
+
+    C = coordinates
+
+    @property
+    def F(self) -> Tensor:
+        return self.features
+
+    @property
+    def spatial_shape(self) -> tuple[int | None, ...]:
+        return self.coords.spatial_shape
+
+    @property
+    def batch_size(self) -> int:
+        return self.coords.batch_size
+
+    @property
+    def channels(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.features.dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.features.device
+
+    def to(self, *arguments: Any, **options: Any) -> SparseTensor:
+        """As `Tensor.to`. On another device the cells are a new set."""
+        features = self.features.to(*arguments, **options)
+        levels = tuple((geometry, cells.to(features.device)) for geometry, cells in self.levels)
+        return SparseTensor.on(features, self.coords.to(features.device), levels)
+
+    def cpu(self) -> SparseTensor:
+        return self.to("cpu")
+
+    def cuda(self) -> SparseTensor:
+        return self.to("cuda")
+
+    def half(self) -> SparseTensor:
+        return self.to(torch.float16)
+
+    def float(self) -> SparseTensor:
+        return self.to(torch.float32)
+
+    def double(self) -> SparseTensor:
+        return self.to(torch.float64)
+
+    def detach(self) -> SparseTensor:
+        return self.with_features(self.features.detach())
+
+    @opaque
+    def dense(self, channels_first: bool = True) -> Tensor:
+        """The whole grid, as [batch, channels, *spatial_shape], with zeros in inactive cells."""
+        extents = [extent for extent in self.spatial_shape if extent is not None]
+        if len(extents) != len(self.spatial_shape):
+            fail("dense", "got an unbounded grid, expected a tensor with a spatial_shape")
+        shape = (self.batch_size, *extents)
+        dense = scatter_dense(self.features, self.coordinates, shape, channels_first)
+        if export.recorder is not None:
+            export.recorder.record_dense(self.features, self.coords, dense, channels_first)
+        return dense
+
+    def __repr__(self) -> str:
+        return f"SparseTensor({self.channels} channels of {self.dtype} on {self.coords})"
+
+    def __bool__(self) -> bool:
+        fail("SparseTensor", "has no truth value; test its features")
+
+    def __neg__(self) -> SparseTensor:
+        return self.with_features(-self.features)
+
+    def __abs__(self) -> SparseTensor:
+        return self.with_features(self.features.abs())
+
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
+    __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", True)
+    __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", True)
+    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", True)
+    __pow__, __rpow__ = _arithmetic("power"), _arithmetic("power", True)
+    __lt__, __le__ = _arithmetic("is_less"), _arithmetic("is_less_equal")
+    __gt__, __ge__ = _arithmetic("is_greater"), _arithmetic("is_greater_equal")
+
+
+def _checked(features: Tensor, coords: CoordinateSet) -> Tensor:
+    if not torch.is_tensor(features) or features.dim() != 2 or len(features) != coords.rows:
+        given = list(features.shape) if torch.is_tensor(features) else type(features)
+        fail("SparseTensor", f"got features of {given}, expected [{coords.rows}, channels]")
+    if features.device != coords.device:
+        fail("SparseTensor", f"got features on {features.device} and cells on {coords.device}")
+    return features

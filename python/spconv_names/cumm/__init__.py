@@ -1,0 +1,7 @@
+"""Gives `lacuna.spconv.tensorview` the name `cumm.tensorview`."""
+
+import sys
+
+from lacuna.spconv import tensorview
+
+sys.modules["cumm.tensorview"] = tensorview
