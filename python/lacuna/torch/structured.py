@@ -31,9 +31,10 @@ def prune_2_4(module: torch.nn.Module) -> list[str]:
     """
     pruned = []
     for name, layer in module.named_modules():
-        if isinstance(layer, Convolution) and layer.groups == 1:
-            if layer.in_channels % 4 == 0 and layer.out_channels % 4 == 0:
-                layer.mask = choose_mask(layer.weight)
-                layer.weight.detach().mul_(layer.mask)
-                pruned.append(name)
+        if not isinstance(layer, Convolution) or layer.groups != 1:
+            continue
+        if layer.in_channels % 4 == 0 and layer.out_channels % 4 == 0:
+            layer.mask = choose_mask(layer.weight)
+            layer.weight.detach().mul_(layer.mask)
+            pruned.append(name)
     return pruned

@@ -158,7 +158,7 @@ class SparseTensor:
         return f"SparseTensor({self.channels} channels of {self.dtype} on {self.coords})"
 
     def __bool__(self) -> bool:
-        fail("SparseTensor", "has no truth value; test its features")
+        raise TypeError("a SparseTensor has no truth value; test its features")
 
     def __neg__(self) -> SparseTensor:
         return self.with_features(-self.features)
