@@ -23,7 +23,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = ("src", "tests", "perf", "examples")
+FOLDERS = ("src", "python", "tests", "perf", "examples")
 BATCH_SIZE = 20
 ONLY_FOR_ARM = "int8_sdot.cpp"  # its intrinsics do not parse here; .ci/arm compiles it
 

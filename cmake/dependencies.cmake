@@ -66,6 +66,13 @@ if(LACUNA_ENABLE_HDF5)
   endif()
 endif()
 
+if(LACUNA_BUILD_PYTHON)
+  if(NOT LACUNA_ENABLE_ONNX)
+    message(FATAL_ERROR "The Python package needs LACUNA_ENABLE_ONNX.")
+  endif()
+  find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+endif()
+
 if(LACUNA_ENABLE_SAFETENSORS)
   find_package(nlohmann_json 3.7 REQUIRED)
 endif()

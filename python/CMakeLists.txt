@@ -1,7 +1,6 @@
 # The extension lacuna._native. An ordinary build puts it, with links to the Python files, in
 # <build>/python/lacuna. Under pip it is installed into the wheel.
 
-find_package(Python 3.9 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
   OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind 2.9 CONFIG REQUIRED)

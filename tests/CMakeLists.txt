@@ -78,6 +78,10 @@ if(LACUNA_BUILD_PROGRAM AND LACUNA_ENABLE_ONNX)
   include(python.cmake)
 endif()
 
+if(LACUNA_BUILD_PYTHON)
+  include(python/tests.cmake)
+endif()
+
 if(LACUNA_ENABLE_MPI)
   include(distributed/launching.cmake)
 endif()

@@ -13,7 +13,7 @@ lacuna: only on Debian 12 are missing dependencies installed for you. Elsewhere,
   - Kokkos 3.4 or later, and export Kokkos_ROOT=<its prefix>; KokkosKernels there is optional
   - the development files of MPI, parallel HDF5, ONNX, protobuf, CLI11, nlohmann-json, libpng,
     liblzf, Catch2 (2 or 3) and Google Benchmark
-  - for some of the tests, Python 3 with NumPy and onnx
+  - for the tests, Python 3.10 or later with its headers and venv; some also need NumPy and onnx
 On Ubuntu, all but Kokkos:
 TEXT
   die "apt-get install ${build_packages[*]}"
@@ -32,18 +32,39 @@ install_dependencies() {
   fi
 }
 
+python_home=$PWD/build/venv-python
+
+# PyTorch and the rest of what the Python tests need. Once it is there, builds include the package.
+install_python_tools() {
+  local requirements=tests/python/requirements.txt python=python3
+  [[ ${LACUNA_CMAKE_ARGS:-} != *LACUNA_BUILD_PYTHON=OFF* ]] || return 0
+  ! cmp -s $requirements "$python_home/installed" || return 0
+  if is_debian_12; then
+    install_packages python3-venv python3-dev
+    python=/usr/bin/python3
+  fi
+  say "installing PyTorch and spconv (4.6 GB) in $python_home"
+  $python -m venv "$python_home"
+  "$python_home/bin/pip" install --quiet --no-cache-dir --requirement $requirements
+  cp $requirements "$python_home/installed"
+}
+
 configure() {
   if [[ -n ${Kokkos_ROOT:-} && -z $(find -L "$Kokkos_ROOT" -maxdepth 5 -name KokkosConfig.cmake) ]]; then
     die "Kokkos_ROOT is $Kokkos_ROOT, which holds no KokkosConfig.cmake"
   fi
+  local python=()
+  if [[ -f $python_home/installed ]]; then
+    python=(-DLACUNA_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$python_home/bin/python")
+  fi
   # CMake remembers the Kokkos and the HDF5 that it found, so a change needs a new cache.
-  local settings="${Kokkos_ROOT:-} ${LACUNA_CMAKE_ARGS:-} ${build_packages[*]}" more
+  local settings="${Kokkos_ROOT:-} ${LACUNA_CMAKE_ARGS:-} ${build_packages[*]} ${python[*]}" more
   if [[ -f build/build.ninja && -f build/settings && $(<build/settings) == "$settings" ]]; then
     return 0
   fi
   rm -f build/CMakeCache.txt build/settings
   read -r -a more <<<"${LACUNA_CMAKE_ARGS:-}"
-  cmake --preset release --log-level=WARNING "${more[@]}" >/dev/null || {
+  cmake --preset release --log-level=WARNING "${python[@]}" "${more[@]}" >/dev/null || {
     is_debian_12 || explain_requirements
     die "CMake could not configure the build"
   }
