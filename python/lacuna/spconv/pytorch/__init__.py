@@ -1,7 +1,7 @@
 """What `spconv.pytorch` has."""
 
 from ..core import ConvAlgo
-from . import conv, core, functional, hash, identity, modules, pool, tables, utils
+from . import conv, core, functional, hash, identity, modules, pool, spatial, tables, utils
 from .conv import (
     SparseConv1d,
     SparseConv2d,
@@ -92,6 +92,7 @@ __all__ = [
     "identity",
     "modules",
     "pool",
+    "spatial",
     "tables",
     "utils",
 ]

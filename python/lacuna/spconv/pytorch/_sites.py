@@ -33,6 +33,8 @@ class Sites:
     @staticmethod
     def of(indices: Tensor, shape: Sequence[int], batch_size: int, *tags: Any) -> Sites:
         axes = len(shape)
+        if not torch.is_tensor(indices):
+            fail("SparseConvTensor", f"got indices of {type(indices)}, expected a tensor")
         if indices.dim() != 2 or indices.shape[1] != axes + 1 or not 1 <= axes <= 4:
             fail(
                 "SparseConvTensor",
@@ -87,13 +89,13 @@ class Indices:
             self._version = self.tensor._version
         return self.tensor
 
-    def resolve(self, shape: list[int], batch_size: int) -> tuple[Indices, Sites]:
+    def resolve(self, shape: Sequence[int], batch_size: int) -> tuple[Indices, Sites]:
         """The sites as they are now, and the indices for a result that keeps them."""
         sites, tensor = self._sites, self.tensor
         if (
             sites is not None
             and (tensor is None or tensor._version == self._version)
-            and sites.spatial_shape == shape
+            and sites.spatial_shape == [*shape]  # code may have assigned an array
             and sites.batch_size == batch_size
         ):
             return self, sites

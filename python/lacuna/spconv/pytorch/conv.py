@@ -131,7 +131,7 @@ class SparseConvolution(WindowLayer):
             known = [name for name, own in x.indice_dict.items() if not own.is_subm]
             fail(layer, f"has the indice_key {key!r}, expected that of a strided layer: {known}")
         geometry, fine, coarse = data
-        if geometry.kernel != self._geometry().kernel or x.spatial_shape != coarse.spatial_shape:
+        if geometry.kernel != self._geometry().kernel or [*x.spatial_shape] != coarse.spatial_shape:
             fail(
                 layer,
                 f"has the kernel size {self.kernel_size} and got the spatial_shape "

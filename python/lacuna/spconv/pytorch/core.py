@@ -20,6 +20,13 @@ def expand_nd(ndim: int, val: Size) -> list[int]:
     return list(per_axis("size", val, ndim))
 
 
+def scatter_nd(indices: Tensor, updates: Tensor, shape: Sequence[int]) -> Tensor:
+    """Zeros with `updates` at `indices`, whose last axis runs over the first axes of `shape`."""
+    positions = indices.long().unbind(-1)
+    values = updates.reshape(*indices.shape[:-1], *shape[len(positions) :])
+    return updates.new_zeros(tuple(shape)).index_put_(positions, values)
+
+
 class IndiceData(NamedTuple):
     """What a layer leaves under its `indice_key`, for an inverse layer to undo."""
 
@@ -154,8 +161,10 @@ class SparseConvTensor:
         self, features: Tensor, indices: Indices, sites: Sites, key: object, data: IndiceData | None
     ) -> SparseConvTensor:
         """The output of a layer, which leaves `data` under its key unless that is None."""
-        made = self.replace_feature(features)
-        made._indices, made.spatial_shape = indices, list(sites.spatial_shape)
+        made = object.__new__(SparseConvTensor)
+        made.__dict__.update(self.__dict__)
+        made._features, made._indices = features, indices
+        made.spatial_shape = [*sites.spatial_shape]
         if data is not None or getattr(self.indice_dict, "owner", None) is not indices:
             made.indice_dict = known = _IndiceDict(self.indice_dict)
             known.owner = indices

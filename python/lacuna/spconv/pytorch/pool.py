@@ -152,3 +152,6 @@ class SparseAvgPool3d(_WithAxes, SparseAvgPool):
 
 class SparseAvgPool4d(_WithAxes, SparseAvgPool):
     _axes = 4
+
+
+ALL_POOL_LAYERS = {SparseMaxPool, SparseAvgPool, *_WithAxes.__subclasses__()}

@@ -19,7 +19,7 @@ class _Table(SparseModule):
         return out_size
 
     def _features(self, parts: Sequence[SparseConvTensor]) -> list[torch.Tensor]:
-        forms = [(x.spatial_shape, int(x.batch_size), len(x.features)) for x in parts]
+        forms = [(list(x.spatial_shape), int(x.batch_size), len(x.features)) for x in parts]
         if not forms or forms.count(forms[0]) != len(forms):
             fail(
                 type(self).__name__,
