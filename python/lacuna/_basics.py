@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, Optional, Union
 
 import numpy as np
@@ -31,16 +32,29 @@ def check_int32(operation: str, what: str, *values: int) -> None:
             fail(operation, f"got {value} in the {what}, expected numbers within int32")
 
 
+def whole(operation: str, what: str, value: Any) -> int:
+    """An integer of any library, which must lie within int32."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        number = None
+    if number is None:
+        fail(operation, f"got {value!r} in the {what}, expected whole numbers")
+    check_int32(operation, what, number)
+    return number
+
+
 def axes_of(operation: str, extents: Extents, periodic: Periodic) -> list[tuple[int, int]]:
     """For each axis its index in BOUNDARIES and its extent. An extent of None is unbounded."""
-    wraps = [periodic] * len(extents) if isinstance(periodic, bool) else list(periodic)
+    wraps = list(periodic) if isinstance(periodic, Iterable) else [periodic] * len(extents)
     if len(wraps) != len(extents):
         fail(operation, f"got {len(wraps)} values for periodic, expected {len(extents)}")
     if any(wrap and extent is None for wrap, extent in zip(wraps, extents)):
         fail(operation, "got a periodic axis without an extent; give a spatial_shape")
-    axes = [(0, 0) if size is None else (1 + wrap, int(size)) for size, wrap in zip(extents, wraps)]
-    check_int32(operation, "spatial_shape", *(extent for _, extent in axes))
-    return axes
+    return [
+        (0, 0) if size is None else (2 if wrap else 1, whole(operation, "spatial_shape", size))
+        for size, wrap in zip(extents, wraps)
+    ]
 
 
 class _Capsule:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._basics import check_choice, fail
+from .._basics import check_choice, fail, whole
 from ._exchange import autocast_type, receive, share, sum_type
 from ._table import export
 from .geometry import Geometry
@@ -30,7 +30,7 @@ class Kernels(NamedTuple):
 @lru_cache(maxsize=4096)
 def kernels_for(geometry: Geometry, groups: int, algorithm: str, allow_tf32: bool) -> Kernels:
     check_choice("convolve", "algorithm", algorithm, ALGORITHMS)
-    op = geometry.op("Convolve", groups=groups)
+    op = geometry.op("Convolve", groups=whole("convolve", "groups", groups))
     return Kernels(op, _native.Convolution(op, ALGORITHMS.index(algorithm), allow_tf32))
 
 

@@ -46,17 +46,31 @@ def share(tensor: Tensor) -> object:
             f"got a tensor on {tensor.device}, but this package was built for {_native.backend}; "
             "for a GPU, install it again with Kokkos_ROOT set to a Kokkos for that GPU",
         )
-    return _to_dlpack(tensor.contiguous().resolve_neg())
+    tensor = tensor.contiguous()
+    if tensor.is_neg() or not tensor.data_ptr():
+        tensor = _in_memory(tensor)
+    return _to_dlpack(tensor)
+
+
+def _in_memory(tensor: Tensor) -> Tensor:
+    """PyTorch may only note that a tensor is negated, or that a gradient is all zeros."""
+    if tensor._is_zerotensor():
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+    if tensor.numel() and not tensor.data_ptr():
+        fail("torch", f"got a {type(tensor).__name__} of {list(tensor.shape)} that has no memory")
+    return tensor.resolve_neg()
 
 
 def share_as(operation: str, given: Any, dtype: str) -> object:
     """The same after a conversion within integers or within reals."""
     tensor = torch.as_tensor(given)
-    if tensor.is_floating_point() == (dtype == "int32") or tensor.dtype == torch.bool:
+    is_neither = tensor.dtype == torch.bool or tensor.is_complex()
+    if is_neither or tensor.is_floating_point() == (dtype == "int32"):
         what = "integers" if dtype == "int32" else "floating-point values"
         fail(operation, f"got a tensor of {tensor.dtype}, expected {what}")
-    if tensor.dtype == torch.int64 and tensor.numel():
-        check_int32(operation, "indices", *torch.stack(tensor.aminmax()).tolist())
+    if dtype == "int32" and tensor.dtype != torch.int32 and tensor.element_size() > 2:
+        ends = torch.stack(tensor.long().aminmax()).tolist() if tensor.numel() else []
+        check_int32(operation, "indices", *ends)
     return share(tensor.to(getattr(torch, dtype)))
 
 

@@ -14,7 +14,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from .._basics import check_choice, fail
+from ._arguments import check_type, public
 from ._exchange import opaque, sum_type
+from ._levels import common_levels
 from ._table import operation
 from .maps import broadcast, reindex
 from .sets import CoordinateSet, derive_set
@@ -24,10 +26,18 @@ Join = Literal["inner", "left", "right", "outer"]
 Operand = Union[SparseTensor, Tensor, float]
 Total = Literal["sum", "mean", "channel_sums", "channel_means"]
 
+_JOINS = ("inner", "left", "right", "outer")
 
-@opaque
+
+def features_of(function: str, x: SparseTensor) -> Tensor:
+    if not isinstance(x, SparseTensor):
+        check_type(function, "x", x, "SparseTensor")
+    return x.features
+
+
+@public
 def join_coords(left: CoordinateSet, right: CoordinateSet, join: Join) -> CoordinateSet:
-    check_choice("join", "join", join, ("inner", "left", "right", "outer"))
+    check_choice("join", "join", join, _JOINS)
     if join == "left" or left.is_same(right):
         return left
     return right if join == "right" else derive_set(operation("JoinCoords", kind=join), left, right)
@@ -36,16 +46,20 @@ def join_coords(left: CoordinateSet, right: CoordinateSet, join: Join) -> Coordi
 @opaque
 def _join(parts: Sequence[SparseTensor], join: Join) -> list[SparseTensor]:
     grids = [part.coords for part in parts if not part.coords.is_list]
-    coords = grids[0] if grids else max((part.coords for part in parts), key=lambda own: own.rows)
+    coords = (
+        grids[0] if grids else max((own.coords for own in parts), key=lambda own: own.rows != 1)
+    )
     for other in grids[1:]:
         coords = join_coords(coords, other, join)
-    levels = max((part.levels for part in parts if not (grids and part.coords.is_list)), key=len)
+    levels = common_levels([part.levels for part in parts])
 
     def placed(part: SparseTensor) -> Tensor:
         own = part.coords
         if not own.is_list:
             return reindex(part, coords).features
-        if own.is_same(coords) or own.rows == 1 != coords.batch_size:
+        if coords.is_list and (own.rows, own.batch_size) == (coords.rows, coords.batch_size):
+            return part.features
+        if own.rows == 1 != coords.batch_size:
             return part.features
         if own.rows == own.batch_size == coords.batch_size:
             return part.features if coords.is_list else broadcast(part, coords).features
@@ -59,8 +73,14 @@ def _lined_up(operands: Sequence[Operand], join: Join) -> tuple[SparseTensor, li
     parts = [operand for operand in operands if isinstance(operand, SparseTensor)]
     if not parts:
         fail("arithmetic", "got no SparseTensor among the operands")
-    if any(part.coords is not parts[0].coords for part in parts):
+    if join not in _JOINS:
+        check_choice("join", "join", join, _JOINS)
+    first = parts[0]
+    if any(part.coords is not first.coords for part in parts):
         parts = _join(parts, join)
+    elif any(part.levels is not first.levels for part in parts):
+        levels = common_levels([part.levels for part in parts])
+        parts[0] = SparseTensor.on(first.features, first.coords, levels)
     remaining = iter(parts)
     values = [
         next(remaining).features if isinstance(own, SparseTensor) else own for own in operands
@@ -115,13 +135,20 @@ def where(mask: SparseTensor | Tensor, a: Operand, b: Operand) -> SparseTensor:
 def concatenate(parts: Sequence[SparseTensor], join: Join = "inner") -> SparseTensor:
     """The channels of all parts, side by side."""
     x, values = _lined_up(parts, join)
+    for own in values:
+        check_type("concatenate", "a part", own, "SparseTensor | Tensor")
+    if any(own.shape[0] != x.features.shape[0] for own in values):
+        values = [own.expand(x.coords.rows, -1) for own in values]  # a single row
     return x.with_features(torch.cat(values, 1))
 
 
 def _on_features(function: Callable[..., Tensor], **fixed: Any) -> Callable[..., SparseTensor]:
+    name = function.__name__
+
     def apply(x: SparseTensor, *arguments: Any, **options: Any) -> SparseTensor:
         """PyTorch's function of this name, on the features."""
-        return x.with_features(function(x.features, *arguments, **fixed, **options))
+        y = function(features_of(name, x), *arguments, **fixed, **options)
+        return x.with_features(y)
 
     return apply
 
@@ -147,40 +174,46 @@ mean_over_channels = _on_features(torch.mean, dim=1, keepdim=True)
 
 
 def scale(x: SparseTensor, factor: float, offset: float = 0) -> SparseTensor:
-    return x.with_features(x.features * factor + offset)
+    y = features_of("scale", x) * factor + offset
+    return x.with_features(y)
 
 
 def convert(x: SparseTensor, dtype: torch.dtype) -> SparseTensor:
-    return x.with_features(x.features.to(dtype))
+    y = features_of("convert", x).to(dtype)
+    return x.with_features(y)
 
 
 def channel_range(x: SparseTensor, first: int, count: int) -> SparseTensor:
-    return x.with_features(x.features.narrow(1, first, count))
+    y = features_of("channel_range", x).narrow(1, first, count)
+    return x.with_features(y)
 
 
 def total(x: SparseTensor, kind: Total = "sum") -> Tensor:
     """A single number or one for each channel, summed in at least float32. No rows give zero."""
     check_choice("total", "kind", kind, ("sum", "mean", "channel_sums", "channel_means"))
-    reduce = torch.mean if "mean" in kind and len(x.features) else torch.sum
+    features = features_of("total", x)
+    reduce = torch.mean if "mean" in kind and features.shape[0] else torch.sum
     axes = (0,) if kind.startswith("channel") else (0, 1)
-    return reduce(x.features, dim=axes, dtype=sum_type(x.dtype))
+    return reduce(features, dim=axes, dtype=sum_type(x.dtype))
 
 
 def dot(a: SparseTensor, b: SparseTensor, kind: Total = "sum") -> Tensor:
     return total(multiply(convert(a, sum_type(a.dtype)), b), kind)
 
 
+@public
 def spread(values: Tensor, coords: CoordinateSet, channels: int) -> SparseTensor:
     """The same number, or the same row, in every cell. It is the adjoint of a sum."""
     return SparseTensor(values.expand(coords.rows, channels).clone(), coords)
 
 
 def scale_by(x: SparseTensor, factors: Tensor) -> SparseTensor:
-    return x.with_features((x.features * factors).to(x.dtype))
+    y = features_of("scale_by", x) * factors
+    return x.with_features(y.to(x.dtype))
 
 
 def l2_norm(x: SparseTensor) -> Tensor:
-    norm: Tensor = torch.linalg.vector_norm(x.features, dtype=sum_type(x.dtype))
+    norm: Tensor = torch.linalg.vector_norm(features_of("l2_norm", x), dtype=sum_type(x.dtype))
     return norm
 
 
@@ -193,12 +226,35 @@ def l1_loss(a: SparseTensor, b: SparseTensor) -> Tensor:
     return total(abs(subtract(a, b)), "mean")
 
 
+@opaque
+def _classes_of(logits: SparseTensor, labels: SparseTensor | Tensor, ignore_index: int) -> Tensor:
+    """They are checked here, because on a GPU a bad label would end all further work on it."""
+    if isinstance(labels, SparseTensor):
+        labels = reindex(labels.double(), logits.coords, ignore_index).features
+    rows, count = logits.features.shape
+    if labels.shape not in ((rows,), (rows, 1)):
+        fail("cross_entropy", f"got labels of {list(labels.shape)}, expected [{rows}]")
+    given = labels.detach().flatten()
+    classes = given.long()
+    is_bad = (classes != given) | (((classes < 0) | (classes >= count)) & (classes != ignore_index))
+    if is_bad.any():
+        fail(
+            "cross_entropy",
+            f"got the label {given[is_bad][0].item()}, expected 0 to {count - 1}, or {ignore_index}",
+        )
+    return classes
+
+
 def cross_entropy(
-    logits: SparseTensor, labels: Tensor, weight: Tensor | None = None, ignore_index: int = -1
+    logits: SparseTensor,
+    labels: SparseTensor | Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -1,
 ) -> Tensor:
     """The weighted mean over the rows whose label is not `ignore_index`, or zero if none is."""
-    wide = logits.features.to(sum_type(logits.dtype))
-    classes = labels.long()
+    wide = features_of("cross_entropy", logits).to(sum_type(logits.dtype))
+    check_type("cross_entropy", "labels", labels, "SparseTensor | Tensor")
+    classes = _classes_of(logits, labels, ignore_index)
     weights = wide.new_ones(logits.channels) if weight is None else weight.to(wide.dtype)
     losses = functional.cross_entropy(
         wide, classes, weights, ignore_index=ignore_index, reduction="none"

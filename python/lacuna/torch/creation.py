@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._basics import Periodic, fail
-from ._exchange import opaque
+from .._basics import Periodic, fail, whole
+from ._arguments import check_type, public
 from .tensor import SparseTensor
 
 
+@public
 def randn(
     spatial_shape: Sequence[int],
     batch_size: int = 1,
@@ -25,10 +26,10 @@ def randn(
     generator: torch.Generator | None = None,
 ) -> SparseTensor:
     """Normal features on `nnz` distinct cells, drawn from all samples by the CPU's generator."""
-    shape = (batch_size, *spatial_shape)
+    shape = [whole("randn", "shape", size) for size in (batch_size, *spatial_shape)]
     cells = math.prod(shape)
     if min(shape) < 1 or not 0 <= nnz <= cells:
-        fail("randn", f"got {nnz} cells for a batch of {list(shape)}, expected 0 to {cells}")
+        fail("randn", f"got {nnz} cells for a batch of {shape}, expected 0 to {cells}")
     if 2 * nnz >= cells:
         numbers = torch.randperm(cells, generator=generator)[:nnz]
         coordinates = torch.stack(
@@ -46,17 +47,27 @@ def randn(
     )
 
 
-@opaque
+@public
 def from_dense(dense: Tensor, channels_first: bool = True) -> SparseTensor:
     """The cells of [batch, channels, *extents] that have any channel other than zero."""
+    if dense.dim() not in (5, 6):
+        fail("from_dense", f"got {list(dense.shape)}, expected a batch, channels and 3 or 4 axes")
     last = dense.movedim(1, -1) if channels_first else dense
     is_active = (last != 0).any(-1)
     return SparseTensor(last[is_active], is_active.nonzero(), last.shape[1:-1], len(last))
 
 
-@opaque
+def _check_grid(operation: str, x: SparseTensor) -> None:
+    check_type(operation, "a tensor", x, "SparseTensor")
+    if x.coords.is_list:
+        fail(operation, f"got {x}, expected a tensor on a grid")
+
+
+@public
 def collate(parts: Sequence[SparseTensor]) -> SparseTensor:
     """One batch of the samples of all parts, which must lie on the same grid."""
+    for part in parts:
+        _check_grid("collate", part)
     handles = [part.coords.handle for part in parts]
     if len({str((own.axes, own.stride, own.refinement)) for own in handles}) != 1:
         fail("collate", f"got {list(parts)}, expected one or more tensors on the same grid")
@@ -69,10 +80,11 @@ def collate(parts: Sequence[SparseTensor]) -> SparseTensor:
     return SparseTensor(features, parts[0].coords.with_rows(torch.cat(rows), batch_size))
 
 
-@opaque
+@public
 def sample(x: SparseTensor, index: int) -> SparseTensor:
     """One sample of a batch, as a batch of one."""
-    if not 0 <= index < x.batch_size:
+    _check_grid("sample", x)
+    if not 0 <= whole("sample", "index", index) < x.batch_size:
         fail("sample", f"got the index {index}, expected 0 to {x.batch_size - 1}")
     coordinates = x.coordinates
     is_own = coordinates[:, 0] == index

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Union
 
 from .. import _native
-from .._basics import check_choice, fail
+from .._basics import check_choice, fail, whole
 from ._table import operation
 
 Size = Union[int, Sequence[int]]
@@ -16,7 +15,7 @@ Size = Union[int, Sequence[int]]
 def per_axis(what: str, size: Size, axes: int = 3) -> tuple[int, ...]:
     given: Any = size
     is_single = not hasattr(given, "__len__") or getattr(given, "ndim", 1) == 0
-    values = tuple(operator.index(value) for value in ([given] * axes if is_single else given))
+    values = tuple(whole("Geometry", what, own) for own in ([given] * axes if is_single else given))
     if len(values) != axes:
         fail("Geometry", f"got the {what} {list(values)}, expected one number or {axes}")
     return values
@@ -93,6 +92,7 @@ class Geometry(NamedTuple):
 
 
 def _checked(kind: str, axes: int, *sizes: Size) -> Geometry:
+    check_choice("Geometry", "number of axes", axes, (3, 4))
     names = ("kernel size", "stride", "padding", "output padding", "dilation")
     kernel, stride, padding, extra, dilation = (
         per_axis(name, size, axes) for name, size in zip(names, sizes)

@@ -7,13 +7,14 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from .._basics import Extents, Periodic, axes_of, fail
-from ._exchange import opaque
+from .._basics import Extents, Periodic, axes_of, check_choice, fail, whole
+from ._arguments import check_type, public
+from ._levels import Levels, levels_above
 from ._operations import remap_features, remap_max_features
 from ._table import domain_attributes, operation
 from .geometry import Geometry, Size, per_axis
 from .sets import CoordinateSet, RowMap, derive_map, derive_set
-from .tensor import Levels, Repeats, SparseTensor
+from .tensor import Repeats, SparseTensor
 
 Divisor = Literal["none", "active", "window"]
 Interpolation = Literal["nearest", "trilinear", "trilinear_zeros"]
@@ -24,17 +25,23 @@ def levels_after(x: SparseTensor, geometry: Geometry, target: CoordinateSet) -> 
     if geometry.keeps_cells():
         return x.levels
     if geometry.is_inverse or geometry.kind == "transposed":
-        return x.levels[:-1] if x.levels and x.levels[-1][1].stride == target.stride else ()
-    return (*x.levels, (geometry, x.coords))
+        return levels_above(x.levels, x.coords, target)
+    return x.levels if target is x.coords else (*x.levels, (geometry, x.coords))
 
 
 def last_level(layer: str, x: SparseTensor) -> tuple[Geometry, CoordinateSet]:
+    if not isinstance(x, SparseTensor):
+        check_type(layer, "x", x, "SparseTensor")
     if not x.levels:
-        fail(layer, "got a tensor that no strided layer made, so there is nothing to undo")
+        fail(
+            layer,
+            "got a tensor that no strided layer made, or that combines tensors from different "
+            "finer cells, so there is nothing to undo; use convolve or unpool with a target",
+        )
     return x.levels[-1]
 
 
-@opaque
+@public
 def remap(x: SparseTensor, rows: RowMap, background: float = 0) -> SparseTensor:
     """Each row of `rows.output` becomes the weighted sum of its rows of `x`, or `background`."""
     if not x.coords.is_same(rows.input):
@@ -42,7 +49,7 @@ def remap(x: SparseTensor, rows: RowMap, background: float = 0) -> SparseTensor:
     return SparseTensor.on(remap_features(x.features, rows, background), rows.output, x.levels)
 
 
-@opaque
+@public
 def remap_max(x: SparseTensor, rows: RowMap, initial: float | None = None) -> SparseTensor:
     """The maximum instead, in which `initial` takes part if it is given."""
     if not x.coords.is_same(rows.input):
@@ -50,7 +57,7 @@ def remap_max(x: SparseTensor, rows: RowMap, initial: float | None = None) -> Sp
     return SparseTensor.on(remap_max_features(x.features, rows, initial), rows.output, x.levels)
 
 
-@opaque
+@public
 def window_map(
     source: CoordinateSet, geometry: Geometry, target: CoordinateSet, divisor: Divisor = "none"
 ) -> RowMap:
@@ -62,24 +69,25 @@ def _pooled(x: SparseTensor, geometry: Geometry, y: SparseTensor) -> SparseTenso
     return SparseTensor.on(y.features, y.coords, levels_after(x, geometry, y.coords))
 
 
-@opaque
+@public
 def max_pool(x: SparseTensor, geometry: Geometry, initial: float | None = None) -> SparseTensor:
     """The maximum of the active inputs. `initial=0` gives spconv's, which is never negative."""
     rows = window_map(x.coords, geometry, x.coords.output(geometry))
     return _pooled(x, geometry, remap_max(x, rows, initial))
 
 
-@opaque
+@public
 def average_pool(x: SparseTensor, geometry: Geometry, divisor: Divisor = "active") -> SparseTensor:
     rows = window_map(x.coords, geometry, x.coords.output(geometry), divisor)
     return _pooled(x, geometry, remap(x, rows))
 
 
+@public
 def sum_pool(x: SparseTensor, geometry: Geometry) -> SparseTensor:
     return average_pool(x, geometry, "none")
 
 
-@opaque
+@public
 def unpool(
     x: SparseTensor, geometry: Geometry, target: CoordinateSet, divisor: Divisor = "active"
 ) -> SparseTensor:
@@ -88,13 +96,14 @@ def unpool(
     return _pooled(x, inverse, remap(x, window_map(x.coords, inverse, target, divisor)))
 
 
-@opaque
+@public
 def downsample(x: SparseTensor, factor: Size) -> SparseTensor:
     """Each cell `floor(position / factor)` gets the mean of its active cells."""
-    return average_pool(x, Geometry.strided(factor, factor, support="floor"))
+    axes = len(x.spatial_shape)
+    return average_pool(x, Geometry.strided(factor, factor, support="floor", axes=axes))
 
 
-@opaque
+@public
 def upsample(
     x: SparseTensor,
     factor: Size,
@@ -103,38 +112,47 @@ def upsample(
 ) -> SparseTensor:
     """Onto `target`, whose cells are `factor` times finer, or onto all such cells within `x`'s."""
     geometry = Geometry.transposed(factor, factor)
-    fine = target or x.coords.output(geometry)
+    fine = x.coords.output(geometry) if target is None else target
     op = operation("UpsamplingMap", factor=geometry.stride, interpolation=interpolation)
     return _pooled(x, geometry, remap(x, derive_map(op, [x.coords, fine], x.coords, fine)))
 
 
-@opaque
+@public
 def sample_map(source: CoordinateSet, divisor: Divisor = "none") -> RowMap:
     """One row for each sample, which sums or averages it."""
     return derive_map(operation("SampleMap", divisor=divisor), [source], source)
 
 
+def _without_levels(x: SparseTensor) -> SparseTensor:
+    return SparseTensor.on(x.features, x.coords)
+
+
+@public
 def global_sum_pool(x: SparseTensor) -> SparseTensor:
     """The global pools give one row for each sample, and zeros for an empty one."""
-    return remap(x, sample_map(x.coords))
+    return _without_levels(remap(x, sample_map(x.coords)))
 
 
+@public
 def global_average_pool(x: SparseTensor) -> SparseTensor:
-    return remap(x, sample_map(x.coords, "active"))
+    return _without_levels(remap(x, sample_map(x.coords, "active")))
 
 
+@public
 def global_max_pool(x: SparseTensor) -> SparseTensor:
-    return remap_max(x, sample_map(x.coords))
+    return _without_levels(remap_max(x, sample_map(x.coords)))
 
 
-@opaque
+@public
 def broadcast(pooled: SparseTensor | Tensor, target: CoordinateSet) -> SparseTensor:
     """Gives each row of `target` the row of its sample."""
+    if isinstance(pooled, SparseTensor) and not pooled.coords.is_list:
+        fail("broadcast", f"got {pooled}, expected one row for each sample, as a global pool gives")
     features = pooled.features if isinstance(pooled, SparseTensor) else pooled
     return SparseTensor.on(remap_features(features, sample_map(target).transposed()), target)
 
 
-@opaque
+@public
 def reindex(x: SparseTensor, target: CoordinateSet, background: float = 0) -> SparseTensor:
     """`x` on the rows of `target`, with `background` where it has none."""
     if x.coords.is_same(target):
@@ -143,7 +161,7 @@ def reindex(x: SparseTensor, target: CoordinateSet, background: float = 0) -> Sp
     return remap(x, rows, background)
 
 
-@opaque
+@public
 def surround(
     x: SparseTensor, geometry: Geometry, target: CoordinateSet, background: float
 ) -> SparseTensor:
@@ -151,8 +169,10 @@ def surround(
     return reindex(x, derive_set(geometry.op("WindowCoords"), x.coords, target), background)
 
 
+@public
 def with_coords(x: SparseTensor, coords: CoordinateSet) -> SparseTensor:
     """The same features, row for row, on another set."""
+    check_type("with_coords", "coords", coords, "CoordinateSet")
     return SparseTensor(x.features, coords)
 
 
@@ -162,26 +182,27 @@ def _one_channel(x: SparseTensor, given: SparseTensor | Tensor) -> tuple[Tensor,
     return values if values.is_floating_point() else values.to(torch.float64), x.coords
 
 
-@opaque
+@public
 def prune(x: SparseTensor, keep: SparseTensor | Tensor) -> SparseTensor:
     """The rows where `keep`, which has one value for each, is not zero."""
     return remap(x, derive_map(operation("PruneMap"), [_one_channel(x, keep)], x.coords))
 
 
-@opaque
+@public
 def top_k(x: SparseTensor, scores: SparseTensor | Tensor, k: int) -> SparseTensor:
     """The `k` rows of each sample with the highest scores, in their old order."""
-    return remap(x, derive_map(operation("TopKMap", k=k), [_one_channel(x, scores)], x.coords))
+    op = operation("TopKMap", k=whole("top_k", "k", k))
+    return remap(x, derive_map(op, [_one_channel(x, scores)], x.coords))
 
 
-@opaque
+@public
 def crop(x: SparseTensor, low: Size, high: Size) -> SparseTensor:
     """The rows with `low <= position < high`."""
     op = operation("CropMap", low=per_axis("low", low), high=per_axis("high", high))
     return remap(x, derive_map(op, [x.coords], x.coords))
 
 
-@opaque
+@public
 def remap_coords(
     x: SparseTensor,
     scale: Size = 1,
@@ -197,10 +218,16 @@ def remap_coords(
 
     A cell that leaves a bounded axis is dropped; to keep it, give a larger `spatial_shape`.
     """
+    check_choice("remap_coords", "repeats", repeats, ("error", "first", "sum", "mean", "max"))
     axes = len(x.spatial_shape)
+    if dropped_axis is not None:
+        check_choice("remap_coords", "axis", dropped_axis, range(axes))
+        dropped_axis = int(dropped_axis)
     grid = {}
     if spatial_shape is not None:
         grid = domain_attributes(axes_of("remap_coords", spatial_shape, periodic))
+    elif periodic is not False:
+        fail("remap_coords", "got periodic without a spatial_shape, expected both or neither")
     op = operation(
         "RemappingMap",
         scale=(*per_axis("scale", scale, axes), 1)[:4],
@@ -211,18 +238,21 @@ def remap_coords(
         repeats=repeats,
         **grid,
     )
-    y = (remap_max if repeats == "max" else remap)(x, derive_map(op, [x.coords], x.coords))
-    return SparseTensor.on(y.features, y.coords)
+    merge = remap_max if repeats == "max" else remap
+    return _without_levels(merge(x, derive_map(op, [x.coords], x.coords)))
 
 
+@public
 def scale_coords(x: SparseTensor, factor: Size) -> SparseTensor:
     return remap_coords(x, scale=factor)
 
 
+@public
 def shift_coords(x: SparseTensor, shift: Size) -> SparseTensor:
     return remap_coords(x, shift=shift)
 
 
+@public
 def drop_axis(x: SparseTensor, axis: int, repeats: Repeats = "sum") -> SparseTensor:
     """Merges the cells that differ only on `axis`. Of three axes, it keeps an extent of 1."""
     return remap_coords(x, dropped_axis=axis, repeats=repeats)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
 from .. import _native
-from .._basics import Extents, Periodic, axes_of, fail
-from ._exchange import opaque, share_as
+from .._basics import Extents, Periodic, axes_of, fail, whole
+from ._arguments import public
+from ._exchange import share_as
 from ._operations import remap_features, remap_max_features
 from ._table import domain_attributes, export, operation
 from .maps import Interpolation
@@ -18,7 +19,8 @@ from .tensor import SparseTensor
 
 
 def _three(what: str, given: float | Sequence[float]) -> tuple[float, ...]:
-    values = (given,) * 3 if isinstance(given, (int, float)) else tuple(given)
+    own: Any = given
+    values = tuple(own) if hasattr(own, "__len__") and getattr(own, "ndim", 1) else (own,) * 3
     if len(values) != 3:
         fail("point_cloud", f"got {len(values)} values for the {what}, expected one or three")
     return tuple(float(value) for value in values)
@@ -31,7 +33,7 @@ class PointCloud:
     not finite, or lie outside a bounded axis, belong to no voxel.
     """
 
-    @opaque
+    @public
     def __init__(
         self,
         positions: Tensor,
@@ -45,12 +47,14 @@ class PointCloud:
     ) -> None:
         sizes, corner = _three("voxel size", voxel_size), _three("origin", origin)
         axes = axes_of("point_cloud", spatial_shape, periodic)
+        if len(axes) != 3:
+            fail("point_cloud", f"got a spatial_shape of {len(axes)} axes, expected 3")
         if batch_size is None:
             batch_size = 1 if batches is None or not len(batches) else int(batches.max()) + 1
         self.handle = _native.make_cloud(
             share_as("point_cloud", positions.detach(), "float64"),
             None if batches is None else share_as("point_cloud", batches, "int32"),
-            _native.Grid(axes, batch_size, [], []),
+            _native.Grid(axes, whole("point_cloud", "batch size", batch_size), [], []),
             sizes,
             corner,
         )
@@ -64,7 +68,7 @@ class PointCloud:
 point_cloud = PointCloud
 
 
-@opaque
+@public
 def voxelize(
     features: Tensor, cloud: PointCloud, reduction: Literal["mean", "sum", "max", "first"] = "mean"
 ) -> SparseTensor:
@@ -75,7 +79,7 @@ def voxelize(
     return SparseTensor.on(merge(features, rows), cloud.voxels)
 
 
-@opaque
+@public
 def devoxelize(
     x: SparseTensor, cloud: PointCloud, interpolation: Interpolation = "nearest"
 ) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._basics import Extents, Periodic, axes_of, check_int32, fail
+from .._basics import Extents, Periodic, axes_of, fail, whole
 from ._exchange import opaque, place_of, receive, share, share_as
 from ._table import export, operation
 from .geometry import Geometry, Size, per_axis
@@ -88,8 +88,11 @@ class CoordinateSet:
         if geometry.keeps_cells():
             return self
         made = self._derived.get(geometry)
-        if made is None or export.recorder is not None:
-            made = self._derived[geometry] = derive_set(geometry.op("OutputCoords"), self)
+        return self._derive(geometry) if made is None or export.recorder is not None else made
+
+    @opaque
+    def _derive(self, geometry: Geometry) -> CoordinateSet:
+        made = self._derived[geometry] = derive_set(geometry.op("OutputCoords"), self)
         return made
 
     def with_rows(self, coordinates: Tensor, batch_size: int) -> CoordinateSet:
@@ -152,25 +155,35 @@ def grid_for(
         fail("CoordinateSet", f"got coordinates of {given}, expected a tensor of [N, 4] or [N, 5]")
     count = coordinates.shape[1] - 1
     extents = [None] * count if spatial_shape is None else spatial_shape
-    if len(extents) != count:
-        fail("CoordinateSet", f"got a spatial_shape of {len(extents)} axes, expected {count}")
+    if not hasattr(extents, "__len__") or len(extents) != count:
+        fail("CoordinateSet", f"got the spatial_shape {extents}, expected {count} axes")
+    if coordinates.is_floating_point() or coordinates.is_complex():
+        fail("CoordinateSet", f"got coordinates of {coordinates.dtype}, expected integers")
     if batch_size is None:
         batch_size = max(int(coordinates[:, 0].max()) + 1, 1) if len(coordinates) else 1
     tags = per_axis("stride", stride, count), per_axis("refinement", refinement, count)
-    check_int32("CoordinateSet", "batch size and stride", int(batch_size), *tags[0], *tags[1])
-    return _native.Grid(axes_of("CoordinateSet", extents, periodic), int(batch_size), *tags)
+    samples = whole("CoordinateSet", "batch size", batch_size)
+    return _native.Grid(axes_of("CoordinateSet", extents, periodic), samples, *tags)
 
 
 @opaque
-def row_list(rows: int, device: torch.device) -> CoordinateSet:
+def row_list(rows: int, device: torch.device | str = "cpu") -> CoordinateSet:
     """The set for rows that have no place on a grid, such as points."""
-    return CoordinateSet.of(_native.make_list(rows, False, place_of(device)), device)
+    return _list_of(whole("row_list", "number of rows", rows), False, device)
 
 
 @opaque
-def sample_list(batch_size: int, device: torch.device) -> CoordinateSet:
+def sample_list(batch_size: int, device: torch.device | str = "cpu") -> CoordinateSet:
     """The set with one row for each sample, on which global pooling ends."""
-    return CoordinateSet.of(_native.make_list(batch_size, True, place_of(device)), device)
+    return _list_of(whole("sample_list", "batch size", batch_size), True, device)
+
+
+def _list_of(rows: int, is_of_samples: bool, device: torch.device | str) -> CoordinateSet:
+    if torch.device(device).type not in ("cpu", "cuda"):
+        fail("row_list", f"got the device {device}, expected a CPU or a GPU")
+    place = place_of(torch.device(device))
+    placed = torch.device("cpu") if place < 0 else torch.device("cuda", place)
+    return CoordinateSet.of(_native.make_list(rows, is_of_samples, place), placed)
 
 
 class RowMap:
@@ -222,7 +235,7 @@ def derive_map(
 
 
 def group_rows(coordinates: Tensor, grid: _native.Grid) -> dict[str, RowMap]:
-    """Maps from the given rows to their distinct cells, which take the first, the sum or the mean."""
+    """Maps from the rows to their distinct cells, which take the first, the sum or the mean."""
     handles = _native.group_rows(share_as("CoordinateSet", coordinates, "int32"), grid)
     rows = row_list(len(coordinates), coordinates.device)
     cells = CoordinateSet.of(handles[0], coordinates.device)

@@ -6,16 +6,20 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from ._exchange import opaque, receive, share, sum_type
+from .._basics import fail
+from ._arguments import public
+from ._exchange import receive, share, sum_type
 from .nn import Convolution
 
 
-@opaque
+@public
 def choose_mask(weight: Tensor) -> Tensor:
     """Which weights to keep so that [out, all else] and its transpose are both 2:4.
 
     Each 4x4 tile gets the pattern that drops the least sum of magnitudes.
     """
+    if weight.dim() < 2:
+        fail("choose_mask", f"got weights of {list(weight.shape)}, expected two or more axes")
     matrix = weight.detach().flatten(1).to(sum_type(weight.dtype))
     tiles = receive(_native.choose_mask_tiles(share(matrix))).int()
     bits = torch.arange(16, device=weight.device).view(1, 4, 1, 4)

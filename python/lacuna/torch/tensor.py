@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch.utils import _pytree
 
 from .._basics import Extents, Periodic, check_choice, fail
+from ._checkpoint import refuse_reentrant_checkpoint
 from ._exchange import is_compiling, opaque
+from ._levels import Levels
 from ._operations import remap_features, remap_max_features, scatter_dense
 from ._table import export
 from .geometry import Geometry, Size
-from .sets import CoordinateSet, grid_for, group_rows
+from .sets import CoordinateSet, _rebuild, grid_for, group_rows
 
 Repeats = Literal["error", "first", "sum", "mean", "max"]
-# The geometry of each strided layer that led to a tensor, and the set from before it.
-Levels = tuple[tuple[Geometry, CoordinateSet], ...]
 
 
 def _arithmetic(name: str, is_reflected: bool = False) -> Callable[[Any, Any], SparseTensor]:
     def method(self: SparseTensor, other: Any) -> SparseTensor:
         from . import arithmetic
 
+        if not isinstance(other, (SparseTensor, Tensor, Real)):
+            return NotImplemented  # type: ignore[no-any-return]
         result: SparseTensor = getattr(arithmetic, name)(
             *((other, self) if is_reflected else (self, other))
         )
@@ -32,11 +37,14 @@ def _arithmetic(name: str, is_reflected: bool = False) -> Callable[[Any, Any], S
     return method
 
 
+# DistributedDataParallel looks for the tensors of a result only in containers and dataclasses.
+@dataclass(init=False, repr=False, eq=False)
 class SparseTensor:
     """Features of [N, C] on coordinates of [N, 4], or [N, 5], whose first column is the sample.
 
     The other arguments are those of `CoordinateSet`, and such a set may take the place of the
-    coordinates. `repeats` says how to merge rows that have the same coordinate.
+    coordinates. `repeats` says how to merge rows that have the same coordinate. `coords` and
+    `levels` are there for `dataclasses.replace`.
     """
 
     __slots__ = ("coords", "features", "levels")
@@ -48,14 +56,20 @@ class SparseTensor:
     def __init__(
         self,
         features: Tensor,
-        coordinates: Tensor | CoordinateSet,
+        coordinates: Tensor | CoordinateSet | None = None,
         spatial_shape: Extents | None = None,
         batch_size: int | None = None,
         *,
         periodic: Periodic = False,
         stride: Size = 1,
         repeats: Repeats = "error",
+        coords: CoordinateSet | None = None,
+        levels: Levels = (),
     ) -> None:
+        if coordinates is None:
+            coordinates = coords
+        if coordinates is None:
+            fail("SparseTensor", "got no coordinates")
         check_choice("SparseTensor", "repeats", repeats, ("error", "first", "sum", "mean", "max"))
         if isinstance(coordinates, CoordinateSet):
             if spatial_shape is not None or batch_size is not None or periodic or stride != 1:
@@ -70,7 +84,7 @@ class SparseTensor:
             rows = group_rows(coordinates, grid)["sum" if repeats == "max" else repeats]
             merge = remap_max_features if repeats == "max" else remap_features
             features, coords = merge(_checked(features, rows.input), rows), rows.output
-        self.features, self.coords, self.levels = _checked(features, coords), coords, ()
+        self.features, self.coords, self.levels = _checked(features, coords), coords, levels
 
     @staticmethod
     def on(features: Tensor, coords: CoordinateSet, levels: Levels = ()) -> SparseTensor:
@@ -130,6 +144,12 @@ class SparseTensor:
     def cuda(self) -> SparseTensor:
         return self.to("cuda")
 
+    def pin_memory(self) -> SparseTensor:
+        return self.with_features(self.features.pin_memory())
+
+    def bfloat16(self) -> SparseTensor:
+        return self.to(torch.bfloat16)
+
     def half(self) -> SparseTensor:
         return self.to(torch.float16)
 
@@ -154,6 +174,9 @@ class SparseTensor:
             export.recorder.record_dense(self.features, self.coords, dense, channels_first)
         return dense
 
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        return _restore, (self.features, self.coords, self.levels)
+
     def __repr__(self) -> str:
         return f"SparseTensor({self.channels} channels of {self.dtype} on {self.coords})"
 
@@ -173,6 +196,9 @@ class SparseTensor:
     __pow__, __rpow__ = _arithmetic("power"), _arithmetic("power", True)
     __lt__, __le__ = _arithmetic("is_less"), _arithmetic("is_less_equal")
     __gt__, __ge__ = _arithmetic("is_greater"), _arithmetic("is_greater_equal")
+    __eq__, __ne__ = _arithmetic("is_equal"), _arithmetic("is_not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __array_ufunc__ = None  # NumPy would apply an operator to each of its elements in turn
 
 
 def _checked(features: Tensor, coords: CoordinateSet) -> Tensor:
@@ -182,3 +208,27 @@ def _checked(features: Tensor, coords: CoordinateSet) -> Tensor:
     if features.device != coords.device:
         fail("SparseTensor", f"got features on {features.device} and cells on {coords.device}")
     return features
+
+
+def _restore(features: Tensor, coords: CoordinateSet, levels: Levels) -> SparseTensor:
+    return SparseTensor(features, coords, levels=levels)
+
+
+def _flatten(x: SparseTensor) -> tuple[list[Tensor], tuple[CoordinateSet, Levels]]:
+    if not is_compiling():
+        refuse_reentrant_checkpoint(SparseTensor)
+    return [x.features], (x.coords, x.levels)
+
+
+def _unflatten(leaves: Any, context: tuple[CoordinateSet, Levels]) -> SparseTensor:
+    (features,) = leaves
+    return SparseTensor.on(features, *context)
+
+
+# This is how DistributedDataParallel hooks a result, and how a checkpoint finds the GPU whose
+# random numbers it must repeat.
+_register: Any = getattr(_pytree, "register_pytree_node", None) or _pytree._register_pytree_node
+_register(SparseTensor, _flatten, _unflatten)
+
+if hasattr(torch.serialization, "add_safe_globals"):
+    torch.serialization.add_safe_globals([Geometry, _rebuild, _restore])

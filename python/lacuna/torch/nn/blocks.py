@@ -55,6 +55,9 @@ class ResidualBlock(nn.Module):
             self.downsample.append(BatchNorm(out_channels))
 
     def forward(self, x: SparseTensor) -> SparseTensor:
-        branch = self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x)))))
+        # The norms get the features, since PyTorch's convert_sync_batchnorm makes them plain ones.
+        branch = self.conv1(x)
+        branch = self.conv2(branch.with_features(self.relu(self.bn1(branch.features))))
+        branch = branch.with_features(self.bn2(branch.features))
         y: SparseTensor = self.relu(branch + self.downsample(x))
         return y

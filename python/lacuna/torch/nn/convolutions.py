@@ -8,7 +8,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ..._basics import fail
+from ..._basics import check_choice, fail, whole
+from .._arguments import check_type
+from .._convolution import ALGORITHMS
 from .._exchange import opaque
 from ..geometry import Geometry, Size
 from ..layers import Algorithm, convolve
@@ -39,13 +41,19 @@ class Convolution(torch.nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
+        name = type(self).__name__
+        check_type(name, "geometry", geometry, "Geometry")
+        check_choice(name, "algorithm", algorithm, ALGORITHMS)
+        in_channels, out_channels, groups = (
+            whole(name, "channels and groups", own) for own in (in_channels, out_channels, groups)
+        )
         if (
             min(in_channels, out_channels, groups) < 1
             or in_channels % groups
             or out_channels % groups
         ):
             fail(
-                type(self).__name__,
+                name,
                 f"got {in_channels} and {out_channels} channels in {groups} groups, expected "
                 "positive numbers, and groups that divide both",
             )
@@ -167,7 +175,7 @@ class SparseInverseConv3D(Convolution):
                 f"has the kernel size {self.geometry.kernel}, expected {geometry.kernel} as in the "
                 "layer that it undoes",
             )
-        return self._convolve(x, geometry.inverse(), target or fine)
+        return self._convolve(x, geometry.inverse(), fine if target is None else target)
 
 
 class SubMConv4D(SubMConv3D):

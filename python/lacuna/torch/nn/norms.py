@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import nn
 
+from ..._basics import fail
 from ..layers import Norm, normalize
 from ..tensor import SparseTensor
 from .rowwise import OnFeatures
@@ -41,6 +42,11 @@ class _Normalization(nn.Module):
 
     def __init__(self, kind: Norm, channels: int, groups: int, eps: float, affine: bool) -> None:
         super().__init__()
+        if min(channels, groups) < 1 or channels % groups:
+            fail(
+                type(self).__name__,
+                f"got {channels} channels in {groups} groups, expected groups that divide them",
+            )
         self.kind, self.channels, self.groups, self.eps = kind, channels, groups, eps
         has_bias = affine and kind != "rms"
         self.register_parameter("weight", nn.Parameter(torch.ones(channels)) if affine else None)
