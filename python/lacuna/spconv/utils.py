@@ -12,7 +12,7 @@ from .tensorview import Tensor
 class Point2VoxelCPU3d(Voxeliser):
     def point_to_voxel(self, points: Tensor, clear_voxels: bool = True) -> tuple[Tensor, ...]:
         """The points of each voxel, filled up with zeros; its cell; and its number of points."""
-        array = np.require(points.numpy_view(), np.float32, "CAW")
+        array = np.require(points.numpy_view(), np.float32, ["C", "A", "W"])
         return tuple(Tensor(to_numpy(made)) for made in self._voxelize(array, array.shape)[:3])
 
     def point_to_voxel_empty_mean(
