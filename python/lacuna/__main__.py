@@ -4,7 +4,6 @@ import argparse
 import sys
 
 from ._native import Error
-from .weights import convert_weights
 
 
 def main() -> None:
@@ -16,8 +15,12 @@ def main() -> None:
     parser.add_argument("--prefix", default="", help="keep only these names, and drop the prefix")
     given = parser.parse_args()
     try:
+        from .weights import convert_weights
+    except ImportError as error:
+        sys.exit(f"convert-weights needs PyTorch and safetensors: {error}")
+    try:
         names = convert_weights(given.source, given.destination, key=given.key, prefix=given.prefix)
-    except (Error, OSError) as error:
+    except Error as error:
         sys.exit(str(error))
     print(f"wrote {len(names)} tensors to {given.destination}")
 
