@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Union
 
@@ -70,13 +71,21 @@ class Builder:
         raise Unsupported("broadcasts or reshapes in a way that mixes rows with channels")
 
     def op(self, name: str, *inputs: int, **attributes: Any) -> int:
-        return self.recorder.add(operation(name, **attributes), *inputs)
+        # One NaN for all, since the table finds an equal operation by its attributes.
+        plain = {
+            key: math.nan if isinstance(value, float) and math.isnan(value) else value
+            for key, value in attributes.items()
+        }
+        return self.recorder.add(operation(name, **plain), *inputs)
 
     def lined_up(self, name: str, *inputs: int, **attributes: Any) -> int:
         graph = self.recorder.graph
         grids = {graph.set_of(node) for node in inputs if node >= 0 and not graph.is_list(node)}
         if len(grids) > 1:
             raise Unsupported("combines, row by row, the features of different sets of cells")
+        pooled = [node for node in inputs if node >= 0 and self.recorder.is_pooled(node)]
+        if pooled and not grids:
+            inputs = tuple(self.recorder.on_list(node, pooled[0]) for node in inputs)
         return self.op(name, *inputs, **attributes)
 
     def activate(self, node: int, kind: str, slope: float = 0) -> int:
@@ -124,7 +133,7 @@ class Builder:
     def reduce(self, x: Tensor, node: int, dims: Sequence[int] | None, is_mean: bool) -> Traced:
         """Sums or averages `node`, which has the shape of `x`."""
         layout, rank = self.traced(x).layout, self.outputs[0].dim()
-        axes = {axis % x.dim() for axis in dims} if dims else set(range(x.dim()))
+        axes = {axis % max(x.dim(), 1) for axis in dims} if dims else set(range(x.dim()))
         if layout == "groups" and axes == {2} and rank == 2:
             members = torch.eye(x.shape[1], dtype=torch.float64).repeat_interleave(x.shape[2], 0)
             return Traced(self.linear(node, members / (x.shape[2] if is_mean else 1), None, False))

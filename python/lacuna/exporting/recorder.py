@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -17,7 +17,18 @@ from ..torch._exchange import share
 from ..torch._table import domain_attributes, operation
 from ..torch.sets import CoordinateSet
 from .rules import translate
-from .values import Cells, Foreign, Traced, Unsupported, Value
+from .values import Cells, Foreign, Layout, Traced, Unsupported, Value
+
+# These take only a type and a device from their tensor.
+_FACTORIES = ("new_zeros", "new_ones", "new_full")
+
+
+class Step(NamedTuple):
+    """A node of the graph, as far as two recordings are compared."""
+
+    layer: str
+    content: _native.Op | Tensor  # equal operations are one object
+    inputs: tuple[int, ...] = ()
 
 
 def _tensors_in(tree: Any) -> list[Tensor]:
@@ -34,13 +45,21 @@ class Recorder(TorchDispatchMode):
     def __init__(self, module: torch.nn.Module, dtype: torch.dtype) -> None:
         super().__init__()  # type: ignore[no-untyped-call,unused-ignore]
         self.graph = _native.Graph(SCALARS.index(str(dtype).removeprefix("torch.")))
+        self.steps: dict[int, Step] = {}
+        self.outputs: list[tuple[str, int]] = []
+        self.layouts: dict[str, Layout] = {}  # of the outputs
+        self.dtypes = {dtype}  # of all traced tensors
         self.batch_size = 1
         self.layers = [("", type(module).__name__)]  # path and class of each that is running
         self._known: dict[int, tuple[object, Value]] = {}  # holding them keeps their ids apart
         self._sets: dict[int, CoordinateSet] = {}
         self._constants: dict[object, tuple[Tensor, int]] = {}
+        self._input_count = 0
+        self._names: set[str] = set()
         self._uses: Counter[str] = Counter()
+        self._copies: list[Tensor] = []  # held so that their addresses stay theirs
         state = [*module.named_parameters(), *module.named_buffers()]
+        self._owners = {name.rpartition(".")[0] for name, own in state if own.dim() > 1}
         self._state = {(own.data_ptr(), own.numel()): (name, own) for name, own in state}
 
     def layer(self) -> str:
@@ -56,18 +75,33 @@ class Recorder(TorchDispatchMode):
 
     def bind(self, thing: object, value: Value) -> None:
         self._known[id(thing)] = thing, value
+        if isinstance(thing, Tensor) and isinstance(value, Traced):
+            self.dtypes.add(thing.dtype)
         if isinstance(thing, CoordinateSet) and isinstance(value, Traced):
             self._sets.setdefault(self.graph.set_of(value.node), thing)
 
+    def _content_of(self, node: int) -> object:
+        return None if node < 0 else self.steps[node].content
+
     def add(self, op: _native.Op, *inputs: int, name: str | None = None) -> int:
         stem = name or self.layers[-1][0] or "forward"
-        self._uses[stem] += 1
-        count = self._uses[stem]
-        return self.graph.add(op, inputs, stem if count == 1 else f"{stem}#{count}")
+        # A file names a convolution's parameters after its node, so that gets the bare name.
+        is_weighted = len(inputs) == 5 and isinstance(self._content_of(inputs[1]), Tensor)
+        label = stem
+        if stem in self._names or (stem in self._owners and not is_weighted and name is None):
+            self._uses[stem] += 1
+            label = f"{stem}#{self._uses[stem]}"
+        self._names.add(label)
+        try:
+            node = self.graph.add(op, inputs, label)
+        except _native.InvalidArgument as error:
+            raise Unsupported(f"does what a model file cannot hold: {error}") from error
+        self.steps[node] = Step(self.layer(), op, inputs)
+        return node
 
     def add_input(self, name: str, features: Tensor, cells: CoordinateSet | None) -> None:
         shared = self.value_of(cells)
-        settings: dict[str, Any] = {"is_list": True}
+        settings: dict[str, Any] = {"is_list": True, **domain_attributes([(0, 0)] * 3)}
         if cells is not None:
             self.batch_size = cells.batch_size
             settings = domain_attributes(cells.handle.axes)
@@ -75,6 +109,7 @@ class Recorder(TorchDispatchMode):
             settings["refinement"] = (*cells.handle.refinement, 1)[:4]
             settings["cells_of"] = shared.node if isinstance(shared, Traced) else None
         node = self.add(operation("Input", channels=features.shape[1], **settings), name=name)
+        self._input_count += 1
         self.bind(features, Traced(node))
         if cells is not None and shared is None:
             self.bind(cells, Traced(node))
@@ -83,17 +118,18 @@ class Recorder(TorchDispatchMode):
         """A matrix, or a single row. A layer's weights can be trained after loading."""
         if self.value_of(values) is not None:
             raise Unsupported("has weights that depend on the input")
-        key = _place_of(values), values._version
+        key = _place_of(values), 0 if values.is_inference() else values._version
         if key not in self._constants:
             name, own = self._state.get((values.data_ptr(), values.numel()), ("", None))
-            self._uses[name] += 1
-            matrix = values.detach().to("cpu", torch.float64)
+            matrix = values.detach().to("cpu", torch.float64, copy=True)
             node = self.graph.add_constant(
                 share(matrix if matrix.dim() == 2 else matrix.reshape(1, -1)),
-                name if self._uses[name] == 1 else "",
+                "" if name in self._names else name,
                 is_weight if own is None else own.requires_grad or is_weight,
             )
+            self._names.add(name)
             self._constants[key] = values, node
+            self.steps[node] = Step(self.layer(), matrix)
         return self._constants[key][1]
 
     def _node_of(self, operand: Any) -> int:
@@ -111,12 +147,25 @@ class Recorder(TorchDispatchMode):
         value = self.value_of(features)
         if not isinstance(value, Traced) or value.layout != "matrix":
             raise Unsupported("gets features that are no matrix made from those of an input")
-        is_on_list = cells.is_list and self.graph.is_list(value.node)
-        if not is_on_list and self.graph.set_of(value.node) != self.graph.set_of(
-            self._node_of(cells)
-        ):
+        if cells.is_list and self.graph.is_list(value.node):
+            if self.value_of(cells) is None:
+                self.bind(cells, value)
+            return self.on_list(value.node, self._node_of(cells))
+        if self.graph.set_of(value.node) != self.graph.set_of(self._node_of(cells)):
             raise Unsupported("gets the features of one set of cells on another")
         return value.node
+
+    def is_pooled(self, node: int) -> bool:
+        """Whether it has a row for each sample."""
+        maker = self._content_of(self.graph.set_of(node))
+        return any(maker is operation("SampleMap", divisor=own) for own in ("none", "active"))
+
+    def on_list(self, node: int, other: int) -> int:
+        """Each plain input is a list of its own, even if it has a row for each of another's."""
+        own = -1 if node < 0 else self.graph.set_of(node)
+        if not 0 <= own < self._input_count or own == self.graph.set_of(other):
+            return node
+        return self.add(operation("WithCoords"), node, other)
 
     def _first_foreign(self, things: Any) -> Foreign | None:
         values = (self.value_of(leaf) for leaf in tree_flatten(things)[0])
@@ -131,14 +180,27 @@ class Recorder(TorchDispatchMode):
         for result in results:
             self.bind(result, value)
 
-    def check_output(self, features: Tensor, cells: CoordinateSet) -> None:
-        """A model gives features on the cells that they were made on, and on no others."""
+    def add_output(self, name: str, features: Tensor, cells: CoordinateSet | None) -> None:
         if (foreign := self._first_foreign([features, cells])) is not None:
             self.refuse(foreign)
+        value = self.value_of(features)
+        if not isinstance(value, Traced):
+            fail("export", f"the output '{name}' does not depend on the features of an input")
+        node = value.node
         try:
-            self._node_of((features, cells))
+            # A model gives features on the cells that they were made on, and on no others.
+            if cells is not None:
+                self._node_of((features, cells))
+            if not self.steps[node].inputs or any(node == own for _, own in self.outputs):
+                copy = operation("Scale")  # each output needs a node to carry its name
+                if value.layout == "dense":
+                    axes = tuple(range(features.dim()))
+                    copy = operation("RearrangeDense", is_transpose=True, dims=axes)
+                node = self.add(copy, node)
         except Unsupported as error:
-            self.refuse(Foreign("an output", str(error)))
+            self.refuse(Foreign(f"the output '{name}' of {self.steps[node].layer}", str(error)))
+        self.outputs.append((name, node))
+        self.layouts[name] = value.layout
 
     def record_dense(
         self, x: Tensor, cells: CoordinateSet, y: Tensor, channels_first: bool
@@ -192,7 +254,10 @@ class Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         result = func(*args, **kwargs)
         given = _tensors_in((args, kwargs))
-        if all(self.value_of(tensor) is None for tensor in given):
+        name = func.overloadpacket.__name__
+        if name in _FACTORIES or all(self.value_of(tensor) is None for tensor in given):
+            if name == "_to_copy":
+                self._note_conversion(given[0], result)
             return result
         if isinstance(result, (bool, int, float)):
             self.refuse(Foreign(self.layer(), "reads a value of the frame as a Python number"))
@@ -216,6 +281,12 @@ class Recorder(TorchDispatchMode):
                 for written in _tensors_in(argument):
                     self._note_write(written)
         return result
+
+    def _note_conversion(self, source: Tensor, copy: Tensor) -> None:
+        """A parameter keeps its name in another type."""
+        if (entry := self._state.get((source.data_ptr(), source.numel()))) is not None:
+            self._state[copy.data_ptr(), copy.numel()] = entry
+            self._copies.append(copy)
 
     def _note_write(self, written: Tensor) -> None:
         """What shares its memory has changed too."""

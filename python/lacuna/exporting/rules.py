@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
-from .builder import Builder
+from ..torch._exchange import sum_type
+from .builder import Builder, Term
 from .shapes import SHAPE_RULES, translate_cells
 from .values import Cells, Traced, Unsupported, Value
 
@@ -32,10 +34,25 @@ def _power(exponent: float) -> Rule:
 
 
 def _filled(b: Builder, x: Tensor, value: float) -> int:
-    return b.op("Where", b.node(x), -1, -1, first_number=float(value), second_number=float(value))
+    number = float(bool(value) if b.gives_mask() else value)
+    return b.where(b.node(x), number, number)
+
+
+def _truth(b: Builder, x: Any) -> Term:
+    term = b.operand(x)
+    return float(bool(term)) if isinstance(term, float) else b.combine("not_equal", term, 0.0)
+
+
+def _logical(kind: str) -> Callable[[Builder, Any, Any], int]:
+    return lambda b, x, y: b.combine(kind, _truth(b, x), _truth(b, y))
+
+
+_either = _logical("maximum")
 
 
 def _add(b: Builder, x: Any, y: Any, alpha: float = 1, kind: str = "add") -> int:
+    if b.gives_mask():
+        return _either(b, x, y)
     term = b.operand(y)
     if alpha != 1:
         term = term * alpha if isinstance(term, float) else b.scale(term, alpha)
@@ -113,9 +130,10 @@ def _batch_norm(b: Builder, x: Tensor, weight: Any, bias: Any, *rest: Any) -> in
 
 def _row_norm(kind: str) -> Rule:
     def rule(b: Builder, x: Tensor, shape: Sequence[int], weight: Any, *rest: Any) -> int:
-        if len(shape) != 1 or rest[-1] is None:
-            raise Unsupported("normalises over more than the channels, or with no epsilon")
-        return b.normalize(x, kind, rest[-1], weight, rest[0] if kind == "layer" else None)
+        if len(shape) != 1:
+            raise Unsupported("normalises over more than the channels")
+        epsilon = torch.finfo(sum_type(x.dtype)).eps if rest[-1] is None else rest[-1]
+        return b.normalize(x, kind, epsilon, weight, rest[0] if kind == "layer" else None)
 
     return rule
 
@@ -152,6 +170,10 @@ RULES: dict[str, Rule] = {
     **{name: _binary(kind) for name, kind in _COMPARISONS.items()},
     "eq": _binary("equal"),
     "ne": _binary("not_equal"),
+    **dict.fromkeys(("logical_and", "bitwise_and"), _logical("minimum")),
+    **dict.fromkeys(("logical_or", "bitwise_or"), _either),
+    **dict.fromkeys(("logical_xor", "bitwise_xor"), _logical("not_equal")),
+    **dict.fromkeys(("logical_not", "bitwise_not"), lambda b, x: _binary("equal")(b, x, 0)),
     "mul": _binary("multiply"),
     "pow": _binary("power"),
     "minimum": _binary("minimum"),
@@ -179,6 +201,7 @@ RULES: dict[str, Rule] = {
     "gelu": _gelu,
     "softplus": _softplus,
     "elu": _elu,
+    "celu": lambda b, x, alpha: _elu(b, x, alpha, 1, 1 / alpha),
     "mish": _mish,
     "hardsigmoid": _hardsigmoid,
     "hardswish": lambda b, x: b.combine("multiply", b.node(x), _hardsigmoid(b, x)),
@@ -205,14 +228,16 @@ def translate(
 ) -> list[Value]:
     """The values of the first outputs. A rule that returns a bare node keeps its inputs' layout."""
     name = func.overloadpacket.__name__.removesuffix("_")
-    if not outputs:
+    # After a change of shape in place, the shape from before is lost.
+    if not outputs or (torch.Tag.inplace_view in func.tags and name != "detach"):
         raise Unsupported(f"uses {func}, which a model file cannot hold")
     builder = Builder(recorder, outputs)
     if isinstance(cells := recorder.value_of(arguments[0]), Cells):
         return [translate_cells(name, cells, arguments, outputs[0])]
     if name not in RULES or any(own.is_out for own in func._schema.arguments):
         raise Unsupported(f"uses {func}, which a model file cannot hold")
-    if not outputs[0].is_floating_point() and not builder.gives_mask():
+    # A choice between two whole numbers is the same in floating point.
+    if not outputs[0].is_floating_point() and not builder.gives_mask() and name != "where":
         raise Unsupported("turns features into integers")
     made = RULES[name](builder, *arguments)
     return (

@@ -42,7 +42,7 @@ def _reshape(b: Builder, x: Tensor, *_: Any) -> Traced:
     value, shape = b.traced(x), b.outputs[0].shape
     if shape == x.shape:
         return value
-    if value.layout == "dense" and len(shape) and shape[0] == b.recorder.batch_size:
+    if value.layout == "dense" and shape and shape[0] == b.recorder.batch_size:
         return Traced(b.op("RearrangeDense", value.node, dims=(-1, *shape[1:])), "dense")
     if value.layout in ("row", "number") and len(shape) == 2 and shape[0] == 1:
         return Traced(value.node)
@@ -65,11 +65,18 @@ def _permute(b: Builder, x: Tensor, order: Sequence[int]) -> Traced:
     return Traced(b.op("RearrangeDense", value.node, is_transpose=True, dims=dims), "dense")
 
 
+def _transpose(b: Builder, x: Tensor, first: int = 0, second: int = -1) -> Traced:
+    order = list(range(x.dim()))
+    if order:
+        order[first], order[second] = order[second], order[first]
+    return _permute(b, x, order)
+
+
 def _expand(b: Builder, x: Tensor, *_: Any) -> Traced:
     y = b.outputs[0]
     if y.shape == x.shape:
         return b.traced(x)
-    if y.dim() != 2 or len(y) != len(x):
+    if x.dim() != 2 or y.dim() != 2 or len(y) != len(x):
         raise Unsupported("repeats rows; leave that to broadcasting")
     return Traced(b.combine("multiply", b.matrix(x), b.operand(y.new_ones(y.shape[1]))))
 
@@ -91,7 +98,7 @@ def _slice(b: Builder, x: Tensor, dim: int, start: Any, end: Any, step: int) -> 
 
 
 def _select(b: Builder, x: Tensor, dim: int, index: int) -> Traced:
-    return Traced(_channels(b, x, dim, index % x.shape[dim], 1), "column")
+    return Traced(_channels(b, x, dim, index % max(x.shape[dim], 1), 1), "column")
 
 
 def _split(b: Builder, x: Tensor, _: Any, dim: int) -> list[Traced]:
@@ -100,7 +107,8 @@ def _split(b: Builder, x: Tensor, _: Any, dim: int) -> list[Traced]:
 
 
 def _concatenate(b: Builder, parts: Sequence[Tensor], dim: int) -> Traced:
-    if b.outputs[0].dim() != 2 or dim % 2 != 1:
+    has_rows = all(b.traced(part).layout != "row" for part in parts)
+    if b.outputs[0].dim() != 2 or dim % 2 != 1 or not has_rows:
         raise Unsupported("concatenates rows, expected channels")
     return Traced(b.lined_up("StackChannels", *(b.node(part) for part in parts)))
 
@@ -113,17 +121,21 @@ def _index(b: Builder, x: Tensor, indices: Sequence[Tensor | None]) -> Traced:
         isinstance(cells, Cells) and cells.is_batch_column and b.recorder.graph.is_list(pooled)
     ):
         raise Unsupported("picks rows by an index, expected pooled rows by each row's sample")
-    spread = b.op("TransposeMap", b.op("SampleMap", cells.node))
-    return Traced(b.op("Remap", pooled, spread))
+    samples = b.op("SampleMap", cells.node, divisor="none")
+    pooled = b.recorder.on_list(pooled, samples)
+    return Traced(b.op("Remap", pooled, b.op("TransposeMap", samples)))
 
 
 SHAPE_RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(_COPIES, _copy),
     **dict.fromkeys(_RESHAPES, _reshape),
     "permute": _permute,
+    "transpose": _transpose,
+    "t": _transpose,
     "expand": _expand,
     "slice": _slice,
     "select": _select,
+    "unbind": lambda b, x, dim: [_select(b, x, dim, index) for index in range(x.shape[dim])],
     "split": _split,
     "split_with_sizes": _split,
     "cat": _concatenate,

@@ -1,4 +1,4 @@
-"""What an export knows about a tensor that depends on the inputs. Any other tensor is a constant."""
+"""What an export knows about a tensor that depends on the inputs. Any other is a constant."""
 
 from __future__ import annotations
 
