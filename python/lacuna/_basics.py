@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any, NoReturn, Optional, Union
 
 import numpy as np
@@ -46,6 +46,8 @@ def whole(operation: str, what: str, value: Any) -> int:
 
 def axes_of(operation: str, extents: Extents, periodic: Periodic) -> list[tuple[int, int]]:
     """For each axis its index in BOUNDARIES and its extent. An extent of None is unbounded."""
+    if not isinstance(extents, Sized):
+        fail(operation, f"got the spatial_shape {extents!r}, expected an extent for each axis")
     wraps = list(periodic) if isinstance(periodic, Iterable) else [periodic] * len(extents)
     if len(wraps) != len(extents):
         fail(operation, f"got {len(wraps)} values for periodic, expected {len(extents)}")

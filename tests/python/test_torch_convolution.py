@@ -1,12 +1,11 @@
+import lacuna.torch as lt
 import pytest
 import torch
 import torch_reference as reference
-from torch.nn import functional as dense
-from torch_reference import DTYPES, assert_close, cells_of, check_derivatives, make, wide
-
-import lacuna.torch as lt
 from lacuna.torch import Geometry, nn
 from lacuna.torch import functional as F
+from torch.nn import functional as dense
+from torch_reference import DTYPES, assert_close, cells_of, check_derivatives, make, wide
 
 GEOMETRIES = {
     "submanifold": Geometry.submanifold(3),

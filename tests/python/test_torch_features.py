@@ -3,9 +3,12 @@
 import math
 import operator
 
+import lacuna.torch as lt
 import numpy as np
 import pytest
 import torch
+from lacuna.torch import Geometry, nn
+from lacuna.torch import functional as F
 from torch_reference import (
     DTYPES,
     assert_close,
@@ -18,10 +21,6 @@ from torch_reference import (
     table_of,
     wide,
 )
-
-import lacuna.torch as lt
-from lacuna.torch import Geometry, nn
-from lacuna.torch import functional as F
 
 BINARY = {
     "add": operator.add,
@@ -103,7 +102,7 @@ def test_comparing_tensors_leaves_them_usable_as_keys(device):
     assert {x: 1}[x] == 1
     assert x not in (None, "text")
     with pytest.raises(TypeError, match="truth value"):
-        bool(x == x)
+        bool(x == -x)
 
 
 def logistic(t):

@@ -1,13 +1,12 @@
 """Which cells an inverse layer returns to."""
 
-import pytest
-import torch
-from torch_reference import cells_of, make
-
 import lacuna
 import lacuna.torch as lt
+import pytest
+import torch
 from lacuna.torch import Geometry, nn
 from lacuna.torch import functional as F
+from torch_reference import cells_of, make
 
 down, up = nn.AvgPool3D(2), nn.Unpool3D()
 

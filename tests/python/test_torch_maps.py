@@ -4,8 +4,11 @@ import itertools
 import math
 from collections import defaultdict
 
+import lacuna.torch as lt
 import pytest
 import torch
+from lacuna.torch import Geometry, nn
+from lacuna.torch import functional as F
 from torch_reference import (
     DTYPES,
     assert_close,
@@ -17,10 +20,6 @@ from torch_reference import (
     table_of,
     wide,
 )
-
-import lacuna.torch as lt
-from lacuna.torch import Geometry, nn
-from lacuna.torch import functional as F
 
 REDUCTIONS = {
     "sum": lambda rows: rows.sum(0),

@@ -6,10 +6,9 @@ import pickle
 
 import pytest
 import torch
-from torch_reference import assert_close, check_derivatives, convolve, make, neighbours, wide
-
 from lacuna.torch import nn, structured
 from lacuna.torch.batched import Matrices
+from torch_reference import assert_close, check_derivatives, convolve, make, neighbours, wide
 
 KINDS = pytest.mark.parametrize(
     "options", [{}, {"block": (2, 2)}, {"shared": True}], ids=["scalars", "blocks", "shared"]

@@ -5,14 +5,13 @@ import dataclasses
 import io
 import pickle
 
-import pytest
-import torch
-from torch_reference import UNet, assert_table, cells_of, check_derivatives, make, table_of, wide
-
 import lacuna
 import lacuna.torch as lt
+import pytest
+import torch
 from lacuna.torch import functional as F
 from lacuna.torch import nn
+from torch_reference import UNet, assert_table, cells_of, check_derivatives, make, table_of, wide
 
 
 def saved_and_loaded(thing, **options):
@@ -103,6 +102,11 @@ def test_copies_of_used_modules_are_independent(device, how):
     duplicate = COPIES[how](network)
     torch.nn.init.zeros_(network.up.weight)
     assert_same(duplicate(x), expected)
+
+
+def test_every_function_can_be_pickled():
+    for function in (lt.collate, *(getattr(F, name) for name in F.__all__)):
+        assert pickle.loads(pickle.dumps(function)) is function
 
 
 def test_tensors_come_through_data_loader_workers():

@@ -3,15 +3,14 @@
 import copy
 import gc
 
+import lacuna
 import pytest
 import torch
+from lacuna.torch import _checkpoint, nn
+from lacuna.torch import functional as F
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.checkpoint import checkpoint
 from torch_reference import UNet, assert_close, convolve, make, neighbours, step, wide
-
-import lacuna
-from lacuna.torch import _checkpoint, nn
-from lacuna.torch import functional as F
 
 HALVES = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 

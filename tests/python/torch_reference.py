@@ -2,9 +2,8 @@
 
 import itertools
 
-import torch
-
 import lacuna.torch as lt
+import torch
 
 DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16]
 # As a share of the largest value. The halves sum in float32, so they round once.

@@ -10,7 +10,7 @@ import torch
 from .._basics import fail
 
 # Newer versions flatten the arguments of a checkpoint, which lets a sparse tensor notice it.
-FLATTENS_ARGUMENTS: bool = torch.__version__ >= "2.5"
+FLATTENS_ARGUMENTS: bool = torch.__version__ >= "2.6"
 
 _C: Any = torch._C
 

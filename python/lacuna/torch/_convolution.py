@@ -14,6 +14,7 @@ from torch import Tensor
 
 from .. import _native
 from .._basics import check_choice, fail, whole
+from ._arguments import check_type
 from ._exchange import autocast_type, receive, share, sum_type
 from ._table import export
 from .geometry import Geometry
@@ -31,7 +32,7 @@ class Kernels(NamedTuple):
 def kernels_for(geometry: Geometry, groups: int, algorithm: str, allow_tf32: bool) -> Kernels:
     check_choice("convolve", "algorithm", algorithm, ALGORITHMS)
     op = geometry.op("Convolve", groups=whole("convolve", "groups", groups))
-    return Kernels(op, _native.Convolution(op, ALGORITHMS.index(algorithm), allow_tf32))
+    return Kernels(op, _native.Convolution(op, ALGORITHMS.index(algorithm), bool(allow_tf32)))
 
 
 class _Layer(NamedTuple):
@@ -145,6 +146,7 @@ def convolve_features(
     if dtype is not torch.float64 and (wanted := autocast_type(x)) is not None:
         x, dtype = x.to(wanted) if x.is_floating_point() else x, wanted
     elif weights.dtype is not dtype and (weights.dtype is not torch.float32 or dtype.itemsize != 2):
+        check_type("convolve", "weight", weights, "Tensor")
         fail(
             "convolve", f"got features of {dtype} and weights of {weights.dtype}, expected one type"
         )

@@ -198,7 +198,7 @@ def total(x: SparseTensor, kind: Total = "sum") -> Tensor:
 
 
 def dot(a: SparseTensor, b: SparseTensor, kind: Total = "sum") -> Tensor:
-    return total(multiply(convert(a, sum_type(a.dtype)), b), kind)
+    return total(multiply(convert(a, sum_type(features_of("dot", a).dtype)), b), kind)
 
 
 @public
@@ -240,7 +240,7 @@ def _classes_of(logits: SparseTensor, labels: SparseTensor | Tensor, ignore_inde
     if is_bad.any():
         fail(
             "cross_entropy",
-            f"got the label {given[is_bad][0].item()}, expected 0 to {count - 1}, or {ignore_index}",
+            f"got the label {given[is_bad][0].item()}, expected 0 to {count - 1} or {ignore_index}",
         )
     return classes
 
@@ -254,6 +254,7 @@ def cross_entropy(
     """The weighted mean over the rows whose label is not `ignore_index`, or zero if none is."""
     wide = features_of("cross_entropy", logits).to(sum_type(logits.dtype))
     check_type("cross_entropy", "labels", labels, "SparseTensor | Tensor")
+    check_type("cross_entropy", "weight", weight, "Tensor | None")
     classes = _classes_of(logits, labels, ignore_index)
     weights = wide.new_ones(logits.channels) if weight is None else weight.to(wide.dtype)
     losses = functional.cross_entropy(
@@ -262,3 +263,9 @@ def cross_entropy(
     counts = classes != ignore_index
     divisor = (weights[classes * counts] * counts).sum()
     return losses.sum() / torch.where(divisor == 0, 1, divisor)
+
+
+# Pickle finds a function by its name, and a module may hold one of these as its activation.
+for _name, _made in list(globals().items()):
+    if getattr(_made, "__qualname__", "").endswith(".<locals>.apply"):
+        _made.__name__ = _made.__qualname__ = _name

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._basics import Periodic, fail, whole
 from ._arguments import check_type, public
+from .maps import check_grids
 from .tensor import SparseTensor
 
 
@@ -39,7 +40,7 @@ def randn(
         coordinates = torch.empty((0, len(shape)), dtype=torch.int64)
         while len(coordinates) < nnz:
             drawn = [torch.randint(size, (nnz,), generator=generator) for size in shape]
-            coordinates = torch.cat([coordinates, torch.stack(drawn, 1)]).unique(dim=0)
+            coordinates = torch.unique(torch.cat([coordinates, torch.stack(drawn, 1)]), dim=0)
         coordinates = coordinates[torch.randperm(len(coordinates), generator=generator)[:nnz]]
     features = torch.randn((nnz, channels), dtype=dtype, generator=generator)
     return SparseTensor(
@@ -59,8 +60,7 @@ def from_dense(dense: Tensor, channels_first: bool = True) -> SparseTensor:
 
 def _check_grid(operation: str, x: SparseTensor) -> None:
     check_type(operation, "a tensor", x, "SparseTensor")
-    if x.coords.is_list:
-        fail(operation, f"got {x}, expected a tensor on a grid")
+    check_grids(operation, x.coords)
 
 
 @public

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
-from .._basics import whole
+from .._basics import check_choice, whole
 from . import _checkpoint
 from ._arguments import check_types, public
 from ._convolution import convolve_features, kernels_for
@@ -76,6 +76,7 @@ def normalize(
     They are those of a channel over all rows ("batch"), of a channel or a group over the rows of a
     sample ("instance", "group"), or of one row ("layer", "rms", "row_group").
     """
+    check_choice("normalize", "kind", kind, get_args(Norm))
     count = whole("normalize", "groups", groups)
     op = operation("Normalize", kind=kind, epsilon=float(eps), groups=count)
     wide = sum_type(x.dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
@@ -41,6 +41,12 @@ def last_level(layer: str, x: SparseTensor) -> tuple[Geometry, CoordinateSet]:
     return x.levels[-1]
 
 
+def check_grids(operation: str, *sets: CoordinateSet) -> None:
+    for own in sets:
+        if own.is_list:
+            fail(operation, f"got {own}, expected cells on a grid")
+
+
 @public
 def remap(x: SparseTensor, rows: RowMap, background: float = 0) -> SparseTensor:
     """Each row of `rows.output` becomes the weighted sum of its rows of `x`, or `background`."""
@@ -62,6 +68,8 @@ def window_map(
     source: CoordinateSet, geometry: Geometry, target: CoordinateSet, divisor: Divisor = "none"
 ) -> RowMap:
     """Each row of `target` sums its window of `source`."""
+    check_choice("pool", "divisor", divisor, get_args(Divisor))
+    check_grids("pool", source, target)
     return derive_map(geometry.op("WindowMap", divisor=divisor), [source, target], source, target)
 
 
@@ -92,6 +100,7 @@ def unpool(
     x: SparseTensor, geometry: Geometry, target: CoordinateSet, divisor: Divisor = "active"
 ) -> SparseTensor:
     """Undoes the striding of `geometry`: each row of `target` gets the mean of its windows."""
+    check_type("unpool", "geometry", geometry, "Geometry")
     inverse = geometry.inverse()
     return _pooled(x, inverse, remap(x, window_map(x.coords, inverse, target, divisor)))
 
@@ -113,6 +122,8 @@ def upsample(
     """Onto `target`, whose cells are `factor` times finer, or onto all such cells within `x`'s."""
     geometry = Geometry.transposed(factor, factor)
     fine = x.coords.output(geometry) if target is None else target
+    check_choice("upsample", "interpolation", interpolation, get_args(Interpolation))
+    check_grids("upsample", x.coords, fine)
     op = operation("UpsamplingMap", factor=geometry.stride, interpolation=interpolation)
     return _pooled(x, geometry, remap(x, derive_map(op, [x.coords, fine], x.coords, fine)))
 
@@ -120,6 +131,7 @@ def upsample(
 @public
 def sample_map(source: CoordinateSet, divisor: Divisor = "none") -> RowMap:
     """One row for each sample, which sums or averages it."""
+    check_choice("sample_map", "divisor", divisor, get_args(Divisor))
     return derive_map(operation("SampleMap", divisor=divisor), [source], source)
 
 
@@ -198,6 +210,7 @@ def top_k(x: SparseTensor, scores: SparseTensor | Tensor, k: int) -> SparseTenso
 @public
 def crop(x: SparseTensor, low: Size, high: Size) -> SparseTensor:
     """The rows with `low <= position < high`."""
+    check_grids("crop", x.coords)
     op = operation("CropMap", low=per_axis("low", low), high=per_axis("high", high))
     return remap(x, derive_map(op, [x.coords], x.coords))
 
@@ -218,7 +231,7 @@ def remap_coords(
 
     A cell that leaves a bounded axis is dropped; to keep it, give a larger `spatial_shape`.
     """
-    check_choice("remap_coords", "repeats", repeats, ("error", "first", "sum", "mean", "max"))
+    check_choice("remap_coords", "repeats", repeats, get_args(Repeats))
     axes = len(x.spatial_shape)
     if dropped_axis is not None:
         check_choice("remap_coords", "axis", dropped_axis, range(axes))

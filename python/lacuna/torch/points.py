@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from torch import Tensor
 
 from .. import _native
-from .._basics import Extents, Periodic, axes_of, fail, whole
-from ._arguments import public
+from .._basics import Extents, Periodic, axes_of, check_choice, fail, whole
+from ._arguments import check_type, public
 from ._exchange import share_as
 from ._operations import remap_features, remap_max_features
 from ._table import domain_attributes, export, operation
@@ -20,7 +20,7 @@ from .tensor import SparseTensor
 
 def _three(what: str, given: float | Sequence[float]) -> tuple[float, ...]:
     own: Any = given
-    values = tuple(own) if hasattr(own, "__len__") and getattr(own, "ndim", 1) else (own,) * 3
+    values = tuple(own) if hasattr(own, "__len__") and getattr(own, "ndim", 1) != 0 else (own,) * 3
     if len(values) != 3:
         fail("point_cloud", f"got {len(values)} values for the {what}, expected one or three")
     return tuple(float(value) for value in values)
@@ -45,6 +45,8 @@ class PointCloud:
         batches: Tensor | None = None,
         batch_size: int | None = None,
     ) -> None:
+        check_type("point_cloud", "positions", positions, "Tensor")
+        check_type("point_cloud", "batches", batches, "Tensor | None")
         sizes, corner = _three("voxel size", voxel_size), _three("origin", origin)
         axes = axes_of("point_cloud", spatial_shape, periodic)
         if len(axes) != 3:
@@ -73,6 +75,7 @@ def voxelize(
     features: Tensor, cloud: PointCloud, reduction: Literal["mean", "sum", "max", "first"] = "mean"
 ) -> SparseTensor:
     """Merges the features of the points in each voxel."""
+    check_choice("voxelize", "reduction", reduction, ("mean", "sum", "max", "first"))
     op = operation("ToVoxels", reduction=reduction)
     rows = derive_map(op, [cloud], cloud.points, cloud.voxels)
     merge = remap_max_features if reduction == "max" else remap_features
@@ -84,5 +87,6 @@ def devoxelize(
     x: SparseTensor, cloud: PointCloud, interpolation: Interpolation = "nearest"
 ) -> Tensor:
     """Reads `x`, which may be coarser or finer than the voxels, at each point."""
+    check_choice("devoxelize", "interpolation", interpolation, get_args(Interpolation))
     op = operation("ToPoints", interpolation=interpolation)
     return remap_features(x.features, derive_map(op, [cloud, x.coords], x.coords, cloud.points))

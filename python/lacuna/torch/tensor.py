@@ -196,7 +196,8 @@ class SparseTensor:
     __pow__, __rpow__ = _arithmetic("power"), _arithmetic("power", True)
     __lt__, __le__ = _arithmetic("is_less"), _arithmetic("is_less_equal")
     __gt__, __ge__ = _arithmetic("is_greater"), _arithmetic("is_greater_equal")
-    __eq__, __ne__ = _arithmetic("is_equal"), _arithmetic("is_not_equal")  # type: ignore[assignment]
+    __eq__ = _arithmetic("is_equal")  # type: ignore[assignment]
+    __ne__ = _arithmetic("is_not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
     __array_ufunc__ = None  # NumPy would apply an operator to each of its elements in turn
 

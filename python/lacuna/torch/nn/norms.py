@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import nn
 
@@ -21,7 +23,8 @@ class SyncBatchNorm(OnFeatures, nn.SyncBatchNorm):
     @classmethod
     def convert_sync_batchnorm(cls, module: nn.Module, process_group: object = None) -> nn.Module:
         sparse = {name for name, own in module.named_modules() if isinstance(own, OnFeatures)}
-        converted: nn.Module = super().convert_sync_batchnorm(module, process_group)  # type: ignore[no-untyped-call]
+        convert: Any = super().convert_sync_batchnorm
+        converted: nn.Module = convert(module, process_group)
         for name, layer in converted.named_modules():
             if name in sparse and type(layer) is nn.SyncBatchNorm:
                 layer.__class__ = cls
