@@ -14,10 +14,7 @@ from ._basics import SCALARS, Extents, Periodic, axes_of, check_choice, check_in
 
 
 class Output(NamedTuple):
-    """One result of a frame. A dense one has no coordinates.
-
-    Those of a list, such as points or pooled samples, only tell its rows apart.
-    """
+    """One result of a frame. Dense grids and lists, such as pooled samples, have no coordinates."""
 
     values: Any
     coordinates: Any

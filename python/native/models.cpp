@@ -101,7 +101,7 @@ Model make_model(detail::Graph graph, const std::vector<std::pair<std::string, i
   });
 }
 
-AnyEngine::AnyEngine(const Model& model, const EngineSettings& settings) {
+AnyEngine::AnyEngine(const Model& model, const EngineSettings& settings) : model_(model) {
   EngineOptions options;
   for (const Axes& axes : settings.grids) options.grids.push_back(domain_of(axes));
   options.channels = settings.channels;
@@ -121,7 +121,12 @@ AnyEngine::AnyEngine(const Model& model, const EngineSettings& settings) {
 
 Frame AnyEngine::run(const Frame& inputs) {
   const std::lock_guard<std::mutex> lock(mutex_);
-  return run_(inputs);
+  Frame outputs = run_(inputs);
+  const detail::Graph& graph = detail::ModelAccess::data(model_).graph;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (graph.forms[graph.outputs[i]].set.is_list) outputs[i].first.reset();
+  }
+  return outputs;
 }
 
 }  // namespace lacuna::python

@@ -37,6 +37,7 @@ class AnyEngine {
   Frame run(const Frame& inputs);
 
  private:
+  Model model_;
   std::mutex mutex_;
   std::function<Frame(const Frame&)> run_;
 };

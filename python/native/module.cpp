@@ -5,6 +5,7 @@
 
 #include "convolution.hpp"
 #include "dlpack.hpp"
+#include "interpreter_lock.hpp"
 #include "matrices.hpp"
 #include "models.hpp"
 #include "operations.hpp"
@@ -30,7 +31,7 @@ using detail::Op;
 using nb::literals::operator""_a;
 
 /// No call holds the interpreter's lock, since another thread may need it to free memory.
-const nb::call_guard<nb::gil_scoped_release> unlocked;
+const nb::call_guard<Unlocked> unlocked;
 
 /// Set by atexit. After that the framework may be gone, and its memory goes with the process.
 std::atomic<bool> is_exiting{false};
@@ -40,7 +41,7 @@ template <class Result, class... Arguments>
 std::function<Result(Arguments...)> callback(nb::handle function) {
   if (function.is_none()) return {};
   return [function = function.inc_ref()](Arguments... arguments) {
-    const nb::gil_scoped_acquire lock;
+    const Locked lock;
     return nb::cast<Result>(function(arguments...));
   };
 }
@@ -49,7 +50,7 @@ void attach(nb::handle threads, nb::handle device, nb::handle stream, nb::handle
             nb::handle deallocate) {
   const auto give_back = [function = deallocate.inc_ref()](std::uintptr_t data) {
     if (is_exiting) return;
-    const nb::gil_scoped_acquire lock;
+    const Locked lock;
     const nb::error_scope pending;  // a tensor may be dropped while an exception passes
     try {
       function(data);

@@ -80,13 +80,13 @@ Communicator from_handle(const char* operation, [[maybe_unused]] int handle) {
 #endif
 }
 
-Domain domain_of(const char* operation, int axes, const std::int32_t* boundaries,
+/// `domain` is the model's own.
+Domain domain_of(const char* operation, Domain domain, const std::int32_t* boundaries,
                  const std::int32_t* extents) {
-  Domain domain = axes == 4 ? Domain::unbounded_4d() : Domain();
   if (boundaries == nullptr && extents == nullptr) return domain;
   given(operation, "boundaries beside the extents", boundaries);
   given(operation, "extents beside the boundaries", extents);
-  for (int axis = 0; axis < axes; ++axis) {
+  for (int axis = 0; axis < domain.axes(); ++axis) {
     if (boundaries[axis] < LACUNA_UNBOUNDED || boundaries[axis] > LACUNA_PERIODIC) {
       fail(operation, "got boundary ", boundaries[axis], " on axis ", axis, ", expected 0, 1 or 2");
     }
@@ -167,7 +167,8 @@ void set_cells(const char* operation, lacuna_model* model, int input, std::int64
     }
     check_array(operation, rows * columns, cells);
     network.set_cells(operation, input, cells, rows,
-                      domain_of(operation, columns - 1, boundaries, extents), batch_size);
+                      domain_of(operation, network.own_domain(input), boundaries, extents),
+                      batch_size);
   });
 }
 

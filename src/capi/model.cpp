@@ -81,7 +81,8 @@ HostModel::HostModel(const Model& model, const LoadSettings& settings)
           Instance(), ModelAccess::data(model).graph,
           {{settings.scalar, settings.quantization}, false, Kernel::automatic, model.axes()}) {
   for (const ModelInput& input : model.inputs()) {
-    inputs_.push_back({input.is_list ? 0 : 1 + input.domain.value_or(Domain()).axes()});
+    domains_.push_back(input.domain.value_or(Domain()));
+    inputs_.push_back({input.is_list ? 0 : 1 + domains_.back().axes()});
   }
 }
 

@@ -40,6 +40,8 @@ class HostModel {
   [[nodiscard]] std::int32_t channels(int input) const;
   /// Of its cells, or 0 for a list.
   [[nodiscard]] std::int32_t columns(int input) const;
+  /// The grid that it was made for, or an unbounded one if the model does not say.
+  [[nodiscard]] const Domain& own_domain(int input) const { return domains_[cells_of(input)]; }
   /// The first input on the same cells.
   [[nodiscard]] int cells_of(int input) const;
 
@@ -66,6 +68,7 @@ class HostModel {
 
   Executor executor_;
   Communicator ranks_;
+  std::vector<Domain> domains_;
   std::vector<Input> inputs_;
   bool are_grids_checked_ = false;
 };

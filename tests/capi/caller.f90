@@ -27,6 +27,10 @@ program caller
   if (lacuna_set_cells(model, cells, extents=[4, 4, 4]) /= lacuna_invalid_argument) then
     error stop 'three extents passed for four'
   end if
+  if (lacuna_set_cells(model, cells*spread([1, 1, 9, 1, 1], 2, rows)) /= lacuna_invalid_argument) then
+    error stop 'cells outside the grid of the model passed'
+  end if
+  call check(lacuna_set_cells(model, cells))
   call check(lacuna_set_input_cells(model, 1, cells, extents=[4, 4, 4, 4], &
                                     boundaries=[(lacuna_bounded, i=1, 3), lacuna_periodic]))
   call check(lacuna_set_input_features(model, 1, eighths(1, 0)))

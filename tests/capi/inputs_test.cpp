@@ -96,6 +96,23 @@ TEST_CASE("the C interface keeps an input's features until its cells change") {
   check_heads(c.run(), frame, run_module(network, frame), 1e-12);
 }
 
+TEST_CASE("without boundaries, the C interface uses the model's own grid") {
+  const Scratch directory;
+  GatedUNet<double> network;
+  save_onnx(directory.path("net"), traced_unet(network, false));
+  const CModel c(directory.path("net"), LACUNA_FLOAT64);
+  const UNetFrame frame(2, 100, 1, false);
+  static_cast<void>(c.run(frame));
+  const auto& given = frame.inputs[1];
+  CModel::expect_ok(lacuna_set_input_cells(
+      c.model, 1, given.cells.size(), 4, reinterpret_cast<const std::int32_t*>(given.cells.data()),
+      1, nullptr, nullptr));
+  CModel::expect_ok(c.set_features(1, given.values, 3));
+  check_heads(c.run(), frame, run_module(network, frame), 1e-12);
+  const std::int32_t outside[] = {0, 0, -1, 0};
+  check_refused(lacuna_set_input_cells(c.model, 1, 1, 4, outside, 1, nullptr, nullptr), "outside");
+}
+
 TEST_CASE("the C interface takes points, and gives rows that depend on values") {
   const Scratch directory;
   PointNetwork<double> network;

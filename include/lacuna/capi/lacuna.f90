@@ -92,7 +92,8 @@ module lacuna
       type(c_ptr), value :: model
       integer(c_int), value :: input
       integer(c_int64_t), value :: rows
-      integer(c_int32_t), intent(in) :: cells(*), boundaries(4), extents(4)
+      integer(c_int32_t), intent(in) :: cells(*)
+      integer(c_int32_t), intent(in), optional :: boundaries(4), extents(4)
       integer(c_int32_t), value :: columns, batch_size
     end function
     integer(c_int) function c_set_features(model, input, scalar, rows, channels, features) &
@@ -206,17 +207,21 @@ contains
     if (present(cells_of)) cells_of = owner + 1
   end function
 
-  ! By default there is one sample, and the axes are unbounded, or bounded if they have extents.
+  ! By default there is one sample, on the model's own grid. Axes with extents are bounded.
   integer function lacuna_set_input_cells(model, input, cells, batch_size, boundaries, extents) &
       result(status)
     type(lacuna_model), intent(in) :: model
     integer, intent(in) :: input
     integer(c_int32_t), intent(in) :: cells(:, :)
     integer, intent(in), optional :: batch_size, boundaries(:), extents(:)
-    integer(c_int32_t) :: samples, kinds(4), sizes(4)
+    integer(c_int32_t) :: samples
+    ! Left unallocated, these reach C as NULL.
+    integer(c_int32_t), allocatable :: kinds(:), sizes(:)
     samples = 1
-    kinds = lacuna_unbounded
-    sizes = 0
+    if (present(boundaries) .or. present(extents)) then
+      allocate(kinds(4), sizes(4))
+      sizes = 0
+    end if
     if (present(batch_size)) samples = batch_size
     ! An axis that these arrays lack gets a value that is refused.
     if (present(extents)) then

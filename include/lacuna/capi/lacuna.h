@@ -68,7 +68,8 @@ int lacuna_set_communicator(lacuna_model* model, int communicator);
 
 /* The cells of the first input. `cells` is [rows][columns], with the 4 columns batch index, a0, a1,
  * a2, or with 5 for a model on four axes. `boundaries` and `extents` have an entry for each axis,
- * or are both NULL for unbounded axes. The maps of these cells are kept from run to run. */
+ * or are both NULL for the grid that the model was made for, which is unbounded if the file names
+ * none. The maps of these cells are kept from run to run. */
 int lacuna_set_cells(lacuna_model* model, int64_t rows, int32_t columns, const int32_t* cells,
                      int32_t batch_size, const int32_t* boundaries, const int32_t* extents);
 

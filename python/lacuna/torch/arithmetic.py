@@ -126,10 +126,9 @@ is_not_equal = _binary(operator.ne, "inner")
 def where(mask: SparseTensor | Tensor, a: Operand, b: Operand) -> SparseTensor:
     """`a` where the mask is not zero, and `b` elsewhere."""
     x, (chosen, first, second) = _lined_up((mask, a, b), "inner")
-    y = torch.where(chosen != 0, first, second)
-    return x.with_features(
-        y if torch.is_tensor(first) or torch.is_tensor(second) else y.to(x.dtype)
-    )
+    if not torch.is_tensor(first) and not torch.is_tensor(second):
+        first = x.features.new_full((), first)  # two numbers would be rounded to float32
+    return x.with_features(torch.where(chosen != 0, first, second))
 
 
 def concatenate(parts: Sequence[SparseTensor], join: Join = "inner") -> SparseTensor:
