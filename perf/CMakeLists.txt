@@ -17,7 +17,8 @@ target_include_directories(lacuna_perf PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(lacuna_perf PRIVATE lacuna::lacuna benchmark::benchmark)
 
 if(LACUNA_ENABLE_MPI)
-  add_executable(lacuna_perf_ranks ranks.cpp)
+  add_executable(lacuna_perf_ranks ranks/checkpoint.cpp ranks/layer.cpp ranks/main.cpp
+    ranks/steps.cpp ranks/support.cpp)
   lacuna_configure_target(lacuna_perf_ranks)
   target_link_libraries(lacuna_perf_ranks PRIVATE lacuna::lacuna)
 endif()

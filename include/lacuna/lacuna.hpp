@@ -13,6 +13,7 @@
 #include <lacuna/coords/coordinate_table.hpp>
 #include <lacuna/coords/domain.hpp>
 #include <lacuna/coords/geometry.hpp>
+#include <lacuna/coords/ghosts.hpp>
 #include <lacuna/coords/join.hpp>
 #include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/coords/lookup.hpp>

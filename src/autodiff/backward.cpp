@@ -319,14 +319,16 @@ class Pass {
 
   void keep_part(const Exec<Device>& exec, std::uint64_t age, const AnyVariable<Device>& part,
                  const Communicator& ranks) {
-    if (ranks != part_ranks_) sum_parts(exec);
-    part_ranks_ = ranks;
+    if (sums_ && sums_->ranks() != ranks) sum_parts(exec);
+    if (!sums_) sums_.emplace(ranks, name);
     part_ages_.push_back(age);
     parts_.push_back(part);
+    sums_->add(exec, part);
   }
 
   void sum_parts(const Exec<Device>& exec) {
-    sum_in_buckets<Device>(exec, part_ranks_, name, parts_);
+    if (sums_) sums_->finish(exec);
+    sums_.reset();
     for (std::size_t i = 0; i < parts_.size(); ++i) add_to(exec, part_ages_[i], parts_[i]);
     parts_.clear();
     part_ages_.clear();
@@ -337,7 +339,7 @@ class Pass {
   // Gradients of leaves that are still to be summed over the ranks.
   std::vector<AnyVariable<Device>> parts_;
   std::vector<std::uint64_t> part_ages_;
-  Communicator part_ranks_;
+  std::optional<BucketSums<Device>> sums_;
 };
 
 template <class T, class Device>

@@ -4,25 +4,60 @@
 
 #include "distributed/sum_over_ranks.hpp"
 
+#include <deque>
+
 namespace lacuna::detail {
 
 /// Overwrites gradients of float or double, which nothing else shares, with their sums over the
-/// ranks.
+/// ranks. Each bucket starts as soon as it is full, so that it overlaps the rest of a pass.
 template <class Device>
-void sum_in_buckets(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
-                    const std::vector<AnyVariable<Device>>& parts) {
-  const auto sum_those_of = [&](auto real) {
-    using Real = decltype(real);
-    std::vector<Summands> arrays;
-    for (const auto& part : parts) {
-      if (const auto* const x = std::get_if<Variable<Real, Device>>(&part)) {
-        arrays.push_back({x->features().data(), static_cast<std::int64_t>(x->features().size())});
-      }
-    }
-    sum_over_ranks<Device>(exec, ranks, operation, number_of<Real>, arrays);
-  };
-  sum_those_of(float{});
-  sum_those_of(double{});
-}
+class BucketSums {
+ public:
+  BucketSums(Communicator ranks, const char* operation)
+      : ranks_(std::move(ranks)), operation_(operation) {}
+
+  [[nodiscard]] const Communicator& ranks() const { return ranks_; }
+
+  /// `part` must outlive this object.
+  void add(const Exec<Device>& exec, const AnyVariable<Device>& part) {
+    const Number type = part.index() == 0 ? Number::float64 : Number::float32;
+    if (type != type_) start_bucket(exec);
+    type_ = type;
+    const auto take = [&](const auto& x) {
+      arrays_.push_back({x.features().data(), static_cast<std::int64_t>(x.features().size())});
+    };
+    std::visit(take, part);
+    values_ += arrays_.back().count;
+    if (values_ >= bucket_values) start_bucket(exec);
+  }
+
+  void finish(const Exec<Device>& exec) {
+    start_bucket(exec);
+    while (!buckets_.empty()) finish_oldest(exec);
+  }
+
+ private:
+  static constexpr std::int64_t bucket_values = 1 << 20;
+  static constexpr std::size_t most_buckets = 4;
+
+  void start_bucket(const Exec<Device>& exec) {
+    if (arrays_.empty()) return;
+    if (buckets_.size() == most_buckets) finish_oldest(exec);
+    buckets_.emplace_back(exec, ranks_, operation_, type_, std::exchange(arrays_, {}));
+    values_ = 0;
+  }
+
+  void finish_oldest(const Exec<Device>& exec) {
+    buckets_.front().finish(exec);
+    buckets_.pop_front();
+  }
+
+  Communicator ranks_;
+  const char* operation_;
+  Number type_ = Number::float32;
+  std::vector<Summands> arrays_;
+  std::int64_t values_ = 0;
+  std::deque<Bucket<Device>> buckets_;
+};
 
 }  // namespace lacuna::detail

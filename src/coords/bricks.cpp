@@ -1,10 +1,8 @@
 #include "coords/bricks.hpp"
 
 #include "coords/hash_build.hpp"
-#include "core/buffer.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
-#include "core/reductions.hpp"
 
 namespace lacuna::detail {
 namespace {
@@ -50,39 +48,7 @@ OwnedBricks<Device> build_bricks(const Exec<Device>& exec, const Neighbors& hash
   return {owned.slots, storage, bricks};
 }
 
-template <class Device>
-std::vector<BrickCells> list_bricks(const Exec<Device>& exec, const Coordinate* cells,
-                                    std::int32_t rows) {
-  constexpr const char* name = "list_bricks";
-  const auto owned = allocate_index<Device>(exec, name, cells, rows);
-  const auto mask_storage = allocate_buffer<std::uint64_t, Device>(exec, name, rows);
-  const auto place_storage = allocate_buffer<std::int32_t, Device>(exec, name, rows + 1);
-  std::uint64_t* const masks = mask_storage.data;
-  std::int32_t* const places = place_storage.data;
-  const Bricks bricks{owned.index, nullptr, nullptr, nullptr, {}, {}, nullptr, nullptr};
-
-  fill<Device>(exec, {with_ones(owned.slots), {masks, 8 * mask_storage.size, 0}});
-  for_each_index(
-      exec, "lacuna::list_bricks::claim", rows, KOKKOS_LAMBDA(std::int64_t row) {
-        if (cells[row].batch < 0) return;
-        Kokkos::atomic_fetch_or(masks + claim_brick(bricks, static_cast<std::int32_t>(row)),
-                                bit_of(cells[row]));
-      });
-  exclusive_sum(
-      exec, "lacuna::list_bricks::number", rows, places,
-      KOKKOS_LAMBDA(std::int64_t row) { return masks[row] != 0 ? 1 : 0; });
-  const auto list = allocate_buffer<BrickCells, Device>(exec, name, read_back(exec, places + rows));
-  BrickCells* const entries = list.data;
-  for_each_index(
-      exec, "lacuna::list_bricks::pack", rows, KOKKOS_LAMBDA(std::int64_t row) {
-        if (masks[row] != 0) entries[places[row]] = {brick_of(cells[row]), masks[row], 0, 0};
-      });
-  return download<Device>(exec, entries, list.size);
-}
-
-#define INSTANTIATE(Device)            \
-  LACUNA_COMPILE(build_bricks<Device>) \
-  LACUNA_COMPILE(list_bricks<Device>)
+#define INSTANTIATE(Device) LACUNA_COMPILE(build_bricks<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

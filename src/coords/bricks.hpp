@@ -3,13 +3,22 @@
 #include <lacuna/core/device.hpp>
 
 #include "coords/neighbors.hpp"
-#include "coords/sharding/cell_masks.hpp"
 #include "core/fill.hpp"
 #include "core/warp.hpp"
 
 #include <cstdint>
 
 namespace lacuna::detail {
+
+/// A *brick* is a cube of 4x4x4 cells, and has a bit for each, in row-major order.
+LACUNA_INLINE Coordinate brick_of(Coordinate cell) {
+  return {cell.batch, {cell.position[0] >> 2, cell.position[1] >> 2, cell.position[2] >> 2}};
+}
+
+LACUNA_INLINE std::uint64_t bit_of(const Coordinate& cell) {
+  const Index3& at = cell.position;
+  return std::uint64_t{1} << ((at[0] & 3) * 16 + (at[1] & 3) * 4 + (at[2] & 3));
+}
 
 /// A source of neighbours for 3x3x3 kernels. The input is hashed as bricks of 4x4x4 cells, each
 /// with a bit per cell, so a row needs about three probes rather than 27, and adjacent rows make
@@ -36,8 +45,11 @@ struct Bricks {
     return is_cube && relation.is_plain;
   }
 
+  [[nodiscard]] static LACUNA_INLINE std::int32_t place_of(const Brick& brick, std::uint64_t bit) {
+    return brick.first + count_bits(brick.cells & (bit - 1));
+  }
   [[nodiscard]] LACUNA_INLINE std::int32_t& member(const Brick& brick, std::uint64_t bit) const {
-    return members[brick.first + count_bits(brick.cells & (bit - 1))];
+    return members[place_of(brick, bit)];
   }
 
   /// Before read(), two launches in turn must call this for each index below unsettled(). They may
@@ -217,11 +229,5 @@ struct OwnedBricks {
 template <class Device>
 OwnedBricks<Device> build_bricks(const Exec<Device>& exec, const Neighbors& hashed,
                                  RowCount input_rows, const Fill (&also)[2]);
-
-/// The bricks of some cells, in host memory and in no fixed order. Cells may repeat, and those with
-/// a negative batch index are left out. Waits for `exec`.
-template <class Device>
-std::vector<BrickCells> list_bricks(const Exec<Device>& exec, const Coordinate* cells,
-                                    std::int32_t rows);
 
 }  // namespace lacuna::detail

@@ -83,7 +83,7 @@ class Call {
 template <class Device, class Body>
 auto checked_call(const Exec<Device>& exec, const char* operation, const InputList<Device>& inputs,
                   Settings settings, const Body& body) {
-  return inputs.ranks().together([&] {
+  return collective_call(inputs.ranks(), [&] {
     const Call<Device> call(exec, operation, inputs,
                             inputs.ranks().is_distributed() ? settings : Settings());
     return body();

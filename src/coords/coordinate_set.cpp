@@ -4,7 +4,6 @@
 #include "coords/folded_rows.hpp"
 #include "coords/level.hpp"
 #include "coords/set_state.hpp"
-#include "coords/sharding/ownership.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
@@ -193,11 +192,14 @@ HashIndex hash_index(const Exec<Device>& exec, const CoordinateSet<Device>& set)
 template <class Device>
 CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
                                   const CoordinateView<Device>& coordinates,
-                                  const SetOptions& options) {
+                                  const SetOptions& options, std::optional<std::int32_t> rows) {
   const auto state = start_set<Device>(exec, coordinates, nullptr, options);
-  start_status(exec, as_status(state->status), {state->capacity()});
-  if (options.communicator.is_distributed()) {
-    state->ranks = count_rows(options.communicator, state->capacity(), state->capacity());
+  if (rows) state->known_rows = *rows;
+  start_status(exec, as_status(state->status), {state->known_rows});
+  if (const Communicator& ranks = options.communicator; ranks.is_distributed()) {
+    state->ranks = count_rows(ranks, state->known_rows, state->capacity());
+    state->ranks.digest = shared_name(ranks);
+    state->stamp = Stamp(ranks);
   }
   return Access::handle(state);
 }
@@ -254,7 +256,7 @@ typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
     const Exec<Device>& exec, const CoordinateView<Device>& coordinates,
     const std::optional<DeviceCount<Device>>& active_rows, const SetOptions& options) {
   using namespace detail;
-  return options.communicator.together([&] {
+  return collective_call(options.communicator, [&] {
     check_options(name, options);
     if (active_rows && active_rows->data() == nullptr) {
       fail(name, "got an unallocated View of active rows, expected one that holds a count");
@@ -265,15 +267,15 @@ typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
     build_hash(exec, *state, Checks{count, false, options.memory});
     state->pending = std::make_shared<PendingCheck<Device>>(
         PendingCheck<Device>{name, state->status, state->coordinates, options, nullptr});
-    const Communicator& ranks = options.communicator;
-    if (options.defer_checks && !ranks.is_distributed()) return state;
-    const std::int32_t rows = CoordinateSet(state).rows(exec);
-    state->hash_origin.finish();
-    if (ranks.is_distributed()) {
+    if (options.communicator.is_distributed()) {
       agree_on(name, options);
-      state->ranks = count_rows(ranks, rows, state->capacity());
-      check_one_owner(exec, name, CoordinateSet(state));
+      state->ranks.digest = shared_name(options.communicator);
+      state->owners_checked.reset();
     }
+    if (options.defer_checks) return state;
+    static_cast<void>(CoordinateSet(state).global_rows(exec));
+    state->hash_origin.finish();
+    state->owners_checked = Stamp();  // a rank that has this set has checked it
     return state;
   });
 }
@@ -359,11 +361,14 @@ const Communicator& CoordinateSet<Device>::communicator() const {
 
 template <class Device>
 std::int64_t CoordinateSet<Device>::global_rows(const Exec<Device>& exec) const {
-  return communicator().is_distributed() ? state_->ranks.total : rows(exec);
+  if (!communicator().is_distributed()) return rows(exec);
+  detail::finish_checks(exec, *this);
+  return state_->ranks.total;
 }
 
 template <class Device>
 std::int64_t CoordinateSet<Device>::first_row() const {
+  if (communicator().is_distributed()) detail::finish_checks(Exec<Device>(), *this);
   return state_->ranks.first;
 }
 
@@ -388,6 +393,7 @@ void CoordinateSet<Device>::clear_cache() const {
   state_->derived.clear();
   state_->maps.clear();
   state_->halos.clear();
+  state_->row_maps.clear();
   state_->samples.clear();
 }
 

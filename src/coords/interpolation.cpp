@@ -1,6 +1,5 @@
 #include "coords/interpolation.hpp"
 
-#include "coords/bricks.hpp"
 #include "coords/builders.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
@@ -11,9 +10,14 @@ namespace lacuna {
 namespace detail {
 namespace {
 
+KOKKOS_INLINE_FUNCTION std::int64_t wrapped(std::int64_t position, const Axis& axis) {
+  if (axis.boundary != Boundary::periodic) return position;
+  return position - floor_divide(position, axis.extent) * axis.extent;
+}
+
 struct Interpolator {
   Probes probes;
-  HashIndex index;
+  RowFinder index;
   Domain domain;
   RowCount rows;
   Interpolation interpolation;
@@ -23,10 +27,7 @@ struct Interpolator {
   KOKKOS_INLINE_FUNCTION std::int32_t find(std::int32_t batch, const std::int64_t* cell) const {
     Coordinate key{batch, {}};
     for (int axis = 0; axis < 3; ++axis) {
-      std::int64_t position = cell[axis];
-      if (domain[axis].boundary == Boundary::periodic) {
-        position -= floor_divide(position, domain[axis].extent) * domain[axis].extent;
-      }
+      const std::int64_t position = wrapped(cell[axis], domain[axis]);
       if (!fits_int32(position)) return not_found;
       key.position[axis] = static_cast<std::int32_t>(position);
     }
@@ -70,18 +71,26 @@ struct Interpolator {
   }
 };
 
-/// `grid` with the rows of other ranks at the probes' cells, and next to them if those are read
-/// too.
+/// The rows of other ranks at the probes' cells, and next to them if those are read too.
 template <class Device>
-Extended<Device> around_probes(const Exec<Device>& exec, const char* name,
-                               const CoordinateSet<Device>& grid, const Probes& probes,
-                               std::int32_t count, bool is_nearest) {
-  if (!grid.communicator().is_distributed()) return {grid, nullptr};
-  const CellMasks own =
-      CellMasks(list_bricks<Device>(exec, probes.cells, count)).coarsened(probes.factor);
-  const TapRelation read =
-      make_relation(Geometry::submanifold(is_nearest ? 1 : 3), grid.domain(), grid.domain());
-  return extend(exec, grid, *plan_halo(exec, name, grid, own.inputs(read)));
+std::shared_ptr<Halo<Device>> around_probes(const Exec<Device>& exec, const char* name,
+                                            const CoordinateSet<Device>& grid, Probes probes,
+                                            const CoordinateSet<Device>& output, bool is_nearest) {
+  if (!grid.communicator().is_distributed()) return nullptr;
+  const auto storage = allocate_buffer<Coordinate, Device>(exec, name, output.rows(exec));
+  Coordinate* const cells = storage.data;
+  const Domain domain = grid.domain();
+  for_each_index(
+      exec, "lacuna::interpolate::coarsen", storage.size, KOKKOS_LAMBDA(std::int64_t row) {
+        cells[row].batch = probes.cells[row].batch;
+        for (int axis = 0; axis < 3; ++axis) {
+          const std::int64_t own =
+              floor_divide(probes.cells[row].position[axis], probes.factor[axis]);
+          cells[row].position[axis] = static_cast<std::int32_t>(wrapped(own, domain[axis]));
+        }
+      });
+  return plan_halo_around(exec, name, grid, Geometry::submanifold(is_nearest ? 1 : 3), storage,
+                          output, probes.factor);
 }
 
 }  // namespace
@@ -102,11 +111,11 @@ RowMap<Device> interpolation_map(const Exec<Device>& exec, const CoordinateSet<D
       is_nearest ? nullptr : links.keep(allocate_buffer<double, Device>(exec, name, total));
   links.sources = sources;
   links.weights = weights;
-  const auto source = around_probes(exec, name, grid, probes, links.rows.bound, is_nearest);
+  const auto halo = around_probes(exec, name, grid, probes, output, is_nearest);
   for_each_index(exec, "lacuna::interpolate::find", links.rows.bound,
-                 Interpolator{probes, hash_index(exec, source.set), grid.domain(), links.rows,
+                 Interpolator{probes, row_finder(exec, grid, halo.get()), grid.domain(), links.rows,
                               interpolation, sources, weights});
-  return RowMapState<Device>::make(exec, grid, output, links, {}, source.route);
+  return RowMapState<Device>::make(exec, grid, output, links, {}, halo ? halo->route : nullptr);
 }
 
 #define INSTANTIATE_DETAIL(Device) LACUNA_COMPILE(interpolation_map<Device>)
@@ -121,8 +130,12 @@ RowMap<Device> detail::link_finer_cells(const Exec<Device>& exec,
                                         Interpolation interpolation) {
   require_three_axes("upsample", coarse.domain(), "use unpool() with a 4D geometry");
   check_target("upsample", coarse, Geometry::transposed(1, factor), fine);
-  return interpolation_map(exec, coarse, {cells_of(exec, fine), nullptr, factor}, fine,
-                           interpolation);
+  return RowMapState<Device>::cached(coarse, fine, Geometry::transposed(1, factor),
+                                     MapKind::finer_cells, static_cast<int>(interpolation), [&] {
+                                       return interpolation_map(
+                                           exec, coarse, {cells_of(exec, fine), nullptr, factor},
+                                           fine, interpolation);
+                                     });
 }
 
 #define INSTANTIATE(Device) LACUNA_COMPILE(detail::link_finer_cells<Device>)

@@ -6,6 +6,7 @@
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/halo.hpp"
+#include "coords/sharding/ownership.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
@@ -50,8 +51,10 @@ template <class Device, class Table>
 Table whole_table(const Exec<Device>& exec, const KernelMap<Device>& map, const Table& own) {
   static_cast<void>(map.input().rows(exec));
   own->origin.make_visible_to(exec);
-  const auto extended = extend_for(exec, name, map.input(), map.geometry(), map.output());
-  return extended.route ? cached_table(exec, extended.set, map.geometry(), map.output()) : own;
+  if (!needs_halo(map.input(), map.geometry(), map.output())) return own;
+  const auto halo = cached_halo(exec, name, map.input(), map.geometry(), map.output());
+  if (!halo->ghosts) return own;
+  return cached_table(exec, extend(exec, map.input(), *halo), map.geometry(), map.output());
 }
 
 /// All of hashed_neighbors() except the slots of the input's hash table.
@@ -153,7 +156,8 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
     table->origin.make_visible_to(exec);
     return table;
   }
-  const TableMethod method = choose_method(input, geometry, output);
+  TableMethod method = choose_method(input, geometry, output);
+  if (state.territory) method.settled_bricks = &territory_of(exec, input).bricks();
   const Neighbors hashed = method.reads_index ? hashed_neighbors(exec, input, geometry, output)
                                               : without_index(exec, input, geometry, output);
   auto table = build_table<Device>(

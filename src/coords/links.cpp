@@ -1,10 +1,10 @@
 #include "coords/links.hpp"
 
-#include "coords/set_access.hpp"
+#include "coords/set_state.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
-#include "core/reductions.hpp"
+#include "core/select.hpp"
 
 #include <limits>
 
@@ -32,6 +32,34 @@ KOKKOS_INLINE_FUNCTION void sort_links(std::int32_t* links, std::int32_t count) 
     links[end] = largest;
     sift_down(0, end);
   }
+}
+
+struct TouchesGhost {
+  Links links;
+  std::int32_t first_ghost;
+  bool is_reversed;
+
+  KOKKOS_INLINE_FUNCTION std::int32_t operator()(std::int64_t slot) const {
+    if (is_reversed) return links.output_row(slot) >= first_ghost ? 1 : 0;
+    const std::int32_t* const sources = links.sources + links.first(slot);
+    std::int32_t last = not_found;
+    for (int link = 0; link < links.count(slot); ++link) {
+      last = larger(last, sources[link * links.link_step]);
+    }
+    return last >= first_ghost ? 1 : 0;
+  }
+};
+
+template <class Device>
+void list_rim(const Exec<Device>& exec, OwnedLinks& links, const Route* route, bool is_reversed) {
+  if (route == nullptr || route->ghost_rows == 0) return;
+  const std::int32_t slots =
+      links.rows.on_device != nullptr ? read_back(exec, links.rows.on_device) : links.rows.bound;
+  const auto rim = select_indices<Device>(
+      exec, name, slots,
+      TouchesGhost{static_cast<const Links&>(links), route->own_rows, is_reversed});
+  links.rim = links.keep(rim);
+  links.rim_size = static_cast<std::int32_t>(rim.size);
 }
 
 }  // namespace
@@ -113,8 +141,29 @@ RowMap<Device> RowMapState<Device>::make(const Exec<Device>& exec,
   state->route = std::move(route);
   state->forward = std::move(forward);
   state->reverse = std::move(reverse);
+  list_rim<Device>(exec, state->forward, state->route.get(), false);
   state->forward_origin.record(exec);
   return {state, input, output, false};
+}
+
+template <class Device>
+RowMap<Device> RowMapState<Device>::cached(const CoordinateSet<Device>& input,
+                                           const CoordinateSet<Device>& output,
+                                           const Geometry& geometry, MapKind kind, int option,
+                                           const std::function<RowMap<Device>()>& make) {
+  if (!input.communicator().is_distributed()) return make();
+  SetState<Device>& set = *Access::state(input);
+  const int variant = 8 * static_cast<int>(kind) + option;
+  std::unique_lock<std::recursive_mutex> lock(set.mutex);
+  if (auto known = set.row_maps.find(geometry, Access::state(output), variant)) {
+    return {std::move(known), input, output, false};
+  }
+  lock.unlock();
+  RowMap<Device> made = make();
+  lock.lock();
+  set.row_maps.add(geometry, Access::state(output), made.state_, Stamp(input.communicator()),
+                   variant);
+  return made;
 }
 
 template <class Device>
@@ -127,8 +176,10 @@ Links RowMapState<Device>::links(const Exec<Device>& exec, const RowMap<Device>&
   if (!state.backward) {
     const RowCount rows =
         state.route ? RowCount{state.route->all_rows()} : row_count(exec, map.output());
-    state.backward =
+    OwnedLinks reversed =
         state.reverse ? state.reverse(exec) : reverse_links<Device>(exec, state.forward, rows);
+    list_rim<Device>(exec, reversed, state.route.get(), true);
+    state.backward = std::move(reversed);
     state.backward->source_divisors = state.forward.row_divisors;
     state.backward->divisor = state.forward.divisor;
     state.backward_origin.record(exec);

@@ -37,6 +37,21 @@ struct Links {
   const std::int64_t* source_divisors = nullptr;
   std::int32_t divisor = 1;
 
+  /// The slots that read a ghost, or that write one.
+  const std::int32_t* rim = nullptr;
+  std::int32_t rim_size = 0;
+  bool is_only_rim = false;
+
+  /// For a launch over those slots alone.
+  [[nodiscard]] Links only_rim() const {
+    Links part = *this;
+    part.rows = {rim_size};
+    part.is_only_rim = true;
+    return part;
+  }
+  [[nodiscard]] LACUNA_INLINE std::int64_t slot_at(std::int64_t index) const {
+    return is_only_rim ? rim[index] : index;
+  }
   [[nodiscard]] LACUNA_INLINE std::int64_t output_row(std::int64_t slot) const {
     return order != nullptr ? order[slot] : slot;
   }
@@ -74,6 +89,8 @@ OwnedLinks reverse_links(const Exec<Device>& exec, const Links& links, RowCount 
 template <class Device>
 void divide_by_links(const Exec<Device>& exec, OwnedLinks& links);
 
+enum class MapKind { windows, equal_cells, finer_cells, ghosts };
+
 template <class Device>
 struct RowMapState {
   using Reverse = std::function<OwnedLinks(const Exec<Device>&)>;
@@ -83,6 +100,13 @@ struct RowMapState {
   static RowMap<Device> make(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                              const CoordinateSet<Device>& output, OwnedLinks forward,
                              Reverse reverse = {}, std::shared_ptr<const Route> route = {});
+
+  /// `make()`, or what that gave before if `input` is distributed. Such a map's `reverse` must not
+  /// keep either set alive. `option` is below 8.
+  static RowMap<Device> cached(const CoordinateSet<Device>& input,
+                               const CoordinateSet<Device>& output, const Geometry& geometry,
+                               MapKind kind, int option,
+                               const std::function<RowMap<Device>()>& make);
 
   /// Safe to read on `exec` while the map lives.
   static Links links(const Exec<Device>& exec, const RowMap<Device>& map);

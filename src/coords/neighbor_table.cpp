@@ -167,7 +167,13 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
                 map->masks.data());
   };
 
-  if (method.uses_bricks) {
+  if (method.uses_bricks && method.settled_bricks != nullptr) {
+    fill<Device>(exec, {with_zeros(map->masks), with_zeros(counts)});
+    Bricks bricks = *method.settled_bricks;
+    bricks.output_cells = hashed.output_cells;
+    bricks.relation = hashed.relation;
+    store(bricks);
+  } else if (method.uses_bricks) {
     store(
         build_bricks<Device>(exec, hashed, input_rows, {with_zeros(map->masks), with_zeros(counts)})
             .bricks);

@@ -66,12 +66,15 @@ template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                            const Geometry& geometry, const CoordinateSet<Device>& output);
 
+struct Bricks;
+
 /// Ways to build a table. All give the same neighbours.
 struct TableMethod {
   bool is_mirrored = false;  ///< needs is_own_mirror()
   bool uses_bricks = false;  ///< needs Bricks::suits()
   bool sorts_rows = false;
-  bool reads_index = true;  ///< the input's hash table
+  bool reads_index = true;                 ///< the input's hash table
+  const Bricks* settled_bricks = nullptr;  ///< the input's, if it has them already
 };
 
 template <class Device>

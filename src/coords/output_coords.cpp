@@ -225,16 +225,16 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
     return cached.geometry == geometry && cached.capacity == wanted.capacity &&
            cached.is_window == wanted.is_window && cached.domain == wanted.domain;
   });
-  std::shared_ptr<SetState<Device>> set;
-  if (entry != derived.end()) {
-    set = entry->set.lock();
-    // A set that has no owner may have gone on some ranks only.
-    if (entry->owned || !on_any_rank(ranks, name, !set)) {
-      set->origin.make_visible_to(exec);
-      return Access::handle(set);
-    }
-    derived.erase(entry);
+  const bool is_known = entry != derived.end();
+  std::shared_ptr<SetState<Device>> set = is_known ? entry->set.lock() : nullptr;
+  const bool is_missing = !set || !set->stamp.holds();
+  // A set that has no owner may have gone on some ranks only, and capacities are each rank's own.
+  const bool may_differ = wanted.capacity || (is_known && !entry->owned);
+  if (!(may_differ ? on_any_rank(ranks, name, is_missing) : is_missing)) {
+    set->origin.make_visible_to(exec);
+    return Access::handle(set);
   }
+  if (is_known) derived.erase(entry);
 
   const Region region("lacuna::output_coords");
   const Reach reach{make_relation(geometry, source.domain(), options.domain), options.domain,
@@ -250,10 +250,14 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
     fourth->domain[0] = options.domain[3];
     fourth->is_floor = reach.is_floor;
   }
-  set = derive(exec, Access::state(source), reach, fourth, options, wanted.capacity);
   if (ranks.is_distributed()) {
     agree_on(ranks, name, geometry);
-    set = Access::state(claim_cells<Device>(exec, name, set->rows(), set->capacity(), options));
+    const Placement placement = place_outputs(ranks, placement_of(exec, name, source), geometry);
+    const auto reached = derive(exec, Access::state(source), reach, fourth, options, std::nullopt);
+    set = Access::state(
+        claim_cells(exec, name, Access::handle(reached), placement, options, wanted.capacity));
+  } else {
+    set = derive(exec, Access::state(source), reach, fourth, options, wanted.capacity);
   }
   if (!wanted.is_window) {
     set->made_by = geometry;

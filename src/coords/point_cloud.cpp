@@ -112,8 +112,8 @@ void check_grid(const VoxelGrid& grid) {
       fail(name, "got voxel size ", size, " and origin ", grid.origin[axis], " on axis ", axis,
            ", expected finite numbers and a size above 0");
     }
-    agree(grid.communicator, name, "the voxel size or origin",
-          {bit_cast<std::int64_t>(size), bit_cast<std::int64_t>(grid.origin[axis] + 0.0)});
+    compare(grid.communicator, name, "the voxel size or origin",
+            {bit_cast<std::int64_t>(size), bit_cast<std::int64_t>(grid.origin[axis] + 0.0)});
   }
 }
 

@@ -3,7 +3,7 @@
 #include "coords/builders.hpp"
 #include "coords/links.hpp"
 #include "coords/neighbor_table.hpp"
-#include "coords/set_access.hpp"
+#include "coords/set_state.hpp"
 #include "coords/sharding/halo.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
@@ -46,16 +46,27 @@ RowMap<Device> detail::link_windows(const Exec<Device>& exec, const CoordinateSe
                                     const Geometry& geometry, const CoordinateSet<Device>& target,
                                     Divisor divisor) {
   check_target("window_map", input, geometry, target);
-  const auto extended = extend_for(exec, "window_map", input, geometry, target);
-  const CoordinateSet<Device> source = extended.set;
-  OwnedLinks links = table_links(exec, source, geometry, target);
-  if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
-  if (divisor == Divisor::window) links.divisor = geometry.taps();
-  const bool is_mirrored = is_own_mirror(source, geometry, target);
-  const auto reverse = [=](const Exec<Device>& later) {
-    return table_links(later, target, is_mirrored ? geometry : geometry.inverse(), source);
+  const auto make = [&] {
+    const auto halo = needs_halo(input, geometry, target)
+                          ? cached_halo(exec, "window_map", input, geometry, target)
+                          : nullptr;
+    const bool has_ghosts = halo && halo->ghosts;
+    const CoordinateSet<Device> source = has_ghosts ? extend(exec, input, *halo) : input;
+    OwnedLinks links = table_links(exec, source, geometry, target);
+    if (divisor == Divisor::active) divide_by_links<Device>(exec, links);
+    if (divisor == Divisor::window) links.divisor = geometry.taps();
+    if (has_ghosts) links.owners.push_back(Access::state(source));
+    const auto reverse = [back = is_own_mirror(source, geometry, target) ? geometry
+                                                                         : geometry.inverse(),
+                          from = std::weak_ptr(Access::state(target)),
+                          onto = std::weak_ptr(Access::state(source))](const Exec<Device>& later) {
+      return table_links(later, Access::handle(from.lock()), back, Access::handle(onto.lock()));
+    };
+    return RowMapState<Device>::make(exec, input, target, links, reverse,
+                                     halo ? halo->route : nullptr);
   };
-  return RowMapState<Device>::make(exec, input, target, links, reverse, extended.route);
+  return RowMapState<Device>::cached(input, target, geometry, MapKind::windows,
+                                     static_cast<int>(divisor), make);
 }
 
 template <class Device>

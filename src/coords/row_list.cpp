@@ -57,7 +57,7 @@ CoordinateSet<Device> shared_list(const Exec<Device>& exec, std::int32_t rows, b
 template <class Device>
 CoordinateSet<Device> row_list(const Exec<Device>& exec, std::int64_t rows,
                                const Communicator& ranks) {
-  return ranks.together([&] {
+  return detail::collective_call(ranks, [&] {
     if (rows < 0 || rows > CoordinateSet<Device>::max_rows) {
       detail::fail("row_list", "got ", rows, " rows, expected 0 to ",
                    CoordinateSet<Device>::max_rows);

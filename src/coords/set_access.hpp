@@ -62,11 +62,11 @@ SetOptions on_this_rank(const CoordinateSet<Device>& set) {
           Memory::copy, set.stride_4d()[3], set.refinement_4d()[3]};
 }
 
-/// Communicator::together() for the ranks of a set. For a function that is made of operations;
+/// collective_call() for the ranks of a set. For a function that is made of operations;
 /// each of those goes through apply() or checked_call().
 template <class Device, class Body>
 auto together(const CoordinateSet<Device>& set, const Body& body) {
-  return set.communicator().together(body);
+  return collective_call(set.communicator(), body);
 }
 
 /// The same for two sets, of which perhaps only one is distributed.

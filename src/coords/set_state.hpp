@@ -25,13 +25,17 @@ template <class Device>
 struct NeighborTable;
 template <class Device>
 struct Halo;
-class Directory;
+template <class Device>
+struct RowMapState;
+template <class Device>
+struct Territory;
+struct Placement;
 
 /// How the active rows of a distributed set lie.
 struct RowsOfRanks {
   std::int64_t first = 0;
   std::int64_t total = 0;
-  std::uint64_t digest = 0;  ///< of every rank's count
+  std::uint64_t digest = 0;  ///< tells sets apart, and is the same on all ranks
   bool has_spare_rows = false;
 };
 
@@ -74,7 +78,13 @@ struct SetState {
   std::weak_ptr<SetState> source;
   std::weak_ptr<SetState> owner;  ///< the set in whose cache it was put
   std::vector<Ancestor> ancestors;
-  RowsOfRanks ranks;  ///< if it is distributed
+  Stamp stamp;  ///< for the caches that hold it
+
+  // For a distributed set. Only the thread that uses its communicator changes these.
+  RowsOfRanks ranks;
+  /// Empty while it is not known that each cell has one owner. `ranks` then has only its digest.
+  std::optional<Stamp> owners_checked = Stamp();
+  std::shared_ptr<const Placement> placement;
 
   bool is_watched = false;  ///< see is_watched()
   std::atomic<std::int32_t> known_rows{unknown};
@@ -89,7 +99,8 @@ struct SetState {
   std::vector<Derived> derived;
   TargetCache<const NeighborTable<Device>> maps;
   TargetCache<Halo<Device>> halos;
-  std::shared_ptr<const Directory> directory;
+  TargetCache<RowMapState<Device>> row_maps;
+  std::shared_ptr<const Territory<Device>> territory;
   std::map<std::int32_t, Sample> samples;
   std::tuple<std::weak_ptr<SetState<HostDevice>>, std::weak_ptr<SetState<DefaultDevice>>> mirrors;
 
@@ -139,11 +150,16 @@ SetState<Device>& state_on(const Exec<Device>& exec, const CoordinateSet<Device>
 template <class Device>
 HashIndex hash_index(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
-/// A set of rows that are valid and distinct by construction. Does not wait, but is collective.
+/// A set of rows that are valid and distinct by construction, and all active unless `rows` is
+/// given. Does not wait, but is collective.
 template <class Device>
 CoordinateSet<Device> trusted_set(const Exec<Device>& exec,
                                   const CoordinateView<Device>& coordinates,
-                                  const SetOptions& options);
+                                  const SetOptions& options, std::optional<std::int32_t> rows = {});
+
+/// For a distributed set whose checks were deferred, this is collective until they have passed.
+template <class Device>
+void finish_checks(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
 /// A set on this rank alone, checked for everything but repeats, whose hash table finds the first
 /// of equal rows. It may be handed out only if there turn out to be none. Waits for `exec`.
@@ -156,7 +172,7 @@ CoordinateSet<Device> set_with_repeats(const Exec<Device>& exec,
 /// does not fit beside the batch index.
 void check_options(const char* operation, const SetOptions& options);
 
-/// Collective. Throws InvalidArgument unless all ranks have the same.
+/// As compare(): all ranks must have the same.
 void agree_on(const char* operation, const SetOptions& options);
 void agree_on(const Communicator& ranks, const char* operation, const Geometry& geometry);
 

@@ -12,6 +12,7 @@ namespace {
 template <class To, class From, class Space>
 CoordinateSet<To> mirror_set(const Space& device, const Exec<From>& from_exec,
                              const Exec<To>& to_exec, const CoordinateSet<From>& set) {
+  finish_checks(from_exec, set);
   const std::int32_t rows = set.rows(from_exec);
   SetState<From>& state = *Access::state(set);
   const bool is_full = rows == set.capacity() && !state.ranks.has_spare_rows;

@@ -26,7 +26,7 @@ struct RowFilter {
   bool has_box = false;
   Index3 low;
   Index3 high;
-  HashIndex other;
+  RowFinder other;
   bool wants_absent = false;
 
   KOKKOS_INLINE_FUNCTION std::int32_t operator()(std::int64_t row) const {
@@ -35,7 +35,7 @@ struct RowFilter {
     for (int axis = 0; axis < 3 && has_box; ++axis) {
       is_kept = is_kept && cell.position[axis] >= low[axis] && cell.position[axis] < high[axis];
     }
-    if (other.slots != nullptr) is_kept = (other.find(cell) == not_found) == wants_absent;
+    if (other.own.slots != nullptr) is_kept = (other.find(cell) == not_found) == wants_absent;
     return is_kept ? 1 : 0;
   }
 };
@@ -77,6 +77,7 @@ void pack(const Space& exec, const Selection& selection, Coordinate* kept, std::
 template <class Device>
 RowMap<Device> subset_map(const Exec<Device>& exec, const char* name,
                           const CoordinateSet<Device>& input, const RowFilter& filter) {
+  finish_checks(exec, input);
   const Selection selection = select(exec, name, input, filter);
   const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, selection.count, 4);
   const auto sources = allocate_buffer<std::int32_t, Device>(exec, name, selection.count);
@@ -88,6 +89,7 @@ RowMap<Device> subset_map(const Exec<Device>& exec, const char* name,
   } else if (on_any_rank(input.communicator(), name, selection.count != selection.rows)) {
     output = trusted_set<Device>(exec, coordinates, Access::state(input)->options);
     inherit_ancestors(output, input);
+    Access::state(output)->placement = Access::state(input)->placement;
   }
   return RowMapState<Device>::make(exec, input, output, single_links({selection.count}, sources),
                                    [rows = selection.rows, targets](const Exec<Device>&) {
@@ -96,11 +98,10 @@ RowMap<Device> subset_map(const Exec<Device>& exec, const char* name,
 }
 
 template <class Device>
-OwnedLinks find_rows(const Exec<Device>& exec, const CoordinateSet<Device>& source,
+OwnedLinks find_rows(const Exec<Device>& exec, RowFinder index,
                      const CoordinateSet<Device>& target) {
   const RowCount rows = row_count(exec, target);
   const Coordinate* const cells = cells_of(exec, target);
-  const HashIndex index = hash_index(exec, source);
   const auto storage = allocate_buffer<std::int32_t, Device>(exec, "reindex", rows.bound);
   std::int32_t* const sources = storage.data;
   for_each_index(
@@ -110,11 +111,14 @@ OwnedLinks find_rows(const Exec<Device>& exec, const CoordinateSet<Device>& sour
   return single_links(rows, storage);
 }
 
-/// `source` with the rows of other ranks that lie at this rank's cells of `target`.
+/// The rows of `source` on other ranks that lie at this rank's cells of `target`, or null.
 template <class Device>
-Extended<Device> beside(const Exec<Device>& exec, const char* name,
-                        const CoordinateSet<Device>& source, const CoordinateSet<Device>& target) {
-  return extend_for(exec, name, source, Geometry::submanifold(1), target);
+std::shared_ptr<Halo<Device>> halo_at(const Exec<Device>& exec, const char* name,
+                                      const CoordinateSet<Device>& source,
+                                      const CoordinateSet<Device>& target) {
+  const Geometry same_cell = Geometry::submanifold(1);
+  return needs_halo(source, same_cell, target) ? cached_halo(exec, name, source, same_cell, target)
+                                               : nullptr;
 }
 
 template <class Device>
@@ -155,12 +159,17 @@ RowMap<Device> detail::link_equal_cells(const Exec<Device>& exec,
                                         const CoordinateSet<Device>& input,
                                         const CoordinateSet<Device>& target) {
   check_comparable("reindex", input, target);
-  const auto extended = beside(exec, "reindex", input, target);
-  const auto reverse = [source = extended.set, target](const Exec<Device>& later) {
-    return find_rows(later, target, source);
+  using State = RowMapState<Device>;
+  const auto make = [&] {
+    const auto halo = halo_at(exec, "reindex", input, target);
+    const OwnedLinks links = find_rows(exec, row_finder(exec, input, halo.get()), target);
+    if (input.communicator().is_distributed())
+      return State::make(exec, input, target, links, {}, halo ? halo->route : nullptr);
+    return State::make(exec, input, target, links, [input, target](const Exec<Device>& later) {
+      return find_rows(later, {hash_index(later, target)}, input);
+    });
   };
-  return RowMapState<Device>::make(exec, input, target, find_rows(exec, extended.set, target),
-                                   reverse, extended.route);
+  return State::cached(input, target, Geometry::submanifold(1), MapKind::equal_cells, 0, make);
 }
 
 template <class Device>
@@ -200,9 +209,9 @@ CoordinateSet<Device> detail::join_sets(const Exec<Device>& exec, const Coordina
   static_cast<void>(right.rows(exec));
   RowFilter filter;
   filter.wants_absent = join == Join::outer;
-  const auto other =
-      join == Join::outer ? beside(exec, name, left, right) : beside(exec, name, right, left);
-  filter.other = hash_index(exec, other.set);
+  const CoordinateSet<Device>& other = join == Join::outer ? left : right;
+  const auto halo = halo_at(exec, name, other, join == Join::outer ? right : left);
+  filter.other = row_finder(exec, other, halo.get());
   if (join == Join::inner) return subset_map(exec, name, left, filter).output();
 
   const Selection all{cells_of(exec, left), left.rows(exec), {}, 0};

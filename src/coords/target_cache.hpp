@@ -3,6 +3,7 @@
 #include <lacuna/coords/geometry.hpp>
 
 #include "core/sweep_budget.hpp"
+#include "distributed/stamp.hpp"
 
 #include <map>
 #include <memory>
@@ -13,26 +14,28 @@ namespace lacuna::detail {
 template <class Value>
 class TargetCache {
  public:
-  /// Null if it is not there.
+  /// Null if it is not there. The `variant` tells apart values of one geometry.
   template <class State>
-  std::shared_ptr<Value> find(const Geometry& geometry, const std::shared_ptr<State>& target) {
+  std::shared_ptr<Value> find(const Geometry& geometry, const std::shared_ptr<State>& target,
+                              int variant = 0) {
     if (budget_.allows_sweep_of(entries_.size())) {
       for (auto entry = entries_.begin(); entry != entries_.end();) {
-        entry = entry->second.target.expired() ? entries_.erase(entry) : std::next(entry);
+        entry = entry->second.holds() ? std::next(entry) : entries_.erase(entry);
       }
     }
     const auto [first, last] = entries_.equal_range(target.get());
     for (auto entry = first; entry != last; ++entry) {
       const Entry& found = entry->second;
-      if (found.geometry == geometry && !found.target.expired()) return found.value;
+      if (found.geometry == geometry && found.variant == variant && found.holds())
+        return found.value;
     }
     return nullptr;
   }
 
   template <class State>
   void add(const Geometry& geometry, const std::shared_ptr<State>& target,
-           std::shared_ptr<Value> value) {
-    entries_.emplace(target.get(), Entry{geometry, target, std::move(value)});
+           std::shared_ptr<Value> value, const Stamp& stamp = {}, int variant = 0) {
+    entries_.emplace(target.get(), Entry{geometry, target, std::move(value), stamp, variant});
   }
 
   void clear() { entries_.clear(); }
@@ -42,6 +45,10 @@ class TargetCache {
     Geometry geometry;
     std::weak_ptr<const void> target;
     std::shared_ptr<Value> value;
+    Stamp stamp;
+    int variant;
+
+    [[nodiscard]] bool holds() const { return !target.expired() && stamp.holds(); }
   };
 
   std::multimap<const void*, Entry> entries_;

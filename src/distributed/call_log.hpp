@@ -2,8 +2,8 @@
 
 #include <lacuna/distributed/communicator.hpp>
 
-#include <array>
 #include <cstdint>
+#include <exception>
 #include <initializer_list>
 #include <string>
 #include <type_traits>
@@ -28,28 +28,46 @@ struct Setting {
 };
 using Settings = std::initializer_list<Setting>;
 
-/// The operations that one rank has run since the ranks last agreed. The next agreement compares
-/// their digests, so the comparison costs no message of its own.
+/// What one rank has done since the ranks last agreed. The next vote compares the digests, so the
+/// comparison costs no message of its own.
 class CallLog {
  public:
-  void add(const char* operation, Settings inputs, const std::vector<Setting>& settings);
-  [[nodiscard]] std::uint64_t digest() const { return digest_; }
-  [[nodiscard]] const char* last_operation() const {
-    return count_ == 0 ? "together" : last_[(count_ - 1) % calls_kept].operation;
+  void add_operation(const char* operation, Settings inputs, const std::vector<Setting>& settings);
+  /// A step of an operation. `subject` names the values.
+  void add(const char* operation, const char* subject, std::initializer_list<std::int64_t> values);
+  /// If anything follows, the caller has caught this. The logs then agree only if all ranks caught
+  /// an error at the same place.
+  void note_caught(std::exception_ptr error) { caught_ = std::move(error); }
+  /// Empties it. The digests from here on differ from the earlier ones.
+  void restart();
+
+  [[nodiscard]] std::size_t size() const { return calls_.size(); }
+  /// Further calls are then merged into the last entry, so no message may wait on them.
+  [[nodiscard]] bool is_full() const { return calls_.size() + 2 >= most_calls; }
+  [[nodiscard]] std::uint64_t digest() const { return digest_of_first(calls_.size()); }
+  [[nodiscard]] std::uint64_t digest_of_first(std::size_t count) const {
+    return count == 0 ? restarts_ : calls_[count - 1].digest;
   }
-  /// The last few calls, for an error message.
-  [[nodiscard]] std::string describe() const;
+
+  [[nodiscard]] std::exception_ptr first_caught_from(std::size_t index) const;
+  /// The message for ranks whose logs first differ in this entry.
+  [[nodiscard]] std::string describe_difference(std::size_t index, int rank) const;
 
  private:
   struct Call {
     const char* operation;
+    const char* subject;  ///< null for a whole operation
     std::vector<Setting> settings;
+    std::exception_ptr caught = nullptr;
+    std::uint64_t digest = 0;  ///< of the log up to here
   };
-  static constexpr std::size_t calls_kept = 4;
+  static constexpr std::size_t most_calls = 8192;
 
-  std::uint64_t digest_ = 0;
-  std::size_t count_ = 0;
-  std::array<Call, calls_kept> last_ = {};
+  void append(Call call, std::initializer_list<std::int64_t> values);
+
+  std::vector<Call> calls_;
+  std::exception_ptr caught_;
+  std::uint64_t restarts_ = 0;
 };
 
 /// Enters an operation in the log of distributed `ranks`, unless it is a step of another one: what

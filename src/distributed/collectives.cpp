@@ -1,10 +1,11 @@
 #include "distributed/collectives.hpp"
 
 #include "core/draw.hpp"
+#include "distributed/all_reduce.hpp"
+#include "distributed/transport.hpp"
 
 #include <algorithm>
 #include <chrono>
-#include <exception>
 #include <numeric>
 
 namespace lacuna::detail {
@@ -27,16 +28,33 @@ std::unique_lock<std::recursive_mutex> lock_on_all_ranks(const Communicator& ran
 
 void all_reduce(const Communicator& ranks, const char* operation, void* values, std::int64_t count,
                 Number type, Combine combine) {
-  if (!ranks.is_distributed()) return;
-  agree(ranks, operation, "the number or type of the values to reduce",
-        {count, static_cast<int>(type), static_cast<int>(combine)});
-  Transport::of(ranks).reduce(values, count, type, combine);
+  merge_over_ranks(ranks, operation, values, count, type == Number::float32 ? 4 : 8,
+                   2 * static_cast<int>(type) + static_cast<int>(combine), merger(type, combine));
 }
 
 std::int64_t all_reduce(const Communicator& ranks, const char* operation, std::int64_t value,
                         Combine combine) {
   all_reduce(ranks, operation, &value, 1, Number::int64, combine);
   return value;
+}
+
+Tally tally(const Communicator& ranks, const char* operation, std::int64_t count,
+            std::int64_t second) {
+  struct Item : Tally {
+    int rank;  ///< the one whose `before` this is
+  };
+  Item item{{0, count, second, draw(draw(ranks.rank(), count), second)}, ranks.rank()};
+  merge_over_ranks(ranks, operation, &item, 1, sizeof item, -1,
+                   [](char* own, const char* theirs, std::int64_t /*count*/, bool are_lower) {
+                     Item& sum = *reinterpret_cast<Item*>(own);
+                     const Item& other = *reinterpret_cast<const Item*>(theirs);
+                     if (are_lower) sum.before += other.total;
+                     sum.total += other.total;
+                     sum.most = std::max(sum.most, other.most);
+                     sum.digest += other.digest;
+                   });
+  if (item.rank != ranks.rank()) item.before -= count;  // it has the result of the next rank
+  return static_cast<const Tally&>(item);
 }
 
 std::vector<std::int64_t> all_gather(const Communicator& ranks, const char* operation,
@@ -73,30 +91,16 @@ void broadcast(const Communicator& ranks, const char* operation, void* data, std
 
 void relay_to_first(const Communicator& ranks, const char* operation, std::string_view bytes,
                     const std::function<void(std::string_view)>& take) {
-  const std::vector<std::int64_t> sizes = all_gather(ranks, operation, bytes.size());
-  std::vector<char> arrived;
-  if (ranks.rank() == 0) {
-    take(bytes);
-    if (ranks.is_distributed()) arrived.resize(*std::max_element(sizes.begin() + 1, sizes.end()));
-  }
-  agree(ranks, operation, "what they relay");
-  if (ranks.rank() != 0) {
-    Transport::of(ranks)
-        .start({{0, const_cast<char*>(bytes.data()), sizes[ranks.rank()]}}, {})
-        ->wait();
-    return;
-  }
-  // The senders wait until they are heard, even after a failure here.
-  std::exception_ptr failure;
-  for (int rank = 1; rank < ranks.size(); ++rank) {
-    Transport::of(ranks).start({}, {{rank, arrived.data(), sizes[rank]}})->wait();
-    try {
-      if (!failure) take({arrived.data(), static_cast<std::size_t>(sizes[rank])});
-    } catch (...) {
-      failure = std::current_exception();
+  collective_call(ranks, [&] {
+    if (ranks.rank() == 0) take(bytes);
+    for (int rank = 1; rank < ranks.size(); ++rank) {
+      ByRank<char> outgoing;
+      if (rank == ranks.rank()) outgoing[0].assign(bytes.begin(), bytes.end());
+      const std::vector<int> senders(ranks.rank() == 0 ? 1 : 0, rank);
+      ByRank<char> arrived = exchange_with(ranks, operation, std::move(outgoing), senders);
+      if (ranks.rank() == 0) take({arrived[rank].data(), arrived[rank].size()});
     }
-  }
-  if (failure) std::rethrow_exception(failure);
+  });
 }
 
 Share even_share(std::int64_t items, int rank, int size) {

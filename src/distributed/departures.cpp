@@ -1,7 +1,6 @@
 #include "distributed/departures.hpp"
 
 #include "core/fail.hpp"
-#include "distributed/collectives.hpp"
 
 #include <mpi.h>
 #include <unistd.h>
@@ -25,12 +24,27 @@ bool may_call_unasked() {
 struct Watched {
   std::unique_ptr<Transport> transport;
   std::optional<Departure> dropped;
-  std::unique_ptr<Agreement> last_agreement;
 
-  /// After another rank's departure there is nobody to tell.
-  void announce(Departure how) {
-    if (transport->size > 1 && !transport->closed_by && !last_agreement)
-      last_agreement = std::make_unique<Agreement>(*transport, how);
+  /// Casts this rank's last vote as soon as it may. True once that is over.
+  [[nodiscard]] bool leave(Departure how) const noexcept {
+    Protocol& protocol = transport->protocol;
+    try {
+      // After another rank's departure there is nobody to tell.
+      while (transport->size > 1 && !protocol.closed_by) {
+        if (!protocol.vote) protocol.vote = Vote::cast_departure(*transport, dropped.value_or(how));
+        if (!protocol.vote->poll()) return false;
+        protocol.closed_by = protocol.vote->departed();
+        protocol.has_strays = protocol.has_strays || protocol.vote->does_anyone_stay();
+        protocol.vote = nullptr;
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): MPI itself has failed
+    }
+    return true;
+  }
+
+  /// An earlier vote, on a failure, may still be open.
+  [[nodiscard]] bool has_announced() const {
+    return transport->protocol.vote->own_stance() == Vote::Stance::left;
   }
 };
 
@@ -46,7 +60,7 @@ class Watchlist {
     std::unique_lock<std::mutex> lock(mutex_);
     if (process_ == 0) hook_finalize();
     sweep();
-    Watched& entry = entries_.emplace_back(Watched{std::move(transport), {}, {}});
+    Watched& entry = entries_.emplace_back(Watched{std::move(transport), {}});
     lock.unlock();  // a shared_ptr that cannot allocate calls its deleter
     return {entry.transport.get(), [this, &entry](Transport*) { drop(entry); }};
   }
@@ -63,12 +77,9 @@ class Watchlist {
     const std::unique_lock<std::mutex> lock(mutex_, std::try_to_lock);
     const bool is_forked = getpid() != process_;
     if (!lock || entries_.empty() || is_finalized_ || is_forked || !may_call_unasked()) return;
-    announce_all(Departure::exited);
     const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(2);
     while (std::chrono::steady_clock::now() < end) {
-      for (const Watched& entry : entries_) {
-        if (entry.last_agreement) static_cast<void>(entry.last_agreement->is_over());
-      }
+      leave_all(Departure::exited);
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
@@ -104,33 +115,29 @@ class Watchlist {
 
   /// Announces the dropped, and frees those that all ranks have left.
   void sweep() {
+    has_late_departures_ = false;
     for (auto entry = entries_.begin(); entry != entries_.end();) {
-      if (entry->dropped) entry->announce(*entry->dropped);
-      const bool is_over =
-          entry->dropped && (!entry->last_agreement || entry->last_agreement->is_over());
+      const bool is_over = entry->dropped && entry->leave(Departure::dropped);
       if (is_over) entry->transport->release();
+      if (!is_over && entry->dropped && !entry->has_announced()) has_late_departures_ = true;
       entry = is_over ? entries_.erase(entry) : std::next(entry);
     }
-    has_late_departures_ = false;
   }
 
-  void announce_all(Departure how) noexcept {
-    for (Watched& entry : entries_) {
-      try {
-        entry.announce(entry.dropped.value_or(how));
-      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): MPI itself has failed
-      }
-    }
+  /// None is awaited before the next is announced, since the others may be waiting in any of them.
+  bool leave_all(Departure how) noexcept {
+    bool is_over = true;
+    for (const Watched& entry : entries_) is_over = entry.leave(how) && is_over;
+    return is_over;
   }
 
   void finalize() noexcept {
     const std::lock_guard<std::mutex> lock(mutex_);
-    // All are announced before any is awaited, since the others may be waiting in any of them.
-    announce_all(Departure::finalized);
-    for (Watched& entry : entries_) {
-      entry.last_agreement.reset();
+    while (!leave_all(Departure::finalized)) {
+    }
+    for (const Watched& entry : entries_) {
       entry.transport->release();
-      entry.transport->closed_by = {entry.transport->rank, Departure::finalized};
+      entry.transport->protocol.closed_by = {entry.transport->rank, Departure::finalized};
     }
     remove_dropped();
     is_finalized_ = true;

@@ -8,8 +8,9 @@
 
 namespace lacuna::detail {
 
-Fault Fault::of(const std::exception_ptr& exception) {
+Fault Fault::of(const std::exception_ptr& exception, int rank) {
   Fault fault;
+  fault.rank = rank;
   const auto note = [&fault](Kind found, const char* what) {
     fault.kind = found;
     std::snprintf(fault.text, sizeof fault.text, "%s", what);
@@ -35,7 +36,7 @@ Fault Fault::of(const std::exception_ptr& exception) {
   return fault;
 }
 
-void Fault::raise(int rank) const {
+void Fault::raise() const {
   const std::string what = text + (from_other_rank + std::to_string(rank) + ")");
   if (kind == Kind::argument) throw InvalidArgument(what);
   if (kind == Kind::file) throw FileError(what);

@@ -7,7 +7,9 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdlib>
+#include <cstring>
 
 namespace lacuna {
 namespace detail {
@@ -37,48 +39,78 @@ MpiDescription describe_mpi() {
   return mpi;
 }
 
-/// Calls `visit(start, count)` for pieces of at most `most` items.
-template <class Visit>
-void for_each_piece(std::int64_t items, std::int64_t most, const Visit& visit) {
-  for (std::int64_t start = 0; start < items; start += most) {
-    visit(start, static_cast<int>(std::min(most, items - start)));
-  }
-}
-
-class Requests final : public Messages {
+class MpiRequests final : public Requests {
  public:
-  Requests() = default;
-  Requests(const Requests&) = delete;
-  Requests& operator=(const Requests&) = delete;
-  ~Requests() override { wait_for_all(); }
+  MpiRequests(MPI_Comm ranks, std::int64_t& unmatched) : ranks_(ranks), unmatched_(unmatched) {}
+  MpiRequests(const MpiRequests&) = delete;
+  MpiRequests& operator=(const MpiRequests&) = delete;
+  ~MpiRequests() override {
+    if (!requests_.empty()) MPI_Waitall(count(), requests_.data(), MPI_STATUSES_IGNORE);
+  }
 
-  MPI_Request* add() { return &requests_.emplace_back(MPI_REQUEST_NULL); }
+  MPI_Request* add(bool is_receive = false) {
+    is_receive_.push_back(is_receive);
+    return &requests_.emplace_back(MPI_REQUEST_NULL);
+  }
+
+  void send(int peer, int tag, const char* data, int bytes, bool is_synchronous) override {
+    check(is_synchronous ? MPI_Issend(data, bytes, MPI_BYTE, peer, tag, ranks_, add())
+                         : MPI_Isend(data, bytes, MPI_BYTE, peer, tag, ranks_, add()));
+    ++unmatched_;
+  }
+
+  void receive(int peer, int tag, char* data, int bytes) override {
+    check(MPI_Irecv(data, bytes, MPI_BYTE, peer, tag, ranks_, add(true)));
+    --unmatched_;
+  }
 
   bool poll() override {
+    if (requests_.empty()) return true;
     int is_done = 0;
-    const int status = MPI_Testall(count(), requests_.data(), &is_done, MPI_STATUSES_IGNORE);
-    if (status != MPI_SUCCESS) polled_status_ = status;
-    if (is_done != 0) requests_.clear();
-    return is_done != 0 && polled_status_ == MPI_SUCCESS;
+    check(MPI_Testall(count(), requests_.data(), &is_done, MPI_STATUSES_IGNORE));
+    if (is_done != 0) forget();
+    return is_done != 0;
   }
 
-  void wait() override {
-    check(wait_for_all());
-    check(polled_status_);
+  void cancel_receives() noexcept override {
+    for (int i = 0; i < count(); ++i) {
+      if (!is_receive_[i] || requests_[i] == MPI_REQUEST_NULL) continue;
+      MPI_Status status;
+      int was_cancelled = 0;
+      MPI_Cancel(&requests_[i]);
+      MPI_Wait(&requests_[i], &status);
+      MPI_Test_cancelled(&status, &was_cancelled);
+      if (was_cancelled != 0) ++unmatched_;
+    }
+  }
+
+  void detach() noexcept override {
+    for (MPI_Request& request : requests_) {
+      if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
+    }
+    forget();
   }
 
  private:
   [[nodiscard]] int count() const { return static_cast<int>(requests_.size()); }
-
-  int wait_for_all() {
-    const int status = MPI_Waitall(count(), requests_.data(), MPI_STATUSES_IGNORE);
+  void forget() {
     requests_.clear();
-    return status;
+    is_receive_.clear();
   }
 
+  MPI_Comm ranks_;
+  std::int64_t& unmatched_;
   std::vector<MPI_Request> requests_;
-  int polled_status_ = MPI_SUCCESS;  ///< poll() runs inside kernels, and so cannot throw
+  std::vector<bool> is_receive_;
 };
+
+void keep_first_fault(void* given, void* kept, int* /*count*/, MPI_Datatype* /*type*/) {
+  int ranks[2] = {};  // MPI's own buffers need not be aligned
+  static_assert(offsetof(Fault, rank) == 0);
+  std::memcpy(&ranks[0], given, sizeof(int));
+  std::memcpy(&ranks[1], kept, sizeof(int));
+  if (ranks[0] < ranks[1]) std::memcpy(kept, given, sizeof(Fault));
+}
 
 class MpiTransport final : public Transport {
  public:
@@ -92,6 +124,13 @@ class MpiTransport final : public Transport {
     check(MPI_Comm_rank(node, &node_rank));
     check(MPI_Comm_size(node, &node_size));
     check(MPI_Comm_free(&node));
+    const int* bound = nullptr;
+    int is_known = 0;
+    check(MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&bound), &is_known));
+    if (is_known != 0) most_tag = *bound - (*bound - 255) % 256;
+    check(MPI_Type_contiguous(sizeof(Fault), MPI_BYTE, &fault_type_));
+    check(MPI_Type_commit(&fault_type_));
+    check(MPI_Op_create(keep_first_fault, 1, &first_fault_));
     reads_device_memory = options.device_messages == DeviceMessages::automatic
                               ? is_gpu_aware(describe_mpi(), gpu_backend())
                               : options.device_messages == DeviceMessages::direct;
@@ -105,59 +144,70 @@ class MpiTransport final : public Transport {
     return granted;
   }
 
-  void release() override { MPI_Comm_free(&own_); }
+  void release() override {
+    MPI_Op_free(&first_fault_);
+    MPI_Type_free(&fault_type_);
+    // A later communicator could take this one's place, and with it the messages still under way.
+    if (!protocol.has_strays) MPI_Comm_free(&own_);
+    for (const Strays& left : protocol.strays) left.requests->detach();
+    // MPI may yet read their memory, and Kokkos may be gone.
+    static auto* const kept = new std::vector<Strays>;
+    kept->insert(kept->end(), protocol.strays.begin(), protocol.strays.end());
+    protocol.strays.clear();
+  }
 
   [[nodiscard]] MPI_Comm native() const { return own_; }
 
-  void reduce(void* values, std::int64_t count, Number type, Combine combine) override {
-    const MPI_Datatype types[] = {MPI_INT64_T, MPI_FLOAT, MPI_DOUBLE};
-    const int bytes = type == Number::float32 ? 4 : 8;
-    for_each_piece(count, piece_bytes / bytes, [&](std::int64_t start, int length) {
-      check(MPI_Allreduce(MPI_IN_PLACE, static_cast<char*>(values) + start * bytes, length,
-                          types[static_cast<int>(type)],
-                          combine == Combine::sum ? MPI_SUM : MPI_MAX, own_));
-    });
-  }
-
-  std::unique_ptr<Messages> start_max(std::int64_t* values, int count) override {
-    auto requests = std::make_unique<Requests>();
+  std::unique_ptr<Requests> start_max(std::int64_t* values, int count) override {
+    auto requests = std::make_unique<MpiRequests>(own_, unmatched);
     check(MPI_Iallreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, own_, requests->add()));
     return requests;
   }
 
-  void broadcast(void* data, std::int64_t bytes, int root) override {
-    for_each_piece(bytes, piece_bytes, [&](std::int64_t start, int length) {
-      check(MPI_Bcast(static_cast<char*>(data) + start, length, MPI_BYTE, root, own_));
-    });
-  }
-
-  std::vector<std::int64_t> all_to_all(const std::vector<std::int64_t>& values) override {
-    std::vector<std::int64_t> received(size);
-    check(MPI_Alltoall(values.data(), 1, MPI_INT64_T, received.data(), 1, MPI_INT64_T, own_));
-    return received;
-  }
-
-  // One tag serves, since MPI keeps the messages between two ranks in order.
-  std::unique_ptr<Messages> start(const std::vector<Message>& sends,
-                                  const std::vector<Message>& receives) override {
-    auto requests = std::make_unique<Requests>();
-    for (const Message& message : receives) {
-      for_each_piece(message.bytes, piece_bytes, [&](std::int64_t start, int length) {
-        check(MPI_Irecv(message.data + start, length, MPI_BYTE, message.peer, 0, own_,
-                        requests->add()));
-      });
-    }
-    for (const Message& message : sends) {
-      for_each_piece(message.bytes, piece_bytes, [&](std::int64_t start, int length) {
-        check(MPI_Isend(message.data + start, length, MPI_BYTE, message.peer, 0, own_,
-                        requests->add()));
-      });
-    }
+  std::unique_ptr<Requests> start_first_fault(Fault& fault) override {
+    auto requests = std::make_unique<MpiRequests>(own_, unmatched);
+    check(
+        MPI_Iallreduce(MPI_IN_PLACE, &fault, 1, fault_type_, first_fault_, own_, requests->add()));
     return requests;
+  }
+
+  std::int64_t sum(std::int64_t value) override {
+    check(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_SUM, own_));
+    return value;
+  }
+
+  void broadcast(void* data, std::int64_t bytes, int root) override {
+    for (std::int64_t at = 0; at < bytes; at += piece_bytes) {
+      check(MPI_Bcast(static_cast<char*>(data) + at,
+                      static_cast<int>(std::min(piece_bytes, bytes - at)), MPI_BYTE, root, own_));
+    }
+  }
+
+  std::unique_ptr<Requests> new_requests() override {
+    return std::make_unique<MpiRequests>(own_, unmatched);
+  }
+
+  std::optional<Arrival> probe(int peer, int tag) override {
+    MPI_Status status;
+    int has_come = 0;
+    check(MPI_Iprobe(peer == any ? MPI_ANY_SOURCE : peer, tag == any ? MPI_ANY_TAG : tag, own_,
+                     &has_come, &status));
+    if (has_come == 0) return std::nullopt;
+    Arrival arrival{status.MPI_SOURCE, status.MPI_TAG, 0};
+    check(MPI_Get_count(&status, MPI_BYTE, &arrival.bytes));
+    return arrival;
+  }
+
+  void receive(const Arrival& arrival, char* data) override {
+    check(MPI_Recv(data, arrival.bytes, MPI_BYTE, arrival.peer, arrival.tag, own_,
+                   MPI_STATUS_IGNORE));
+    --unmatched;
   }
 
  private:
   MPI_Comm own_ = MPI_COMM_NULL;
+  MPI_Datatype fault_type_ = MPI_DATATYPE_NULL;
+  MPI_Op first_fault_ = MPI_OP_NULL;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/buffer.hpp"
-#include "distributed/collectives.hpp"
+#include "distributed/messages.hpp"
 
 #include <exception>
 #include <optional>
@@ -30,61 +30,49 @@ struct Route {
   [[nodiscard]] std::int32_t all_rows() const { return own_rows + ghost_rows; }
 };
 
-/// A route of these ranges, given in any order with their `first` unset, and still without its
-/// `sent_rows`. Throws InvalidArgument if a rank would have too many rows.
-Route make_route(const Communicator& ranks, const char* operation, std::int32_t own_rows,
-                 std::vector<PeerRows> sends, std::vector<PeerRows> receives);
+/// The rows that go to, or come from, each peer.
+using RowsByRank = std::map<int, std::int64_t>;
 
-/// One use of a route. Work launched between the constructor and finish() overlaps both the ranks'
-/// agreement and the messages, which start once that has passed.
+/// A route that is still without its `sent_rows`. Throws InvalidArgument if this rank would have
+/// too many rows.
+Route make_route(const Communicator& ranks, const char* operation, std::int32_t own_rows,
+                 const RowsByRank& sends, const RowsByRank& receives);
+
+/// One use of a route. The messages go at once, so work launched before finish() overlaps them.
 template <class Device>
 class Exchange {
  public:
-  /// From `rows`, which are the own ones, to `ghosts`. Both must outlive this object.
+  /// From `rows`, which are the own ones, to `ghosts`, which must outlive this object.
   static Exchange to_ghosts(const Exec<Device>& exec, const char* operation, const Route& route,
                             const void* rows, void* ghosts, std::int64_t row_bytes);
   /// From `ghosts` to a buffer that has a row for each of `route.sent_rows`.
   static Exchange from_ghosts(const Exec<Device>& exec, const char* operation, const Route& route,
                               const void* ghosts, void* returned, std::int64_t row_bytes);
 
-  /// After a failure on this rank, it still does its part for the others.
-  ~Exchange();
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-
+  /// Moves on these messages, and any sums that are under way.
   void poll() noexcept;
   /// What has arrived is then ready in order on `exec`.
   void finish(const Exec<Device>& exec);
 
  private:
-  struct Side {
-    const std::vector<PeerRows>* ranges;
-    Buffer<char> on_device;
-    Buffer<char> staged;  ///< null if MPI reaches the device
-  };
   Exchange(const Exec<Device>& exec, const char* operation, const Route& route,
-           std::int64_t row_bytes, Side outgoing, Side incoming);
-  void post();
-  void complete();
+           std::int64_t row_bytes, bool is_to_ghosts, Buffer<char> outgoing, void* incoming);
 
   const Route& route_;
-  std::int64_t row_bytes_;
-  Side outgoing_;
-  Side incoming_;
-  std::optional<Agreement> agreement_;
-  std::unique_ptr<Messages> messages_;
+  void* incoming_;
+  Buffer<char> staged_;  ///< for what comes in, unless MPI reaches the device
+  std::optional<Transfer> transfer_;
   std::exception_ptr failure_;  ///< in poll()
-  bool is_complete_ = false;
 };
 
-/// A copy of the own rows with the ghosts after them, or with no ghosts `rows` itself.
+/// A copy of the own rows with the ghosts after them.
 template <class Device>
 Buffer<char> with_ghosts(const Exec<Device>& exec, const char* operation, const Route& route,
                          const void* rows, std::int64_t row_bytes);
 
-/// Its adjoint, in place: each ghost is added to its owner's row, in the order of the ranks.
+/// Adds what from_ghosts() has brought to the owners' rows, in the order of the ranks.
 template <class T, class Device>
-void return_ghosts(const Exec<Device>& exec, const char* operation, const Route& route, T* rows,
-                   std::int64_t channels);
+void add_returned(const Exec<Device>& exec, const Route& route, const T* returned, T* rows,
+                  std::int64_t channels);
 
 }  // namespace lacuna::detail

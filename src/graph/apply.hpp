@@ -123,7 +123,7 @@ auto apply(const Exec<Device>& exec, const O& op, const Arguments&... arguments)
   [[maybe_unused]] const auto list = [&](const auto& input) { inputs.add(untaped(input)); };
   (each_input(arguments, list), ...);
   const Communicator& ranks = inputs.ranks();
-  return ranks.together([&] {
+  return collective_call(ranks, [&] {
     std::vector<Setting> settings;
     if (ranks.is_distributed()) {
       Fields fields = Fields::logging_to(settings);

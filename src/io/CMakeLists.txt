@@ -1,10 +1,10 @@
 target_sources(lacuna PRIVATE checkpoint_graph.cpp graph_summary.cpp import.cpp
-  weight_layouts.cpp tensor_state.cpp)
+  optimizer_entries.cpp weight_layouts.cpp tensor_state.cpp)
 lacuna_add_host_sources(files child_process.cpp files.cpp strings.cpp tensor_file.cpp voxel_files.cpp)
 
 if(LACUNA_ENABLE_HDF5)
-  lacuna_add_host_sources(hdf5 checkpoint_file.cpp hdf5.cpp hdf5_file.cpp vtk_file.cpp
-    vtk_corners.cpp LIBRARIES ${LACUNA_HDF5_LIBRARIES})
+  lacuna_add_host_sources(hdf5 checkpoint_file.cpp checkpoint_rows.cpp hdf5.cpp hdf5_file.cpp
+    vtk_file.cpp vtk_corners.cpp LIBRARIES ${LACUNA_HDF5_LIBRARIES})
   target_link_libraries(lacuna PRIVATE ${LACUNA_HDF5_LIBRARIES})
 endif()
 if(LACUNA_ENABLE_SAFETENSORS)

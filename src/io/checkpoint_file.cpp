@@ -1,6 +1,7 @@
 #include <lacuna/io/checkpoint_file.hpp>
 
 #include "core/fail.hpp"
+#include "io/checkpoint_rows.hpp"
 #include "io/child_process.hpp"
 #include "io/files.hpp"
 #include "io/hdf5_file.hpp"
@@ -16,8 +17,10 @@ using hdf5::check;
 using hdf5::Handle;
 
 constexpr const char* format_name = "lacuna checkpoint";
-constexpr std::int64_t format_version = 1;
+/// A file that needs nothing of this version says 1.
+constexpr std::int64_t format_version = 2;
 constexpr const char* settings_group = "settings";  ///< a file may lack it
+constexpr const char* ranks_group = "ranks";        ///< and this
 
 /// Calls `visit(group name, state)` for each group of arrays.
 template <class Contents, class Visit>
@@ -42,25 +45,31 @@ bool has_format_name(hid_t file) {
 
 bool has_rows(const std::string& entry) { return entry == "coordinates" || entry == "features"; }
 
+bool is_in_skeleton(const RowLayout::Tensor& tensor, const std::string& entry) {
+  if (!tensor.has_rows) return !has_rows(entry) && entry != global_rows_entry;
+  return entry != "coordinates" || tensor.cells_of.empty();
+}
+
 class Writer {
  public:
-  void write(const Checkpoint& checkpoint, hid_t file) {
+  void write(const Checkpoint& checkpoint, const RowLayout& rows, hid_t file) {
     try {
       hdf5::write_attribute(file, "format", format_name);
-      hdf5::write_attribute(file, "version", format_version);
+      hdf5::write_attribute(file, "version", rows.is_new_format ? format_version : 1);
       hdf5::write_attribute(file, "network", checkpoint.architecture.name);
       for_each_group(checkpoint, [&](const char* name, const nn::State& state) {
-        write_group(file, "/", name, state, false);
+        write_group(file, "/", name, state);
       });
-      if (!checkpoint.settings.empty())
-        write_group(file, "/", settings_group, checkpoint.settings, false);
+      if (!checkpoint.settings.empty()) write_group(file, "/", settings_group, checkpoint.settings);
       for_each_text(checkpoint, [&](const char* name, const std::string& text) {
         start_entry("/", name);
         if (!text.empty()) hdf5::write_bytes(file, name, text);
       });
-      const Handle tensors = hdf5::new_group(file, "tensors");
-      for (const auto& [name, state] : checkpoint.tensors)
-        write_group(tensors, "/tensors/", name, state, state.count(global_rows_entry) != 0);
+      write_tensors(hdf5::new_group(file, "tensors"), rows);
+      if (checkpoint.rank_extras.empty()) return;
+      const Handle ranks = hdf5::new_group(file, ranks_group);
+      for (const auto& entry : checkpoint.rank_extras)
+        write_group(ranks, "/ranks/", entry.first, {});
     } catch (const hdf5::Failure& failure) {
       throw hdf5::Failure("at " + entry_ + ", " + failure.what());
     }
@@ -76,85 +85,65 @@ class Writer {
   }
 
   void write_group(hid_t parent, const std::string& folder, const std::string& name,
-                   const nn::State& state, bool is_shared) {
+                   const nn::State& state, const RowLayout::Tensor* tensor = nullptr) {
     start_entry(folder, name);
     const std::string own_folder = entry_ + "/";
     const Handle group = hdf5::new_group(parent, name);
     for (const auto& [member, array] : state) {
-      if (is_shared && (has_rows(member) || member == global_rows_entry)) continue;
+      if (tensor != nullptr && !is_in_skeleton(*tensor, member)) continue;
       start_entry(own_folder, member);
       hdf5::write_array(group, member, array);
+    }
+  }
+
+  void write_tensors(hid_t group, const RowLayout& rows) {
+    for (const auto& [name, tensor] : rows.tensors) {
+      write_group(group, "/tensors/", name, *tensor.entries, &tensor);
+    }
+    for (const auto& [name, tensor] : rows.tensors) {
+      if (!tensor.has_rows || tensor.cells_of.empty()) continue;
+      check(H5Lcreate_hard(group, (tensor.cells_of + "/coordinates").c_str(), group,
+                           (name + "/coordinates").c_str(), H5P_DEFAULT, H5P_DEFAULT));
     }
   }
 
   std::string entry_ = "/";
 };
 
-std::int64_t digest_of(const nn::State& state) {
-  std::size_t digest = 0;
-  for (const auto& [name, array] : state) {
-    digest = 31 * digest + std::hash<std::string_view>()(
-                               {static_cast<const char*>(array.data()), array.byte_count()});
-  }
-  return static_cast<std::int64_t>(digest);
-}
-
 /// Only rank 0's optimiser is saved, and in data parallelism each rank adds up its own gradients.
-void check_waiting_gradients(const char* operation, const nn::State& optimizer,
-                             const Communicator& ranks) {
+void check_optimizer(const char* operation, const nn::State& optimizer, const Communicator& ranks) {
   if (!ranks.is_distributed()) return;
+  if (optimizer.count(own_rows_entry) != 0) {
+    fail(operation, "the optimiser has a distributed parameter, of whose state only rank 0's rows ",
+         "would be saved; pass the optimiser to make_checkpoint");
+  }
   nn::State gradients;
   for (const auto& entry : optimizer) {
     if (entry.first.rfind("gradient.", 0) == 0) gradients.insert(entry);
   }
   agree(ranks, operation, "gradients that wait for a step (save after the step)",
-        {digest_of(gradients)});
-}
-
-/// The rows of the tensors of which each rank has a share.
-std::vector<hdf5::SharedArray> shared_arrays(const char* operation, const Checkpoint& checkpoint,
-                                             const Communicator& ranks) {
-  std::vector<hdf5::SharedArray> shared;
-  for (const auto& [name, state] : checkpoint.tensors) {
-    if (state.count(global_rows_entry) == 0) {
-      if (ranks.is_distributed())
-        agree(ranks, operation,
-              "a tensor that is not distributed, of which only one copy would be saved",
-              {digest_of(state)});
-      continue;
-    }
-    const auto expected = state.at(global_rows_entry).values<std::int64_t>();
-    for (const char* const entry : {"coordinates", "features"}) {
-      const nn::Array& rows = entry_of(operation, state, entry);
-      if (rows.shape().size() != 2)
-        fail(operation, "'", entry, "' of tensor '", name, "' is no matrix");
-      const std::int64_t found = all_reduce(ranks, operation, rows.shape().front(), Combine::sum);
-      if (expected != std::vector{found}) {
-        fail(operation, "tensor '", name, "' is distributed, and these ", ranks.size(),
-             " ranks have ", found, " of its rows; pass the communicator that has them all");
-      }
-      shared.push_back({"/tensors/" + name + "/" + entry, &rows});
-    }
-  }
-  return shared;
+        {digest_of_values(gradients)});
 }
 
 /// A bound on all but the shared arrays. HDF5 stores the last chunk of an array whole.
-std::int64_t skeleton_bytes(const Checkpoint& checkpoint) {
-  std::int64_t bytes = 8 * hdf5::metadata_bytes;
-  const auto add = [&bytes](const std::string& /*name*/, const nn::State& state) {
-    const bool is_shared = state.count(global_rows_entry) != 0;
-    for (const auto& [member, array] : state) {
-      const std::int64_t own = is_shared && has_rows(member) ? 0 : array.byte_count();
-      bytes += hdf5::metadata_bytes + own + (own > (4 << 20) ? own / 2 : 0);
-    }
+std::int64_t skeleton_bytes(const Checkpoint& checkpoint, const RowLayout& rows) {
+  std::int64_t bytes = (8 + checkpoint.rank_extras.size()) * hdf5::metadata_bytes;
+  const auto add_array = [&bytes](std::int64_t own) {
+    bytes += hdf5::metadata_bytes + own + (own > (4 << 20) ? own / 2 : 0);
+  };
+  const auto add = [&](const std::string& /*name*/, const nn::State& state) {
+    for (const auto& entry : state) add_array(entry.second.byte_count());
   };
   for_each_group(checkpoint, add);
   add(settings_group, checkpoint.settings);
   for_each_text(checkpoint, [&bytes](const char* /*name*/, const std::string& text) {
     bytes += hdf5::metadata_bytes + 2 * static_cast<std::int64_t>(text.size());
   });
-  for (const auto& [name, state] : checkpoint.tensors) add(name, state);
+  for (const auto& [name, tensor] : rows.tensors) {
+    for (const auto& [member, array] : *tensor.entries) {
+      add_array(is_in_skeleton(tensor, member) ? array.byte_count() : 0);
+    }
+  }
   return bytes;
 }
 
@@ -188,12 +177,26 @@ class Reader {
       checkpoint.tensors[name] = read_group(
           tensors, "/tensors/", name, is_on_every_rank(tensors, name) ? Communicator() : ranks);
     }
+    checkpoint.shared_cells = std::make_shared<SharedCells>();
+    for (const auto& [key, cells] : cells_) {
+      if (cells.users < 2) continue;
+      checkpoint.shared_cells->entries.push_back(
+          {cells.rows.alias(), grid_entries(checkpoint.tensors.at(cells.first_user))});
+    }
+    checkpoint.rank_extras = read_rank_extras(file, ranks);
     return checkpoint;
   }
 
   static constexpr const char* operation = "read_checkpoint";
 
  private:
+  struct Rows {
+    nn::Array rows;
+    std::optional<std::int64_t> of_all_ranks;  ///< if this rank has a share
+    int users = 0;
+    std::string first_user;
+  };
+
   void check_format(hid_t file, const std::string& path) {
     entry = "the attribute 'format'";
     if (!has_format_name(file)) {
@@ -205,7 +208,7 @@ class Reader {
     const std::int64_t version = hdf5::read_number(file, "version");
     if (version < 1 || version > format_version) {
       fail<FileError>(operation, path, " has format version ", version,
-                      ", but this release reads version ", format_version,
+                      ", but this release reads versions 1 to ", format_version,
                       version < 1 ? "" : "; it needs a newer Lacuna");
     }
   }
@@ -241,22 +244,63 @@ class Reader {
     nn::State state;
     for (const std::string& member : hdf5::members(group)) {
       entry = own_folder + member;
-      const hdf5::StoredArray stored(group, member, unread_bytes_);
-      unread_bytes_ -= stored.stored_bytes();
-      if (ranks.is_distributed() && has_rows(member) && !stored.shape().empty()) {
-        const std::int64_t rows = stored.shape().front();
-        const Share share = even_share(rows, ranks);
-        hdf5::check_rows(ranks, stored.dataset(), state[member] = stored.read_rows(share),
-                         share.first);
-        state[global_rows_entry] = single(rows);
-      } else {
-        hdf5::check_rows({}, stored.dataset(), state[member] = stored.read(), 0);
+      Rows unshared;
+      Rows& found = folder == "/tensors/" && member == "coordinates"
+                        ? cells_[{hdf5::identity_of(hdf5::open_member(group, member)),
+                                  ranks.is_distributed()}]
+                        : unshared;
+      if (found.users++ == 0) {
+        read_rows(group, member, has_rows(member) ? ranks : Communicator(), found);
+        found.first_user = name;
       }
+      state[member] = found.rows.alias();
+      if (found.of_all_ranks) state[global_rows_entry] = single(*found.of_all_ranks);
+    }
+    return state;
+  }
+
+  void read_rows(hid_t group, const std::string& name, const Communicator& ranks, Rows& found) {
+    const hdf5::StoredArray stored(group, name, unread_bytes_);
+    unread_bytes_ -= stored.stored_bytes();
+    if (!ranks.is_distributed() || stored.shape().empty()) {
+      return hdf5::check_rows({}, stored.dataset(), found.rows = stored.read(), 0);
+    }
+    const Share share = even_share(found.of_all_ranks.emplace(stored.shape().front()), ranks);
+    hdf5::check_rows(ranks, stored.dataset(), found.rows = stored.read_rows(share), share.first);
+  }
+
+  nn::State read_rank_extras(hid_t file, const Communicator& ranks) {
+    nn::State state;
+    entry = std::string("/") + ranks_group;
+    if (check(H5Lexists(file, ranks_group, H5P_DEFAULT)) == 0) return state;
+    const Handle all = hdf5::open_member(file, ranks_group);
+    for (const std::string& name : hdf5::members(all)) {
+      entry = "/ranks/" + name;
+      const Handle group = hdf5::open_member(all, name);
+      Rows counts;
+      read_rows(group, "rows", {}, counts);
+      const hdf5::StoredArray stored(group, "values", unread_bytes_);
+      unread_bytes_ -= stored.stored_bytes();
+      const std::int64_t total = stored.shape().empty() ? -1 : stored.shape().front();
+      std::vector<std::int64_t> starts = {0};
+      for (const std::int64_t count : counts.rows.values<std::int64_t>()) {
+        if (count < 0 || count > total - starts.back()) break;
+        starts.push_back(starts.back() + count);
+      }
+      if (starts.size() != counts.rows.size() + 1 || starts.back() != total) {
+        throw hdf5::Failure("its 'rows' do not add up to those of its 'values'");
+      }
+      const Share writers = even_share(static_cast<std::int64_t>(counts.rows.size()), ranks);
+      const Share own{starts[writers.first],
+                      starts[writers.first + writers.count] - starts[writers.first]};
+      hdf5::check_rows(ranks, stored.dataset(), state[name] = stored.read_rows(own), own.first);
     }
     return state;
   }
 
   std::uint64_t unread_bytes_ = 0;
+  /// By dataset, and by whether ranks share it.
+  std::map<std::pair<std::string, bool>, Rows> cells_;
 };
 
 Checkpoint read_file(const std::string& path, const Communicator& ranks, bool wants_tensors) {
@@ -285,10 +329,11 @@ void write_checkpoint(const std::string& path, const Checkpoint& checkpoint,
                       const Communicator& ranks) {
   constexpr const char* operation = "write_checkpoint";
   ranks.together([&] {
-    check_waiting_gradients(operation, checkpoint.optimizer, ranks);
+    check_optimizer(operation, checkpoint.optimizer, ranks);
+    const RowLayout rows(operation, checkpoint, ranks);
     hdf5::write_file(
-        operation, path, ranks, [&](hid_t file) { Writer().write(checkpoint, file); },
-        shared_arrays(operation, checkpoint, ranks), skeleton_bytes(checkpoint));
+        operation, path, ranks, [&](hid_t file) { Writer().write(checkpoint, rows, file); },
+        rows.shared, skeleton_bytes(checkpoint, rows));
   });
 }
 

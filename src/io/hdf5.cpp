@@ -2,9 +2,11 @@
 
 #include <lacuna/config.hpp>
 
+#include "distributed/mpi_access.hpp"
 #include "io/hdf5_quiet.hpp"
 
 #include <algorithm>
+#include <atomic>
 
 namespace lacuna::detail::hdf5 {
 namespace {
@@ -310,6 +312,18 @@ std::vector<std::string> members(hid_t group) {
   };
   check(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, note, &names));
   return names;
+}
+
+std::string identity_of(hid_t object) {
+#if H5_VERSION_GE(1, 12, 0)
+  H5O_info2_t info;
+  check(H5Oget_info3(object, &info, H5O_INFO_BASIC));
+  return {reinterpret_cast<const char*>(&info.token), sizeof info.token};
+#else
+  H5O_info_t info;
+  check(H5Oget_info2(object, &info, H5O_INFO_BASIC));
+  return std::to_string(info.addr);
+#endif
 }
 
 Handle open_member(hid_t group, const std::string& name) {

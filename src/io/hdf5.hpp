@@ -121,6 +121,8 @@ Handle open_to_read(const std::string& path);
 void turn_off_locking(hid_t access);
 
 std::vector<std::string> members(hid_t group);
+/// Equal for two names of one object in a file.
+std::string identity_of(hid_t object);
 /// Refuses a link that leads elsewhere.
 Handle open_member(hid_t group, const std::string& name);
 

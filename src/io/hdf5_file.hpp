@@ -1,5 +1,7 @@
 #pragma once
 
+#include <lacuna/io/checkpoint_file.hpp>
+
 #include "io/hdf5.hpp"
 
 #include <functional>
@@ -9,9 +11,15 @@ namespace lacuna::detail::hdf5 {
 
 /// A dataset that consists of the rows of all ranks, one after another.
 struct SharedArray {
-  std::string path;           ///< in a group that the file's skeleton has
-  const nn::Array* rows;      ///< this rank's
-  bool stores_bytes = false;  ///< integers as uint8, which an Array cannot hold
+  SharedArray(std::string own_path, RowSource source)
+      : path(std::move(own_path)), rows(std::move(source)) {}
+  /// It refers to the array.
+  SharedArray(std::string own_path, const nn::Array& array);
+
+  std::string path;                      ///< in a group that the file's skeleton has
+  RowSource rows;                        ///< this rank's
+  bool stores_bytes = false;             ///< integers as uint8, which an Array cannot hold
+  std::vector<std::string> other_paths;  ///< further names for it
 };
 
 /// More than an array needs in a file besides its values.

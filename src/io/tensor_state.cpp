@@ -3,6 +3,7 @@
 
 #include "coords/set_state.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/collectives.hpp"
 #include "distributed/transport.hpp"
 #include "io/tensor_entries.hpp"
 #include "nn/arrays.hpp"
@@ -60,9 +61,69 @@ CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, s
   return {exec, coordinates, options};
 }
 
+/// set_in(), or the set that it gave for another tensor with the same cells.
+template <class Device>
+CoordinateSet<Device> shared_set_in(const Exec<Device>& exec, const nn::State& state,
+                                    std::int64_t rows, const Communicator& ranks,
+                                    SharedCells* shared) {
+  if (shared == nullptr) return set_in<Device>(exec, state, rows, ranks);
+  const std::lock_guard<std::mutex> lock(shared->mutex);
+  const nn::Array& cells = state.at("coordinates");
+  const auto entry = std::find_if(
+      shared->entries.begin(), shared->entries.end(), [&](const SharedCells::Entry& known) {
+        return known.cells.data() == cells.data() && known.grid == grid_entries(state);
+      });
+  std::weak_ptr<void> unshared;
+  std::weak_ptr<void>& known =
+      entry != shared->entries.end() ? entry->sets[runs_on_host<Exec<Device>> ? 0 : 1] : unshared;
+  const auto earlier = std::static_pointer_cast<SetState<Device>>(known.lock());
+  if (!on_any_rank(ranks, operation, !earlier || earlier->options.communicator != ranks)) {
+    return Access::handle(earlier);
+  }
+  const auto set = set_in<Device>(exec, state, rows, ranks);
+  known = Access::state(set);
+  return set;
+}
+
+/// Of a set's state, all but its cells.
+template <class Device>
+nn::State grid_of(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
+  const int axes = set.axes();
+  Index4 boundary;
+  Index4 extent;
+  for (int axis = 0; axis < axes; ++axis) {
+    boundary[axis] = static_cast<int>(set.domain()[axis].boundary);
+    extent[axis] = set.domain()[axis].extent;
+  }
+  const ListKind list = Transport::behind(set.communicator()) != nullptr ? ListKind::distributed
+                                                                         : ListKind::on_every_rank;
+  nn::State state = {
+      {"boundary", as_array(boundary, axes)},
+      {"extent", as_array(extent, axes)},
+      {"stride", as_array(set.stride_4d(), axes)},
+      {"batch_size", single(set.batch_size())},
+      {"is_list",
+       single(static_cast<std::int32_t>(Access::state(set)->is_list ? list : ListKind::grid))}};
+  if (set.refinement_4d() != 1) state["refinement"] = as_array(set.refinement_4d(), axes);
+  if (set.communicator().is_distributed()) state[global_rows_entry] = single(set.global_rows(exec));
+  return state;
+}
+
+/// It keeps the set alive too, so that no other takes its address.
+template <class T, class Device>
+RowSource source_of(const Exec<Device>& exec, std::int64_t rows, std::int64_t columns,
+                    const Matrix<const T, Device>& matrix, const CoordinateSet<Device>& set) {
+  return {nn::element_type_of<T>(),
+          {rows, columns},
+          [exec, columns, matrix, kept = set](std::int64_t first, std::int64_t count, void* to) {
+            download_bytes<Device>(exec, matrix.data() + first * columns, to,
+                                   count * columns * sizeof(T));
+          }};
+}
+
 template <class T, class Device>
 SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& state,
-                                  const Communicator& readers) {
+                                  const Communicator& readers, SharedCells* shared) {
   const nn::Array& features = entry_of(operation, state, "features");
   if (features.shape().size() != 2) fail(operation, "entry 'features' is no matrix");
   const std::int64_t rows = features.shape()[0];
@@ -82,8 +143,8 @@ SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& sta
   const bool is_whole_share =
       !readers.is_distributed() && state.at("is_list").values<std::int64_t>().front() !=
                                        static_cast<int>(ListKind::on_every_rank);
-  const auto set =
-      set_in<Device>(exec, state, rows, is_shared || is_whole_share ? readers : Communicator());
+  const auto set = shared_set_in<Device>(
+      exec, state, rows, is_shared || is_whole_share ? readers : Communicator(), shared);
   if (is_shared && state.at(global_rows_entry) != single(set.global_rows(exec))) {
     fail(operation,
          "got a share of a distributed tensor, expected the checkpoint's communicator to have all "
@@ -98,38 +159,21 @@ SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& sta
 }  // namespace detail
 
 template <class T, class Device>
-nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
+Field field_of(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   using namespace detail;
   return together(x, [&] {
     const CoordinateSet<Device>& set = x.coords();
     const std::int64_t rows = x.rows(exec);
-    const int axes = set.axes();
-    nn::Array coordinates(nn::ElementType::int32, {rows, 1 + axes});
-    download_bytes<Device>(exec, set.coordinates(exec).data(), coordinates.data(),
-                           coordinates.byte_count());
-    Index4 boundary;
-    Index4 extent;
-    for (int axis = 0; axis < axes; ++axis) {
-      boundary[axis] = static_cast<int>(set.domain()[axis].boundary);
-      extent[axis] = set.domain()[axis].extent;
-    }
-    const bool is_distributed = set.communicator().is_distributed();
-    const ListKind list = Transport::behind(set.communicator()) != nullptr
-                              ? ListKind::distributed
-                              : ListKind::on_every_rank;
-    nn::State state = {
-        {"features", to_array(exec, x, {rows, x.channels()})},
-        {"coordinates", coordinates},
-        {"boundary", as_array(boundary, axes)},
-        {"extent", as_array(extent, axes)},
-        {"stride", as_array(set.stride_4d(), axes)},
-        {"batch_size", single(set.batch_size())},
-        {"is_list",
-         single(static_cast<std::int32_t>(Access::state(set)->is_list ? list : ListKind::grid))}};
-    if (set.refinement_4d() != 1) state["refinement"] = as_array(set.refinement_4d(), axes);
-    if (is_distributed) state[global_rows_entry] = single(set.global_rows(exec));
-    return state;
+    return Field{
+        grid_of(exec, set), Access::state(set).get(),
+        source_of<std::int32_t, Device>(exec, rows, 1 + set.axes(), set.coordinates(exec), set),
+        source_of<T, Device>(exec, rows, x.channels(), x.features(), set)};
   });
+}
+
+template <class T, class Device>
+nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
+  return detail::together(x, [&] { return detail::state_of(field_of(exec, x)); });
 }
 
 template <class T, class Device>
@@ -139,12 +183,14 @@ SparseTensor<T, Device> restore_tensor(const Exec<Device>& exec, const Checkpoin
   return checkpoint.communicator.together([&] {
     return blaming(checkpoint, "tensors/" + name, [&] {
       if (checkpoint.tensors.count(name) == 0) fail(operation, "there is no such tensor");
-      return tensor_in<T, Device>(exec, checkpoint.tensors.at(name), checkpoint.communicator);
+      return tensor_in<T, Device>(exec, checkpoint.tensors.at(name), checkpoint.communicator,
+                                  checkpoint.shared_cells.get());
     });
   });
 }
 
 #define INSTANTIATE(T, Device)            \
+  LACUNA_COMPILE(field_of<T, Device>)     \
   LACUNA_COMPILE(tensor_state<T, Device>) \
   LACUNA_COMPILE(restore_tensor<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)

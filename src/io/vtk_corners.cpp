@@ -2,9 +2,9 @@
 
 #include "core/draw.hpp"
 #include "distributed/collectives.hpp"
+#include "distributed/messages.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <unordered_map>
 
 namespace lacuna::detail {
@@ -59,22 +59,22 @@ std::vector<Duplicate> find_duplicates(const Communicator& ranks, const char* op
   };
   std::vector<std::uint8_t> cells_around(local.own.size());
   for (const std::int64_t number : local.connectivity) ++cells_around[number];
-  AllToAll<Claim> claims(ranks);
+  ByRank<Claim> claims;
   for (std::size_t i = 0; i < local.own.size(); ++i) {
     if (cells_around[i] == corners_per_cell) continue;  // no other rank's cell can touch it
-    claims.add(static_cast<int>(CornerHash()(local.own[i]) % ranks.size()),
-               {local.own[i], {ranks.rank(), static_cast<std::int64_t>(i)}});
+    claims[static_cast<int>(CornerHash()(local.own[i]) % ranks.size())].push_back(
+        {local.own[i], {ranks.rank(), static_cast<std::int64_t>(i)}});
   }
   // They arrive in the order of the ranks.
   std::unordered_map<Corner, Place, CornerHash> originals;
-  AllToAll<Duplicate> duplicates(ranks);
-  for (const Claim& claim : claims.exchange(operation)) {
+  ByRank<Duplicate> duplicates;
+  for (const Claim& claim : joined(exchange_with_anyone(ranks, operation, std::move(claims)))) {
     const auto [entry, is_new] = originals.try_emplace(claim.corner, claim.place);
     if (is_new) continue;
     for (const Place& place : {entry->second, claim.place})
-      duplicates.add(static_cast<int>(place.rank), {entry->second, claim.place});
+      duplicates[static_cast<int>(place.rank)].push_back({entry->second, claim.place});
   }
-  return duplicates.exchange(operation);
+  return joined(exchange_with_anyone(ranks, operation, std::move(duplicates)));
 }
 
 }  // namespace
@@ -90,10 +90,10 @@ SharedCorners share_corners(const Communicator& ranks, const char* operation,
   for (const Duplicate& duplicate : duplicates) {
     if (duplicate.copy.rank == ranks.rank()) global[duplicate.copy.number] = elsewhere;
   }
-  const auto counts = all_gather(
-      ranks, operation, global.size() - std::count(global.begin(), global.end(), elsewhere));
-  const auto first =
-      std::accumulate(counts.begin(), counts.begin() + ranks.rank(), std::int64_t{0});
+  const std::int64_t first =
+      tally(ranks, operation, global.size() - std::count(global.begin(), global.end(), elsewhere),
+            0)
+          .before;
   std::int64_t kept = 0;
   for (std::size_t i = 0; i < global.size(); ++i) {
     if (global[i] == elsewhere) continue;
@@ -106,12 +106,13 @@ SharedCorners share_corners(const Communicator& ranks, const char* operation,
     std::int64_t local;
     std::int64_t global;
   };
-  AllToAll<Renumbering> answers(ranks);
+  ByRank<Renumbering> answers;
   for (const auto& [original, copy] : duplicates) {
     if (original.rank == ranks.rank())
-      answers.add(static_cast<int>(copy.rank), {copy.number, global[original.number]});
+      answers[static_cast<int>(copy.rank)].push_back({copy.number, global[original.number]});
   }
-  for (const Renumbering& answer : answers.exchange(operation))
+  for (const Renumbering& answer :
+       joined(exchange_with_anyone(ranks, operation, std::move(answers))))
     global[answer.local] = answer.global;
   for (std::int64_t& number : corners.connectivity) number = global[number];
   return corners;

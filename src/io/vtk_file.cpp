@@ -164,7 +164,7 @@ void write_vtk_file(const std::string& path, const std::map<std::string, nn::Sta
   }
   std::vector<hdf5::SharedArray> shared;
   for (const auto& [name, array] : arrays)
-    shared.push_back({"/VTKHDF/" + name, &array, name == "Types"});
+    shared.emplace_back("/VTKHDF/" + name, array).stores_bytes = name == "Types";
   hdf5::write_file(operation, path, ranks, write_skeleton, shared);
 }
 

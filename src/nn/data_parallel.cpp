@@ -19,9 +19,9 @@ void broadcast_state(const Exec<Device>& exec, const Communicator& ranks,
     State form;
     for (const auto& [name, array] : state)
       form[name] = Array(array.shape(), {static_cast<std::int64_t>(array.shape().size())});
-    lacuna::detail::agree(ranks, "broadcast_state",
-                          "the names or shapes in their states, or in which layers are pruned",
-                          {static_cast<std::int64_t>(lacuna::detail::digest_of(form))});
+    lacuna::detail::compare(ranks, "broadcast_state",
+                            "the names or shapes in their states, or in which layers are pruned",
+                            {static_cast<std::int64_t>(lacuna::detail::digest_of(form))});
     for (auto& [name, array] : state)
       lacuna::detail::broadcast(ranks, "broadcast_state", array.data(), array.byte_count());
     module.load_state(exec, state);
@@ -43,6 +43,9 @@ void average_gradients(const Exec<Device>& exec, const Communicator& ranks,
     for (const auto& parameter : parameters) {
       const auto& node = TapeAccess::node(parameter.value);
       if (!node || !node->is_leaf) fail(name, "'", parameter.name, "' is no leaf");
+      if (parameter.value.coords().communicator().is_distributed()) {
+        fail(name, "'", parameter.name, "' is distributed, expected one that every rank has whole");
+      }
       has_gradient.push_back(node->gradient ? 1 : 0);
       if (node->gradient) loss_scale = std::max(loss_scale, node->gradient_scale);
     }
@@ -61,7 +64,9 @@ void average_gradients(const Exec<Device>& exec, const Communicator& ranks,
       leaves.push_back(TapeAccess::node(value));
       shares.emplace_back(Variable<Real, Device>(exec, share));
     }
-    sum_in_buckets<Device>(exec, ranks, name, shares);
+    BucketSums<Device> sums(ranks, name);
+    for (const auto& share : shares) sums.add(exec, share);
+    sums.finish(exec);
   });
   for (std::size_t i = 0; i < leaves.size(); ++i) {
     leaves[i]->gradient = shares[i];

@@ -74,31 +74,21 @@ void check_equal_ranks(const Exec<Device>& exec, const Communicator& ranks, cons
                        const char* subject, const nn::State& settings,
                        const std::vector<nn::Parameter<Real, Device>>& tensors,
                        const nn::State& counters) {
-  ranks.together([&] {
-    std::uint64_t form = 0;
-    for (const auto& tensor : tensors) form = with_form(form, tensor.name, tensor.shape);
-    // The largest of a digest and of its complement tell whether all ranks have the same one.
-    std::vector<std::int64_t> bounds;
-    for (const std::uint64_t digest :
-         {form, digest_of(settings), digest_of_values(exec, operation, tensors),
-          digest_of(counters)}) {
-      bounds.push_back(static_cast<std::int64_t>(digest));
-      bounds.push_back(static_cast<std::int64_t>(~digest));
-    }
-    all_reduce(ranks, operation, bounds, Combine::max);
-    const auto differs = [&](int part) { return bounds[2 * part] != ~bounds[2 * part + 1]; };
-    if (differs(0)) {
-      fail(operation, "the ranks differ in the names or shapes of their parameters, ",
-           "expected the same network on all");
-    }
-    if (differs(1)) fail(operation, "the ranks differ in ", subject, ", expected the same on all");
-    if (differs(2) || differs(3)) {
-      fail(operation, "the ranks differ in ",
-           differs(2) ? "the values of their parameters or buffers"
-                      : "a counter, such as a dropout's seed",
-           "; call reset_parameters() with one seed, or nn::broadcast_state(), on all ranks");
-    }
-  });
+  std::uint64_t form = 0;
+  for (const auto& tensor : tensors) form = with_form(form, tensor.name, tensor.shape);
+  const auto compare_digests = [&](const char* what, std::uint64_t digest) {
+    compare(ranks, operation, what, {static_cast<std::int64_t>(digest)});
+  };
+  compare_digests("the names or shapes of their parameters", form);
+  compare_digests(subject, digest_of(settings));
+  compare_digests(
+      "the values of their parameters or buffers (call reset_parameters() with one seed, or "
+      "nn::broadcast_state(), on all ranks)",
+      digest_of_values(exec, operation, tensors));
+  compare_digests(
+      "a counter, such as a dropout's seed (call reset_parameters() with one seed, or "
+      "nn::broadcast_state(), on all ranks)",
+      digest_of(counters));
 }
 
 #define INSTANTIATE(Real, Device)                \

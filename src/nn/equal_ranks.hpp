@@ -13,8 +13,8 @@ template <class Real, class Device>
 std::uint64_t digest_of_values(const Exec<Device>& exec, const char* operation,
                                const std::vector<nn::Parameter<Real, Device>>& tensors);
 
-/// Collective. Throws InvalidArgument on all ranks unless they have the same `settings`, which
-/// `subject` names, and the same bits in `tensors` and `counters`. Waits for `exec`.
+/// As compare(): the ranks must have the same `settings`, which `subject` names, and the same bits
+/// in `tensors` and `counters`. Waits for `exec`.
 template <class Real, class Device>
 void check_equal_ranks(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
                        const char* subject, const nn::State& settings,

@@ -26,7 +26,7 @@ class RunningModule final : public RunningLayer {
   const ModuleTree<Real, Device>& module_;
 };
 
-/// Throws InvalidArgument on all ranks unless they have the same state and settings in a module.
+/// Has the ranks compare their state and settings in a module.
 /// While it lives, the modules within that one are not compared again.
 template <class Real, class Device>
 class EqualRanks {
@@ -61,7 +61,7 @@ class EqualRanks {
 template <class Real, class Device>
 void ModuleTree<Real, Device>::run_as_layer(const Exec<Device>& exec, const Communicator& ranks,
                                             void (*call)(const void*), const void* body) const {
-  ranks.together([&] {
+  collective_call(ranks, [&] {
     const RunningModule<Real, Device> running(*this);
     try {
       const EqualRanks<Real, Device> compared(exec, ranks, *this);

@@ -78,6 +78,7 @@ State Optimizer<Real, Device>::state(const Exec<Device>& exec) const {
   const auto prefixes = moment_names(rule_);
   for (const auto& [parameter, moments, updates] : slots_) {
     state["updates." + parameter.name] = single(updates);
+    if (parameter.value.coords().communicator().is_distributed()) state[own_rows_entry] = single(1);
     for (std::size_t i = 0; i < moments.size(); ++i) {
       state[prefixes[i] + parameter.name] = to_array(exec, moments[i], parameter.shape);
     }
@@ -103,6 +104,7 @@ void Optimizer<Real, Device>::check_state(const State& state, SavedSettings save
     allow("gradient." + parameter.name, parameter.shape);
     allow("factors." + parameter.name, {2});
   }
+  allow(own_rows_entry, {});
   const bool has_settings = state.count(rate_entry) != 0;
   if (has_settings) {
     form[rate_entry] = {};

@@ -5,6 +5,7 @@
 #include "autodiff/node.hpp"
 #include "core/execution.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/collectives.hpp"
 #include "nn/equal_ranks.hpp"
 #include "nn/state_checks.hpp"
 #include "nn/update.hpp"
@@ -24,6 +25,12 @@ void check_setting(const char* setting, double value, double below = HUGE_VAL) {
   if (!(value >= 0 && value < below)) {
     fail(name, "got ", setting, " ", value, ", expected at least 0 and less than ", below);
   }
+}
+
+/// It has a row for each cell of a grid, so no rank has all of it.
+template <class Real, class Device>
+bool is_distributed(const Parameter<Real, Device>& parameter) {
+  return parameter.value.coords().communicator().is_distributed();
 }
 
 }  // namespace
@@ -52,9 +59,8 @@ Optimizer<Real, Device>::Optimizer(const std::vector<Parameter<Real, Device>>& p
     if (Array(ElementType::float16, parameter.shape).size() != value.features().size()) {
       fail(name, "the shape ", to_string(parameter.shape), " does not fit '", parameter.name, "'");
     }
-    if (value.coords().communicator().is_distributed()) {
-      fail(name, "'", parameter.name,
-           "' is distributed, expected a parameter that every rank has whole");
+    if (is_distributed(parameter) && is_list(value.coords())) {
+      fail(name, "'", parameter.name, "' is on a distributed list, expected a grid");
     }
     check_setting("a rate factor of", parameter.rate_factor);
     check_setting("a decay factor of", parameter.decay_factor);
@@ -65,6 +71,14 @@ Optimizer<Real, Device>::Optimizer(const std::vector<Parameter<Real, Device>>& p
     slots_.push_back(slot);
   }
   wait_for(exec);
+}
+
+template <class Real, class Device>
+std::vector<Parameter<Real, Device>> Optimizer<Real, Device>::parameters() const {
+  std::vector<Parameter<Real, Device>> all;
+  all.reserve(slots_.size());
+  for (const Slot& slot : slots_) all.push_back(slot.parameter);
+  return all;
 }
 
 template <class Real, class Device>
@@ -122,6 +136,7 @@ std::optional<StepReport> Optimizer<Real, Device>::step(const Exec<Device>& exec
     const auto& node = TapeAccess::node(slot.parameter.value);
     if (node && node->gradient && node->gradient_ranks.is_distributed())
       ranks = node->gradient_ranks;
+    if (is_distributed(slot.parameter)) ranks = slot.parameter.value.coords().communicator();
   }
   return ranks.together([&] {
     const double scheduled = learning_rate_ * (config_.schedule ? config_.schedule(steps_) : 1);
@@ -136,15 +151,16 @@ void Optimizer<Real, Device>::compare_ranks(const Exec<Device>& exec, const Comm
                                             double rate) const {
   State all = settings();
   std::vector<double> progress = {rate, loss_scale_};
-  std::vector<Parameter<Real, Device>> parameters;
+  std::vector<Parameter<Real, Device>> copies;
   for (const Slot& slot : slots_) {
-    parameters.push_back(slot.parameter);
+    if (!is_distributed(slot.parameter)) copies.push_back(slot.parameter);
     progress.push_back(slot.parameter.value.gradient() ? static_cast<double>(slot.updates) : -1);
   }
   all["progress"] = Array(progress);
   check_equal_ranks<Real, Device>(exec, ranks, name,
                                   "the optimiser's config, its learning rate or its steps so far",
-                                  all, parameters);
+                                  all, copies);
+  agree(ranks, name, "their steps");  // before any of them changes a parameter
 }
 
 template <class Real, class Device>
@@ -153,6 +169,8 @@ std::optional<StepReport> Optimizer<Real, Device>::update(const Exec<Device>& ex
   StepReport report;
   report.learning_rate = rate;
   std::vector<UpdateTarget<Real>> targets;
+  std::vector<UpdateTarget<Real>> own_rows;
+  Communicator ranks;
   for (const Slot& slot : slots_) {
     const auto gradient = slot.parameter.value.gradient();
     if (!gradient) continue;
@@ -163,14 +181,25 @@ std::optional<StepReport> Optimizer<Real, Device>::update(const Exec<Device>& ex
     const auto correction = [&](double decay) {
       return static_cast<Real>(1 / (1 - std::pow(decay, slot.updates + 1)));
     };
-    targets.push_back(
-        {slot.parameter.value.features().data(), gradient->features().data(), moment(0), moment(1),
-         std::int64_t{gradient->rows(exec)} * gradient->channels(), correction(rule_.first_decay),
-         correction(rule_.second_decay), static_cast<Real>(slot.parameter.rate_factor),
-         static_cast<Real>(slot.parameter.decay_factor)});
+    if (is_distributed(slot.parameter)) ranks = gradient->coords().communicator();
+    (is_distributed(slot.parameter) ? own_rows : targets)
+        .push_back({slot.parameter.value.features().data(), gradient->features().data(), moment(0),
+                    moment(1), std::int64_t{gradient->rows(exec)} * gradient->channels(),
+                    correction(rule_.first_decay), correction(rule_.second_decay),
+                    static_cast<Real>(slot.parameter.rate_factor),
+                    static_cast<Real>(slot.parameter.decay_factor)});
   }
-  const auto table = make_chunk_table<Device>(exec, name, targets);
-  report.gradient_norm = gradient_norm<Real, Device>(exec, table) / scale;
+  auto table = make_chunk_table<Device>(exec, name, targets);
+  double norm = gradient_norm<Real, Device>(exec, table);
+  if (ranks.is_distributed()) {
+    double squares = std::pow(
+        gradient_norm<Real, Device>(exec, make_chunk_table<Device>(exec, name, own_rows)), 2);
+    all_reduce(ranks, name, &squares, 1, Number::float64, Combine::sum);
+    norm = std::sqrt(norm * norm + squares);
+    targets.insert(targets.end(), own_rows.begin(), own_rows.end());
+    table = make_chunk_table<Device>(exec, name, targets);
+  }
+  report.gradient_norm = norm / scale;
   report.was_skipped = !std::isfinite(report.gradient_norm);
   if (report.was_skipped && may_refuse) {
     clear_gradients();

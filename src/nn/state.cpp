@@ -47,7 +47,24 @@ Array::Array(ElementType type, const Shape& shape) : type_(type), shape_(shape) 
                            ", expected one that can exist");
     }
   }
-  bytes_.resize(bytes);
+  bytes_ = std::make_shared<std::vector<char>>(bytes);
+}
+
+Array::Array(const Array& other)
+    : type_(other.type_),
+      shape_(other.shape_),
+      bytes_(other.bytes_ ? std::make_shared<std::vector<char>>(*other.bytes_) : nullptr) {}
+
+Array Array::alias() const {
+  Array same(type_);
+  same.shape_ = shape_;
+  same.bytes_ = bytes_;
+  return same;
+}
+
+void* Array::data() {
+  if (bytes_.use_count() > 1) *this = Array(*this);
+  return bytes_ ? bytes_->data() : nullptr;
 }
 
 void Array::assign(const void* values, std::size_t count) {

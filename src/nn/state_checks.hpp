@@ -4,6 +4,9 @@
 
 namespace lacuna::detail {
 
+/// Marks the state of an optimiser that has only this rank's rows of some parameter.
+constexpr const char* own_rows_entry = "has_own_rows";
+
 struct EntryForm {
   nn::Shape shape;
   bool is_integer = false;

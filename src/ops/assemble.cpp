@@ -71,21 +71,16 @@ void check_weights(const View& weights, const Geometry& geometry, std::int32_t g
   }
 }
 
-}  // namespace
-
 template <class T, class Device>
-Matrices<T, Device> assemble(const Exec<Device>& exec, const KernelMap<Device>& map,
-                             const Weights<const T, Device>& weights,
-                             const AssemblyOptions& options) {
+Matrices<T, Device> assemble_own_rows(const Exec<Device>& exec, const KernelMap<Device>& map,
+                                      const Weights<const T, Device>& weights,
+                                      const AssemblyOptions& options) {
   const Region region("lacuna::assemble_convolution");
-  if (map.input().communicator().is_distributed()) {
-    fail(name, "got a distributed set, expected one that a single rank holds");
-  }
   check_weights(weights, map.geometry(), options.groups);
   const std::int32_t outputs = weights.extent_int(0);
   const std::int64_t inputs = std::int64_t{weights.extent_int(4)} * options.groups;
   const std::int64_t rows = std::int64_t{map.output().rows(exec)} * outputs;
-  const std::int64_t columns = map.input().rows(exec) * inputs;
+  const std::int64_t columns = (map.input().rows(exec) + map.halo().received_rows) * inputs;
   if (!fits_int32(rows) || !fits_int32(columns)) {
     fail(name, "got a matrix of ", rows, "x", columns, ", expected sizes that fit in int32");
   }
@@ -113,6 +108,16 @@ Matrices<T, Device> assemble(const Exec<Device>& exec, const KernelMap<Device>& 
   return sum_triplets<T, Device>(
       exec, name, {1, static_cast<std::int32_t>(rows), static_cast<std::int32_t>(columns)},
       {indices.data, {total, 3, 1}, {3, 1, 1}}, {values.data, {total, 1, 1}}, TripletUnit::scalar);
+}
+
+}  // namespace
+
+template <class T, class Device>
+Matrices<T, Device> assemble(const Exec<Device>& exec, const KernelMap<Device>& map,
+                             const Weights<const T, Device>& weights,
+                             const AssemblyOptions& options) {
+  return collective_call(map.input().communicator(),
+                         [&] { return assemble_own_rows<T, Device>(exec, map, weights, options); });
 }
 
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(assemble<T, Device>)

@@ -48,10 +48,14 @@ using Selection = typename SetState<Device>::Sample;
 template <class Device>
 Selection<Device> select_sample(const Exec<Device>& exec, const CoordinateSet<Device>& set,
                                 std::int32_t batch) {
+  finish_checks(exec, set);
   const std::int32_t rows = set.rows(exec);
   SetState<Device>& state = state_on(exec, set);
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
-  if (state.samples.count(batch) != 0) return state.samples[batch];
+  if (const auto known = state.samples.find(batch);
+      known != state.samples.end() && known->second.set->stamp.holds()) {
+    return known->second;
+  }
 
   SetOptions options = state.options;
   options.batch_size = 1;
@@ -108,6 +112,7 @@ SparseTensor<T, Device> collate(const Exec<Device>& exec,
         for (std::size_t i = 0; i < samples.size(); ++i) {
           check_alike(samples.front(), samples[i], i);
           const Call<Device> reading(exec, "collate", {samples[i]}, {});
+          finish_checks(exec, samples[i].coords());
           rows += samples[i].rows(exec);
           batch_size += samples[i].coords().batch_size();
         }

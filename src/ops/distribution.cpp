@@ -17,7 +17,7 @@ constexpr const char* name = "gather_to_all";
 template <class Device>
 void gather_rows(const Exec<Device>& exec, const CoordinateSet<Device>& set, const void* own,
                  std::int64_t row_bytes, void* all) {
-  agree(set.communicator(), name, "the channels or scalar type", {row_bytes});
+  compare(set.communicator(), name, "the channels or scalar type", {row_bytes});
   const auto part =
       download<Device>(exec, static_cast<const char*>(own), set.rows(exec) * row_bytes);
   const auto whole = all_gather(set.communicator(), name, part.data(), part.size());

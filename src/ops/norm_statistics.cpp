@@ -3,6 +3,8 @@
 
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
+#include "core/pinned.hpp"
+#include "distributed/all_reduce.hpp"
 #include "ops/norm_layout.hpp"
 
 namespace lacuna {
@@ -64,60 +66,77 @@ struct ScatterTerms {
   }
 };
 
+/// Of a group's values on one rank, or on several.
+struct Moments {
+  double count = 0;
+  double mean = 0;
+  double squares = 0;  ///< of the deviations from the mean
+};
+
+void merge_moments(char* own, const char* theirs, std::int64_t groups, bool are_lower) {
+  const auto* const firsts = reinterpret_cast<const Moments*>(are_lower ? theirs : own);
+  const auto* const seconds = reinterpret_cast<const Moments*>(are_lower ? own : theirs);
+  std::transform(firsts, firsts + groups, seconds, reinterpret_cast<Moments*>(own),
+                 [](Moments a, Moments b) {
+                   if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
+                   const double gap = b.mean - a.mean;
+                   const double share = b.count / (a.count + b.count);
+                   return Moments{a.count + b.count, a.mean + gap * share,
+                                  a.squares + b.squares + gap * share * (gap * a.count)};
+                 });
+}
+
 /// Gives each channel the statistics of its group. All arrays are [segment][channel].
 template <class Sum>
 struct GroupStatistics {
-  /// Ranks add up their totals between the first two steps, and between the last two.
-  enum class Step { all, sum_values, sum_squares, divide };
   NormLayout layout;
   const Scatter<Sum>* columns;
   Sum* mean;
   Sum* variance;
-  Step step = Step::all;
-  double* totals = nullptr;  ///< one for each group
+  /// On several ranks, one launch writes these, and another reads them once they are merged.
+  Moments* of_groups = nullptr;
+  bool are_merged = false;
+
+  [[nodiscard]] LACUNA_INLINE Moments measure(std::int64_t first, std::int64_t end) const {
+    Moments own;
+    for (std::int64_t i = first; i < end; ++i) {
+      own.count += columns[i].count;
+      own.mean += columns[i].count * columns[i].mean();
+    }
+    own.mean /= larger(own.count, 1.0);
+    for (std::int64_t i = first; i < end; ++i) {
+      const double gap = (columns[i].centre - own.mean) + columns[i].offset;
+      own.squares += columns[i].squares + columns[i].count * gap * gap;
+    }
+    return own;
+  }
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t group) const {
     const std::int64_t first = group * layout.group_channels;
     const std::int64_t end = first + layout.group_channels;
-    const double count =
-        static_cast<double>(larger<std::int64_t>(layout.rows_in(first / layout.channels), 1)) *
-        layout.group_channels;
-    double own_total = 0;
-    double& total = step == Step::all ? own_total : totals[group];
-    if (step == Step::all || step == Step::sum_values) {
-      total = 0;
-      for (std::int64_t i = first; i < end; ++i) total += columns[i].count * columns[i].mean();
-    }
-    if (step == Step::all || step == Step::sum_squares) {
-      const double centre = total / count;
-      total = 0;
-      for (std::int64_t i = first; i < end; ++i) {
-        const double gap = (columns[i].centre - centre) + columns[i].offset;
-        total += columns[i].squares + columns[i].count * gap * gap;
-        mean[i] = static_cast<Sum>(centre);
-      }
-    }
-    if (step == Step::all || step == Step::divide) {
-      for (std::int64_t i = first; i < end; ++i) variance[i] = static_cast<Sum>(total / count);
+    const Moments all = are_merged ? of_groups[group] : measure(first, end);
+    if (of_groups != nullptr) of_groups[group] = all;
+    for (std::int64_t i = first; i < end; ++i) {
+      mean[i] = static_cast<Sum>(all.mean);
+      variance[i] = static_cast<Sum>(all.squares / larger(all.count, 1.0));
     }
   }
 };
 
 template <class Sum, class Device>
 void finish_groups(const Exec<Device>& exec, GroupStatistics<Sum> statistics) {
-  using Step = typename GroupStatistics<Sum>::Step;
   const NormLayout& layout = statistics.layout;
   const std::int64_t groups = layout.lines() * (layout.channels / layout.group_channels);
   const auto run = [&] { for_each_index(exec, "lacuna::norm::statistics", groups, statistics); };
   if (layout.segments.ranks == nullptr) return run();
-  const auto totals = allocate_buffer<double, Device>(exec, name, groups);
-  statistics.totals = totals.data;
-  for (const Step step : {Step::sum_values, Step::sum_squares, Step::divide}) {
-    statistics.step = step;
-    run();
-    if (step != Step::divide)
-      sum_over_ranks<Device>(exec, *layout.segments.ranks, name, totals.data, groups);
-  }
+  const Buffer<char> pinned = allocate_pinned(exec, name, groups * sizeof(Moments));
+  statistics.of_groups = reinterpret_cast<Moments*>(pinned.data);
+  run();
+  wait_for(exec);
+  merge_over_ranks(*layout.segments.ranks, name, pinned.data, groups, sizeof(Moments), -2,
+                   merge_moments);
+  statistics.are_merged = true;
+  run();
 }
 
 template <class T>
@@ -210,7 +229,6 @@ NormStatistics<Accumulator<T>, Device> norm_statistics(const Exec<Device>& exec,
                          RowStatistics<T>{layout, input, mean.data(), variance.data()});
           return NormStatistics<Sum, Device>{mean, variance, false};
         }
-        const Owner sizes = count_samples(exec, x.coords(), layout);
         const auto columns = reduce_own_columns<Scatter<Sum>, Device>(
             exec, name, layout.segments, x.channels(), ScatterTerms<T>{input});
         finish_groups<Sum, Device>(exec, {layout, columns.data, mean.data(), variance.data()});

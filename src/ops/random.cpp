@@ -55,8 +55,8 @@ CoordinateSet<Device> random_set(const Exec<Device>& exec, std::int32_t per_samp
     fail(name, "got ", per_sample, " rows per sample, expected 0 to ", most);
   }
   agree_on(name, options);
-  agree(options.communicator, name, "the rows or the seed",
-        {per_sample, static_cast<std::int64_t>(seed)});
+  compare(options.communicator, name, "the rows or the seed",
+          {per_sample, static_cast<std::int64_t>(seed)});
   const Share share =
       even_share(std::int64_t{per_sample} * options.batch_size, options.communicator);
   const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, share.count, 4);
@@ -104,7 +104,7 @@ SparseTensor<T, Device> random_tensor(const Exec<Device>& exec, std::int32_t row
   using namespace detail;
   return options.communicator.together([&] {
     check_channels(name, channels);
-    agree(options.communicator, name, "the channels or scalar type", {channels, sizeof(T)});
+    compare(options.communicator, name, "the channels or scalar type", {channels, sizeof(T)});
     const auto coords = random_set<Device>(exec, rows_per_sample, options, seed);
     const auto features = allocate_matrix<T, Device>(exec, name, coords.capacity(), channels);
     draw_values(exec, features.data(), coords.first_row() * channels, features.size(), 1, seed);

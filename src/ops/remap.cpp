@@ -27,12 +27,31 @@ Links checked_links(const Exec<Device>& exec, const char* name, const SparseTens
   return RowMapState<Device>::links(exec, map);
 }
 
+/// The rows that links lead to.
+template <class T>
+struct LinkedRows {
+  static constexpr std::uint32_t all = 0x7fffffff;
+
+  const T* own;
+  const T* ghosts = nullptr;
+  std::int32_t first_ghost = all;
+  std::uint32_t end = all;  ///< of those that have arrived
+
+  /// False for `not_found` too.
+  [[nodiscard]] LACUNA_INLINE bool has(std::int32_t row) const {
+    return static_cast<std::uint32_t>(row) < end;
+  }
+  [[nodiscard]] LACUNA_INLINE const T* at(std::int32_t row, std::int64_t channels) const {
+    return row < first_ghost ? own + row * channels : ghosts + (row - first_ghost) * channels;
+  }
+};
+
 template <class T>
 struct SumLinks {
   using Sum = Accumulator<T>;
   Links links;
   std::int64_t channels;
-  const T* input;
+  LinkedRows<T> input;
   const Sum* sample_sums;  ///< stands in for the links, if not null
   Sum background;
   T* output;
@@ -43,18 +62,19 @@ struct SumLinks {
     std::int64_t link = links.first(at.row);
     for (int left = links.count(at.row); left > 0; --left, link += links.link_step) {
       const std::int32_t source = links.sources[link];
-      if (source == not_found) continue;
+      if (!input.has(source)) continue;
       is_linked = true;
       Sum weight = links.weights != nullptr ? static_cast<Sum>(links.weights[link]) : 1;
       if (links.source_divisors != nullptr)
         weight /= static_cast<Sum>(links.source_divisors[source]);
-      const auto values = load_run<Sum>(input + source * channels + at.channel, at.count);
+      const auto values = load_run<Sum>(input.at(source, channels) + at.channel, at.count);
       LACUNA_EACH_LANE(i) sums[i] += weight * values[i];
     }
     return is_linked ? sums : run_of(background);
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
+    at.row = links.slot_at(at.row);
     Run<Sum> sums =
         sample_sums != nullptr ? load_run<Sum>(sample_sums + at.offset, at.count) : gather(at);
     const std::int64_t row = links.output_row(at.row);
@@ -72,9 +92,6 @@ struct Candidates {
   using Sum = Accumulator<T>;
   const T* input;
 
-  LACUNA_INLINE void add(RunPlace at, Run<Best<Sum>>& best) const {
-    add(load_run<Sum>(input + at.offset, at.count), at.row, best);
-  }
   static LACUNA_INLINE void add(const Run<Sum>& values, std::int64_t row, Run<Best<Sum>>& best) {
     LACUNA_EACH_LANE(i) best[i] += {values[i], static_cast<std::int32_t>(row)};
   }
@@ -92,7 +109,7 @@ struct MaxLinks {
   using Sum = Accumulator<T>;
   Links links;
   std::int64_t channels;
-  Candidates<T> candidates;
+  LinkedRows<T> input;
   const Best<Sum>* sample_best;  ///< stands in for the links, if not null
   bool has_initial;
   Sum initial;
@@ -100,6 +117,7 @@ struct MaxLinks {
   std::int32_t* winners;
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
+    at.row = links.slot_at(at.row);
     Run<Best<Sum>> best = run_of(Best<Sum>{});
     if (sample_best != nullptr) {
       best = load_run<Best<Sum>>(sample_best + at.offset, at.count);
@@ -107,8 +125,9 @@ struct MaxLinks {
       std::int64_t link = links.first(at.row);
       for (int left = links.count(at.row); left > 0; --left, link += links.link_step) {
         const std::int32_t source = links.sources[link];
-        if (source == not_found) continue;
-        candidates.add({source, at.channel, at.count, source * channels + at.channel}, best);
+        if (!input.has(source)) continue;
+        Candidates<T>::add(load_run<Sum>(input.at(source, channels) + at.channel, at.count), source,
+                           best);
       }
     }
     Run<Sum> values;
@@ -134,6 +153,7 @@ struct ReturnToWinners {
   T* gradient;
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace at) const {
+    at.row = links.slot_at(at.row);
     const std::int64_t row = links.output_row(at.row);
     const std::int32_t* const sources = links.sources + links.first(at.row);
     Run<Sum> sums = {};
@@ -167,28 +187,47 @@ struct ReadWinners {
   }
 };
 
-/// The rows that a map's links lead to.
-template <class T, class Device>
-Buffer<T> linked_rows(const Exec<Device>& exec, const char* name, const SparseTensor<T, Device>& x,
-                      const RowMap<Device>& map) {
+/// Calls `launch(links, rows)` for all slots while any ghosts travel, and again for the rim.
+template <class T, class Device, class Launch>
+void follow_links(const Exec<Device>& exec, const char* name, const SparseTensor<T, Device>& x,
+                  const RowMap<Device>& map, const Links& links, const Launch& launch) {
+  const T* const own = x.features().data();
   const Route* const route = RowMapState<Device>::route_before(map);
-  if (route == nullptr) return {x.features().data(), 0, nullptr};
-  const auto all =
-      with_ghosts<Device>(exec, name, *route, x.features().data(), x.channels() * sizeof(T));
-  return {reinterpret_cast<T*>(all.data), 0, all.owner};
+  if (route == nullptr) return launch(links, LinkedRows<T>{own});
+  const auto ghosts =
+      allocate_buffer<T, Device>(exec, name, std::int64_t{route->ghost_rows} * x.channels());
+  auto exchange =
+      Exchange<Device>::to_ghosts(exec, name, *route, own, ghosts.data, x.channels() * sizeof(T));
+  exchange.poll();
+  launch(links,
+         LinkedRows<T>{own, nullptr, route->own_rows, static_cast<std::uint32_t>(route->own_rows)});
+  exchange.finish(exec);
+  launch(links.only_rim(), LinkedRows<T>{own, ghosts.data, route->own_rows});
 }
 
-/// A tensor on `map.output()`, from the sums that `write(T*)` gives for each slot of the map's
-/// links.
+/// A tensor on `map.output()`, from the sums that `write(links, T*)` gives for the slots of links.
+/// Those of ghosts come first, so that they travel during the rest.
 template <class T, class Device, class Write>
 SparseTensor<T, Device> sum_onto(const Exec<Device>& exec, const char* name,
-                                 const RowMap<Device>& map, int channels, const Write& write) {
+                                 const RowMap<Device>& map, const Links& links,
+                                 std::int64_t channels, const Write& write) {
   const Route* const route = RowMapState<Device>::route_after(map);
   const std::int32_t capacity = map.output().capacity();
   const auto rows = allocate_matrix<T, Device>(
       exec, name, route != nullptr ? larger(route->all_rows(), capacity) : capacity, channels);
-  write(rows.data());
-  if (route != nullptr) return_ghosts<T, Device>(exec, name, *route, rows.data(), channels);
+  if (route == nullptr) {
+    write(links, rows.data());
+  } else {
+    const auto returned = allocate_buffer<T, Device>(exec, name, route->sent_rows.size * channels);
+    write(links.only_rim(), rows.data());
+    auto exchange =
+        Exchange<Device>::from_ghosts(exec, name, *route, rows.data() + route->own_rows * channels,
+                                      returned.data, channels * sizeof(T));
+    exchange.poll();
+    write(links, rows.data());
+    exchange.finish(exec);
+    add_returned<T, Device>(exec, *route, returned.data, rows.data(), channels);
+  }
   return {map.output(), Kokkos::subview(rows, std::make_pair(0, capacity), Kokkos::ALL)};
 }
 
@@ -199,12 +238,16 @@ SparseTensor<Sum, Device> read_winners(const Exec<Device>& exec, const SparseTen
   constexpr const char* name = "max pooling";
   return checked_call<Device>(exec, name, {x, map.output()}, {}, [&] {
     const bool is_of_samples = checked_links(exec, name, x, map).sums_samples;
-    const auto input = linked_rows(exec, name, x, map);
+    Buffer<char> input{reinterpret_cast<char*>(x.features().data()), 0, nullptr};
+    if (const Route* const route = RowMapState<Device>::route_before(map)) {
+      input = with_ghosts<Device>(exec, name, *route, input.data, x.channels() * sizeof(Sum));
+    }
     const auto y = new_tensor<Sum>(exec, name, map.output(), x.channels());
     const auto values = static_cast<std::int64_t>(y.features().size());
     for_each_index(exec, "lacuna::remap_max::read_winners", values,
-                   ReadWinners<Sum>{row_count(exec, y.coords()), x.channels(), input.data,
-                                    winners.data(), y.features().data()});
+                   ReadWinners<Sum>{row_count(exec, y.coords()), x.channels(),
+                                    reinterpret_cast<const Sum*>(input.data), winners.data(),
+                                    y.features().data()});
     // Only the rank that has a sample's winner has read it.
     if (const Communicator& ranks = x.coords().communicator();
         is_of_samples && ranks.is_distributed()) {
@@ -253,16 +296,17 @@ struct RemapOp {
            "got a background, expected none with a transposed map, a sample_map() or "
            "Divisor::window");
     }
-    const auto input = linked_rows(exec, name, x, map);
     Buffer<Accumulator<T>> sums;
     if (links.sums_samples) {
       sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true), x.channels(),
                                     x.features().data(), nullptr);
     }
-    return sum_onto<T>(exec, name, map, x.channels(), [&](T* output) {
-      for_each_run(exec, "lacuna::remap", links.rows, x.channels(),
-                   SumLinks<T>{links, x.channels(), input.data, sums.data,
-                               static_cast<Accumulator<T>>(background), output});
+    return sum_onto<T>(exec, name, map, links, x.channels(), [&](const Links& wanted, T* output) {
+      follow_links(exec, name, x, map, wanted, [&](const Links& part, const LinkedRows<T>& input) {
+        for_each_run(exec, "lacuna::remap", part.rows, x.channels(),
+                     SumLinks<T>{part, x.channels(), input, sums.data,
+                                 static_cast<Accumulator<T>>(background), output});
+      });
     });
   }
 
@@ -294,12 +338,11 @@ struct RemapMaxOp {
       fail(name,
            "got a transposed map between distributed sets, expected one made in this direction");
     }
-    const auto input = linked_rows(exec, name, x, map);
     const auto y = new_tensor<T>(exec, name, map.output(), x.channels());
     if (winners != nullptr) {
       *winners = allocate_matrix<std::int32_t, Device>(exec, name, y.capacity(), y.channels());
     }
-    const Candidates<T> candidates{input.data};
+    const Candidates<T> candidates{x.features().data()};
     Buffer<Best<Sum>> best;
     if (links.sums_samples) {
       best = reduce_own_columns<Best<Sum>, Device>(exec, name, segments_of(exec, x.coords(), true),
@@ -309,10 +352,12 @@ struct RemapMaxOp {
             exec, name, best_of_ranks(ranks, name, download<Device>(exec, best.data, best.size)));
       }
     }
-    for_each_run(exec, "lacuna::remap_max", links.rows, x.channels(),
-                 MaxLinks<T>{links, x.channels(), candidates, best.data, initial.has_value(),
-                             static_cast<Sum>(initial.value_or(0)), y.features().data(),
-                             winners != nullptr ? winners->data() : nullptr});
+    follow_links(exec, name, x, map, links, [&](const Links& part, const LinkedRows<T>& input) {
+      for_each_run(exec, "lacuna::remap_max", part.rows, x.channels(),
+                   MaxLinks<T>{part, x.channels(), input, best.data, initial.has_value(),
+                               static_cast<Sum>(initial.value_or(0)), y.features().data(),
+                               winners != nullptr ? winners->data() : nullptr});
+    });
     return y;
   }
 
@@ -378,11 +423,13 @@ SparseTensor<T, Device> remap_max_gradient(const Exec<Device>& exec,
     if (links.sums_samples) fail(name, "got a transposed sample_map(), expected any other map");
     if (RowMapState<Device>::route_after(map) != nullptr)
       fail(name, "got a transposed map, expected remap_max()'s");
-    return sum_onto<T>(exec, name, map.transposed(), upstream.channels(), [&](T* gradient) {
-      for_each_run(exec, "lacuna::remap_max_gradient", links.rows, upstream.channels(),
-                   ReturnToWinners<T>{links, upstream.channels(), upstream.features().data(),
-                                      winners.data(), gradient});
-    });
+    return sum_onto<T>(
+        exec, name, map.transposed(), links, upstream.channels(),
+        [&](const Links& part, T* gradient) {
+          for_each_run(exec, "lacuna::remap_max_gradient", part.rows, upstream.channels(),
+                       ReturnToWinners<T>{part, upstream.channels(), upstream.features().data(),
+                                          winners.data(), gradient});
+        });
   });
 }
 

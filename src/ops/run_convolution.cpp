@@ -139,7 +139,7 @@ KernelChoice run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device
     on_rim.input = ghosts.data;
     on_rim.upstream = upstream.data;
     on_rim.sums = sums.data;
-    run_on_own_rows<Device>(exec, {rim->ghosts, sets.geometry, rim->outputs, sets.algorithm},
+    run_on_own_rows<Device>(exec, {*halo->ghosts, sets.geometry, rim->outputs, sets.algorithm},
                             on_rim, plan);
     add_rows<Sum, Device>(exec, sums.data, static_cast<Sum*>(problem.sums), nullptr, 1, count);
   });

@@ -17,7 +17,7 @@ struct ConvSets {
   Algorithm algorithm;
 };
 
-/// For PrunedShape. It does not wait.
+/// For PrunedShape. It waits only for the deferred checks of a distributed set.
 template <class Device>
 std::int64_t rows_of_all_ranks(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
   return set.communicator().is_distributed() ? set.global_rows(exec) : set.capacity();

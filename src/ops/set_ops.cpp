@@ -172,9 +172,15 @@ template <class Device>
 CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                                     const Geometry& geometry,
                                     std::optional<std::int32_t> capacity) {
-  if (input.communicator().is_distributed()) capacity.reset();
-  const detail::OutputCoordsOp op{geometry, capacity};
-  return op.keeps_set() ? op.run(exec, input) : detail::apply<void, Device>(exec, op, input);
+  using namespace detail;
+  const OutputCoordsOp op{geometry, capacity};
+  if (op.keeps_set()) return op.run(exec, input);
+  if (!capacity || !input.communicator().is_distributed() || is_tracing<Device>()) {
+    return apply<void, Device>(exec, op, input);
+  }
+  // Each rank has a capacity of its own, which they must not compare.
+  return checked_call<Device>(exec, OutputCoordsOp::info.function, {input}, {setting_of(geometry)},
+                              [&] { return op.run(exec, input); });
 }
 
 template <class Device>

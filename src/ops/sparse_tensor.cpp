@@ -30,10 +30,10 @@ SparseTensor<T, Device> make_tensor(const Exec<Device>& exec,
                                     const CoordinateView<Device>& coordinates,
                                     const Matrix<T, Device>& features, const SetOptions& options,
                                     Repeats repeats) {
-  return options.communicator.together([&]() -> SparseTensor<T, Device> {
+  return collective_call(options.communicator, [&]() -> SparseTensor<T, Device> {
     check_features(features.extent(0), features.extent(1), coordinates.extent(0));
-    agree(options.communicator, "SparseTensor", "the channels, scalar type or rule for repeats",
-          {features.extent_int(1), sizeof(T), static_cast<int>(repeats)});
+    compare(options.communicator, "SparseTensor", "the channels, scalar type or rule for repeats",
+            {features.extent_int(1), sizeof(T), static_cast<int>(repeats)});
     if (repeats != Repeats::error) {
       return merge_repeats<T, Device>(exec, coordinates, features, options, repeats);
     }
@@ -87,8 +87,8 @@ SparseTensor<T, Device>::SparseTensor(const CoordinateSet<Device>& coords,
            features.extent(1), "; make_sparse_tensor copies such Views");
     }
     if (compares_widths)
-      agree(coords.communicator(), "SparseTensor", "the channels or scalar type",
-            {channels(), sizeof(T)});
+      compare(coords.communicator(), "SparseTensor", "the channels or scalar type",
+              {channels(), sizeof(T)});
   });
 }
 

@@ -217,8 +217,8 @@ FrameValues Executor::run(const Instance& exec, FrameValues inputs,
   for (const Held& input : inputs) sets.push_back(input.set());
   const Communicator& ranks = ranks_of(sets);
   return ranks.together([&] {
-    agree(ranks, "Model", "the model, its weights or its precision",
-          {digest_, static_cast<int>(graph().scalar)});
+    compare(ranks, "Model", "the model, its weights or its precision",
+            {digest_, static_cast<int>(graph().scalar)});
     FrameValues values = start(std::move(inputs));
     // A kernel's own flag would also count the partial sums on a rank's rim, which are replaced.
     const auto flags = upload<DefaultDevice>(

@@ -3,6 +3,7 @@
 #include "coords/folded_rows.hpp"
 #include "coords/set_state.hpp"
 #include "distributed/collectives.hpp"
+#include "distributed/transport.hpp"
 #include "kernels/overflow.hpp"
 
 #include <cstring>

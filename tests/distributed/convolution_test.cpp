@@ -149,14 +149,13 @@ TEST_CASE("a halo has just the rows that are read, and is planned once", "[convo
   CHECK(std::set{neighbors.front(), neighbors.back()} ==
         (size > 1 ? std::set{4, 5} : std::set{0, 3}));
 
-  const auto routes = [size] { return size > 1 ? detail::Transport::of(world()).routes : 0; };
-  const std::int64_t planned = routes();
+  const std::int64_t& sent = detail::Transport::of(world()).messages_sent;
+  const std::int64_t planned = sent;
   const auto y = convolve(Instance(), x, unit_weights({3, 1, 1}), geometry);
-  convolve_weight_gradient(Instance(), x, y, geometry);
   convolve_input_gradient(Instance(), y, unit_weights({3, 1, 1}), geometry, x.coords());
   CHECK(values_of(y) == Values{11, 7, 14, 13});
   CHECK(values_of(sum_pool(Instance(), x, geometry)) == Values{11, 7, 14, 13});
-  CHECK(routes() == planned);
+  CHECK(sent == planned + std::int64_t{3} * map.halo().peers);
 }
 
 TEST_CASE("messages go in pieces, and staged or not", "[convolution]") {

@@ -28,7 +28,7 @@ TEST_CASE("bad input on one rank raises the error on all", "[errors]") {
   CHECK_FAILS(InvalidArgument, "repeated coordinate",
               make_set(on_x({2 * rank, unless_last(2 * rank + 1, 0)}), shared()));
   CHECK_FAILS(InvalidArgument, "rows of features",
-              x.with_features(Matrix<float>("f", unless_last(2, 3), 1)));
+              TOGETHER(x.with_features(Matrix<float>("f", unless_last(2, 3), 1))));
   CHECK_FAILS(
       InvalidArgument, "overflows int32",
       make_sparse_tensor(
@@ -38,7 +38,7 @@ TEST_CASE("bad input on one rank raises the error on all", "[errors]") {
               convolve(exec, x, unit_weights(3, 1, unless_last(1, 2)), cube));
   CHECK_FAILS(InvalidArgument, "mask of",
               prune(exec, x, Vector<std::uint8_t>("keep", unless_last(2, 1))));
-  CHECK_FAILS(InvalidArgument, "probability", dropout(exec, x, unless_last(0.5, 2.0), 1));
+  CHECK_FAILS(InvalidArgument, "probability", TOGETHER(dropout(exec, x, unless_last(0.5, 2.0), 1)));
   CHECK_FAILS(InvalidArgument, "groups", norm_statistics(exec, x, Norm::group(unless_last(1, 2))));
   CHECK_FAILS(
       InvalidArgument, "has label 7",
@@ -125,8 +125,87 @@ TEST_CASE("an error that only some ranks catch inside together is thrown on all"
   CHECK_THAT(error_of<InvalidArgument>([&] { skip_bad_layers(unless_last(2, 0)); }),
              mentions("rank " + std::to_string(world().size() - 1) + " caught an error") &&
                  mentions("input channels"));
-  CHECK(results == 0);
+  // Ranks further off may have finished layers, but only on rows of ranks that were in step.
+  CHECK(results <= std::max(world().size() - 2 - world().rank(), 0));
   check_still_works();
+}
+
+TEST_CASE("an error in a call that sends nothing reaches the others at their next message",
+          "[errors]") {
+  const Instance exec;
+  const auto x = line();
+  const auto layer = [&](const auto& input) {
+    return convolve(exec, input, unit_weights(3), Geometry::submanifold(3));
+  };
+  layer(x);
+  CHECK_FAILS(InvalidArgument, "probability", layer(dropout(exec, x, unless_last(0.5, 2.0), 1)));
+  check_still_works();
+
+  // The rank that failed does not wait for the others for ever, since they may be waiting for it.
+  const std::string error =
+      error_of<InvalidArgument>([&] { dropout(exec, x, unless_last(0.5, 2.0), 1); });
+  CHECK_THAT(error, mentions(unless_last<std::string>("nothing was thrown", "probability")));
+  MPI_Barrier(MPI_COMM_WORLD);
+  if (unless_last(true, false)) CHECK_FAILS(InvalidArgument, "probability", layer(x));
+  MPI_Barrier(MPI_COMM_WORLD);
+  check_still_works();
+
+  CHECK_FAILS(InvalidArgument, "probability", dropout(exec, x, 2.0, 1));
+  check_still_works();
+}
+
+TEST_CASE("ranks that each wait for a message which the other never sends are told so",
+          "[errors]") {
+  if (!world().is_distributed()) return;
+  const Instance exec;
+  const auto on_rank = [](int rank) {
+    return make_tensor(world().rank() == rank ? on_x({0}) : Cells(),
+                       Values(world().rank() == rank ? 1 : 0, 1), shared());
+  };
+  const auto first = on_rank(0);
+  const auto last = on_rank(world().size() - 1);
+  const auto forth = reindex_map(exec, first.coords(), last.coords());
+  const auto back = reindex_map(exec, last.coords(), first.coords());
+  CHECK_FAILS(InvalidArgument, "the ranks differ",
+              remap(exec, unless_last(last, first), unless_last(back, forth)));
+  check_still_works();
+}
+
+TEST_CASE("a difference is found among more calls than the log holds", "[errors]") {
+  const Instance exec;
+  const auto x = line();
+  const auto run = [&](int odd_call) {
+    for (int call = 0; call < 9000; ++call) scale(exec, x, call == odd_call ? 2 : 1);
+    return item(exec, total(exec, x));
+  };
+  CHECK(run(-1) == 2 * world().size());
+  if (world().is_distributed())
+    CHECK_FAILS(InvalidArgument, "the ranks differ", run(unless_last(-1, 8900)));
+  check_still_works();
+}
+
+TEST_CASE("checks can be deferred, and capacities are each rank's own", "[errors]") {
+  const Instance exec;
+  const int rank = world().rank();
+  SetOptions options = shared(Domain::bounded(99));
+  options.defer_checks = true;
+  const Geometry halving = Geometry::strided({2, 1, 1}, {2, 1, 1});
+  const auto outside = make_set(on_x({unless_last(rank, -1)}), options);
+  CHECK_FAILS(InvalidArgument, "outside the domain", output_coords(exec, outside, halving));
+  if (world().is_distributed()) {
+    const auto twice = make_set(on_x({rank == 1 ? 0 : rank}), options);
+    CHECK_FAILS(InvalidArgument, "on ranks 0 and 1", twice.global_rows(exec));
+    CHECK_FAILS(InvalidArgument, "on ranks 0 and 1", balanced_coords(exec, twice));
+  }
+
+  const auto x = make_tensor(on_x({4 * rank, 4 * rank + 2}), {1, 2}, options);
+  CHECK(x.coords().first_row() == 2 * rank);
+  const auto roomy = output_coords(exec, x.coords(), halving, 5 + rank);
+  CHECK(roomy.capacity() == 5 + rank);
+  CHECK(roomy.global_rows(exec) == 2 * world().size());
+  CHECK(values_of(convolve(exec, x, unit_weights({2, 1, 1}), halving, roomy)) == Values{1, 2});
+  CHECK_FAILS(CapacityExceeded, "2 rows are needed",
+              output_coords(exec, x.coords(), halving, unless_last(5 + rank, 1)).rows(exec));
 }
 
 TEST_CASE("ranks that disagree are told so", "[errors]") {
@@ -141,21 +220,19 @@ TEST_CASE("ranks that disagree are told so", "[errors]") {
   CHECK_FAILS(InvalidArgument, "differ in the domain",
               make_set({}, shared(Domain::bounded(unless_last(8, 9)))));
   CHECK_FAILS(InvalidArgument, "differ in the channels",
-              x.with_features(Matrix<float>("f", 2, unless_last(1, 2))));
-  CHECK_FAILS(InvalidArgument, "differ in the geometry",
+              total(exec, x.with_features(Matrix<float>("f", 2, unless_last(1, 2)))));
+  CHECK_FAILS(InvalidArgument, "differ in their operations, sets, geometry",
               sum_pool(exec, x, Geometry::submanifold(unless_last(3, 5))));
-  CHECK_FAILS(InvalidArgument, "different operations",
-              unless_last(false, true) ? total(exec, x) : scale(exec, x, 2));
+  CHECK_FAILS(InvalidArgument, "differ in their operations",
+              TOGETHER(unless_last(false, true) ? total(exec, x) : scale(exec, x, 2)));
   for (const int kernel : {3, 5})
     convolve(exec, x, unit_weights(kernel), Geometry::submanifold(kernel));
   const int kernel = unless_last(3, 5);
-  CHECK_FAILS(InvalidArgument, "differ in their sets, geometry",
+  CHECK_FAILS(InvalidArgument, "differ in their operations, sets, geometry",
               convolve(exec, x, unit_weights(kernel), Geometry::submanifold(kernel)));
   CHECK_FAILS(InvalidArgument, "different communicators",
               add(exec, x, make_tensor(on_x({0}), {1})));
   CHECK_FAILS(InvalidArgument, "different communicators", with_coords(exec, x, row_list(exec, 2)));
-  CHECK_FAILS(InvalidArgument, "'field' is distributed",
-              nn::AdamW<float>({{"field", {2, 1}, Variable<float>::leaf(exec, x), {}, {}}}));
   const auto map = reindex_map(exec, x.coords(), balanced_coords(exec, x.coords()));
   CHECK_FAILS(InvalidArgument, "transposed map",
               remap_max(exec, remap(exec, x, map), map.transposed()));

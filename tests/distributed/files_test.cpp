@@ -81,6 +81,59 @@ TEST_CASE("a checkpoint restarts on other ranks, and on none", "[files]") {
   CHECK(directory.file_count() == 1);
 }
 
+TEST_CASE("fields on one set store its cells once, and come back on one set", "[files]") {
+  const Instance exec;
+  const SharedScratch directory;
+  const std::string path = directory.path("run.h5");
+  // The fields are larger than a piece of the file.
+  const auto u =
+      random_tensor<float>(exec, 150'000, 16, {Domain::bounded(64), 1, 1, false, world()}, 1);
+  const auto p = convert<double>(exec, channel_range(exec, u, 3, 1));
+  const auto other = make_twins<float>({}, 2);
+  for (const bool is_streamed : {true, false}) {
+    Checkpoint saved;
+    const auto add = [&](const char* name, const auto& x) {
+      if (is_streamed) saved.fields[name] = field_of(exec, x);
+      if (!is_streamed) saved.tensors[name] = tensor_state(exec, x);
+    };
+    add("u", u);
+    add("p", p);
+    add("other", other.part);
+    add("on every rank", other.whole);
+    write_checkpoint(path, saved, world());
+    CHECK(read_bytes(path).size() < 1.1 * 150'000 * (16 + 64 + 8));
+
+    for (const Communicator& readers : {world(), Communicator()}) {
+      Checkpoint found = read_checkpoint(path, readers);
+      const auto own_u = restore_tensor<float>(exec, found, "u");
+      const auto own_p = restore_tensor<double>(exec, found, "p");
+      CHECK(same_coords(own_u.coords(), own_p.coords()));
+      CHECK(values_of(gather_to_all(exec, own_u)) == values_of(gather_to_all(exec, u)));
+      check_match(gather_to_all(exec, own_p), gather_to_all(exec, p), Match::bits);
+      check_match(gather_to_all(exec, restore_tensor<float>(exec, found, "on every rank")),
+                  other.whole, Match::bits);
+
+      found.tensors["u"]["extent"] = nn::Array(std::vector{64, 64, 65});
+      static_cast<std::int32_t*>(found.tensors["u"]["coordinates"].data())[3] = 64;
+      CHECK(cells_of(restore_tensor<float>(exec, found, "u").coords()).front()[3] == 64);
+      CHECK(found.tensors["p"]["coordinates"].values<std::int32_t>()[3] < 64);
+    }
+  }
+}
+
+TEST_CASE("each rank's own arrays are saved, and none is lost on other ranks", "[files]") {
+  const SharedScratch directory;
+  const std::string path = directory.path("run.h5");
+  const Values own(std::size_t{2} * (world().rank() % 3), world().rank() + 0.5);
+  Checkpoint saved;
+  saved.rank_extras["particles"] = nn::Array(own, {world().rank() % 3, 2});
+  write_checkpoint(path, saved, world());
+  CHECK(read_checkpoint(path, world()).rank_extras == saved.rank_extras);
+  CHECK(read_checkpoint(path).rank_extras.at("particles").values<double>() == gather_by_mpi(own));
+  saved.rank_extras["time"] = nn::Array(Values{1}, {});
+  CHECK_FAILS(InvalidArgument, "is a single number", write_checkpoint(path, saved, world()));
+}
+
 TEST_CASE("a failed save fails on all ranks and keeps the last file", "[files]") {
   const SharedScratch directory;
   const std::string path = directory.path("run.h5");

@@ -13,9 +13,9 @@ set(mpi_environment OMP_NUM_THREADS=1 OMP_PROC_BIND=false KOKKOS_DISABLE_WARNING
 
 lacuna_add_test_program(test_distributed distributed/main.cpp distributed/ranks.cpp
   distributed/gpu_aware_test.cpp distributed/leaving_test.cpp distributed/settings_test.cpp
-  distributed/threads_test.cpp)
+  distributed/threads_test.cpp distributed/traffic_test.cpp)
 
-set(parts convolution errors modules networks operations replicas space_time)
+set(parts convolution errors ghosts modules neighbors networks operations replicas space_time)
 if(LACUNA_ENABLE_HDF5)
   list(APPEND parts files)
   target_link_libraries(test_distributed PRIVATE ${LACUNA_HDF5_LIBRARIES})
@@ -43,6 +43,7 @@ target_link_libraries(test_distributed PRIVATE lacuna_test_cases)
 lacuna_add_distributed_test(engines 3)
 lacuna_add_distributed_test(gpu_aware 1)
 lacuna_add_distributed_test(leaving 3)
+lacuna_add_distributed_test(traffic 3)
 lacuna_add_distributed_test(finalizing 3)
 lacuna_add_distributed_test(exiting 2)
 set_tests_properties("distributed: exiting on 2 ranks" PROPERTIES

@@ -2,6 +2,7 @@
 #include "distributed/ranks.hpp"
 
 #include "core/start_kokkos.hpp"
+#include "distributed/transport.hpp"
 
 #include <cstdlib>
 
@@ -14,6 +15,9 @@ int main(int argc, char** argv) {
   int provided = 0;
   MPI_Init_thread(&argc, &argv, level, &provided);
   lacuna::detail::start_kokkos(lacuna::choose_device(lacuna::test::world()), 0);
+  // Errors then arrive quickly, and ranks that only wait for a slow one vote all the time.
+  lacuna::detail::Transport::of(lacuna::test::world()).protocol.patience =
+      std::chrono::milliseconds(3);
   const int status = Catch::Session().run(argc, argv);
   Kokkos::finalize();
   MPI_Finalize();

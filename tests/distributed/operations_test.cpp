@@ -77,6 +77,15 @@ TEST_CASE("values of each rank's own are summed", "[operations]") {
   const double size = world().size();
   const auto own = make_tensor<double>(on_x({0}), {1, 1.0 * world().rank()}, {}, 2);
   CHECK(values_of(sum_of_ranks(Instance(), world(), own)) == Values{size, size * (size - 1) / 2});
+  // Long arrays are summed in halves, which this one does not split into evenly.
+  Values values(20'011);
+  Values sums(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<double>(i) * (1 << world().rank());
+    sums[i] = static_cast<double>(i) * ((1 << world().size()) - 1);
+  }
+  const auto rows = make_row_tensor(Instance(), upload<Matrix<double>>(values, values.size(), 1));
+  CHECK((values_of(sum_of_ranks(Instance(), world(), rows)) == sums));
 }
 
 TEST_CASE("NaN and negative zero win a global maximum as on one rank", "[operations]") {
@@ -137,10 +146,10 @@ TEST_CASE("points and repeated cells meet across ranks in one rank's order", "[o
 
 TEST_CASE("balanced shares are even and follow an unbroken curve", "[operations]") {
   const Instance exec;
-  // One cell in each brick of a cube of 8 bricks a side, all on one rank.
+  // One cell in each brick of a region, which is 8 bricks a side, all on one rank.
   Cells cells;
   for (int i = 0; i < 512 && world().rank() == 0; ++i)
-    cells.push_back({0, i / 64 * 4 - 16, i / 8 % 8 * 4, i % 8 * 4});
+    cells.push_back({0, i / 64 * 4 - 32, i / 8 % 8 * 4, i % 8 * 4});
   const auto balanced = balanced_coords(exec, make_set(cells, {{}, 1, 1, false, world()}));
   const auto counts = gather_by_mpi(std::vector{balanced.rows(exec)});
   CHECK(*std::max_element(counts.begin(), counts.end()) -

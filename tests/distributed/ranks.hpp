@@ -73,6 +73,9 @@ template <class T>
 void check_operation(const std::string& name, const Twins<T>& x, Match match,
                      const std::function<Variable<T>(const Variable<T>&)>& operation);
 
+/// An error in a call that sends nothing reaches the other ranks only later, unless it is in here.
+#define TOGETHER(...) world().together([&] { static_cast<void>(__VA_ARGS__); })
+
 /// Something that only the last rank does differently.
 template <class Value>
 Value unless_last(const Value& usual, const Value& on_last) {

@@ -2,6 +2,7 @@
 
 #include "distributed/ranks.hpp"
 
+#include "distributed/shared_scratch.hpp"
 #include "support/files.hpp"
 
 #include <cmath>
@@ -11,7 +12,7 @@ namespace {
 
 template <class Action>
 void check_refused(const std::string& cause, const Action& action) {
-  CHECK_THAT(error_of<InvalidArgument>(action),
+  CHECK_THAT(error_of<InvalidArgument>([&] { world().together(action); }),
              mentions(world().is_distributed() ? cause : "nothing was thrown"));
 }
 
@@ -104,6 +105,43 @@ TEST_CASE("a checkpoint does not keep one rank's gradients for all", "[replicas]
   });
 }
 #endif
+
+TEST_CASE("a parameter with a row for each cell trains as on one rank", "[replicas]") {
+  const Instance exec;
+  const auto x = make_twins<double>({2}, 2);
+  const SharedScratch directory;
+  const auto train = [&](const SparseTensor<double>& start, bool restarts) {
+    nn::SubMConv3D<double> layer(2, 2);
+    layer.reset_parameters(exec, 1);
+    auto field = Variable<double>::leaf(exec, scale(exec, start, 1));
+    const auto new_optimizer = [&] {
+      auto parameters = layer.parameters();
+      parameters.push_back({"field", {field.coords().capacity(), 2}, field, {}, {}});
+      return nn::AdamW<double>(parameters, {0.05, 0, {}, 0.01});
+    };
+    auto optimizer = new_optimizer();
+    for (int step = 0; step < 4; ++step) {
+      const auto y = layer(exec, field);
+      optimizer.minimize(exec, dot(exec, y, y, Total::mean));
+      if (step != 1 || !restarts) continue;
+#if defined(LACUNA_ENABLE_HDF5)
+      Checkpoint bare;
+      bare.optimizer = optimizer.state(exec);
+      const std::string path = directory.path("run.h5");
+      check_refused("pass the optimiser", [&] { write_checkpoint(path, bare, world()); });
+      write_checkpoint(path, make_checkpoint(exec, layer, optimizer), world());
+      field = Variable<double>::leaf(exec, balance(exec, field.tensor()));
+      optimizer = new_optimizer();
+      restore(exec, read_checkpoint(path, world()), layer, optimizer);
+#endif
+    }
+    return reindex(exec, field.tensor(), start.coords());
+  };
+  const auto expected = train(x.whole, false);
+  CHECK(values_of(expected) != values_of(x.whole));
+  check_match(train(x.part, false), expected, Match::rounding);
+  check_match(train(x.part, true), expected, Match::rounding);
+}
 
 TEST_CASE("ranks choose one loss scale", "[replicas]") {
   const Instance exec;

@@ -14,7 +14,10 @@ SparseTensor<float> line(int length = 2) {
 template <class Action>
 void check_refused(const char* what, const Action& action) {
   INFO(what);
-  const std::string error = error_of<InvalidArgument>(action);
+  const std::string error = error_of<InvalidArgument>([&] {
+    action();
+    line();
+  });
   CHECK_THAT(error, mentions(world().size() > 1 ? "the ranks differ" : "nothing was thrown"));
   const std::string within = error_of<InvalidArgument>([&] { world().together(action); });
   CHECK_THAT(within, mentions(world().size() > 1 ? "the ranks differ" : "nothing was thrown"));

@@ -78,9 +78,9 @@ TEST_CASE("no changed byte or cut gives wrong contents") {
 TEST_CASE("a newer or foreign file is refused by name") {
   CHECK_THAT(error_after([](hid_t file) {
                H5Adelete(file, "version");
-               hdf5::write_attribute(file, "version", std::int64_t{2});
+               hdf5::write_attribute(file, "version", std::int64_t{3});
              }),
-             mentions("format version 2") && mentions("newer Lacuna"));
+             mentions("format version 3") && mentions("newer Lacuna"));
   CHECK_THAT(error_after([](hid_t file) { H5Adelete(file, "format"); }), mentions("'format'"));
   CHECK_THAT(error_after([](hid_t file) { H5Ldelete(file, "model", H5P_DEFAULT); }),
              mentions("/model: it is missing"));

@@ -35,7 +35,8 @@ struct SetOptions {
   /// sets keep this one's coordinates alive. int64 coordinates and merging of repeats always wait.
   bool defer_checks = false;
   /// The ranks that share the grid. Each gives the cells that it owns, of any shape, and the same
-  /// options. With several ranks the checks are never deferred.
+  /// options. With `defer_checks`, making the set sends nothing. The first call that needs other
+  /// ranks makes the checks, and global_rows() and first_row() are collective until then.
   Communicator communicator = {};
   /// For cells that are finer than those of stride 1; see `stride`.
   Index3 refinement = 1;

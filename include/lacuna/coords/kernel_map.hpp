@@ -26,8 +26,8 @@ struct NeighborTable;
 /// returns `input`, and ignores the capacity. So does a plain kernel of size 1, if given none. Each
 /// capacity makes a set of its own; to use one, pass it to convolve() as the target.
 ///
-/// On a distributed set, a new cell goes to the lowest rank that reaches it. This then always
-/// waits, and ignores the capacity.
+/// On a distributed set, a new cell goes to the lowest rank that reaches it. The capacity is each
+/// rank's own. This then always waits, and so throws CapacityExceeded itself.
 template <class Device>
 CoordinateSet<Device> output_coords(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                                     const Geometry& geometry,

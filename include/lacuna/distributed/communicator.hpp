@@ -7,8 +7,35 @@
 
 namespace lacuna {
 
+class Communicator;
+
 namespace detail {
+
 class Transport;
+
+/// How an outermost call ends.
+enum class Ending { agrees_after_messages, always_agrees };
+
+void run_collective_call(const Communicator& ranks, void (*call)(const void*), const void* body,
+                         Ending ending);
+
+/// Communicator::together() for the library's own calls. If `body` communicates nothing, neither
+/// does this, and the others learn of an error in it from their next call that does.
+template <class Body>
+auto collective_call(const Communicator& ranks, const Body& body,
+                     Ending ending = Ending::agrees_after_messages) {
+  using Result = decltype(body());
+  if constexpr (std::is_void_v<Result>) {
+    run_collective_call(
+        ranks, [](const void* held) { (*static_cast<const Body*>(held))(); }, &body, ending);
+  } else {
+    std::optional<std::remove_const_t<Result>> result;
+    collective_call(
+        ranks, [&] { result.emplace(body()); }, ending);
+    return std::remove_const_t<Result>(std::move(*result));
+  }
+}
+
 }  // namespace detail
 
 /// The ranks that share a grid. make_communicator() in `distributed/mpi.hpp` makes one from an
@@ -16,8 +43,9 @@ class Transport;
 ///
 /// Whatever takes a Communicator, or a set or tensor that has one, is *collective*: all its ranks
 /// make the same calls in the same order. Only accessors, such as rows(), are not. An error in such
-/// a call on one rank is thrown on all. If a rank drops its last copy, or finalises MPI, while the
-/// others still make calls, those calls throw Error.
+/// a call on one rank is thrown on all: by the same call if that communicates, and otherwise by
+/// their next one that does. If a rank drops its last copy, or finalises MPI, while the others
+/// still communicate, they throw Error.
 ///
 /// A collective call throws InvalidArgument if another thread is using the communicator, or if
 /// MPI's thread level does not allow the calling thread. Any thread may copy or drop one.
@@ -44,14 +72,7 @@ class Communicator {
   /// and put calls on another Communicator inside that one's together().
   template <class Body>
   auto together(const Body& body) const {
-    using Result = decltype(body());
-    if constexpr (std::is_void_v<Result>) {
-      run_together([](const void* held) { (*static_cast<const Body*>(held))(); }, &body);
-    } else {
-      std::optional<std::remove_const_t<Result>> result;
-      together([&] { result.emplace(body()); });
-      return std::remove_const_t<Result>(std::move(*result));
-    }
+    return detail::collective_call(*this, body, detail::Ending::always_agrees);
   }
 
   /// Copies of one communicator are equal, and so are all of a single rank.
@@ -62,7 +83,6 @@ class Communicator {
 
  private:
   friend class detail::Transport;
-  void run_together(void (*call)(const void*), const void* body) const;
 
   std::shared_ptr<detail::Transport> transport_;
 };

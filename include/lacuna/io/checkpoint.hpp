@@ -35,6 +35,13 @@ void add_graph_on(const Exec<Device>& exec, const nn::Module<T, Device>& model,
 /// Tells a model that has not been called what its inputs were, so that it can be saved again.
 template <class Real, class Device>
 void recall_inputs(const Checkpoint& checkpoint, const nn::ModuleTree<Real, Device>& model);
+/// Optimizer::state() and its reverse, with tensors for the parameters on distributed sets.
+template <class Real, class Device>
+void add_optimizer(const Exec<Device>& exec, const nn::Optimizer<Real, Device>& optimizer,
+                   Checkpoint& checkpoint);
+template <class Real, class Device>
+nn::State optimizer_state_in(const Exec<Device>& exec, const Checkpoint& checkpoint,
+                             const nn::Optimizer<Real, Device>& optimizer);
 }  // namespace detail
 
 /// Whether make_checkpoint() runs the network to find its graph.
@@ -66,7 +73,7 @@ Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::ModuleTree<Real, 
                            const nn::Optimizer<Real, Device>& optimizer,
                            SaveGraph saves_graph = SaveGraph::yes) {
   Checkpoint checkpoint = make_checkpoint(exec, model, saves_graph);
-  checkpoint.optimizer = optimizer.state(exec);
+  detail::add_optimizer(exec, optimizer, checkpoint);
   return checkpoint;
 }
 
@@ -87,7 +94,7 @@ Checkpoint make_checkpoint(const Exec<Device>& exec, const nn::Module<T, Device>
                            const nn::Optimizer<Accumulator<T>, Device>& optimizer,
                            const std::vector<SparseTensor<T, Device>>& examples) {
   Checkpoint checkpoint = make_checkpoint(exec, model, examples);
-  checkpoint.optimizer = optimizer.state(exec);
+  detail::add_optimizer(exec, optimizer, checkpoint);
   return checkpoint;
 }
 
@@ -113,15 +120,18 @@ void restore(const Exec<Device>& exec, const Checkpoint& checkpoint,
              nn::ModuleTree<Real, Device>& model, nn::Optimizer<Real, Device>& optimizer,
              nn::SavedSettings saved = nn::SavedSettings::apply) {
   detail::blaming(checkpoint, "model", [&] { model.check_state(checkpoint.model); });
-  detail::blaming(checkpoint, "optimizer",
-                  [&] { optimizer.check_state(checkpoint.optimizer, saved); });
+  const nn::State state = detail::blaming(checkpoint, "optimizer", [&] {
+    nn::State found = detail::optimizer_state_in(exec, checkpoint, optimizer);
+    optimizer.check_state(found, saved);
+    return found;
+  });
   if (saved == nn::SavedSettings::apply) {
     detail::blaming(checkpoint, "settings",
                     [&] { model.load_settings(checkpoint.settings, true); });
   }
   model.load_state(exec, checkpoint.model);
   detail::recall_inputs(checkpoint, model);
-  optimizer.load_state(exec, checkpoint.optimizer, saved);
+  optimizer.load_state(exec, state, saved);
 }
 
 /// The network from the checkpoint alone, for any scalar type, in the mode in which it was saved. A
@@ -139,8 +149,14 @@ std::unique_ptr<nn::Module<T, Device>> rebuild(const Exec<Device>& exec,
 template <class T, class Device>
 nn::State tensor_state(const Exec<Device>& exec, const SparseTensor<T, Device>& x);
 
-/// On a new set, with its features rounded to `T`. If this rank has only a share of the rows,
-/// the set is distributed over `checkpoint.communicator`.
+/// The same for `Checkpoint::fields`, with no copy. write_checkpoint() reads the values that `x`
+/// has then, a few megabytes at a time, in order on `exec`.
+template <class T, class Device>
+Field field_of(const Exec<Device>& exec, const SparseTensor<T, Device>& x);
+
+/// With its features rounded to `T`. Tensors that were saved on one set come back on one set, as
+/// long as that lives. If this rank has only a share of the rows, the set is distributed over
+/// `checkpoint.communicator`.
 template <class T, class Device = DefaultDevice>
 SparseTensor<T, Device> restore_tensor(const Exec<Device>& exec, const Checkpoint& checkpoint,
                                        const std::string& name);

@@ -54,6 +54,7 @@ class Optimizer {
   /// Both, with the same result, and a little faster.
   StepReport minimize(const Exec<Device>& exec, const Variable<Real, Device>& loss);
 
+  [[nodiscard]] std::vector<Parameter<Real, Device>> parameters() const;
   /// The calls of step() so far, skipped ones too.
   [[nodiscard]] std::int64_t steps() const { return steps_; }
   /// The factor that is on the parameters' gradients: 1, unless the config has a loss scale.

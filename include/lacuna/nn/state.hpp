@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -46,13 +47,23 @@ class Array {
   explicit Array(const std::vector<T>& values)
       : Array(values, {static_cast<std::int64_t>(values.size())}) {}
 
+  /// A copy has memory of its own.
+  Array(const Array& other);
+  Array& operator=(const Array& other) { return *this = Array(other); }
+  Array(Array&& other) noexcept = default;
+  Array& operator=(Array&& other) noexcept = default;
+  ~Array() = default;
+
+  /// A copy that shares this one's memory until either is asked for data() that it may change.
+  [[nodiscard]] Array alias() const;
+
   [[nodiscard]] ElementType type() const { return type_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
-  [[nodiscard]] std::size_t size() const { return bytes_.size() / size_of(type_); }
+  [[nodiscard]] std::size_t size() const { return byte_count() / size_of(type_); }
   [[nodiscard]] bool has_integers() const { return type_ >= ElementType::int32; }
-  [[nodiscard]] std::size_t byte_count() const { return bytes_.size(); }
-  [[nodiscard]] const void* data() const { return bytes_.data(); }
-  [[nodiscard]] void* data() { return bytes_.data(); }
+  [[nodiscard]] std::size_t byte_count() const { return bytes_ ? bytes_->size() : 0; }
+  [[nodiscard]] const void* data() const { return bytes_ ? bytes_->data() : nullptr; }
+  [[nodiscard]] void* data();
 
   /// A copy, rounded to nearest. Asking for integers throws InvalidArgument unless the array holds
   /// integers that fit.
@@ -60,7 +71,8 @@ class Array {
   [[nodiscard]] std::vector<T> values() const;
 
   friend bool operator==(const Array& a, const Array& b) {
-    return a.type_ == b.type_ && a.shape_ == b.shape_ && a.bytes_ == b.bytes_;
+    return a.type_ == b.type_ && a.shape_ == b.shape_ &&
+           (a.bytes_ == b.bytes_ || (a.bytes_ && b.bytes_ && *a.bytes_ == *b.bytes_));
   }
   friend bool operator!=(const Array& a, const Array& b) { return !(a == b); }
 
@@ -69,7 +81,7 @@ class Array {
 
   ElementType type_;
   Shape shape_;
-  std::vector<char> bytes_;
+  std::shared_ptr<std::vector<char>> bytes_;  ///< null after a move
 };
 
 /// Arrays by name, like PyTorch's `state_dict`.

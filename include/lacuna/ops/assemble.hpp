@@ -24,7 +24,10 @@ batched::Matrices<T, Device> assemble(const Exec<Device>& exec, const KernelMap<
 
 /// The matrix of a convolution, as a batch of one: batched::to_crs() makes it a CrsMatrix. It takes
 /// the active features of `map.input()`, read row-major as one vector, to those of `map.output()`.
-/// `weights` are Weights of float or double. The sets must not be distributed. Waits for `exec`.
+/// `weights` are Weights of float or double. Waits for `exec`.
+///
+/// On distributed sets each rank gets the matrix of its own output rows. The columns are for its
+/// own input rows and then its ghosts, as `remap(exec, x, ghost_map(exec, map))` has them.
 template <class Device, class View>
 batched::Matrices<typename View::non_const_value_type, Device> assemble_convolution(
     const Exec<Device>& exec, const KernelMap<Device>& map, const View& weights,

@@ -109,7 +109,7 @@ SparseTensor<typename Features::non_const_value_type, detail::DeviceOf<Space>> m
     const SetOptions& options = {}, Repeats repeats = Repeats::error) {
   using T = typename Features::non_const_value_type;
   using Device = detail::DeviceOf<Space>;
-  return options.communicator.together([&] {
+  return detail::collective_call(options.communicator, [&] {
     return detail::make_tensor<T, Device>(
         exec, detail::as_coordinates<Device>(exec, coordinates, options.domain, options.batch_size),
         detail::as_row_major<T, Device>(exec, features), options, repeats);
@@ -123,7 +123,7 @@ SparseTensor<std::remove_const_t<T>, detail::DeviceOf<Space>> make_sparse_tensor
     const Space& exec, const Integer* coordinates, T* features, std::int64_t rows,
     std::int64_t channels, const SetOptions& options = {}, Repeats repeats = Repeats::error) {
   using Device = detail::DeviceOf<Space>;
-  return options.communicator.together([&] {
+  return detail::collective_call(options.communicator, [&] {
     detail::check_arrays(coordinates, features, rows, channels);
     const Matrix<const Integer, Device> cells(coordinates, rows, 1 + options.domain.axes());
     if (options.memory == Memory::share) {

@@ -20,7 +20,7 @@ template <class T, class Device>
 Weights<const T, Device> merge_last_axes(const RowMajorOf<Weights4D<const T, Device>>& weights,
                                          const Geometry& geometry,
                                          const CoordinateSet<Device>& set) {
-  set.communicator().together([&] {
+  collective_call(set.communicator(), [&] {
     check_weights_4d({weights.extent_int(1), weights.extent_int(2), weights.extent_int(3),
                       weights.extent_int(4)},
                      weights.span_is_contiguous(), geometry);

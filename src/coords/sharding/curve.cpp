@@ -1,157 +1,143 @@
-// A cell's key is its batch index, its brick's place on the curve, its position on any fourth
-// axis, and its bit in the brick. The keys at which the shares start are found a bit at a time, by
-// counting on all ranks.
+// The regions' keys are the leaves of a tree, each node of which has a keeper. Counts go up the
+// tree and offsets come down, so nothing is sorted across ranks, and no rank hears from all.
 
 #include "coords/sharding/curve.hpp"
 
-#include "distributed/collectives.hpp"
+#include "core/draw.hpp"
+#include "distributed/messages.hpp"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 namespace lacuna::detail {
 namespace {
 
-__extension__ using Key = unsigned __int128;
-constexpr int cell_bits = 6;
+/// A sample, and 113 bits at most of the places on the curve and on the fourth axis.
+__extension__ using Place = unsigned __int128;
+struct Key {
+  std::int64_t sample;
+  Place place;
+
+  friend bool operator<(const Key& a, const Key& b) {
+    return a.sample != b.sample ? a.sample < b.sample : a.place < b.place;
+  }
+};
+
+struct Counted {
+  Key key;
+  std::int64_t cells;
+};
+
+/// A node has up to 2^12 children.
+constexpr int node_bits = 12;
 
 int bits_for(std::int64_t value) { return value <= 0 ? 0 : 64 - __builtin_clzll(value); }
 
-/// Skilling's method, from "Programming the Hilbert curve" (2004): undo each level's turns and
-/// reflections, and read the interleaved bits as a Gray code.
-Key hilbert_place(std::array<std::uint32_t, 3> at, int levels) {
-  Key place = 0;
-  std::uint32_t parity = 0;
-  for (int level = levels - 1; level >= 0; --level) {
-    const std::uint32_t finer = (1U << level) - 1;
-    for (std::uint32_t& along : at) {
-      const std::uint32_t bit = along >> level & 1;
-      parity ^= bit;
-      place = place << 1 | parity;
-      const std::uint32_t swapped = bit != 0 ? 0 : (at[0] ^ along) & finer;
-      at[0] ^= bit != 0 ? finer : swapped;
-      along ^= swapped;
-    }
+/// The bits of the samples and of the places that still tell keys apart.
+struct KeyBits {
+  int sample;
+  int place;
+
+  [[nodiscard]] KeyBits of_parents() const {
+    const int dropped = std::min(place, node_bits);
+    return {std::max(sample - (node_bits - dropped), 0), place - dropped};
   }
-  return place;
-}
-
-/// The curve through a cube that holds the bricks of all ranks.
-class Curve {
- public:
-  Curve(const Communicator& ranks, const char* operation, const std::vector<BrickCells>& own,
-        const Fold& fold)
-      : fold_(fold) {
-    // The highest of each axis, the negated lowest, and the last sample.
-    std::vector<std::int64_t> bounds(7, std::numeric_limits<std::int32_t>::min());
-    for (const BrickCells& entry : own) {
-      for (int axis = 0; axis < 3; ++axis) {
-        const std::int64_t position = entry.brick.position[axis];
-        bounds[axis] = std::max(bounds[axis], position);
-        bounds[3 + axis] = std::max(bounds[3 + axis], -position);
-      }
-      bounds[6] = std::max<std::int64_t>(bounds[6], fold.sample(entry.brick.batch));
-    }
-    all_reduce(ranks, operation, bounds, Combine::max);
-    for (int axis = 0; axis < 3; ++axis) {
-      corner_[axis] = -bounds[3 + axis];
-      levels_ = std::max(levels_, bits_for(bounds[axis] - corner_[axis]));
-    }
-    key_bits_ = bits_for(bounds[6]) + 3 * levels_ + fold.bits() + cell_bits;
-  }
-
-  [[nodiscard]] int key_bits() const { return key_bits_; }
-
-  /// Of a brick's first cell.
-  [[nodiscard]] Key key_of(const Coordinate& brick) const {
-    std::array<std::uint32_t, 3> at{};
-    for (int axis = 0; axis < 3; ++axis) at[axis] = brick.position[axis] - corner_[axis];
-    const Key place =
-        static_cast<Key>(fold_.sample(brick.batch)) << 3 * levels_ | hilbert_place(at, levels_);
-    const std::int64_t from_lowest = fold_.position(brick.batch) + fold_.limit();
-    const auto fourth = static_cast<Key>(from_lowest);
-    return (place << fold_.bits() | fourth) << cell_bits;
-  }
-
- private:
-  Fold fold_;
-  std::array<std::int64_t, 3> corner_{};
-  int levels_ = 0;
-  int key_bits_ = 0;
-};
-
-struct Placed {
-  Key key;
-  BrickCells entry;
-
-  [[nodiscard]] std::uint64_t cells_below(Key limit) const {
-    if (limit <= key) return 0;
-    return limit - key >= 64 ? entry.cells
-                             : entry.cells & ((std::uint64_t{1} << (limit - key)) - 1);
+  [[nodiscard]] Key parent_of(const Key& key) const {
+    const KeyBits next = of_parents();
+    return {key.sample >> (sample - next.sample), key.place >> (place - next.place)};
   }
 };
 
-std::vector<Placed> along(const Curve& curve, const std::vector<BrickCells>& bricks) {
-  std::vector<Placed> placed;
-  placed.reserve(bricks.size());
-  for (const BrickCells& entry : bricks) placed.push_back({curve.key_of(entry.brick), entry});
-  std::sort(placed.begin(), placed.end(),
-            [](const Placed& a, const Placed& b) { return a.key < b.key; });
-  return placed;
-}
-
-/// For each rank but the first, the largest key with no more cells below it than precede its share.
-std::vector<Key> find_starts(const Communicator& ranks, const char* operation, int key_bits,
-                             const std::vector<Placed>& own) {
-  std::vector<std::int64_t> before(own.size() + 1);
-  for (std::size_t i = 0; i < own.size(); ++i)
-    before[i + 1] = before[i] + count_bits(own[i].entry.cells);
-  const auto count_below = [&](Key limit) -> std::int64_t {
-    const auto next = std::partition_point(
-        own.begin(), own.end(), [limit](const Placed& brick) { return brick.key < limit; });
-    if (next == own.begin()) return 0;
-    return before[next - own.begin() - 1] + count_bits(next[-1].cells_below(limit));
+/// Collective. For each key, the cells of all ranks at lower keys, and those at that one.
+// NOLINTNEXTLINE(misc-no-recursion): once for each level of the tree
+std::vector<Share> stretches_of(const Communicator& ranks, const char* operation,
+                                const std::vector<Counted>& own, KeyBits bits) {
+  const auto keeper_of = [&](const Key& key) {
+    const Key parent = bits.parent_of(key);
+    const std::uint64_t hash =
+        draw(draw(draw(bits.place, parent.sample), static_cast<std::uint64_t>(parent.place >> 64)),
+             static_cast<std::uint64_t>(parent.place));
+    return static_cast<int>(hash % ranks.size());
   };
-  const std::int64_t total = all_reduce(ranks, operation, before.back(), Combine::sum);
-  std::vector<Key> starts(ranks.size() - 1);
-  std::vector<std::int64_t> counts(starts.size());
-  for (int bit = key_bits; bit >= 0; --bit) {
-    for (std::size_t i = 0; i < starts.size(); ++i)
-      counts[i] = count_below(starts[i] | Key{1} << bit);
-    all_reduce(ranks, operation, counts, Combine::sum);
-    for (int i = 0; i + 1 < ranks.size(); ++i) {
-      if (counts[i] <= even_share(total, i + 1, ranks.size()).first) starts[i] |= Key{1} << bit;
+  ByRank<Counted> reports;
+  for (const Counted& entry : own) reports[keeper_of(entry.key)].push_back(entry);
+  const std::vector<int> keepers = ranks_in(reports);
+  const ByRank<Counted> kept = exchange_with_anyone(ranks, operation, std::move(reports));
+
+  std::map<Key, Share> children;
+  for (const Counted& entry : joined(kept)) children[entry.key].count += entry.cells;
+  std::vector<Counted> parents;
+  for (auto& [key, stretch] : children) {
+    const Key parent = bits.parent_of(key);
+    if (parents.empty() || parents.back().key < parent) parents.push_back({parent, 0});
+    stretch.first = parents.back().cells;
+    parents.back().cells += stretch.count;
+  }
+  if (const KeyBits next = bits.of_parents(); next.sample + next.place > 0) {
+    const std::vector<Share> outer = stretches_of(ranks, operation, parents, next);
+    std::size_t at = 0;
+    for (auto& [key, stretch] : children) {
+      if (parents[at].key < bits.parent_of(key)) ++at;
+      stretch.first += outer[at].first;
     }
   }
-  return starts;
+
+  ByRank<Share> answers;
+  for (const auto& [rank, list] : kept) {
+    std::vector<Share>& answer = answers[rank];
+    for (const Counted& entry : list) answer.push_back(children[entry.key]);
+  }
+  const ByRank<Share> answered = exchange_with(ranks, operation, std::move(answers), keepers);
+  std::map<int, std::size_t> taken;
+  std::vector<Share> stretches;
+  stretches.reserve(own.size());
+  for (const Counted& entry : own) {
+    const int keeper = keeper_of(entry.key);
+    stretches.push_back(answered.at(keeper).at(taken[keeper]++));
+  }
+  return stretches;
 }
 
 }  // namespace
 
-std::vector<Coordinate> share_along_curve(const Communicator& ranks, const char* operation,
-                                          const std::vector<BrickCells>& own, const Fold& fold) {
-  const Curve curve(ranks, operation, own, fold);
-  std::vector<Placed> placed = along(curve, own);
-  const std::vector<Key> starts = find_starts(ranks, operation, curve.key_bits(), placed);
-
-  AllToAll<BrickCells> records(ranks);
-  std::size_t rank = 0;
-  for (Placed& brick : placed) {
-    while (true) {
-      const std::uint64_t cells =
-          rank < starts.size() ? brick.cells_below(starts[rank]) : brick.entry.cells;
-      if (cells != 0) records.add(static_cast<int>(rank), {brick.entry.brick, cells});
-      brick.entry.cells &= ~cells;
-      if (brick.entry.cells == 0) break;
-      ++rank;
+RegionOrder order_regions(const Communicator& ranks, const char* operation,
+                          const std::vector<Box>& boxes, const std::vector<std::int64_t>& cells,
+                          int shift) {
+  const auto region_of = [shift](const Box& box, int i) {
+    return box.low[i] >> (i < 3 ? shift : 0);
+  };
+  // The highest of each place, and then the negated lowest.
+  std::vector<std::int64_t> bounds(std::size_t{2} * Box::places,
+                                   std::numeric_limits<std::int32_t>::min());
+  std::int64_t own_cells = 0;
+  for (std::size_t at = 0; at < boxes.size(); ++at) {
+    for (int i = 0; i < Box::places; ++i) {
+      bounds[i] = std::max(bounds[i], region_of(boxes[at], i));
+      bounds[Box::places + i] = std::max(bounds[Box::places + i], -region_of(boxes[at], i));
     }
+    own_cells += cells[at];
   }
-  std::vector<BrickCells> share;
-  for (const Placed& brick : along(curve, CellMasks(records.exchange(operation)).bricks())) {
-    share.push_back(brick.entry);
+  all_reduce(ranks, operation, bounds, Combine::max);
+  const auto lowest = [&](int i) { return -bounds[Box::places + i]; };
+  const auto bits = [&](int i) { return bits_for(bounds[i] - lowest(i)); };
+  RegionOrder order{{lowest(0), lowest(1), lowest(2)},
+                    std::max({bits(0), bits(1), bits(2)}),
+                    all_reduce(ranks, operation, own_cells, Combine::sum),
+                    {}};
+
+  std::vector<Counted> own;
+  own.reserve(boxes.size());
+  for (std::size_t at = 0; at < boxes.size(); ++at) {
+    const auto from_corner = [&](int i) {
+      return static_cast<std::uint32_t>(region_of(boxes[at], i) - lowest(i));
+    };
+    const auto place =
+        hilbert_place<Place>(from_corner(0), from_corner(1), from_corner(2), order.levels);
+    own.push_back({{from_corner(Box::sample), place << bits(3) | from_corner(3)}, cells[at]});
   }
-  return list_cells(share);
+  order.stretches =
+      stretches_of(ranks, operation, own, {bits(Box::sample), 3 * order.levels + bits(3)});
+  return order;
 }
 
 }  // namespace lacuna::detail

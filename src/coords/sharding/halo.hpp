@@ -3,7 +3,7 @@
 #include <lacuna/coords/coordinate_set.hpp>
 #include <lacuna/coords/geometry.hpp>
 
-#include "coords/sharding/cell_masks.hpp"
+#include "core/origin.hpp"
 #include "distributed/route.hpp"
 
 namespace lacuna::detail {
@@ -16,28 +16,24 @@ struct Halo {
   struct Rim {
     CoordinateSet<Device> outputs;
     CoordinateSet<Device> inputs;      ///< some own rows, and then the ghosts
-    CoordinateSet<Device> ghosts;      ///< those alone
     Buffer<std::int32_t> output_rows;  ///< where `outputs` lie in the whole output
     Buffer<std::int32_t> input_rows;   ///< the same for the own rows of `inputs`
   };
 
   std::shared_ptr<const Route> route;
-  std::vector<BrickCells> ghosts;
-  /// Both are made on first use, and never without ghosts.
+  /// Not distributed. It is absent if there are none, and so is all that follows.
+  std::optional<CoordinateSet<Device>> ghosts;
+  Buffer<std::uint8_t> is_on_rim;  ///< for each output row
+  /// Both are made on first use.
   std::optional<Rim> rim;
   std::optional<CoordinateSet<Device>> extended;
+  Origin origin;
 };
 
 /// Whether an output row can read a row of another rank.
 template <class Device>
 bool needs_halo(const CoordinateSet<Device>& input, const Geometry& geometry,
                 const CoordinateSet<Device>& output);
-
-/// Collective. For those of `wanted` that `source` has on other ranks. Waits for `exec`.
-template <class Device>
-std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* operation,
-                                        const CoordinateSet<Device>& source,
-                                        const CellMasks& wanted);
 
 /// Collective. The halo of a kernel map, from the input's cache, and planned if need be.
 template <class Device>
@@ -46,6 +42,16 @@ std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* 
                                           const Geometry& geometry,
                                           const CoordinateSet<Device>& output);
 
+/// Collective. The halo of some cells of the input's own grid, which may repeat. Those with a
+/// negative batch index are left out. If they are this rank's cells of `finer`, divided by
+/// `factor`, that saves a step of all ranks. Waits for `exec`.
+template <class Device>
+std::shared_ptr<Halo<Device>> plan_halo_around(const Exec<Device>& exec, const char* operation,
+                                               const CoordinateSet<Device>& input,
+                                               const Geometry& geometry,
+                                               const Buffer<Coordinate>& cells,
+                                               const CoordinateSet<Device>& finer, Index3 factor);
+
 /// For a halo that cached_halo() gave for these arguments. Null if it has no ghosts.
 template <class Device>
 const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>& halo,
@@ -53,21 +59,28 @@ const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>&
                                          const Geometry& geometry,
                                          const CoordinateSet<Device>& output);
 
-/// Where a map that lists its rows looks them up.
+/// A set on this rank alone, of the own rows of `source` and then any ghosts.
 template <class Device>
-struct Extended {
-  CoordinateSet<Device> set;           ///< the own rows, and then any ghosts
-  std::shared_ptr<const Route> route;  ///< null if no rank has ghosts to fetch
+CoordinateSet<Device> extend(const Exec<Device>& exec, const CoordinateSet<Device>& source,
+                             Halo<Device>& halo);
+
+/// Finds the row of a cell among a rank's own, and then among its ghosts.
+struct RowFinder {
+  HashIndex own;
+  HashIndex ghosts = {};
+  std::int32_t first_ghost = 0;
+
+  [[nodiscard]] LACUNA_INLINE std::int32_t find(const Coordinate& cell) const {
+    const std::int32_t row = own.find(cell);
+    if (row != not_found || ghosts.slots == nullptr) return row;
+    const std::int32_t ghost = ghosts.find(cell);
+    return ghost == not_found ? not_found : first_ghost + ghost;
+  }
 };
 
+/// Valid while the set and the halo live. The halo may be null.
 template <class Device>
-Extended<Device> extend(const Exec<Device>& exec, const CoordinateSet<Device>& source,
-                        Halo<Device>& halo);
-
-/// Collective. The same for the halo of a kernel map, and `input` itself if that needs none.
-template <class Device>
-Extended<Device> extend_for(const Exec<Device>& exec, const char* operation,
-                            const CoordinateSet<Device>& input, const Geometry& geometry,
-                            const CoordinateSet<Device>& output);
+RowFinder row_finder(const Exec<Device>& exec, const CoordinateSet<Device>& source,
+                     const Halo<Device>* halo);
 
 }  // namespace lacuna::detail

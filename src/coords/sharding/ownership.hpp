@@ -2,29 +2,36 @@
 
 #include <lacuna/coords/coordinate_set.hpp>
 
-#include "coords/sharding/directory.hpp"
-#include "core/buffer.hpp"
+#include "coords/sharding/territory.hpp"
 #include "distributed/route.hpp"
 
-/// Who owns the cells of distributed sets. All of these wait for `exec`, and all but set_of() and
-/// rows_at() are collective.
+/// Who owns the cells of distributed sets. All of these wait for `exec`, and all but territory_of()
+/// are collective.
 namespace lacuna::detail {
 
 /// Made on first use, and kept with the set.
 template <class Device>
-const Directory& directory_of(const Exec<Device>& exec, const char* operation,
-                              const CoordinateSet<Device>& set);
+const Territory<Device>& territory_of(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
-/// Throws InvalidArgument, naming a cell and two ranks, if both have it.
+/// The same. It also makes any checks that were deferred.
 template <class Device>
-void check_one_owner(const Exec<Device>& exec, const char* operation,
-                     const CoordinateSet<Device>& set);
+Placement placement_of(const Exec<Device>& exec, const char* operation,
+                       const CoordinateSet<Device>& set);
 
-/// A set of the cells that no lower rank has too, in their order.
+/// Collective. Sends each rank the cells of `input` that its outputs may read.
+struct Offers {
+  ByRank<BrickCells> sent;
+  ByRank<BrickCells> received;
+};
+template <class Device>
+Offers exchange_offers(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
+                       const Territory<Device>& input, const Inquiry& inquiry);
+
+/// The distributed set of those cells of `local` that no lower rank has too, in their order.
 template <class Device>
 CoordinateSet<Device> claim_cells(const Exec<Device>& exec, const char* operation,
-                                  const Coordinate* cells, std::int32_t rows,
-                                  const SetOptions& options);
+                                  const CoordinateSet<Device>& local, const Placement& placement,
+                                  const SetOptions& options, std::optional<std::int32_t> capacity);
 
 /// Rows that may repeat a cell, brought together on the lowest rank that has it.
 struct MeetingRows {
@@ -35,16 +42,5 @@ struct MeetingRows {
 template <class Device>
 MeetingRows meet_by_cell(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
                          const Coordinate* cells, std::int32_t rows);
-
-/// A trusted_set() of cells in host memory. It is collective if `options` says so.
-template <class Device>
-CoordinateSet<Device> set_of(const Exec<Device>& exec, const char* operation,
-                             const std::vector<Coordinate>& cells, const SetOptions& options);
-
-/// The rows of cells that `set` has on this rank.
-template <class Device>
-Buffer<std::int32_t> rows_at(const Exec<Device>& exec, const char* operation,
-                             const CoordinateSet<Device>& set,
-                             const std::vector<Coordinate>& cells);
 
 }  // namespace lacuna::detail

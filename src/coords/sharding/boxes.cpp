@@ -1,0 +1,146 @@
+#include "coords/sharding/boxes.hpp"
+
+#include "core/arithmetic.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace lacuna::detail {
+
+Box hull(Box a, const Box& b) {
+  for (int i = 0; i < Box::places; ++i) {
+    a.low[i] = std::min(a.low[i], b.low[i]);
+    a.high[i] = std::max(a.high[i], b.high[i]);
+  }
+  return a;
+}
+
+std::optional<Box> overlap(Box a, const Box& b) {
+  for (int i = 0; i < Box::places; ++i) {
+    a.low[i] = std::max(a.low[i], b.low[i]);
+    a.high[i] = std::min(a.high[i], b.high[i]);
+    if (a.low[i] > a.high[i]) return std::nullopt;
+  }
+  return a;
+}
+
+std::int64_t overhang(const Box& inner, const Box& outer) {
+  std::int64_t most = 0;
+  for (int axis = 0; axis < 4; ++axis) {
+    most = std::max({most, outer.low[axis] - inner.low[axis], inner.high[axis] - outer.high[axis]});
+  }
+  return most;
+}
+
+Topology::Topology(const Domain& domain) : axes(domain.axes()) {
+  for (int axis = 0; axis < axes; ++axis) {
+    if (domain[axis].boundary == Boundary::periodic) periods[axis] = domain[axis].extent;
+  }
+}
+
+Box Topology::widened(Box box, std::int64_t margin) const {
+  for (int axis = 0; axis < axes; ++axis) {
+    box.low[axis] -= margin;
+    box.high[axis] += margin;
+  }
+  return box;
+}
+
+std::vector<Box> Topology::wrapped(const Box& box) const {
+  using Limits = std::numeric_limits<std::int32_t>;
+  std::vector<Box> pieces = {box};
+  for (int axis = 0; axis < axes; ++axis) {
+    const std::int64_t period = periods[axis];
+    const std::int64_t length = box.high[axis] - box.low[axis] + 1;
+    std::int64_t low = std::max<std::int64_t>(box.low[axis], Limits::min());
+    std::int64_t high = std::min<std::int64_t>(box.high[axis], Limits::max());
+    if (period != 0) {
+      low = length >= period ? 0 : (box.low[axis] % period + period) % period;
+      high = low + std::min(length, period) - 1;
+    }
+    if (low > high) return {};
+    for (std::size_t i = 0, count = pieces.size(); i < count; ++i) {
+      if (period != 0 && high >= period) {
+        Box beyond = pieces[i];
+        beyond.low[axis] = 0;
+        beyond.high[axis] = high - period;
+        pieces.push_back(beyond);
+      }
+      pieces[i].low[axis] = low;
+      pieces[i].high[axis] = period != 0 ? std::min(high, period - 1) : high;
+    }
+  }
+  return pieces;
+}
+
+std::int64_t Topology::gap(const Box& a, const Box& b) const {
+  std::int64_t largest = 0;
+  for (int axis = 0; axis < axes; ++axis) {
+    const std::int64_t up = b.low[axis] - a.high[axis];
+    const std::int64_t down = a.low[axis] - b.high[axis];
+    const std::int64_t direct = std::max(up, down);
+    const std::int64_t round = std::min(up, down) + periods[axis];
+    largest = std::max(largest, periods[axis] != 0 ? std::min(direct, round) : direct);
+  }
+  return largest;
+}
+
+std::vector<Box> read_by(const std::vector<Box>& outputs, const Geometry& geometry,
+                         const Topology& input) {
+  const Index4 kernel = geometry.kernel_4d();
+  const Index4 stride = geometry.stride_4d();
+  const Index4 padding = geometry.padding_4d();
+  const Index4 dilation = geometry.dilation_4d();
+  std::vector<Box> read;
+  read.reserve(outputs.size());
+  for (Box box : outputs) {
+    for (int axis = 0; axis < input.axes; ++axis) {
+      const std::int64_t span = std::int64_t{kernel[axis] - 1} * dilation[axis];
+      std::int64_t& low = box.low[axis];
+      std::int64_t& high = box.high[axis];
+      if (geometry.is_transposed()) {
+        low = -floor_divide(span - padding[axis] - low, stride[axis]);
+        high = floor_divide(high + padding[axis], stride[axis]);
+      } else {
+        low = low * stride[axis] - padding[axis];
+        high = high * stride[axis] - padding[axis] + span;
+      }
+    }
+    for (const Box& piece : input.wrapped(box)) read.push_back(piece);
+  }
+  return read;
+}
+
+BoxTree::BoxTree(std::vector<Box> boxes) : boxes_(std::move(boxes)) {
+  std::vector<std::size_t> order(boxes_.size());
+  std::iota(order.begin(), order.end(), 0);
+  nodes_.reserve(2 * order.size());
+  if (!order.empty()) add_nodes(order.begin(), order.end(), Box::sample - 1);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each call halves the boxes
+std::size_t BoxTree::add_nodes(Indices first, Indices last, int last_axis) {
+  const std::size_t own = nodes_.size();
+  nodes_.push_back({boxes_[*first], own + 1, *first});
+  if (last - first == 1) return own;
+  // The axes take turns, as far as the boxes differ along them.
+  int axis = last_axis;
+  const auto differs = [&](std::size_t i) {
+    return boxes_[i].low[axis] != boxes_[*first].low[axis];
+  };
+  do {
+    axis = (axis + 1) % Box::places;
+  } while (axis != last_axis && std::none_of(first, last, differs));
+  const auto middle = first + (last - first) / 2;
+  std::nth_element(first, middle, last, [&](std::size_t a, std::size_t b) {
+    return boxes_[a].low[axis] < boxes_[b].low[axis];
+  });
+  const std::size_t left = add_nodes(first, middle, axis);
+  const std::size_t right = add_nodes(middle, last, axis);
+  nodes_[own].bounds = hull(nodes_[left].bounds, nodes_[right].bounds);
+  nodes_[own].end = nodes_.size();
+  return own;
+}
+
+}  // namespace lacuna::detail

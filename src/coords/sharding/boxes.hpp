@@ -1,0 +1,86 @@
+#pragma once
+
+#include <lacuna/coords/domain.hpp>
+#include <lacuna/coords/geometry.hpp>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+/// To find out which ranks need each other, the host looks only at boxes around their cells.
+namespace lacuna::detail {
+
+/// The cells from `low` to `high`, both included. A 3D grid has 0 on the fourth axis.
+struct Box {
+  static constexpr int sample = 4;  ///< comes after the axes
+  static constexpr int places = 5;
+
+  std::array<std::int64_t, places> low = {};
+  std::array<std::int64_t, places> high = {};
+};
+
+Box hull(Box a, const Box& b);
+std::optional<Box> overlap(Box a, const Box& b);
+/// The least by which `outer` would have to grow on each side to hold `inner`.
+std::int64_t overhang(const Box& inner, const Box& outer);
+
+/// The axes of a grid, and which of them wrap.
+struct Topology {
+  explicit Topology(const Domain& domain);
+
+  [[nodiscard]] Box widened(Box box, std::int64_t margin) const;
+  /// The same cells within the periods, and within int32.
+  [[nodiscard]] std::vector<Box> wrapped(const Box& box) const;
+  /// The largest distance along an axis between the nearest cells of two wrapped boxes.
+  [[nodiscard]] std::int64_t gap(const Box& a, const Box& b) const;
+
+  friend bool operator==(const Topology& a, const Topology& b) {
+    return a.axes == b.axes && a.periods == b.periods;
+  }
+
+  int axes;
+  std::array<std::int64_t, 4> periods = {};  ///< 0 if an axis does not wrap
+};
+
+/// Wrapped boxes that hold every input cell which outputs in these boxes read.
+std::vector<Box> read_by(const std::vector<Box>& outputs, const Geometry& geometry,
+                         const Topology& input);
+
+/// Finds the boxes that overlap another in logarithmic time.
+class BoxTree {
+ public:
+  BoxTree() = default;
+  explicit BoxTree(std::vector<Box> boxes);
+
+  [[nodiscard]] const std::vector<Box>& boxes() const { return boxes_; }
+
+  /// Calls `visit` with the index of each.
+  template <class Visit>
+  void for_each_overlap(const Box& box, const Visit& visit) const {
+    for (std::size_t at = 0; at < nodes_.size();) {
+      const Node& node = nodes_[at];
+      bool meets = true;
+      for (int i = 0; i < Box::places; ++i)
+        meets = meets && node.bounds.low[i] <= box.high[i] && box.low[i] <= node.bounds.high[i];
+      if (meets && node.end == at + 1) visit(node.box);
+      at = meets ? at + 1 : node.end;
+    }
+  }
+
+ private:
+  /// Each is followed by those below it.
+  struct Node {
+    Box bounds;
+    std::size_t end;  ///< of those
+    std::size_t box;  ///< if there are none
+  };
+  using Indices = std::vector<std::size_t>::iterator;
+
+  std::size_t add_nodes(Indices first, Indices last, int last_axis);
+
+  std::vector<Box> boxes_;
+  std::vector<Node> nodes_;
+};
+
+}  // namespace lacuna::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/buffer.hpp"
+#include "core/reductions.hpp"
+
+namespace lacuna::detail {
+
+/// The indices below `count` for which `test` gives 1 and not 0, in order. Waits for `exec`.
+template <class Device, class Test>
+Buffer<std::int32_t> select_indices(const Exec<Device>& exec, const char* purpose,
+                                    std::int32_t count, const Test& test) {
+  const auto place_storage = allocate_buffer<std::int32_t, Device>(exec, purpose, count + 1);
+  std::int32_t* const places = place_storage.data;
+  exclusive_sum(exec, "lacuna::select_indices::number", count, places, test);
+  auto list = allocate_buffer<std::int32_t, Device>(exec, purpose, read_back(exec, places + count));
+  std::int32_t* const indices = list.data;
+  for_each_index(
+      exec, "lacuna::select_indices::pack", count, KOKKOS_LAMBDA(std::int64_t i) {
+        if (places[i + 1] > places[i]) indices[places[i]] = static_cast<std::int32_t>(i);
+      });
+  return list;
+}
+
+/// Such a test.
+struct IsMarked {
+  const std::uint8_t* marks;
+  KOKKOS_INLINE_FUNCTION std::int32_t operator()(std::int64_t i) const {
+    return marks[i] != 0 ? 1 : 0;
+  }
+};
+
+}  // namespace lacuna::detail
