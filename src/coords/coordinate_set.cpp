@@ -8,6 +8,7 @@
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/sum_over_ranks.hpp"
+#include "distributed/transport.hpp"
 
 #include <limits>
 
@@ -17,6 +18,7 @@ namespace {
 
 constexpr const char* name = "CoordinateSet";
 constexpr std::uint32_t empty = HashIndex::empty;
+constexpr std::int64_t not_counted = -1;
 using Lock = std::lock_guard<std::recursive_mutex>;
 
 /// In the same launch it empties `count` slots of a hash table, in fours.
@@ -104,6 +106,11 @@ void build_hash(const Exec<Device>& exec, SetState<Device>& state,
   }
   state.hash = owned;
   state.hash_origin.record(exec);
+}
+
+/// Those run on all ranks, whereas a user may ask an accessor on one.
+bool is_within_operation(const Communicator& ranks) {
+  return is_within_together(ranks) && Transport::of(ranks).protocol.open_operations > 0;
 }
 
 }  // namespace
@@ -269,6 +276,11 @@ typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
         PendingCheck<Device>{name, state->status, state->coordinates, options, nullptr});
     if (options.communicator.is_distributed()) {
       agree_on(name, options);
+      // A count that the host knows needs no wait, and keeps the accessors local.
+      const bool counts_now = options.defer_checks && count == nullptr;
+      state->ranks = counts_now
+                         ? count_rows(options.communicator, state->capacity(), state->capacity())
+                         : RowsOfRanks{0, not_counted};
       state->ranks.digest = shared_name(options.communicator);
       state->owners_checked.reset();
     }
@@ -362,13 +374,16 @@ const Communicator& CoordinateSet<Device>::communicator() const {
 template <class Device>
 std::int64_t CoordinateSet<Device>::global_rows(const Exec<Device>& exec) const {
   if (!communicator().is_distributed()) return rows(exec);
-  detail::finish_checks(exec, *this);
+  if (state_->ranks.total == detail::not_counted || detail::is_within_operation(communicator())) {
+    detail::finish_checks(exec, *this);
+  }
+  static_cast<void>(rows(exec));
   return state_->ranks.total;
 }
 
 template <class Device>
 std::int64_t CoordinateSet<Device>::first_row() const {
-  if (communicator().is_distributed()) detail::finish_checks(Exec<Device>(), *this);
+  if (state_->ranks.total == detail::not_counted) detail::finish_checks(Exec<Device>(), *this);
   return state_->ranks.first;
 }
 

@@ -230,7 +230,10 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
   const bool is_missing = !set || !set->stamp.holds();
   // A set that has no owner may have gone on some ranks only, and capacities are each rank's own.
   const bool may_differ = wanted.capacity || (is_known && !entry->owned);
-  if (!(may_differ ? on_any_rank(ranks, name, is_missing) : is_missing)) {
+  const auto identity = static_cast<std::int64_t>(is_missing ? 0 : set->ranks.digest);
+  std::vector<std::int64_t> bounds = {is_missing ? 1 : 0, identity, ~identity};
+  if (may_differ) all_reduce(ranks, name, bounds, Combine::max);
+  if (bounds[0] == 0 && bounds[1] == ~bounds[2]) {
     set->origin.make_visible_to(exec);
     return Access::handle(set);
   }

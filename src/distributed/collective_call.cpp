@@ -53,6 +53,7 @@ void run_collective_call(const Communicator& ranks, void (*call)(const void*), c
   const Communicator kept = ranks;
   const Use use(transport);
   protocol.must_agree = ending == Ending::always_agrees;
+  ++protocol.outermost_calls;
   try {
     call(body);
     if (protocol.must_agree) agree_while(transport, "together", "where their work ends", {}, {});

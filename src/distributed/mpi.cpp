@@ -1,4 +1,5 @@
 #include "core/fail.hpp"
+#include "distributed/collectives.hpp"
 #include "distributed/departures.hpp"
 #include "distributed/gpu_aware.hpp"
 #include "distributed/native.hpp"
@@ -230,6 +231,13 @@ Communicator make_communicator(MPI_Comm ranks, const CommunicatorOptions& option
       detail::watch_for_departure(std::make_unique<detail::MpiTransport>(ranks, options)));
   if (detail::start_mpi_client != nullptr) detail::start_mpi_client();
   return made;
+}
+
+void resynchronize(const Communicator& ranks) {
+  constexpr const char* name = "resynchronize";
+  if (!ranks.is_distributed()) return;
+  if (detail::is_within_together(ranks)) detail::fail(name, "was called inside together");
+  ranks.together([&] { detail::start_afresh(detail::Transport::of(ranks), name); });
 }
 
 }  // namespace lacuna

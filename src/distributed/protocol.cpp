@@ -14,6 +14,12 @@ using Clock = std::chrono::steady_clock;
 
 void check_in_step(const Protocol& protocol, const char* operation) {
   if (protocol.interruption) std::rethrow_exception(protocol.interruption);
+  if (protocol.parted_by && !protocol.closed_by) {
+    fail<Error>(
+        operation, "the ranks may be out of step, since they threw an error from different ",
+        "calls. Run such calls inside Communicator::together, or call resynchronize() at a ",
+        "place that all ranks reach in the same step. The error was: ", *protocol.parted_by);
+  }
   if (!protocol.closed_by) return;
   const char* const causes[] = {"it dropped its last copy of the communicator",
                                 "an exception destroyed its last copy of the communicator",
@@ -61,6 +67,9 @@ bool settle_vote(Transport& transport, const char* operation) {
     protocol.has_strays = true;
     check_in_step(protocol, operation);
   }
+  if (vote->fault().rank != Fault::nobody && !vote->are_all_in_one_call()) {
+    protocol.parted_by = vote->fault().text;
+  }
   if (vote->own_stance() == Vote::Stance::failed) return false;  // this rank has thrown already
   try {
     if (vote->fault().rank != Fault::nobody) vote->fault().raise();
@@ -95,6 +104,7 @@ void clear_strays(Transport& transport) {
 
 void restart_log(Protocol& protocol) {
   protocol.calls.restart();
+  protocol.outermost_calls = 0;
   protocol.common_calls = 0;
 }
 
@@ -157,6 +167,7 @@ void agree_while(Transport& transport, const char* operation, const char* subjec
   check_in_step(protocol, operation);
   protocol.calls.add(operation, subject, values);
   do {
+    check_in_step(protocol, operation);
     if (!protocol.vote) protocol.vote = Vote::cast(transport, Vote::Stance::arrived);
     while (!protocol.vote->poll()) {
       advance_reductions(protocol);
@@ -167,6 +178,18 @@ void agree_while(Transport& transport, const char* operation, const char* subjec
   if (protocol.is_void.use_count() > 1)
     protocol.is_void = std::make_shared<std::atomic<bool>>(false);
   if (protocol.has_strays) clear_strays(transport);
+}
+
+void start_afresh(Transport& transport, const char* operation) {
+  Protocol& protocol = transport.protocol;
+  protocol.must_agree = true;
+  if (protocol.vote && wait_for_vote(protocol, true)) settle_vote(transport, operation);
+  if (protocol.parted_by) {
+    protocol.parted_by.reset();
+    void_stamps(protocol);
+    restart_log(protocol);
+  }
+  agree_while(transport, operation, "where they resume", {}, {});
 }
 
 void report_failure(Transport& transport) {
@@ -185,9 +208,9 @@ void report_failure(Transport& transport) {
     }
     settle_quietly();
   }
-  const bool do_others_know = protocol.interruption || protocol.closed_by;
+  const bool do_others_know = protocol.interruption || protocol.closed_by || protocol.parted_by;
   if (!do_others_know) protocol.vote = Vote::cast_failure(transport, std::current_exception());
-  restart_log(protocol);
+  if (protocol.vote || protocol.interruption) restart_log(protocol);  // as often as the others
   if (protocol.vote && wait_for_vote(protocol, protocol.must_agree)) settle_quietly();
 }
 

@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -49,7 +50,13 @@ struct Protocol {
   /// No vote follows the one that a rank has left by.
   std::optional<DepartedRank> closed_by;
 
+  /// The error that the ranks threw from different calls. Each may then have skipped other work,
+  /// and nothing shows whether they have met again, so they refuse to communicate until the user
+  /// says so.
+  std::optional<std::string> parted_by;
+
   CallLog calls;
+  std::int64_t outermost_calls = 0;  ///< since the log was started
   /// One that this rank has cast, and whose outcome it has not seen.
   std::unique_ptr<Vote> vote;
   /// The entries that every rank's log had at the last vote.
@@ -81,6 +88,9 @@ void agree_while(Transport& transport, const char* operation, const char* subjec
 
 /// Within the handler of an exception that ends an outermost call.
 void report_failure(Transport& transport);
+
+/// Within an outermost call: forgets what the ranks have done since they last agreed, and agrees.
+void start_afresh(Transport& transport, const char* operation);
 
 void void_stamps(Protocol& protocol);
 

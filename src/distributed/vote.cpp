@@ -14,6 +14,8 @@ Vote::Vote(Transport& transport, Stance stance) : transport_(transport), stance_
   flags_[has_news] = stance == Stance::failed || stance == Stance::left ? 1 : 0;
   flags_[stays] = stance != Stance::left ? 1 : 0;
   flags_[waits] = stance == Stance::waiting ? 1 : 0;
+  flags_[call] = protocol.outermost_calls;
+  flags_[inverted_call] = ~flags_[call];
   flags_[inverted_length] = ~static_cast<std::int64_t>(protocol.calls.size());
   flags_[whole_log] = static_cast<std::int64_t>(protocol.calls.digest());
   flags_[inverted_whole_log] = ~flags_[whole_log];

@@ -50,6 +50,7 @@ class Vote {
   [[nodiscard]] const Fault& fault() const { return fault_; }
   [[nodiscard]] bool does_anyone_stay() const { return flags_[stays] != 0; }
   [[nodiscard]] bool is_anyone_waiting() const { return flags_[waits] != 0; }
+  [[nodiscard]] bool are_all_in_one_call() const { return flags_[call] == ~flags_[inverted_call]; }
   /// The length of the shortest log.
   [[nodiscard]] std::size_t common_calls() const { return ~flags_[inverted_length]; }
   /// While some ranks wait, this covers only the entries that all had at the vote before. That is
@@ -63,6 +64,8 @@ class Vote {
     first_to_leave,
     stays,
     waits,
+    call,
+    inverted_call,
     inverted_length,
     whole_log,
     inverted_whole_log,

@@ -179,9 +179,10 @@ class Reader {
     }
     checkpoint.shared_cells = std::make_shared<SharedCells>();
     for (const auto& [key, cells] : cells_) {
-      if (cells.users < 2) continue;
+      if (cells.users.size() < 2) continue;
       checkpoint.shared_cells->entries.push_back(
-          {cells.rows.alias(), grid_entries(checkpoint.tensors.at(cells.first_user))});
+          {cells.rows.alias(), grid_entries(checkpoint.tensors.at(*cells.users.begin())),
+           cells.users});
     }
     checkpoint.rank_extras = read_rank_extras(file, ranks);
     return checkpoint;
@@ -193,8 +194,7 @@ class Reader {
   struct Rows {
     nn::Array rows;
     std::optional<std::int64_t> of_all_ranks;  ///< if this rank has a share
-    int users = 0;
-    std::string first_user;
+    std::set<std::string> users;
   };
 
   void check_format(hid_t file, const std::string& path) {
@@ -249,10 +249,9 @@ class Reader {
                         ? cells_[{hdf5::identity_of(hdf5::open_member(group, member)),
                                   ranks.is_distributed()}]
                         : unshared;
-      if (found.users++ == 0) {
+      if (found.users.empty())
         read_rows(group, member, has_rows(member) ? ranks : Communicator(), found);
-        found.first_user = name;
-      }
+      found.users.insert(name);
       state[member] = found.rows.alias();
       if (found.of_all_ranks) state[global_rows_entry] = single(*found.of_all_ranks);
     }

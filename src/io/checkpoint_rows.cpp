@@ -40,24 +40,25 @@ RowLayout::RowLayout(const char* operation, const Checkpoint& checkpoint,
     rows["rows"] = nn::Array(std::vector{array.shape().front()});
     shared.emplace_back("/ranks/" + name + "/rows", rows["rows"]);
     shared.emplace_back("/ranks/" + name + "/values", array);
-    is_new_format = true;
   }
+  is_new_format = !checkpoint.rank_extras.empty() ||
+                  std::any_of(tensors.begin(), tensors.end(),
+                              [](const auto& entry) { return !entry.second.cells_of.empty(); });
 }
 
-std::string RowLayout::first_alike(const char* operation, const Communicator& ranks,
-                                   const std::function<bool(const std::string&)>& is_alike) {
-  std::vector<std::string> names;
-  std::vector<std::int64_t> differs;
-  for (const auto& [name, tensor] : tensors) {
-    if (!tensor.cells_of.empty()) continue;
-    names.push_back(name);
-    differs.push_back(is_alike(name) ? 0 : 1);
-  }
-  all_reduce(ranks, operation, differs, Combine::max);
-  const auto found = std::find(differs.begin(), differs.end(), 0);
-  if (found == differs.end()) return "";
-  is_new_format = true;
-  return names[found - differs.begin()];
+std::string RowLayout::twin_of(const char* operation, const Communicator& ranks,
+                               const std::string& name, const nn::State& state) {
+  const auto cells = state.find("coordinates");
+  if (cells == state.end()) return "";
+  nn::State set = grid_entries(state);
+  set["coordinates"] = cells->second.alias();
+  const std::uint64_t key = tally(ranks, operation, 0, digest_of_values(set)).digest;
+  const auto [first, is_new] = tensor_of_digest_.try_emplace(key, name);
+  if (is_new) return "";
+  const nn::State& theirs = *tensors.at(first->second).entries;
+  const bool is_alike =
+      grid_entries(state) == grid_entries(theirs) && cells->second == theirs.at("coordinates");
+  return on_any_rank(ranks, operation, !is_alike) ? "" : first->second;
 }
 
 void RowLayout::add_tensor(const char* operation, const Communicator& ranks,
@@ -68,13 +69,7 @@ void RowLayout::add_tensor(const char* operation, const Communicator& ranks,
             "a tensor that is not distributed, of which only one copy would be saved",
             {digest_of_values(state)});
   }
-  const auto cells = state.find("coordinates");
-  const std::string twin = first_alike(operation, ranks, [&](const std::string& other) {
-    const nn::State& theirs = *tensors.at(other).entries;
-    return cells != state.end() && theirs.count("coordinates") != 0 &&
-           grid_entries(state) == grid_entries(theirs) && cells->second == theirs.at("coordinates");
-  });
-  tensors[name] = {&state, !is_shared, twin};
+  tensors[name] = {&state, !is_shared, twin_of(operation, ranks, name, state)};
   if (!is_shared) return;
   add_shared(operation, ranks, name,
              {path_of(name, "coordinates"), entry_of(operation, state, "coordinates")},
@@ -86,11 +81,10 @@ void RowLayout::add_field(const char* operation, const Communicator& ranks, cons
   if (ranks.is_distributed() && field.grid.count(global_rows_entry) == 0) {
     return add_tensor(operation, ranks, name, copies_.emplace_back(state_of(field)));
   }
-  const std::string twin = first_alike(operation, ranks, [&](const std::string& other) {
-    return set_of_field_.count(other) != 0 && set_of_field_[other] == field.set;
-  });
-  set_of_field_[name] = field.set;
-  tensors[name] = {&field.grid, false, twin};
+  const auto [first, is_new] = field_of_set_.try_emplace(field.set, name);
+  tensors[name] = {&field.grid, false, is_new ? "" : first->second};
+  compare(ranks, operation, "which fields share a set",
+          {static_cast<std::int64_t>(std::hash<std::string>()(first->second))});
   add_shared(operation, ranks, name, {path_of(name, "coordinates"), field.coordinates},
              {path_of(name, "features"), field.features});
 }
@@ -110,12 +104,10 @@ void RowLayout::add_shared(const char* operation, const Communicator& ranks,
     }
   }
   if (tensor.cells_of.empty()) {
+    place_of_cells_[name] = shared.size();
     shared.push_back(std::move(cells));
   } else {
-    const std::string original = path_of(tensor.cells_of, "coordinates");
-    std::find_if(shared.begin(), shared.end(), [&](const hdf5::SharedArray& array) {
-      return array.path == original;
-    })->other_paths.push_back(cells.path);
+    shared[place_of_cells_.at(tensor.cells_of)].other_paths.push_back(cells.path);
   }
   shared.push_back(std::move(features));
 }

@@ -28,13 +28,15 @@ struct RowLayout {
                   const nn::State& state);
   void add_field(const char* operation, const Communicator& ranks, const std::string& name,
                  const Field& field);
-  /// The first of these tensors that has the same cells on all ranks, or "".
-  std::string first_alike(const char* operation, const Communicator& ranks,
-                          const std::function<bool(const std::string&)>& is_alike);
+  /// An earlier tensor that has the same set on all ranks, or "".
+  std::string twin_of(const char* operation, const Communicator& ranks, const std::string& name,
+                      const nn::State& state);
   void add_shared(const char* operation, const Communicator& ranks, const std::string& name,
                   hdf5::SharedArray cells, hdf5::SharedArray features);
 
-  std::map<std::string, const void*> set_of_field_;
+  std::map<std::uint64_t, std::string> tensor_of_digest_;
+  std::map<const void*, std::string> field_of_set_;
+  std::map<std::string, std::size_t> place_of_cells_;  ///< in `shared`
   std::deque<nn::State> copies_;
 };
 

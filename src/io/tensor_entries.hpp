@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 /// What tensor_state() and the checkpoint file must both know of a tensor's entries.
@@ -40,6 +41,7 @@ struct SharedCells {
   struct Entry {
     nn::Array cells;  ///< an alias, so that a tensor whose cells are edited has them no longer
     nn::State grid = {};
+    std::set<std::string> users = {};
     std::weak_ptr<void> sets[2] = {};  ///< for the host, and for a GPU
   };
   std::mutex mutex;

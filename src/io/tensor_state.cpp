@@ -65,13 +65,14 @@ CoordinateSet<Device> set_in(const Exec<Device>& exec, const nn::State& state, s
 template <class Device>
 CoordinateSet<Device> shared_set_in(const Exec<Device>& exec, const nn::State& state,
                                     std::int64_t rows, const Communicator& ranks,
-                                    SharedCells* shared) {
+                                    SharedCells* shared, const std::string& name) {
   if (shared == nullptr) return set_in<Device>(exec, state, rows, ranks);
   const std::lock_guard<std::mutex> lock(shared->mutex);
   const nn::Array& cells = state.at("coordinates");
   const auto entry = std::find_if(
       shared->entries.begin(), shared->entries.end(), [&](const SharedCells::Entry& known) {
-        return known.cells.data() == cells.data() && known.grid == grid_entries(state);
+        return known.users.count(name) != 0 && known.cells.data() == cells.data() &&
+               known.grid == grid_entries(state);
       });
   std::weak_ptr<void> unshared;
   std::weak_ptr<void>& known =
@@ -123,7 +124,8 @@ RowSource source_of(const Exec<Device>& exec, std::int64_t rows, std::int64_t co
 
 template <class T, class Device>
 SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& state,
-                                  const Communicator& readers, SharedCells* shared) {
+                                  const Communicator& readers, SharedCells* shared,
+                                  const std::string& name) {
   const nn::Array& features = entry_of(operation, state, "features");
   if (features.shape().size() != 2) fail(operation, "entry 'features' is no matrix");
   const std::int64_t rows = features.shape()[0];
@@ -144,7 +146,7 @@ SparseTensor<T, Device> tensor_in(const Exec<Device>& exec, const nn::State& sta
       !readers.is_distributed() && state.at("is_list").values<std::int64_t>().front() !=
                                        static_cast<int>(ListKind::on_every_rank);
   const auto set = shared_set_in<Device>(
-      exec, state, rows, is_shared || is_whole_share ? readers : Communicator(), shared);
+      exec, state, rows, is_shared || is_whole_share ? readers : Communicator(), shared, name);
   if (is_shared && state.at(global_rows_entry) != single(set.global_rows(exec))) {
     fail(operation,
          "got a share of a distributed tensor, expected the checkpoint's communicator to have all "
@@ -163,6 +165,7 @@ Field field_of(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   using namespace detail;
   return together(x, [&] {
     const CoordinateSet<Device>& set = x.coords();
+    finish_checks(exec, set);
     const std::int64_t rows = x.rows(exec);
     return Field{
         grid_of(exec, set), Access::state(set).get(),
@@ -184,7 +187,7 @@ SparseTensor<T, Device> restore_tensor(const Exec<Device>& exec, const Checkpoin
     return blaming(checkpoint, "tensors/" + name, [&] {
       if (checkpoint.tensors.count(name) == 0) fail(operation, "there is no such tensor");
       return tensor_in<T, Device>(exec, checkpoint.tensors.at(name), checkpoint.communicator,
-                                  checkpoint.shared_cells.get());
+                                  checkpoint.shared_cells.get(), name);
     });
   });
 }

@@ -139,6 +139,10 @@ TEST_CASE("an error in a call that sends nothing reaches the others at their nex
   };
   layer(x);
   CHECK_FAILS(InvalidArgument, "probability", layer(dropout(exec, x, unless_last(0.5, 2.0), 1)));
+  // A loop that skipped this step would now have the last rank in another step than the rest.
+  for (int step = 0; step < 2 && world().is_distributed(); ++step)
+    CHECK_FAILS(Error, "may be out of step", layer(x));
+  resynchronize(world());
   check_still_works();
 
   // The rank that failed does not wait for the others for ever, since they may be waiting for it.
@@ -148,6 +152,7 @@ TEST_CASE("an error in a call that sends nothing reaches the others at their nex
   MPI_Barrier(MPI_COMM_WORLD);
   if (unless_last(true, false)) CHECK_FAILS(InvalidArgument, "probability", layer(x));
   MPI_Barrier(MPI_COMM_WORLD);
+  resynchronize(world());
   check_still_works();
 
   CHECK_FAILS(InvalidArgument, "probability", dropout(exec, x, 2.0, 1));
@@ -194,16 +199,21 @@ TEST_CASE("checks can be deferred, and capacities are each rank's own", "[errors
   CHECK_FAILS(InvalidArgument, "outside the domain", output_coords(exec, outside, halving));
   if (world().is_distributed()) {
     const auto twice = make_set(on_x({rank == 1 ? 0 : rank}), options);
-    CHECK_FAILS(InvalidArgument, "on ranks 0 and 1", twice.global_rows(exec));
+    CHECK_FAILS(InvalidArgument, "on ranks 0 and 1",
+                total(exec, values_by_cell<float>(twice, 1, 1)));
     CHECK_FAILS(InvalidArgument, "on ranks 0 and 1", balanced_coords(exec, twice));
   }
 
   const auto x = make_tensor(on_x({4 * rank, 4 * rank + 2}), {1, 2}, options);
   CHECK(x.coords().first_row() == 2 * rank);
+  if (rank == 0) CHECK(x.coords().global_rows(exec) == 2 * world().size());
   const auto roomy = output_coords(exec, x.coords(), halving, 5 + rank);
   CHECK(roomy.capacity() == 5 + rank);
   CHECK(roomy.global_rows(exec) == 2 * world().size());
   CHECK(values_of(convolve(exec, x, unit_weights({2, 1, 1}), halving, roomy)) == Values{1, 2});
+  output_coords(exec, x.coords(), halving, unless_last(5 + rank, 50));
+  const auto again = output_coords(exec, x.coords(), halving, 5 + rank);
+  CHECK(again.batch_counts(exec).front() == 2 * world().size());
   CHECK_FAILS(CapacityExceeded, "2 rows are needed",
               output_coords(exec, x.coords(), halving, unless_last(5 + rank, 1)).rows(exec));
 }

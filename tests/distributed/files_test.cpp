@@ -121,6 +121,23 @@ TEST_CASE("fields on one set store its cells once, and come back on one set", "[
   }
 }
 
+TEST_CASE("a rank with no rows of two sets keeps them apart", "[files]") {
+  const Instance exec;
+  const SharedScratch directory;
+  Checkpoint saved;
+  for (const int position : {0, 1}) {
+    const auto x = make_tensor(on_x({position}), {1});
+    for (const char* const name : {"a", "b"})
+      saved.tensors[name + std::to_string(position)] = tensor_state(exec, x);
+  }
+  write_checkpoint(directory.path("run.h5"), saved, world());
+  const Checkpoint found = read_checkpoint(directory.path("run.h5"), world());
+  const auto first = restore_tensor<float>(exec, found, "a0").coords();
+  const auto second = restore_tensor<float>(exec, found, "a1").coords();
+  CHECK(!same_coords(first, second));
+  CHECK(same_coords(first, restore_tensor<float>(exec, found, "b0").coords()));
+}
+
 TEST_CASE("each rank's own arrays are saved, and none is lost on other ranks", "[files]") {
   const SharedScratch directory;
   const std::string path = directory.path("run.h5");

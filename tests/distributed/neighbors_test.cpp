@@ -89,6 +89,14 @@ TEST_CASE("kernels that reach past the neighbours find their halos", "[neighbors
   }
 }
 
+TEST_CASE("a reach in thirds of a cell is not rounded down", "[neighbors]") {
+  const Cells own = on_x({3 * world().rank()});
+  const Twins<double> x{values_by_cell<double>(make_set(gather_by_mpi(own)), 1, 1),
+                        values_by_cell<double>(make_set(own, {{}, 1, 1, false, world()}), 1, 1)};
+  pooled(pooled(x, Geometry::transposed({5, 1, 1}, {3, 1, 1}, {2, 0, 0})),
+         Geometry::submanifold({3, 1, 1}, {5, 1, 1}));
+}
+
 TEST_CASE("fields follow a grid that moves slowly or jumps", "[neighbors]") {
   const Instance exec;
   for (const Domain& domain : domains()) {

@@ -65,12 +65,12 @@ Traffic traffic_of(const Communicator& ranks, const Action& action) {
 }
 
 /// Each rank has a strip of a sloping sheet.
-SparseTensor<float> sheet(const Communicator& ranks, int height, bool defers_checks = false) {
+SparseTensor<float> sheet(const Communicator& ranks, int height) {
   Cells cells;
   for (int x = 21 * ranks.rank(); x < 21 * (ranks.rank() + 1); ++x) {
     for (int y = 0; y < 20; ++y) cells.push_back({0, x, y, height + (x + y) / 3});
   }
-  return make_tensor(cells, Values(cells.size(), 1), {{}, 1, 1, defers_checks, ranks});
+  return make_tensor(cells, Values(cells.size(), 1), {{}, 1, 1, false, ranks});
 }
 
 struct PlainUNet : nn::Module<float> {
@@ -136,7 +136,6 @@ TEST_CASE("elementwise operations and constructors send nothing", "[traffic]") {
     const auto leaf = Variable<float>::leaf(exec, add(exec, x, y));
     linear(exec, activate(exec, leaf * leaf, Activation::relu()));
     convert<half>(exec, scale(exec, x, 2));
-    sheet(ranks, 1, true);
   });
   CHECK(traffic.collectives == 0);
   CHECK(traffic.messages == 0);

@@ -235,3 +235,17 @@ def test_features_with_other_rows_than_the_indices_are_refused(device, repeats):
     ]:
         with pytest.raises(lacuna.InvalidArgument, match="rows"):
             layer.to(device)(given.replace_feature(given.features[1:]))
+
+
+def test_a_fused_activation_is_refused_and_not_ignored():
+    with pytest.raises(lacuna.InvalidArgument, match="cannot fuse an act_type"):
+        sp.SubMConv3d(4, 4, 3).act_type = 1
+
+
+def test_forward_mode_derivatives_are_refused_and_not_dropped():
+    layer = sp.SubMConv3d(1, 1, 3).requires_grad_(False)
+    with torch.autograd.forward_ad.dual_level():
+        features = torch.autograd.forward_ad.make_dual(torch.ones(1, 1), torch.ones(1, 1))
+        x = sp.SparseConvTensor(features, torch.zeros(1, 4, dtype=torch.int32), [2, 2, 2], 1)
+        with pytest.raises(NotImplementedError):
+            layer(x)

@@ -272,3 +272,8 @@ def test_blocks_survive_conversion_to_sync_batch_norm(device, converter):
     converted = converter.convert_sync_batchnorm(network).eval()
     assert isinstance(converted[1].bn1, torch.nn.SyncBatchNorm)
     assert_close(converted(x).features, expected)
+
+
+def test_where_keeps_two_numbers_in_float64(device):
+    x = make(device)
+    assert set(F.where(x > 0, 0.1, 0.2).features.flatten().tolist()) == {0.1, 0.2}

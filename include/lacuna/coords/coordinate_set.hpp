@@ -35,8 +35,8 @@ struct SetOptions {
   /// sets keep this one's coordinates alive. int64 coordinates and merging of repeats always wait.
   bool defer_checks = false;
   /// The ranks that share the grid. Each gives the cells that it owns, of any shape, and the same
-  /// options. With `defer_checks`, making the set sends nothing. The first call that needs other
-  /// ranks makes the checks, and global_rows() and first_row() are collective until then.
+  /// options. Deferred checks are made by the first operation that involves other ranks. Until
+  /// then, global_rows() and first_row() are collective if only the device knows the row count.
   Communicator communicator = {};
   /// For cells that are finer than those of stride 1; see `stride`.
   Index3 refinement = 1;

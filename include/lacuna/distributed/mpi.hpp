@@ -26,6 +26,11 @@ struct CommunicatorOptions {
 /// thread level does not allow the calling thread.
 Communicator make_communicator(MPI_Comm ranks, const CommunicatorOptions& options = {});
 
+/// If a call that sends nothing fails on some ranks, the others throw from a later call. They may
+/// then be in different time steps, so every call that communicates throws until all have called
+/// this. Call it where they are in the same step again.
+void resynchronize(const Communicator& ranks);
+
 }  // namespace lacuna
 
 #endif

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .. import _native
 from .._basics import check_choice, fail, whole
@@ -155,7 +156,11 @@ def convolve_features(
         fail("convolve", f"got weights of shape {list(shape)}, expected [out, *kernel, in]")
     layer = _Layer(kernels.native, source, target, shape)
     y: Tensor
-    if torch.is_grad_enabled():
+    is_recorded = torch.is_grad_enabled() and (
+        x.requires_grad or weights.requires_grad or (bias is not None and bias.requires_grad)
+    )
+    # Forward-mode derivatives are refused there, and would be dropped in silence below.
+    if is_recorded or forward_ad._current_level >= 0:
         y = _output(layer, x, weights, bias)
     elif weights.dtype is dtype and (bias is None or bias.dtype is dtype):
         y = layer.output(x, weights, bias)

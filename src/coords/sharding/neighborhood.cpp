@@ -179,8 +179,9 @@ std::optional<double> reach_within(const Placement& input, const Geometry& geome
                                    const Placement& output) {
   if (!input.holds() || !output.holds() || input.neighborhood != output.neighborhood) return {};
   const auto [unit, farthest] = follow(input.unit, geometry);
-  const double reach = input.slack + farthest + output.slack;
-  return unit == output.unit && reach <= margin ? std::optional(reach) : std::nullopt;
+  // Thirds of a cell may add up to just under a whole one.
+  const double reach = input.slack + farthest + output.slack + 1e-6;
+  return unit == output.unit && reach < margin + 1 ? std::optional(reach) : std::nullopt;
 }
 
 /// Regions that are large enough for a wanted box to lie in a few.

@@ -1,6 +1,6 @@
 auto& network = given<nn::UNet<float>>();
 auto& optimizer = given<nn::AdamW<float>>();
 const auto x = given<SparseTensor<float>>();
-const auto saved = given<Checkpoint>();
+auto saved = given<Checkpoint>();
 const auto ranks = given<Communicator>();
 const auto other_ranks = given<Communicator>();

@@ -83,6 +83,14 @@ class SparseConvolution(WindowLayer):
             bound = 1 / math.sqrt(self.weight[0].numel())
             torch.nn.init.uniform_(self.bias, -bound, bound)
 
+    @property
+    def act_type(self) -> None:
+        return None
+
+    @act_type.setter
+    def act_type(self, _: object) -> None:
+        fail(type(self).__name__, "cannot fuse an act_type; keep the activation as a layer")
+
     def is_inverseable(self) -> bool:
         return self.indice_key is not None and not self.subm
 
