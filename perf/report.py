@@ -158,6 +158,19 @@ def cpu_others(cases: Cases) -> str:
     return table(["Other cases", "Time"], ([f"`{name}`", field(cases, name)] for name in names))
 
 
+def eager(by_device: dict[str, Cases]) -> str:
+    def row(device: str, name: str, case: Case) -> list[str]:
+        peer = case["spconv"]
+        times = [number(case["ms"]), number(peer["ms"]), f"{peer['ms'] / case['ms']:.1f}"]
+        memory = [f"{own['MiB']:.0f}" if case["MiB"] >= 1 else "" for own in (case, peer)]
+        return [f"`{name}`", device, *times, *memory]
+
+    return table(
+        ["Case", "On", "Lacuna", "spconv", "Ratio", "Lacuna's MiB", "spconv's MiB"],
+        (row(device, *entry) for device, cases in by_device.items() for entry in cases.items()),
+    )
+
+
 def sweep(cases: Cases, unit: str) -> str:
     """A line for each axis."""
     axes: dict[str, list[str]] = {}
@@ -244,6 +257,7 @@ def main() -> None:
         "avx2_others": cpu_others(avx2),
         "avx2_peers": cpu_peers(avx2),
         "cpu_16": many_threads(load("cpu_16")),
+        "eager": eager({"GPU": load("eager_gpu"), "CPU": load("eager_cpu")}),
         "gpu_others": gpu_others(gpu),
         "gpu_sweep": sweep(load("h100_sweep"), "ms"),
     }

@@ -11,9 +11,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
-
 import lacuna
+import torch
 
 from ..peers.__main__ import store
 from .cases import CASES, Grid, Run, read_grid
@@ -72,6 +71,9 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", choices=CASES)
     parser.add_argument("--out", type=Path, help="a JSON file in which to add or replace the cases")
     arguments = parser.parse_args()
+    if DEVICE == "cuda":  # cuBLAS takes a workspace for each thread, which is neither library's
+        layer = torch.nn.Linear(8, 8, device=DEVICE)
+        layer(torch.ones(8, 8, device=DEVICE)).sum().backward()
     for name in arguments.cases:
         case = compare(name)
         peer = case["spconv"]

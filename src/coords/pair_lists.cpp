@@ -20,10 +20,8 @@ std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Nei
   const auto bit_storage = allocate_buffer<std::uint32_t, Device>(exec, name, words);
   const auto start_storage =
       allocate_buffer<std::int64_t, Device>(exec, name, scan_zeros + words + 1);
-  const auto pair_storage = allocate_buffer<Pair, Device>(exec, name, taps * slots);
   std::uint32_t* const bits = bit_storage.data;
   std::int64_t* const starts = start_storage.data + scan_zeros;
-  Pair* const pairs = pair_storage.data;
 
   fill<Device>(exec, {{bits, 4 * words, 0}, {start_storage.data, scan_zeros * sizeof(*starts), 0}});
   for_each_index(
@@ -38,6 +36,11 @@ std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Nei
   chained_sum(
       exec, "lacuna::list_pairs::place", words, starts, start_storage.data,
       KOKKOS_LAMBDA(std::int64_t word) { return count_bits(bits[word]); });
+  // Most taps of a scan are empty, but only a long list repays the wait for its true length.
+  const std::int64_t most = taps * slots;
+  const auto pair_storage = allocate_buffer<Pair, Device>(
+      exec, name, most < (1 << 23) ? most : read_back(exec, starts + words));
+  Pair* const pairs = pair_storage.data;
   for_each_index(
       exec, "lacuna::list_pairs::write", taps * slots, KOKKOS_LAMBDA(std::int64_t i) {
         const auto tap = static_cast<int>(i / slots);

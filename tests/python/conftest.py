@@ -1,7 +1,6 @@
+import lacuna
 import pytest
 import torch
-
-import lacuna
 
 HAS_GPU = lacuna.backend != "cpu" and torch.cuda.is_available()
 

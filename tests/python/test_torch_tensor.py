@@ -109,14 +109,15 @@ def test_every_function_can_be_pickled():
         assert pickle.loads(pickle.dumps(function)) is function
 
 
-def test_tensors_come_through_data_loader_workers():
+@pytest.mark.parametrize("method", ["fork", "spawn"] if lacuna.backend == "cpu" else ["spawn"])
+def test_tensors_come_through_data_loader_workers(method):
     parts = [make("cpu", batch=1, rows=rows) for rows in (5, 0, 9, 4)]
     loader = torch.utils.data.DataLoader(
         parts,
         batch_size=2,
         num_workers=1,
         collate_fn=lt.collate,
-        multiprocessing_context="fork" if lacuna.backend == "cpu" else "spawn",
+        multiprocessing_context=method,
         timeout=120,
     )
     first, second = loader

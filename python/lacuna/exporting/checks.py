@@ -86,6 +86,8 @@ def find_mismatch(
     results = Engine(model, dtype=frame[0].features.dtype, batch_size=batch_size).run(*arrays)
     # A model has one scalar type, and so leaves out any rounding to a narrower one.
     tolerance = max(_TOLERANCES.get(dtype, 0) for dtype in first.dtypes)
+    if frame[0].features.is_cuda:  # there PyTorch's hardswish has a float32 sixth even in float64
+        tolerance = max(tolerance, 1e-6)
     for index, (name, node) in enumerate(first.outputs):
         is_dense = first.layouts[name] == "dense"
         if len(wanted) == len(results) and _matches(

@@ -16,7 +16,7 @@ from torch.autograd import forward_ad
 from .. import _native
 from .._basics import check_choice, fail, whole
 from ._arguments import check_type
-from ._exchange import autocast_type, receive, share, sum_type
+from ._exchange import autocast_type, receive, share, share_new, sum_type
 from ._table import export
 from .geometry import Geometry
 from .sets import CoordinateSet
@@ -43,10 +43,10 @@ class _Layer(NamedTuple):
     weight_shape: torch.Size
 
     def output(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
-        y = x.new_empty((self.target.rows, self.weight_shape[0]))
+        y = x.new_empty(self.target.rows, self.weight_shape[0])
         shifts = None if bias is None else share(bias)
         self.native.output(
-            share(x), self.input.handle, share(weights), shifts, self.target.handle, share(y)
+            share(x), self.input.handle, share(weights), shifts, self.target.handle, share_new(y)
         )
         return y
 

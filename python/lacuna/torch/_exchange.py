@@ -16,13 +16,14 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # The C functions behind torch.utils.dlpack and torch.cuda, whose Python wrappers would cost more
 # than a small layer does.
 _C: Any = torch._C
-_to_dlpack = _C._to_dlpack
+share_new = _C._to_dlpack  # share(), for a tensor that was just allocated
 receive: Callable[[object], Tensor] = _C._from_dlpack
 _HAS_GPU = _native.backend != "cpu" and hasattr(_C, "_cuda_getCurrentRawStream")
 
 
 def _allocate(size: int, stream: int) -> int:
-    torch.cuda._lazy_init()  # type: ignore[no-untyped-call]
+    if not torch.cuda._initialized:
+        torch.cuda._lazy_init()  # type: ignore[no-untyped-call]
     return int(_C._cuda_cudaCachingAllocator_raw_alloc(size, stream))
 
 
@@ -40,7 +41,7 @@ else:
 
 def share(tensor: Tensor) -> object:
     """A DLPack capsule of the same memory, unless the tensor is not row-major."""
-    if not tensor.is_cpu and (not tensor.is_cuda or _native.backend == "cpu"):
+    if not (_HAS_GPU and tensor.is_cuda) and not tensor.is_cpu:
         fail(
             "torch",
             f"got a tensor on {tensor.device}, but this package was built for {_native.backend}; "
@@ -49,7 +50,7 @@ def share(tensor: Tensor) -> object:
     tensor = tensor.contiguous()
     if tensor.is_neg() or not tensor.data_ptr():
         tensor = _in_memory(tensor)
-    return _to_dlpack(tensor)
+    return share_new(tensor)
 
 
 def _in_memory(tensor: Tensor) -> Tensor:
@@ -101,6 +102,16 @@ else:
 is_compiling: Callable[[], bool] = getattr(
     torch.compiler, "is_compiling", getattr(torch._utils, "is_compiling", bool)
 )
+
+
+_frame_hook: Callable[[], object] = getattr(
+    _C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True
+)
+
+
+def is_eager() -> bool:
+    """Whether torch.compile is known to be off, so that opaque() would only cost time."""
+    return not is_compiling() and _frame_hook() is None
 
 
 def opaque(function: _F) -> _F:

@@ -22,11 +22,12 @@ class CoordinateSet:
     `stride / refinement` voxels of the network's input wide.
     """
 
-    __slots__ = ("_derived", "device", "handle", "rows")
+    __slots__ = ("_derived", "_pickled", "device", "handle", "rows")
     handle: _native.Handle
     rows: int
     device: torch.device
     _derived: dict[Geometry, CoordinateSet]
+    _pickled: Tensor
 
     @opaque
     def __init__(
@@ -117,13 +118,17 @@ class CoordinateSet:
         placed = torch.empty(0, device=device).device
         if placed == self.device:
             return self
-        cells, *settings = self.__reduce__()[1]
-        return _rebuild(cells.to(placed), *settings)
+        return _rebuild(self.coordinates().to(placed), *self._settings())
+
+    def _settings(self) -> tuple[Any, ...]:
+        tags = self.stride, self.handle.refinement
+        return self.is_list, self.spatial_shape, self.batch_size, self.periodic, *tags
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
-        tags = self.stride, self.handle.refinement
-        grid = self.spatial_shape, self.batch_size, self.periodic
-        return _rebuild, (self.coordinates(), self.is_list, *grid, *tags)
+        # A process that is being spawned gets this tensor's shared memory only if it still lives.
+        if not hasattr(self, "_pickled"):
+            self._pickled = self.coordinates()
+        return _rebuild, (self._pickled, *self._settings())
 
     def __deepcopy__(self, memo: object) -> CoordinateSet:
         return self

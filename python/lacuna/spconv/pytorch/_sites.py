@@ -23,7 +23,7 @@ def padded(values: Sequence[int], filler: int) -> tuple[int, ...]:
 class Sites:
     """The rows of a tensor at one moment: their distinct cells, and which rows repeat one."""
 
-    __slots__ = ("batch_size", "cells", "repeats", "spatial_shape")
+    __slots__ = ("_pickled", "batch_size", "cells", "repeats", "spatial_shape")
 
     def __init__(self, cells: CoordinateSet, axes: int, repeats: Repeats | None = None) -> None:
         self.cells, self.repeats = cells, repeats
@@ -70,7 +70,9 @@ class Sites:
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         tags = self.cells.stride, self.cells.handle.refinement
-        return Sites.of, (self.indices(), self.spatial_shape, self.batch_size, *tags)
+        if not hasattr(self, "_pickled"):  # kept, as in CoordinateSet
+            self._pickled = self.indices()
+        return Sites.of, (self._pickled, self.spatial_shape, self.batch_size, *tags)
 
 
 class Indices:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..._basics import check_choice, fail
 from ...torch._convolution import convolve_features, kernels_for
-from ...torch._exchange import opaque
+from ...torch._exchange import is_eager, opaque
 from ...torch.geometry import Size
 from .. import constants
 from ..core import ConvAlgo
@@ -109,16 +109,21 @@ class SparseConvolution(WindowLayer):
             # Trained weights depend on this reading of their memory, which belies their shape.
             matrix, bias = self.weight.reshape(self.in_channels, self.out_channels), self.bias
             y = input.replace_feature(x @ matrix if bias is None else torch.addmm(bias, x, matrix))
+        elif self.inverse:
+            y = self._undo(input)
         else:
-            y = self._undo(input) if self.inverse else self._convolve(input)
+            y = self._convolve(input) if is_eager() else self._convolve_opaquely(input)
         return y if add_input is None else y + add_input
 
-    @opaque
     def _convolve(self, x: SparseConvTensor) -> SparseConvTensor:
         geometry = self._geometry()
         source, target, indices, data = self._route(x, geometry)
         kernels = kernels_for(geometry, self.groups, "automatic", constants.SPCONV_ALLOW_TF32)
-        features, weight, bias, repeats = x._features, self.weight, self.bias, source.repeats
+        # A module's own lookup is slow. Pruning and parametrisations take entries out of this.
+        own: Any = self._parameters
+        is_plain = "weight" in own and "bias" in own
+        weight, bias = (own["weight"], own["bias"]) if is_plain else (self.weight, self.bias)
+        features, repeats = x._features, source.repeats
         if repeats is not None and self.subm:
             if self.groups != 1 or not all(size % 2 for size in self.kernel_size):
                 fail(
@@ -130,6 +135,8 @@ class SparseConvolution(WindowLayer):
             features = features if repeats is None else repeats.to_cells(features)
             y = convolve_features(kernels, features, source.cells, weight, bias, target.cells)
         return x._result(y, indices, target, self.indice_key, data)
+
+    _convolve_opaquely = opaque(_convolve)
 
     @opaque
     def _undo(self, x: SparseConvTensor) -> SparseConvTensor:
