@@ -49,9 +49,9 @@ def backbone(api: Any, grid: Grid) -> Run:
         if isinstance(layer, api.SubMConv3d) and not grid.cells.is_cuda:
             layer.train()
 
-    @torch.no_grad()
     def run() -> torch.Tensor:
-        dense: torch.Tensor = network(api.SparseConvTensor(features, *grid))
+        with torch.no_grad():
+            dense: torch.Tensor = network(api.SparseConvTensor(features, *grid))
         return dense
 
     return run

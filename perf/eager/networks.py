@@ -42,7 +42,7 @@ def centerpoint(api: Any) -> Any:
     return api.SparseSequential(*layers, api.ToDense())
 
 
-class MinkUNet(nn.Module):
+class MinkUNet(nn.Module):  # type: ignore[misc]  # it is checked without PyTorch
     """With the widths of the C++ `UNet`."""
 
     DOWN = (32, 32, 64, 128, 256)

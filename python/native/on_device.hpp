@@ -30,7 +30,9 @@ class Entry {
 
  private:
   Place place_;
+#if LACUNA_HAS_GPU
   int outer_device_ = host;
+#endif
 };
 
 /// Where engines run: on the GPU if this build has one.

@@ -10,6 +10,7 @@
 
 #include <array>
 #include <atomic>
+#include <iostream>
 #include <map>
 #include <mutex>
 
@@ -126,7 +127,12 @@ void note_fork() {
 
 void shut_down() {
   Runtime& all = runtime();
-  if (!all.has_started || all.is_inherited || all.calls != 0) return;
+  if (!all.has_started || all.is_inherited) return;
+  if (all.calls != 0) {
+    // Kokkos's GPU backends would report, as the process ends, that they were left running.
+    if (LACUNA_HAS_GPU != 0) std::cerr.setstate(std::ios::failbit);
+    return;
+  }
   all.instances.clear();
   Kokkos::finalize();
 }

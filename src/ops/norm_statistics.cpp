@@ -70,7 +70,15 @@ struct ScatterTerms {
 struct Moments {
   double count = 0;
   double mean = 0;
-  double squares = 0;  ///< of the deviations from the mean
+  double deviations = 0;  ///< their sum, which is what rounding took from the mean
+  double squares = 0;     ///< of the deviations
+
+  /// The same values, seen from another centre.
+  [[nodiscard]] Moments about(double centre) const {
+    const double gap = mean - centre;
+    return {count, centre, deviations + count * gap,
+            squares + gap * (2 * deviations + count * gap)};
+  }
 };
 
 void merge_moments(char* own, const char* theirs, std::int64_t groups, bool are_lower) {
@@ -79,10 +87,11 @@ void merge_moments(char* own, const char* theirs, std::int64_t groups, bool are_
   std::transform(firsts, firsts + groups, seconds, reinterpret_cast<Moments*>(own),
                  [](Moments a, Moments b) {
                    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-                   const double gap = b.mean - a.mean;
-                   const double share = b.count / (a.count + b.count);
-                   return Moments{a.count + b.count, a.mean + gap * share,
-                                  a.squares + b.squares + gap * share * (gap * a.count)};
+                   const double count = a.count + b.count;
+                   const double mean = a.mean + (a.deviations + b.about(a.mean).deviations) / count;
+                   a = a.about(mean);
+                   b = b.about(mean);
+                   return Moments{count, mean, a.deviations + b.deviations, a.squares + b.squares};
                  });
 }
 
@@ -106,6 +115,7 @@ struct GroupStatistics {
     own.mean /= larger(own.count, 1.0);
     for (std::int64_t i = first; i < end; ++i) {
       const double gap = (columns[i].centre - own.mean) + columns[i].offset;
+      own.deviations += columns[i].count * gap;
       own.squares += columns[i].squares + columns[i].count * gap * gap;
     }
     return own;

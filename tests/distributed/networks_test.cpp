@@ -110,6 +110,18 @@ TEST_CASE("random networks with statistics agree to rounding", "[networks]") {
   }
 }
 
+TEST_CASE("a large mean costs the ranks' variance no accuracy", "[networks]") {
+  const Instance exec;
+  const auto x = make_twins<double>({}, 4);
+  const auto variance_of = [&](const SparseTensor<double>& input) {
+    nn::BatchNorm<double> norm(4);
+    norm.reset_parameters(exec, 1);
+    norm(exec, Variable<double>(exec, input) + 1e6);
+    return joined<double>({norm.buffers().at(1)}, false);
+  };
+  check_match(variance_of(x.part), variance_of(x.whole), Match::rounding);
+}
+
 TEST_CASE("a U-Net trains alike, and folded has one rank's bits", "[networks]") {
   const Instance exec;
   const auto x = make_twins<double>({}, 2);
