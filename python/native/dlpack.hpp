@@ -62,6 +62,7 @@ struct nanobind::detail::type_caster<lacuna::python::Array> {
   static handle from_cpp(const Array& array, rv_policy /*policy*/, cleanup_list* cleanup) noexcept {
     using namespace lacuna::python;
     using Owner = std::shared_ptr<const void>;
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): nanobind lets no caster throw
     const capsule owner(new Owner(array.owner),
                         [](void* held) noexcept { delete static_cast<Owner*>(held); });
     const std::vector<std::size_t> shape(array.shape.begin(), array.shape.end());

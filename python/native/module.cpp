@@ -28,7 +28,7 @@ namespace {
 
 using detail::Graph;
 using detail::Op;
-using nb::literals::operator""_a;
+using namespace nb::literals;
 
 /// No call holds the interpreter's lock, since another thread may need it to free memory.
 const nb::call_guard<Unlocked> unlocked;

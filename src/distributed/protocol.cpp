@@ -5,6 +5,7 @@
 #include "distributed/stamp.hpp"
 #include "distributed/transport.hpp"
 
+#include <limits>
 #include <utility>
 
 namespace lacuna::detail {
@@ -50,7 +51,12 @@ std::string explain_difference(Transport& transport, std::size_t common_calls) {
   while (first + 1 < common_calls && bounds[2 * first] == ~bounds[2 * first + 1]) ++first;
 
   const std::exception_ptr caught = calls.first_caught_from(first);
-  Fault fault = caught ? Fault::of(caught, transport.rank) : Fault();
+  // Distant ranks run on, and may catch errors of their own. The cause is the earliest catch.
+  auto place = static_cast<std::int64_t>(first);
+  while (caught && calls.first_caught_from(place + 1) == caught) ++place;
+  std::int64_t earliest = caught ? -place : std::numeric_limits<std::int64_t>::min();
+  complete(transport.start_max(&earliest, 1));
+  Fault fault = earliest == -place && caught ? Fault::of(caught, transport.rank) : Fault();
   complete(transport.start_first_fault(fault));
   if (fault.rank == Fault::nobody) return calls.describe_difference(first, transport.rank);
   return message(
