@@ -13,6 +13,7 @@
 #include "io/files.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <optional>
 
 namespace lacuna::detail::hdf5 {
@@ -241,6 +242,7 @@ void add_to_file(const char* operation, const std::string& path, const Communica
   if (failure) throw Failure(*failure);
   agree(ranks, operation, "the file that they close");
   const Handle file = open_to_read(path);
+  agree(ranks, operation, "the file that they read back");  // a rank that fails removes it
   for (const Part& part : parts) part.read_back(file);
 }
 
@@ -271,8 +273,14 @@ void write_pending(const char* operation, const std::string& path, const Communi
     }
   }
   if (is_streamed) {
-    add_to_file(operation, broadcast(ranks, operation, file ? file->temporary_path() : ""), ranks,
-                parts);
+    const std::string temporary = broadcast(ranks, operation, file ? file->temporary_path() : "");
+    try {
+      add_to_file(operation, temporary, ranks, parts);
+    } catch (...) {
+      // This rank's error could end the job before rank 0 has removed the file.
+      static_cast<void>(std::remove(temporary.c_str()));
+      throw;
+    }
   }
   agree(ranks, operation, "the file that they finish");
   if (file) file->commit();
