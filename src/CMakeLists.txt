@@ -49,8 +49,8 @@ lacuna_add_sources(matrix structured)
 include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups checked_call
   coordinate_set coordinate_table folded_rows geometry interpolation kernel_map level links
-  neighbor_table output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order
-  set_status set_transfer subsets)
+  neighbor_table output_coords padding pair_lists point_cloud pooling_maps proposal_sieve
+  refinement_maps row_list row_order set_status set_transfer subsets)
 lacuna_add_sources(coords/sharding balance ghost_maps halo ownership shared_settings territory)
 lacuna_add_host_sources(sharding
   coords/sharding/boxes.cpp coords/sharding/curve.cpp coords/sharding/neighborhood.cpp)
@@ -61,7 +61,7 @@ include(nn/sources.cmake)
 include(deploy/sources.cmake)
 # Neither flag changes a value. They let comparisons and square roots be vectorised.
 set_source_files_properties(runtime/row_kernels.cpp nn/update.cpp ops/activations.cpp ops/combine.cpp
-  ops/elementwise.cpp
+  ops/elementwise.cpp ops/pad.cpp
   PROPERTIES COMPILE_OPTIONS "-fno-trapping-math;-fno-math-errno" SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(io)

@@ -61,6 +61,7 @@
 #include <lacuna/ops/algebra.hpp>
 #include <lacuna/ops/assemble.hpp>
 #include <lacuna/ops/batch.hpp>
+#include <lacuna/ops/cell_convolution.hpp>
 #include <lacuna/ops/convolution.hpp>
 #include <lacuna/ops/convolution_gradients.hpp>
 #include <lacuna/ops/cross_entropy.hpp>
@@ -70,9 +71,11 @@
 #include <lacuna/ops/losses.hpp>
 #include <lacuna/ops/math.hpp>
 #include <lacuna/ops/norm.hpp>
+#include <lacuna/ops/pad.hpp>
 #include <lacuna/ops/points.hpp>
 #include <lacuna/ops/pooling.hpp>
 #include <lacuna/ops/random.hpp>
+#include <lacuna/ops/refinement.hpp>
 #include <lacuna/ops/remap.hpp>
 #include <lacuna/ops/remap_coords.hpp>
 #include <lacuna/ops/selection.hpp>
@@ -80,4 +83,5 @@
 #include <lacuna/ops/sparse_tensor.hpp>
 #include <lacuna/ops/structured.hpp>
 #include <lacuna/ops/sums.hpp>
+#include <lacuna/ops/walls.hpp>
 #include <lacuna/ops/weights_4d.hpp>

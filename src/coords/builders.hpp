@@ -39,6 +39,12 @@ template <class Device>
 RowMap<Device> link_finer_cells(const Exec<Device>& exec, const CoordinateSet<Device>& coarse,
                                 Index3 factor, const CoordinateSet<Device>& fine,
                                 Interpolation interpolation);
+/// Throws InvalidArgument unless the sets are on two levels of one grid.
+template <class Device>
+Index3 refinement_ratio(const CoordinateSet<Device>& coarse, const CoordinateSet<Device>& fine);
+template <class Device>
+RowMap<Device> link_parents(const Exec<Device>& exec, const CoordinateSet<Device>& coarse,
+                            const CoordinateSet<Device>& fine, bool has_slopes);
 template <class Device>
 RowMap<Device> link_equal_cells(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                                 const CoordinateSet<Device>& target);

@@ -47,6 +47,8 @@ Setting setting_of(const Geometry& geometry) {
                                geometry.dilation_4d(), geometry.output_padding_4d()}) {
     for (int axis = 0; axis < geometry.axes(); ++axis) digest = digest * 1000003 + values[axis];
   }
+  for (std::int32_t tap = 0; geometry.has_tap_set() && tap < geometry.taps(); ++tap)
+    digest = draw(digest, setting_of(geometry.tap(tap)).integer);
   return {nullptr, digest};
 }
 

@@ -409,6 +409,7 @@ void CoordinateSet<Device>::clear_cache() const {
   state_->maps.clear();
   state_->halos.clear();
   state_->row_maps.clear();
+  state_->padded.clear();
   state_->samples.clear();
 }
 

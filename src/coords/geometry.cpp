@@ -4,6 +4,8 @@
 #include "coords/level.hpp"
 #include "core/fail.hpp"
 
+#include <algorithm>
+#include <cstdlib>
 #include <limits>
 
 namespace lacuna {
@@ -108,6 +110,72 @@ Geometry Geometry::transposed(Index3 kernel, Index3 stride, Index3 padding, Inde
   return strided(kernel, stride, padding, dilation).as_transposed(Index4(output_padding, 0));
 }
 
+Geometry Geometry::stencil(const std::vector<Index3>& offsets) {
+  Index3 radius;
+  for (const Index3& offset : offsets) {
+    for (int axis = 0; axis < 3; ++axis) {
+      if (std::abs(std::int64_t{offset[axis]}) >= max_taps) {
+        fail("Geometry", "got the offset ", describe(offset), ", expected a window of at most ",
+             max_taps, " cells");
+      }
+      radius[axis] = std::max(radius[axis], std::abs(offset[axis]));
+    }
+  }
+  std::vector<Index3> taps = offsets;
+  for (Index3& tap : taps) tap = {tap[0] + radius[0], tap[1] + radius[1], tap[2] + radius[2]};
+  return submanifold({2 * radius[0] + 1, 2 * radius[1] + 1, 2 * radius[2] + 1}).with_taps(taps);
+}
+
+Geometry Geometry::cross(Index3 radius) {
+  require_at_least("radius", Index4(radius, 0), 0);
+  const Geometry window = stencil({radius}).whole_window();
+  std::vector<Index3> taps;
+  for (std::int32_t index = 0; index < window.taps(); ++index) {
+    const Index3 tap = window.tap(index);
+    int axes_off_centre = 0;
+    for (int axis = 0; axis < 3; ++axis) axes_off_centre += tap[axis] != radius[axis] ? 1 : 0;
+    if (axes_off_centre <= 1) taps.push_back(tap);
+  }
+  return window.with_taps(taps);
+}
+
+Geometry Geometry::with_taps(const std::vector<Index3>& taps) const {
+  if (axes_ != 3) fail("Geometry", "got a tap set for 4 axes, expected a geometry with 3");
+  if (taps.empty()) fail("Geometry", "got an empty tap set, expected at least one tap");
+  Geometry chosen = whole_window();
+  std::vector<bool> is_taken(chosen.taps());
+  bool is_whole = taps.size() == is_taken.size();
+  for (std::size_t index = 0; index < taps.size(); ++index) {
+    const Index3& tap = taps[index];
+    if (!Domain::bounded(kernel()).contains(tap)) {
+      fail("Geometry", "got the tap ", describe(tap), ", expected one from 0 to below the kernel ",
+           "size ", describe(kernel()));
+    }
+    const std::size_t place = (tap[0] * kernel_[1] + tap[1]) * kernel_[2] + tap[2];
+    if (is_taken[place]) {
+      fail("Geometry", "entry ", index, " of the tap set repeats an earlier one, expected ",
+           "distinct taps");
+    }
+    is_taken[place] = true;
+    is_whole = is_whole && place == index;
+  }
+  if (!is_whole) chosen.tap_set_ = std::make_shared<const std::vector<Index3>>(taps);
+  return chosen;
+}
+
+Geometry Geometry::whole_window() const {
+  Geometry whole = *this;
+  whole.tap_set_ = nullptr;
+  return whole;
+}
+
+Index3 Geometry::tap(std::int32_t index) const {
+  if (index < 0 || index >= taps()) fail("Geometry", "got tap ", index, " of ", taps());
+  if (tap_set_) return (*tap_set_)[index];
+  const std::int32_t place = index / kernel_[3];
+  return {place / kernel_[2] / kernel_[1], place / kernel_[2] % kernel_[1], place % kernel_[2]};
+}
+
 Geometry Geometry::submanifold_4d(Index4 kernel, Index4 dilation) {
   return {kernel, 1, 0, dilation, Support::submanifold, 4};
 }
@@ -150,7 +218,8 @@ Domain Geometry::output_domain(const Domain& input) const {
 bool operator==(const Geometry& a, const Geometry& b) {
   return a.kernel_ == b.kernel_ && a.stride_ == b.stride_ && a.padding_ == b.padding_ &&
          a.dilation_ == b.dilation_ && a.output_padding_4d() == b.output_padding_4d() &&
-         a.support() == b.support() && a.is_transposed_ == b.is_transposed_ && a.axes_ == b.axes_;
+         a.support() == b.support() && a.is_transposed_ == b.is_transposed_ && a.axes_ == b.axes_ &&
+         (a.tap_set_ && b.tap_set_ ? *a.tap_set_ == *b.tap_set_ : a.tap_set_ == b.tap_set_);
 }
 
 }  // namespace lacuna

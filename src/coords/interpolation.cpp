@@ -71,7 +71,8 @@ struct Interpolator {
   }
 };
 
-/// The rows of other ranks at the probes' cells, and next to them if those are read too.
+}  // namespace
+
 template <class Device>
 std::shared_ptr<Halo<Device>> around_probes(const Exec<Device>& exec, const char* name,
                                             const CoordinateSet<Device>& grid, Probes probes,
@@ -92,8 +93,6 @@ std::shared_ptr<Halo<Device>> around_probes(const Exec<Device>& exec, const char
   return plan_halo_around(exec, name, grid, Geometry::submanifold(is_nearest ? 1 : 3), storage,
                           output, probes.factor);
 }
-
-}  // namespace
 
 template <class Device>
 RowMap<Device> interpolation_map(const Exec<Device>& exec, const CoordinateSet<Device>& grid,
@@ -118,7 +117,9 @@ RowMap<Device> interpolation_map(const Exec<Device>& exec, const CoordinateSet<D
   return RowMapState<Device>::make(exec, grid, output, links, {}, halo ? halo->route : nullptr);
 }
 
-#define INSTANTIATE_DETAIL(Device) LACUNA_COMPILE(interpolation_map<Device>)
+#define INSTANTIATE_DETAIL(Device)      \
+  LACUNA_COMPILE(around_probes<Device>) \
+  LACUNA_COMPILE(interpolation_map<Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE_DETAIL)
 
 }  // namespace detail

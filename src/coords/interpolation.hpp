@@ -13,6 +13,16 @@ struct Probes {
   Index3 factor = 1;
 };
 
+template <class Device>
+struct Halo;
+
+/// The rows of other ranks at the probes' cells, and next to them if those are read too. Null if
+/// `grid` is not distributed.
+template <class Device>
+std::shared_ptr<Halo<Device>> around_probes(const Exec<Device>& exec, const char* name,
+                                            const CoordinateSet<Device>& grid, Probes probes,
+                                            const CoordinateSet<Device>& output, bool is_nearest);
+
 /// `output` has one row for each probe.
 template <class Device>
 RowMap<Device> interpolation_map(const Exec<Device>& exec, const CoordinateSet<Device>& grid,

@@ -82,7 +82,15 @@ bool is_centred(const Geometry& geometry) {
       return false;
     }
   }
-  return true;
+  // Opposite taps must lie at opposite ends of the list, with the centre between them.
+  const std::int32_t taps = geometry.taps();
+  for (std::int32_t index = 0; geometry.has_tap_set() && index <= taps / 2; ++index) {
+    const Index3 tap = geometry.tap(index);
+    const Index3 other = geometry.tap(taps - 1 - index);
+    const Index3 sum(tap[0] + other[0] + 1, tap[1] + other[1] + 1, tap[2] + other[2] + 1);
+    if (sum != geometry.kernel()) return false;
+  }
+  return taps % 2 == 1;
 }
 
 template <class Device>
@@ -91,7 +99,7 @@ void check_target(const char* operation, const CoordinateSet<Device>& input,
   check_same_ranks(operation, input, output);
   const SetState<Device>& state = *Access::state(input);
   if (state.is_row_list() && (input.capacity() > 1 || state.ranks.total > 1) &&
-      geometry.taps() > 1) {
+      geometry.kernel_4d() != 1) {
     fail(operation, "got a list of rows, which have no neighbours; expected a set on a grid");
   }
   check_axes(operation, geometry, input.axes());
@@ -135,11 +143,13 @@ TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& ge
   TableMethod method;
   method.is_mirrored = is_own_mirror(input, geometry, output);
   // Bricks cost a pass over the input, which a few output rows would not repay.
-  method.uses_bricks = !steps_fourth_axis(geometry) &&
+  method.uses_bricks = !steps_fourth_axis(geometry) && !geometry.has_tap_set() &&
                        Bricks::suits(make_relation(geometry, input.domain(), output.domain())) &&
                        rows >= Access::state(input)->row_count().bound / 16;
-  // The CPU kernel lists each tap's pairs, so it has no use for sorted rows.
-  method.sorts_rows = !on_host && geometry.taps() > 1 && rows >= least_rows_to_sort;
+  // The CPU kernel lists each tap's pairs, so it has no use for sorted rows. The keys of the
+  // sort stand for the sides of a whole window.
+  method.sorts_rows =
+      !on_host && !geometry.has_tap_set() && geometry.taps() > 1 && rows >= least_rows_to_sort;
   // A mirrored table of one tap looks nothing up.
   method.reads_index = !method.uses_bricks && !(method.is_mirrored && geometry.taps() == 1);
   return method;
@@ -162,7 +172,8 @@ std::shared_ptr<const NeighborTable<Device>> cached_table(const Exec<Device>& ex
                                               : without_index(exec, input, geometry, output);
   auto table = build_table<Device>(
       exec, hashed, state.row_count(), method,
-      make_fourth_relation(geometry, input.domain(), output.domain(), input.batch_size()));
+      make_fourth_relation(geometry, input.domain(), output.domain(), input.batch_size()),
+      geometry);
   state.maps.add(geometry, Access::state(output), table);
   return table;
 }

@@ -151,7 +151,7 @@ RowMap<Device> RowMapState<Device>::cached(const CoordinateSet<Device>& input,
                                            const CoordinateSet<Device>& output,
                                            const Geometry& geometry, MapKind kind, int option,
                                            const std::function<RowMap<Device>()>& make) {
-  if (!input.communicator().is_distributed()) return make();
+  if (!input.communicator().is_distributed() && kind != MapKind::parents) return make();
   SetState<Device>& set = *Access::state(input);
   const int variant = 8 * static_cast<int>(kind) + option;
   std::unique_lock<std::recursive_mutex> lock(set.mutex);

@@ -89,7 +89,7 @@ OwnedLinks reverse_links(const Exec<Device>& exec, const Links& links, RowCount 
 template <class Device>
 void divide_by_links(const Exec<Device>& exec, OwnedLinks& links);
 
-enum class MapKind { windows, equal_cells, finer_cells, ghosts };
+enum class MapKind { windows, equal_cells, finer_cells, ghosts, parents };
 
 template <class Device>
 struct RowMapState {
@@ -101,8 +101,8 @@ struct RowMapState {
                              const CoordinateSet<Device>& output, OwnedLinks forward,
                              Reverse reverse = {}, std::shared_ptr<const Route> route = {});
 
-  /// `make()`, or what that gave before if `input` is distributed. Such a map's `reverse` must not
-  /// keep either set alive. `option` is below 8.
+  /// `make()`, or what that gave before if `input` is distributed or the map is of parents: those
+  /// cost a wait. Such a map's `reverse` must not keep either set alive. `option` is below 8.
   static RowMap<Device> cached(const CoordinateSet<Device>& input,
                                const CoordinateSet<Device>& output, const Geometry& geometry,
                                MapKind kind, int option,

@@ -7,6 +7,7 @@
 #include "coords/bricks.hpp"
 #include "coords/found_rows.hpp"
 #include "coords/row_order.hpp"
+#include "coords/tap_group.hpp"
 #include "core/allocate.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
@@ -42,6 +43,32 @@ void look_up_rows(const Space& exec, Neighbors hashed, bool is_mirrored, FoundRo
           }
         }
       });
+}
+
+/// The same for the taps of a tap set.
+template <class Space>
+void look_up_tap_set(const Space& exec, Neighbors hashed, const Geometry& geometry,
+                     bool is_mirrored, FoundRows found) {
+  const int taps = hashed.taps;
+  const int searched_taps = is_mirrored ? taps / 2 : taps;
+  for (int first = 0; first == 0 || first < searched_taps; first += TapGroup::most) {
+    const TapGroup group(geometry, first, searched_taps);
+    for_each_index(
+        exec, "lacuna::KernelMap::look_up", hashed.rows.bound, KOKKOS_LAMBDA(std::int64_t i) {
+          const auto row = static_cast<std::int32_t>(i);
+          if (row >= hashed.rows.get()) return;
+          if (is_mirrored && first == 0) found.at(row, taps / 2) = row;
+          for (int t = 0; t < group.count; ++t) {
+            Coordinate cell;
+            const bool exists =
+                hashed.relation.input_cell(hashed.output_cells[row], group.taps[t], cell);
+            const std::int32_t source = exists ? hashed.input_index.find(cell) : +not_found;
+            if (is_mirrored && source == not_found) continue;
+            found.at(row, first + t) = source;
+            if (is_mirrored) found.at(source, taps - 1 - first - t) = row;
+          }
+        });
+  }
 }
 
 /// The same on four axes. A thread moves a row by one tap of the fourth axis, and looks up the taps
@@ -138,7 +165,8 @@ template <class Device>
 std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exec,
                                                          const Neighbors& hashed,
                                                          RowCount input_rows, TableMethod method,
-                                                         const FourthRelation& fourth) {
+                                                         const FourthRelation& fourth,
+                                                         const Geometry& geometry) {
   constexpr int group = Neighbors::group;
   const Region region("lacuna::KernelMap");
   const std::int64_t rows = hashed.rows.bound;
@@ -186,6 +214,8 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
                         method.is_mirrored || fourth.steps ? with_ones(list) : Fill()});
     if (fourth.steps) {
       look_up_folded_rows(exec, hashed, fourth, method.is_mirrored, found);
+    } else if (geometry.has_tap_set()) {
+      look_up_tap_set(exec, hashed, geometry, method.is_mirrored, found);
     } else {
       look_up_rows(exec, hashed, method.is_mirrored, found);
     }
@@ -195,9 +225,10 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
   return map;
 }
 
-#define INSTANTIATE(Device)                                                  \
-  template std::shared_ptr<const NeighborTable<Device>> build_table<Device>( \
-      const Exec<Device>&, const Neighbors&, RowCount, TableMethod, const FourthRelation&);
+#define INSTANTIATE(Device)                                                                \
+  template std::shared_ptr<const NeighborTable<Device>> build_table<Device>(               \
+      const Exec<Device>&, const Neighbors&, RowCount, TableMethod, const FourthRelation&, \
+      const Geometry&);
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

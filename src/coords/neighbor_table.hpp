@@ -60,8 +60,8 @@ template <class Device>
 void check_target(const char* operation, const CoordinateSet<Device>& input,
                   const Geometry& geometry, const CoordinateSet<Device>& output);
 
-/// Neighbors by hash lookup, valid while both sets live. They do not step along a fourth axis, so
-/// a geometry that does needs a table.
+/// Neighbors by hash lookup, valid while both sets live. They know neither a fourth axis nor tap
+/// sets, so a geometry that steps along one or has one needs a table.
 template <class Device>
 Neighbors hashed_neighbors(const Exec<Device>& exec, const CoordinateSet<Device>& input,
                            const Geometry& geometry, const CoordinateSet<Device>& output);
@@ -81,12 +81,12 @@ template <class Device>
 TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& geometry,
                           const CoordinateSet<Device>& output);
 
-/// Stores what `hashed` would find, at each tap of `fourth`.
+/// Stores what `hashed` would find, at each tap of `fourth`. If `geometry` has a tap set, the
+/// table has only those taps.
 template <class Device>
-std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exec,
-                                                         const Neighbors& hashed,
-                                                         RowCount input_rows, TableMethod method,
-                                                         const FourthRelation& fourth = {});
+std::shared_ptr<const NeighborTable<Device>> build_table(
+    const Exec<Device>& exec, const Neighbors& hashed, RowCount input_rows, TableMethod method,
+    const FourthRelation& fourth = {}, const Geometry& geometry = Geometry::submanifold(1));
 
 /// The table from the input set's cache, built if need be, and safe to read on `exec`.
 template <class Device>

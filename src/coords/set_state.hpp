@@ -28,6 +28,8 @@ struct Halo;
 template <class Device>
 struct RowMapState;
 template <class Device>
+struct Padding;
+template <class Device>
 struct Territory;
 struct Placement;
 
@@ -78,7 +80,8 @@ struct SetState {
   std::weak_ptr<SetState> source;
   std::weak_ptr<SetState> owner;  ///< the set in whose cache it was put
   std::vector<Ancestor> ancestors;
-  Stamp stamp;  ///< for the caches that hold it
+  std::shared_ptr<const Padding<Device>> padding;  ///< if padded_coords() made it
+  Stamp stamp;                                     ///< for the caches that hold it
 
   // For a distributed set. Only the thread that uses its communicator changes these.
   RowsOfRanks ranks;
@@ -100,6 +103,7 @@ struct SetState {
   TargetCache<const NeighborTable<Device>> maps;
   TargetCache<Halo<Device>> halos;
   TargetCache<RowMapState<Device>> row_maps;
+  TargetCache<SetState> padded;
   std::shared_ptr<const Territory<Device>> territory;
   std::map<std::int32_t, Sample> samples;
   std::tuple<std::weak_ptr<SetState<HostDevice>>, std::weak_ptr<SetState<DefaultDevice>>> mirrors;

@@ -1,6 +1,7 @@
 #include "graph/attributes.hpp"
 
 #include "core/fail.hpp"
+#include "ops/wall_settings.hpp"
 
 #include <algorithm>
 #include <array>
@@ -202,7 +203,8 @@ void Fields::operator()(const char* name, ScalarType& scalar) {
 
 void Fields::operator()(Geometry& geometry) {
   GeometryRecipe recipe(geometry, false);
-  if (recipe.geometry() != geometry) recipe = GeometryRecipe(geometry.inverse(), true);
+  if (recipe.geometry() != geometry.whole_window())
+    recipe = GeometryRecipe(geometry.inverse(), true);
   Fields& field = *this;
   field("geometry", recipe.factory, {"submanifold", "strided", "floor", "transposed"});
   field("axes", recipe.axes);
@@ -212,7 +214,65 @@ void Fields::operator()(Geometry& geometry) {
   field("output_padding", recipe.output_padding, recipe.axes);
   field("dilation", recipe.dilation, recipe.axes);
   field("inverse", recipe.is_inverse);
-  geometry = recipe.geometry();
+  // A whole window has no such attribute.
+  if (!(is_reading_ ? attributes_->count("taps") != 0 : geometry.has_tap_set())) {
+    geometry = recipe.geometry();
+    return;
+  }
+  Integers places;
+  for (std::int32_t tap = 0; tap < geometry.taps(); ++tap) {
+    for (int axis = 0; axis < 3; ++axis) places.push_back(geometry.tap(tap)[axis]);
+  }
+  field("taps", places);
+  if (places.size() % 3 != 0) {
+    refuse_attribute("taps", "has ", places.size(), " values, expected 3 for each tap");
+  }
+  std::vector<Index3> taps(places.size() / 3);
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (!fits_int32(places[i])) refuse_attribute("taps", "has ", places[i], ", expected an int32");
+    taps[i / 3][static_cast<int>(i % 3)] = static_cast<std::int32_t>(places[i]);
+  }
+  geometry = recipe.geometry().with_taps(taps);
+}
+
+// A face that is zero has no attributes.
+void Fields::operator()(Walls& walls) {
+  constexpr std::array<const char*, faces> kind_names = {
+      "low0_kinds", "high0_kinds", "low1_kinds", "high1_kinds", "low2_kinds", "high2_kinds"};
+  constexpr std::array<const char*, faces> value_names = {
+      "low0_values", "high0_values", "low1_values", "high1_values", "low2_values", "high2_values"};
+  for (int face = 0; face < faces; ++face) {
+    std::vector<Wall> own = face_of(walls, face);
+    if (log_ != nullptr) log_->emplace_back(nullptr, own.size());
+    if (own.empty() && !is_reading_) continue;
+    Integers kinds;
+    Reals values;
+    for (const Wall& wall : own) {
+      kinds.push_back(static_cast<std::int64_t>(wall.kind));
+      values.push_back(wall.value);
+    }
+    (*this)(kind_names.at(face), kinds);
+    (*this)(value_names.at(face), values);
+    if (values.size() != kinds.size()) {
+      refuse_attribute(value_names.at(face), "has ", values.size(), " values, expected ",
+                       kinds.size());
+    }
+    own.clear();
+    for (std::size_t i = 0; i < kinds.size(); ++i) {
+      if (kinds[i] < 0 || kinds[i] > static_cast<int>(Wall::Kind::odd))
+        refuse_attribute(kind_names.at(face), "has ", kinds[i], ", expected 0 to 3");
+      own.push_back({static_cast<Wall::Kind>(kinds[i]), values[i]});
+    }
+    if (!own.empty()) walls.set(face / 2, static_cast<Side>(face % 2), own);
+  }
+}
+
+void Fields::operator()(Background& background) {
+  Reals values = background.is_zero() ? Reals{0} : background.values();
+  bool is_signed = background.is_signed();
+  (*this)("background", values);
+  (*this)("is_signed", is_signed);
+  background = is_signed ? Background::with_sign(values) : Background::by_channel(values);
 }
 
 void Fields::operator()(Activation& activation) {

@@ -2,6 +2,7 @@
 
 #include <lacuna/coords/geometry.hpp>
 #include <lacuna/kernels/activation.hpp>
+#include <lacuna/ops/walls.hpp>
 
 #include "distributed/call_log.hpp"
 #include "kernels/conv_problem.hpp"
@@ -44,6 +45,8 @@ class Fields {
   /// These take several attributes, under names of their own.
   void operator()(Geometry& geometry);
   void operator()(Activation& activation);
+  void operator()(Walls& walls);
+  void operator()(Background& background);
   void operator()(std::optional<Domain>& domain);
 
   /// An enumeration is stored by name. `names` are in the order of its values.

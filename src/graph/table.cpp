@@ -9,6 +9,8 @@
   X(ScatterDenseOp)       \
   X(RearrangeDenseOp)     \
   X(ConvolveOp)           \
+  X(CellConvolveOp)       \
+  X(PadOp)                \
   X(ActivateOp)           \
   X(ScaleOp)              \
   X(ElementaryOp)         \
@@ -35,11 +37,13 @@
   X(RowListOp)            \
   X(OutputCoordsOp)       \
   X(WindowCoordsOp)       \
+  X(PaddedCoordsOp)       \
   X(JoinCoordsOp)         \
   X(BalancedCoordsOp)     \
   X(WindowMapOp)          \
   X(SampleMapOp)          \
   X(UpsamplingMapOp)      \
+  X(ParentMapOp)          \
   X(ReindexMapOp)         \
   X(CropMapOp)            \
   X(RemappingMapOp)       \

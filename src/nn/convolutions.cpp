@@ -21,8 +21,9 @@ Shape weight_shape(std::int32_t inputs, std::int32_t outputs, const Geometry& ge
   check_channels("Convolution", outputs);
   check_groups("Convolution", groups, inputs, outputs);
   Shape shape = {outputs};
-  for (int axis = 0; axis < geometry.axes() && !is_linear; ++axis)
-    shape.push_back(geometry.kernel_4d()[axis]);
+  const Index4 kernel =
+      geometry.axes() == 4 ? geometry.kernel_4d() : Index4(geometry.filter_shape(), 1);
+  for (int axis = 0; axis < geometry.axes() && !is_linear; ++axis) shape.push_back(kernel[axis]);
   shape.push_back(inputs / groups);
   return shape;
 }
@@ -44,6 +45,7 @@ Convolution<T, Device>::Convolution(std::int32_t inputs, std::int32_t outputs,
     : outputs_(outputs),
       groups_(config.groups),
       background_(config.background),
+      walls_(config.walls),
       geometry_(geometry),
       kind_(kind),
       weight_(this->add_parameter(
@@ -54,9 +56,11 @@ Convolution<T, Device>::Convolution(std::int32_t inputs, std::int32_t outputs,
   if (config.has_bias) {
     bias_ = this->add_parameter("bias", {outputs}, ModuleAccess::parameters(*this).front().initial);
   }
-  this->add_settings(
-      kind == Kind::inverse ? inverse_layer_name(geometry) : "Convolution",
-      settings_of(geometry, {{"groups", 1.0 * groups_}, {"background", background_}}));
+  const bool is_uniform = background_.is_uniform();
+  const LayerSettings settings = settings_of(
+      geometry, {{"groups", 1.0 * groups_}, {"background", is_uniform ? background_.first() : 0}});
+  this->add_settings(kind == Kind::inverse ? inverse_layer_name(geometry) : "Convolution",
+                     with_walls(settings, walls_, is_uniform ? Background() : background_));
   if (groups_ == 1) this->allow_pruning();
 }
 
@@ -75,6 +79,7 @@ RecordedConvOptions<T, Device> Convolution<T, Device>::options() const {
   options.allow_tf32 = ModuleAccess::mode(*this).allow_tf32;
   options.bias = bias_;
   options.background = background_;
+  options.walls = walls_;
   options.mask = mask();
   return options;
 }
@@ -113,11 +118,13 @@ std::string Convolution<T, Device>::description() const {
                      std::to_string(weight_.channels() * groups_) + " -> " +
                      std::to_string(outputs_);
   if (kind_ != Kind::linear) text += ", kernel " + brief(geometry_.kernel_4d(), axes);
+  if (geometry_.has_tap_set()) text += ", " + std::to_string(geometry_.taps()) + " taps";
   if (geometry_.stride_4d() != 1) text += ", stride " + brief(geometry_.stride_4d(), axes);
   if (geometry_.padding_4d() != 0 && !is_submanifold)
     text += ", padding " + brief(geometry_.padding_4d(), axes);
   if (geometry_.dilation_4d() != 1) text += ", dilation " + brief(geometry_.dilation_4d(), axes);
   if (groups_ != 1) text += ", " + std::to_string(groups_) + " groups";
+  if (!walls_.is_zero()) text += ", walls";
   if (mask()) text += ", 2:4";
   return text + (bias_ ? ")" : ", no bias)");
 }

@@ -63,7 +63,8 @@ Derivation<Device> layer_to_invert(const CoordinateSet<Device>& input, const Geo
     fail(name, "got a set that no strided layer made, so its stride and padding are unknown; ",
          general_layer);
   }
-  const Geometry geometry = layers.front().geometry;
+  // The inverse layer has weights for every tap, even if its partner has a tap set.
+  const Geometry geometry = layers.front().geometry.whole_window();
   auto source = layers.front().source.lock();
   for (const auto& layer : layers) {
     if (!pair_the_same_cells(layer.geometry, geometry)) {

@@ -4,6 +4,7 @@
 #include "core/instantiate.hpp"
 #include "nn/module_parts.hpp"
 #include "nn/state_checks.hpp"
+#include "ops/wall_settings.hpp"
 
 namespace lacuna::nn {
 namespace {
@@ -73,8 +74,27 @@ LayerSettings settings_of(const Geometry& geometry, const LayerSettings& more) {
                            {"padding on axis 3", 1.0 * geometry.padding_4d()[3]},
                            {"output padding on axis 3", 1.0 * geometry.output_padding_4d()[3]}});
   }
+  for (std::int32_t tap = 0; geometry.has_tap_set() && tap < geometry.taps(); ++tap)
+    all.emplace_back("tap " + std::to_string(tap), geometry.tap(tap));
   all.insert(all.end(), more.begin(), more.end());
   return all;
+}
+
+LayerSettings with_walls(LayerSettings settings, const Walls& walls, const Background& background) {
+  if (walls.is_zero() && background.is_zero()) return settings;
+  // The counts keep two different lists from giving the same numbers.
+  for (int face = 0; face < faces; ++face) {
+    const std::vector<Wall>& own = face_of(walls, face);
+    const std::string place = " " + describe_face(face);
+    settings.emplace_back("number of walls" + place, static_cast<double>(own.size()));
+    for (const Wall& wall : own) {
+      settings.emplace_back("Wall::Kind" + place, static_cast<double>(wall.kind));
+      settings.emplace_back("wall value" + place, wall.value);
+    }
+  }
+  settings.emplace_back("is_signed", background.is_signed() ? 1.0 : 0.0);
+  for (const double value : background.values()) settings.emplace_back("background", value);
+  return settings;
 }
 
 template <class Real, class Device>

@@ -103,6 +103,7 @@ class Sequential<T, Device>::Folded {
       const CallName call(layer_.function());
       auto options = options_from<T, Device>(layer_.options());
       options.background = layer_.background_;
+      options.walls = layer_.walls_;
       options.activation = last;
       if (residual) options.residual = residual->tensor();
       const auto route = layer_.route(exec, x.coords());

@@ -1,5 +1,5 @@
 #include <lacuna/ops/convolution.hpp>
-#include <lacuna/ops/selection.hpp>
+#include <lacuna/ops/pad.hpp>
 
 #include "coords/describe.hpp"
 #include "coords/neighbor_table.hpp"
@@ -14,6 +14,7 @@
 #include "ops/limits.hpp"
 #include "ops/run_convolution.hpp"
 #include "ops/support.hpp"
+#include "ops/wall_settings.hpp"
 
 #include <functional>
 
@@ -39,7 +40,8 @@ void check_parameters(const SparseTensor<T, Device>& x, const FilterBank& weight
   if (weights.kernel != geometry.filter_shape()) {
     fail(name, "got weights for kernel size ", describe(weights.kernel), ", expected ",
          describe(geometry.filter_shape()), "; weights are [out, k0, k1, k2, in / groups]",
-         geometry.axes() == 4 ? ", with k2 * k3 for k2 on four axes, or else Weights4D" : "");
+         geometry.axes() == 4 ? ", with k2 * k3 for k2 on four axes, or else Weights4D" : "",
+         geometry.has_tap_set() ? ", and [out, 1, 1, taps, in / groups] for a tap set" : "");
   }
   check_channels(name, weights.outputs);
   const std::int32_t groups = options.groups;
@@ -108,7 +110,8 @@ void convolve_with_bank(const Exec<Device>& exec, const SparseTensor<T, Device>&
        {"groups", options.groups},
        {"activation", options.activation.kind},
        {nullptr, options.activation.slope},
-       {"background", options.background},
+       {"background", options.background.first()},
+       setting_of(options.walls, options.background),
        {nullptr, options.bias.size()},
        {nullptr, options.residual.has_value()}},
       [&] {
@@ -117,9 +120,7 @@ void convolve_with_bank(const Exec<Device>& exec, const SparseTensor<T, Device>&
         check_target(name, x.coords(), geometry, y.coords());
         hand_over_checks(exec, x.coords(), y.coords());
         const Region region("lacuna::convolve");
-        const auto input = options.background != 0
-                               ? surround(exec, x, geometry, y.coords(), options.background)
-                               : x;
+        const auto input = pad(exec, x, geometry, y.coords(), options.walls, options.background);
 
         ConvProblem problem;
         problem.scalar = scalar_type_of<T>;

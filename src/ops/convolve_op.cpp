@@ -5,6 +5,7 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/coords/row_list.hpp>
+#include <lacuna/ops/pad.hpp>
 #include <lacuna/ops/selection.hpp>
 #include <lacuna/ops/structured.hpp>
 
@@ -303,9 +304,10 @@ Variable<T, Device> convolve(const Exec<Device>& exec, const Variable<T, Device>
     return apply<T, Device>(exec, op, input, weights, target, options.bias, options.residual,
                             Hint<std::optional<StructuredMask<Device>>>{options.mask});
   };
-  if (options.background == 0) return on(x);
-  return together(x.coords(), target,
-                  [&] { return on(surround(exec, x, geometry, target, options.background)); });
+  if (options.walls.is_zero() && options.background.is_zero()) return on(x);
+  return together(x.coords(), target, [&] {
+    return on(pad(exec, x, geometry, target, options.walls, options.background));
+  });
 }
 
 template <class T, class Device>

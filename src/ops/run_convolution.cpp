@@ -14,10 +14,11 @@
 namespace lacuna::detail {
 namespace {
 
-/// The kernels' own lookups know three axes, so a step along a fourth needs a table.
+/// The kernels' own lookups know whole windows on three axes, so anything else needs a table.
 template <class Device>
 bool runs_on_the_fly(const ConvSets<Device>& sets) {
-  return resolve(sets.algorithm) == Algorithm::on_the_fly && !steps_fourth_axis(sets.geometry);
+  return resolve(sets.algorithm) == Algorithm::on_the_fly && !steps_fourth_axis(sets.geometry) &&
+         !sets.geometry.has_tap_set();
 }
 
 template <class Device>

@@ -2,6 +2,7 @@ lacuna_add_sources(ops
   activations
   batch
   broadcast
+  cell_convolution
   channel_sums
   channels
   combine
@@ -20,8 +21,10 @@ lacuna_add_sources(ops
   norm_rule
   norm_statistics
   normalize_op
+  pad
   point_ops
   random
+  refinement
   remap
   remap_coords
   run_convolution
@@ -31,5 +34,6 @@ lacuna_add_sources(ops
   structured
   sums
   top_k
+  walls
   weights_4d
   where)

@@ -20,7 +20,11 @@ bool add_family(const char* name, void (*add)(Cases& cases)) noexcept {
 const Cases& all_cases() {
   static const Cases all = [] {
     Cases cases;
-    for (const auto& family : families()) family.second(cases);
+    for (const auto& [name, add] : families()) {
+      const std::size_t first = cases.size();
+      add(cases);
+      for (std::size_t i = first; i < cases.size(); ++i) cases[i].family = name;
+    }
     return cases;
   }();
   return all;

@@ -98,6 +98,7 @@ struct Case {
   std::function<Field(const Frame& x)> reference;
   Match on_ranks = Match::bits;
   Domain domain = {Axis::periodic(6), Axis::bounded(7), Axis::unbounded()};
+  std::string family = {};  ///< as in CASES(); all_cases() sets it
 
   [[nodiscard]] std::string name() const {
     return function + (function.empty() || variant.empty() ? "" : " ") + variant;

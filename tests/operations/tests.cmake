@@ -1,7 +1,8 @@
 # The cases register themselves, so they are linked as objects. The distributed tests run them too.
 file(GLOB families CONFIGURE_DEPENDS operations/cases/*.cpp)
 add_library(lacuna_test_cases OBJECT ${families}
-  operations/case.cpp operations/frames.cpp operations/harness.cpp operations/reference.cpp)
+  operations/case.cpp operations/dense_field.cpp operations/frames.cpp operations/harness.cpp
+  operations/reference.cpp)
 lacuna_configure_target(lacuna_test_cases)
 lacuna_optimize_lightly(lacuna_test_cases)
 lacuna_precompile_headers(lacuna_test_cases REUSE_FROM lacuna_test_support)

@@ -17,9 +17,10 @@ struct RecordedConvOptions : ConvSettings {
   std::optional<Wide<T, Device>> bias;  ///< one row
   std::optional<Variable<T, Device>> residual;
   Activation activation;
-  double background = 0;
+  Background background = {};
   /// The weights that it drops count as zero, and get a zero gradient. See ops/structured.hpp.
   std::optional<StructuredMask<Device>> mask;
+  Walls walls = {};
 };
 
 /// `weights` holds Weights as a matrix, [output channels * taps, input channels / groups], on

@@ -4,6 +4,8 @@
 #include <lacuna/coords/domain.hpp>
 
 #include <cstdint>
+#include <memory>
+#include <vector>
 
 namespace lacuna {
 
@@ -19,7 +21,8 @@ enum class Support {
 ///     in = out * stride - padding + tap * dilation
 ///
 /// with the roles of `in` and `out` swapped when transposed. This is cross-correlation, as in
-/// PyTorch. Taps are numbered row-major, the last axis fastest.
+/// PyTorch. Taps are numbered row-major, the last axis fastest. A 3D geometry may instead have a
+/// *tap set*, which lists the positions of the window that it uses.
 ///
 /// A geometry has three axes or four, and applies to sets with as many. The exception is a 3D
 /// geometry that pairs each cell only with itself, as in a linear layer: it serves 4D sets too.
@@ -43,6 +46,12 @@ class Geometry {
   static Geometry transposed(Index3 kernel, Index3 stride, Index3 padding = 0,
                              Index3 output_padding = 0, Index3 dilation = 1);
 
+  /// Output on the input's own set. Tap i of a cell reads the cell at `offsets[i]` from it.
+  static Geometry stencil(const std::vector<Index3>& offsets);
+  /// The stencil of a cell and those up to `radius` away along each axis, in row-major order. It
+  /// has 7 taps by default, and 5 for a radius of (0, 1, 1).
+  static Geometry cross(Index3 radius = 1);
+
   /// submanifold() on four axes.
   static Geometry submanifold_4d(Index4 kernel, Index4 dilation = 1);
   /// strided() on four axes.
@@ -56,6 +65,16 @@ class Geometry {
   /// this geometry started from is the inverse convolution of a U-Net's decoder. Swapping twice
   /// gives this geometry back.
   [[nodiscard]] Geometry inverse() const;
+
+  /// The same with only these taps, in this order. Each lies from 0 to below kernel(), and none may
+  /// repeat. The output cells and their domain stay those of the whole window.
+  [[nodiscard]] Geometry with_taps(const std::vector<Index3>& taps) const;
+  /// The same with all the taps of its window.
+  [[nodiscard]] Geometry whole_window() const;
+  /// False if it has all the taps of its window, in row-major order.
+  [[nodiscard]] bool has_tap_set() const { return tap_set_ != nullptr; }
+  /// Where a tap lies in the window, on the first three axes. `index` is below taps().
+  [[nodiscard]] Index3 tap(std::int32_t index) const;
 
   /// The domain of the output. A bounded extent follows PyTorch's formulas, except under
   /// `Support::floor`, where it is ceil(extent / stride). A periodic extent is divided or
@@ -82,8 +101,9 @@ class Geometry {
   [[nodiscard]] Index4 output_padding_4d() const { return is_transposed_ ? output_padding_ : 0; }
 
   /// The three middle extents of the Weights for this geometry: (k0, k1, k2 * k3). That is kernel()
-  /// for a 3D geometry.
+  /// for a 3D geometry. With a tap set they are (1, 1, taps()).
   [[nodiscard]] Index3 filter_shape() const {
+    if (tap_set_) return {1, 1, taps()};
     return {kernel_[0], kernel_[1], kernel_[2] * kernel_[3]};
   }
   [[nodiscard]] Support support() const {
@@ -91,11 +111,12 @@ class Geometry {
   }
   [[nodiscard]] bool is_transposed() const { return is_transposed_; }
   [[nodiscard]] std::int32_t taps() const {
+    if (tap_set_) return static_cast<std::int32_t>(tap_set_->size());
     return kernel_[0] * kernel_[1] * kernel_[2] * kernel_[3];
   }
   /// Whether it pairs each cell with itself and with no other.
   [[nodiscard]] bool is_pointwise() const {
-    return taps() == 1 && stride_ == 1 && padding_ == 0 && output_padding_4d() == 0;
+    return kernel_ == 1 && stride_ == 1 && padding_ == 0 && output_padding_4d() == 0;
   }
 
   friend bool operator==(const Geometry& a, const Geometry& b);
@@ -114,6 +135,7 @@ class Geometry {
   Support support_;
   int axes_;
   bool is_transposed_ = false;
+  std::shared_ptr<const std::vector<Index3>> tap_set_;
 };
 
 }  // namespace lacuna

@@ -14,10 +14,11 @@ struct ConvConfig {
   Index3 dilation = 1;
   Index3 output_padding = 0;           ///< for SparseConvTransposed3D
   Support support = Support::reached;  ///< for SparseConv3D
-  double background = 0;               ///< see ConvOptions
+  Background background = {};          ///< see ConvOptions
+  Walls walls = {};                    ///< see ConvOptions
 };
 
-constexpr ConvConfig no_bias{false};
+inline const ConvConfig no_bias{false};
 
 /// ConvConfig for the layers with four axes.
 struct ConvConfig4D {
@@ -45,7 +46,7 @@ class Convolution : public Module<T, Device> {
  public:
   using Master = Variable<Accumulator<T>, Device>;
 
-  /// Reads only `has_bias`, `groups` and `background` of the config.
+  /// Reads only `has_bias`, `groups`, `background` and `walls` of the config.
   Convolution(std::int32_t inputs, std::int32_t outputs, const Geometry& geometry,
               const ConvConfig& config = {})
       : Convolution(inputs, outputs, geometry, config, Kind::general) {}
@@ -99,7 +100,8 @@ class Convolution : public Module<T, Device> {
 
   std::int32_t outputs_;
   std::int32_t groups_;
-  double background_;
+  Background background_;
+  Walls walls_;
   Geometry geometry_;
   Kind kind_;
   Master weight_;

@@ -6,6 +6,7 @@
 #include <lacuna/kernels/kernel.hpp>
 #include <lacuna/matrix/structured.hpp>
 #include <lacuna/nn/state.hpp>
+#include <lacuna/ops/walls.hpp>
 
 #include <cstdint>
 #include <initializer_list>
@@ -57,6 +58,8 @@ using LayerSettings = std::vector<LayerSetting>;
 
 /// Those of a geometry, and then `more`.
 LayerSettings settings_of(const Geometry& geometry, const LayerSettings& more = {});
+/// `settings`, and then those of the walls and the background, unless they are zero.
+LayerSettings with_walls(LayerSettings settings, const Walls& walls, const Background& background);
 
 template <class T, class Device = DefaultDevice>
 class Module;

@@ -44,28 +44,43 @@ class Function : public Module<T, Device> {
     }                                                                                              \
   };
 
-LACUNA_FUNCTION_MODULE(MaxPool3D, (Geometry geometry, std::optional<double> initial = std::nullopt),
+LACUNA_FUNCTION_MODULE(MaxPool3D,
+                       (const Geometry& geometry, std::optional<double> initial = std::nullopt,
+                        const Walls& walls = {}, const Background& background = {}),
+                       max_pool(exec, x, geometry, initial, walls, background),
+                       with_walls(settings_of(geometry,
+                                              {{"initial value", initial.value_or(-HUGE_VAL)}}),
+                                  walls, background))
+LACUNA_FUNCTION_MODULE(AvgPool3D,
+                       (const Geometry& geometry, Divisor divisor = Divisor::active,
+                        const Walls& walls = {}, const Background& background = {}),
+                       average_pool(exec, x, geometry, divisor, walls, background),
+                       with_walls(settings_of(geometry,
+                                              {{"Divisor", static_cast<double>(divisor)}}),
+                                  walls, background))
+LACUNA_FUNCTION_MODULE(SumPool3D,
+                       (const Geometry& geometry, const Walls& walls = {},
+                        const Background& background = {}),
+                       sum_pool(exec, x, geometry, walls, background),
+                       with_walls(settings_of(geometry), walls, background))
+LACUNA_FUNCTION_MODULE(MaxPool4D,
+                       (const Geometry& geometry, std::optional<double> initial = std::nullopt),
                        max_pool(exec, x, geometry, initial),
                        settings_of(geometry, {{"initial value", initial.value_or(-HUGE_VAL)}}))
-LACUNA_FUNCTION_MODULE(AvgPool3D, (Geometry geometry, Divisor divisor = Divisor::active),
+LACUNA_FUNCTION_MODULE(AvgPool4D, (const Geometry& geometry, Divisor divisor = Divisor::active),
                        average_pool(exec, x, geometry, divisor),
                        settings_of(geometry, {{"Divisor", static_cast<double>(divisor)}}))
-LACUNA_FUNCTION_MODULE(SumPool3D, (Geometry geometry), sum_pool(exec, x, geometry),
-                       settings_of(geometry))
-LACUNA_FUNCTION_MODULE(MaxPool4D, (Geometry geometry, std::optional<double> initial = std::nullopt),
-                       max_pool(exec, x, geometry, initial),
-                       settings_of(geometry, {{"initial value", initial.value_or(-HUGE_VAL)}}))
-LACUNA_FUNCTION_MODULE(AvgPool4D, (Geometry geometry, Divisor divisor = Divisor::active),
-                       average_pool(exec, x, geometry, divisor),
-                       settings_of(geometry, {{"Divisor", static_cast<double>(divisor)}}))
-LACUNA_FUNCTION_MODULE(SumPool4D, (Geometry geometry), sum_pool(exec, x, geometry),
+LACUNA_FUNCTION_MODULE(SumPool4D, (const Geometry& geometry), sum_pool(exec, x, geometry),
                        settings_of(geometry))
 LACUNA_FUNCTION_MODULE(Downsample, (Index3 factor), downsample(exec, x, factor),
                        {{"factor", factor}})
 LACUNA_FUNCTION_MODULE(Upsample,
-                       (Index3 factor, Interpolation interpolation = Interpolation::nearest),
-                       upsample(exec, x, factor, interpolation),
-                       {{"factor", factor}, {"Interpolation", static_cast<double>(interpolation)}})
+                       (Index3 factor, Interpolation interpolation = Interpolation::nearest,
+                        const Walls& walls = {}, const Background& background = {}),
+                       upsample(exec, x, factor, interpolation, walls, background),
+                       with_walls({{"factor", factor},
+                                   {"Interpolation", static_cast<double>(interpolation)}},
+                                  walls, background))
 LACUNA_FUNCTION_MODULE(GlobalSumPool, (), global_sum_pool(exec, x), {})
 LACUNA_FUNCTION_MODULE(GlobalAvgPool, (), global_average_pool(exec, x), {})
 LACUNA_FUNCTION_MODULE(GlobalMaxPool, (), global_max_pool(exec, x), {})

@@ -4,6 +4,7 @@
 #include <lacuna/kernels/activation.hpp>
 #include <lacuna/kernels/kernel.hpp>
 #include <lacuna/ops/sparse_tensor.hpp>
+#include <lacuna/ops/walls.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -11,7 +12,8 @@
 namespace lacuna {
 
 /// [output channels, k0, k1, k2, input channels / groups], for every kind of convolution. This is
-/// spconv 2's layout, and PyTorch's `Conv3d.weight` with its second axis moved last.
+/// spconv 2's layout, and PyTorch's `Conv3d.weight` with its second axis moved last. For a
+/// geometry with a tap set, it is [output channels, 1, 1, taps, input channels / groups].
 template <class T, class Device = DefaultDevice>
 using Weights = Kokkos::View<T*****, Kokkos::LayoutRight, Device>;
 
@@ -32,8 +34,10 @@ struct ConvOptions {
   Kernel kernel = Kernel::automatic;
   /// Receives what was chosen, if not null.
   KernelChoice* report = nullptr;
-  /// The value of the input's absent cells, in every channel. Any but zero costs a surround().
-  double background = 0;
+  /// The value of the input's inactive cells. Any but zero costs a pad().
+  Background background = {};
+  /// What the input holds beyond its bounded axes. Any but zero costs a pad().
+  Walls walls = {};
 };
 
 /// Convolves onto `output_coords(exec, x.coords(), geometry)`. The result is ready in order on

@@ -27,8 +27,8 @@ SparseTensor<T, Device> convolve_input_gradient(
     const CoordinateSet<Device>& input, const ConvSettings& settings = {});
 
 /// The gradient of the weights, summed over all ranks and not rounded to `T`. The reported tile is
-/// output by input channels. After a convolution with a background, pass the surround() of its
-/// input. `mma_sync` stands in for `wgmma` under TF32, and for layers of up to 32 channels.
+/// output by input channels. After a convolution with walls or a background, pass the pad() of
+/// its input. `mma_sync` stands in for `wgmma` under TF32, and for layers of up to 32 channels.
 template <class T, class Device>
 Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exec,
                                                          const SparseTensor<T, Device>& x,

@@ -2,46 +2,56 @@
 
 #include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/core/detail/call_name.hpp>
+#include <lacuna/ops/pad.hpp>
 #include <lacuna/ops/remap.hpp>
 
 #include <optional>
 
 /// Pooling and resampling, channel by channel. `Tensor` is SparseTensor or Variable. Windows and
 /// output sets follow from a Geometry, as for convolution; for any other target, pass a
-/// window_map() to remap() or remap_max().
+/// window_map() to remap() or remap_max(). Cells that the walls or the background give a value
+/// count as active inputs; see pad().
 namespace lacuna {
 
 /// The true maximum of the active inputs. `initial` = 0 gives spconv's, which is never negative.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> max_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
-                           const Geometry& geometry, std::optional<double> initial = std::nullopt) {
+                           const Geometry& geometry, std::optional<double> initial = std::nullopt,
+                           const Walls& walls = {}, const Background& background = {}) {
   const detail::CallName call("max_pool");
   const auto target = output_coords(exec, x.coords(), geometry);
-  return remap_max(exec, x, window_map(exec, x.coords(), geometry, target, Divisor::none), initial);
+  const auto input = pad(exec, x, geometry, target, walls, background);
+  return remap_max(exec, input, window_map(exec, input.coords(), geometry, target, Divisor::none),
+                   initial);
 }
 
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> average_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
-                               const Geometry& geometry, Divisor divisor = Divisor::active) {
+                               const Geometry& geometry, Divisor divisor = Divisor::active,
+                               const Walls& walls = {}, const Background& background = {}) {
   const detail::CallName call("average_pool");
   const auto target = output_coords(exec, x.coords(), geometry);
-  return remap(exec, x, window_map(exec, x.coords(), geometry, target, divisor));
+  const auto input = pad(exec, x, geometry, target, walls, background);
+  return remap(exec, input, window_map(exec, input.coords(), geometry, target, divisor));
 }
 
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> sum_pool(const Exec<Device>& exec, const Tensor<T, Device>& x,
-                           const Geometry& geometry) {
+                           const Geometry& geometry, const Walls& walls = {},
+                           const Background& background = {}) {
   const detail::CallName call("sum_pool");
-  return average_pool(exec, x, geometry, Divisor::none);
+  return average_pool(exec, x, geometry, Divisor::none, walls, background);
 }
 
 /// Undoes the striding of `geometry`: each row of `target` gets the mean of the windows it lay in.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> unpool(const Exec<Device>& exec, const Tensor<T, Device>& x,
                          const Geometry& geometry, const CoordinateSet<Device>& target,
-                         Divisor divisor = Divisor::active) {
+                         Divisor divisor = Divisor::active, const Walls& walls = {},
+                         const Background& background = {}) {
   const detail::CallName call("unpool");
-  return remap(exec, x, window_map(exec, x.coords(), geometry.inverse(), target, divisor));
+  const auto input = pad(exec, x, geometry.inverse(), target, walls, background);
+  return remap(exec, input, window_map(exec, input.coords(), geometry.inverse(), target, divisor));
 }
 
 /// Each cell floor(position / factor) gets the mean of its active cells.
@@ -55,18 +65,26 @@ Tensor<T, Device> downsample(const Exec<Device>& exec, const Tensor<T, Device>& 
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor,
                            const CoordinateSet<Device>& target,
-                           Interpolation interpolation = Interpolation::nearest) {
+                           Interpolation interpolation = Interpolation::nearest,
+                           const Walls& walls = {}, const Background& background = {}) {
   const detail::CallName call("upsample");
-  return remap(exec, x, upsampling_map(exec, x.coords(), factor, target, interpolation));
+  const auto windows = [&] {
+    return interpolation == Interpolation::nearest ? Geometry::transposed(factor, factor)
+                                                   : detail::trilinear_windows(factor);
+  };
+  const bool is_plain = walls.is_zero() && background.is_zero();
+  const auto input = is_plain ? x : pad(exec, x, windows(), target, walls, background);
+  return remap(exec, input, upsampling_map(exec, input.coords(), factor, target, interpolation));
 }
 
 /// Onto all the finer cells within the active ones.
 template <template <class, class> class Tensor, class T, class Device>
 Tensor<T, Device> upsample(const Exec<Device>& exec, const Tensor<T, Device>& x, Index3 factor,
-                           Interpolation interpolation = Interpolation::nearest) {
+                           Interpolation interpolation = Interpolation::nearest,
+                           const Walls& walls = {}, const Background& background = {}) {
   const detail::CallName call("upsample");
   const auto target = output_coords(exec, x.coords(), Geometry::transposed(factor, factor));
-  return upsample(exec, x, factor, target, interpolation);
+  return upsample(exec, x, factor, target, interpolation, walls, background);
 }
 
 /// The global pools give one row for each sample, on sample_list(). An empty sample gets zeros.

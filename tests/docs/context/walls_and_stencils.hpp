@@ -1,0 +1,9 @@
+const auto phi = given<SparseTensor<double>>();
+const auto pressure = given<SparseTensor<double>>();
+const auto coefficients = given<SparseTensor<double>>();
+const auto upstream = given<SparseTensor<double>>();
+const auto fine = given<SparseTensor<double>>();
+const auto coarse = given<SparseTensor<double>>();
+const auto seven_weights = given<Weights<double>>();
+const auto residual = given<Variable<float>>();
+const auto material = given<Variable<float>>();
