@@ -165,7 +165,8 @@ const char* DialectView::find_type(int node) {
   const Op& op = graph_.nodes[node].op;
   const std::vector<int>& inputs = graph_.nodes[node].inputs;
   if (const auto* const convolve = op.as<ConvolveOp>()) {
-    const bool fits = convolve->geometry.axes() == 3 && has_own_kernel(graph_, node) &&
+    const bool fits = convolve->geometry.axes() == 3 && !convolve->geometry.has_tap_set() &&
+                      has_own_kernel(graph_, node) &&
                       inputs[ConvolveOp::residual_input] == Node::absent;
     return fits && has_own_target(node) ? convolution_type : nullptr;
   }

@@ -69,8 +69,9 @@ class Unpacker {
         tensor.geometry = op.geometry;
         tensor.groups = op.settings.groups;
         shape = {constant.rows / op.geometry.taps()};
-        for (int axis = 0; axis < op.geometry.axes(); ++axis)
-          shape.push_back(op.geometry.kernel_4d()[axis]);
+        const Index4 kernel = op.geometry.axes() == 4 ? op.geometry.kernel_4d()
+                                                      : Index4(op.geometry.filter_shape(), 1);
+        for (int axis = 0; axis < op.geometry.axes(); ++axis) shape.push_back(kernel[axis]);
         shape.push_back(constant.channels);
       }
     }
