@@ -22,3 +22,7 @@ if(LACUNA_ENABLE_MPI)
   lacuna_configure_target(lacuna_perf_ranks)
   target_link_libraries(lacuna_perf_ranks PRIVATE lacuna::lacuna)
 endif()
+
+add_executable(lacuna_perf_walls walls/main.cpp)
+lacuna_configure_target(lacuna_perf_walls)
+target_link_libraries(lacuna_perf_walls PRIVATE lacuna::core)
