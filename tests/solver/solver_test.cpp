@@ -48,6 +48,16 @@ TEST_CASE("each kind of wall and background gives the values of a worked example
   CHECK(shifted(band, 1, {}, Background::with_sign({3})) == Values{0.5, 3});
   CHECK(shifted(band, -2, on_axis_0(Wall::odd()), Background::with_sign({3})) == Values{3, -3});
 
+  ConvOptions<double> options;
+  options.walls = on_axis_0(Wall::even());
+  options.algorithm = Algorithm::on_the_fly;
+  const Index3 three(3, 1, 1);
+  CHECK(values_of(convolve(Instance(), x, unit_weights<double>(three), Geometry::submanifold(three),
+                           options)) == Values{4, 6, 9, 11});
+  nn::Upsample<double> finer({2, 1, 1}, Interpolation::trilinear, on_axis_0(Wall::odd(0.5)));
+  CHECK(values_of(finer(Instance(), x).tensor()) ==
+        Values{0.75, 1.25, 1.75, 2.25, 2.75, 3.25, 3.75, 2.25});
+
   const auto huge = make_tensor<double>(on_x({0}), {HUGE_VAL}, {line});
   CHECK(shifted(huge, -1, on_axis_0(Wall::constant(7))) == Values{7});
 }
@@ -98,6 +108,17 @@ TEST_CASE("a tap set equals the whole window with zeros, for every algorithm") {
   CHECK(Geometry::cross() != Geometry::submanifold(3));
 }
 
+TEST_CASE("weights for each cell reach along a fourth axis") {
+  const Instance exec;
+  const Values cells = {0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
+  const CoordinateSet<> set(exec, upload<Matrix<std::int32_t>>(cells, 2, 5),
+                            {Domain::unbounded_4d()});
+  const SparseTensor<double> x(set, upload<Matrix<double>>(Values{1, 10}, 2, 1));
+  const SparseTensor<double> weights(set, upload<Matrix<double>>(Values{1, 2, 3, 4, 5, 6}, 2, 3));
+  CHECK(values_of(convolve_per_cell(exec, x, weights, Geometry::submanifold_4d({1, 1, 1, 3}))) ==
+        Values{32, 54});
+}
+
 TEST_CASE("a tap set can be assembled as a matrix") {
   const Instance exec;
   const KernelMap<> map(exec, make_set(on_x({0, 1, 2})), Geometry::stencil({{1, 0, 0}, {0, 0, 0}}));
@@ -133,6 +154,8 @@ TEST_CASE("modules keep their taps and walls when folded, pruned and saved") {
   check_field(network(exec, x).tensor(), expected, 64);
 
   auto even = make(Wall::even(), Geometry::cross());
+  // It has never run, so nothing says what its domain is.
+  CHECK_THAT(make_checkpoint(exec, even).graph.reason, mentions("which is unbounded"));
   CHECK_FAILS(InvalidArgument, "Wall::Kind on the low face of axis 0",
               even.load_settings(saved.settings, false));
   auto other = make(Wall::odd(), Geometry::submanifold(3).with_taps(

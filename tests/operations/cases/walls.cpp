@@ -93,6 +93,17 @@ void add_resampling(Cases& cases) {
                    REFERENCE(pooled(x, Reduction::mean)),
                    Match::bits,
                    box});
+  const Geometry flat = Geometry::strided({4, 1, 1}, 2, {1, 0, 0});
+  const std::vector<Index3> line = {{0, 0, 0}, {1, 0, 0}, {2, 0, 0}, {3, 0, 0}};
+  cases.push_back({"unpool",
+                   "with walls",
+                   {on_grid(3, 2), on_grid(1).without_gradient()},
+                   NETWORK(unpool(exec, x[0], flat, x[1].coords(), Divisor::active, walls)),
+                   REFERENCE(pooled_windows(
+                       DenseField{x.parts[0], walls}.windows(flat.inverse(), line, x.order(1)), 3,
+                       Reduction::mean)),
+                   Match::bits,
+                   box});
   const Background background = Background::by_channel({0.5, 0, -1});
   cases.push_back({"upsample",
                    "with walls and a background",
