@@ -1,5 +1,3 @@
-find_package(benchmark REQUIRED)
-
 add_library(lacuna_perf_chains OBJECT fma_chains.cpp)
 lacuna_configure_target(lacuna_perf_chains)
 lacuna_compile_for_host_only(lacuna_perf_chains)
@@ -10,7 +8,7 @@ add_executable(lacuna_perf growth.cpp hash_table.cpp layers.cpp main.cpp maps.cp
   network.cpp peak.cpp save.cpp space_time.cpp structured.cpp sweep.cpp training.cpp workloads.cpp
   $<TARGET_OBJECTS:lacuna_perf_chains>)
 if(LACUNA_ENABLE_KOKKOS_KERNELS)
-  target_sources(lacuna_perf PRIVATE batched.cpp block_diagonal.cpp)
+  target_sources(lacuna_perf PRIVATE assembled.cpp batched.cpp block_diagonal.cpp)
 endif()
 lacuna_configure_target(lacuna_perf)
 target_include_directories(lacuna_perf PRIVATE ${PROJECT_SOURCE_DIR}/examples)

@@ -181,7 +181,16 @@ void add_layer_benchmarks() {
   add<Other>("layer", {"shell", 64});
   add<bfloat16>("layer", {"shell", 64});
   add<double>("layer", {"shell", 64});
-  if (!on_cpu) add<float>("layer", {"shell", 64, {1, true}});
+  for (const int channels : {1, 3, 4, 8, 16}) {
+    add<float>("layer", {"band", channels});
+    add<double>("layer", {"band", channels});
+  }
+  if (!on_cpu) {
+    add<float>("layer", {"shell", 64, {1, true}});
+    for (const Layer& layer : {Layer{"lidar", 64}, Layer{"kitti1", 256}})
+      add<float>("layer", layer);
+    for (const int channels : {8, 16}) add<half>("layer", {"band", channels});
+  }
 
   for (Layer layer : {Layer{"shell", 64}, Layer{"lidar", 64}}) {
     layer.settings.algorithm = Algorithm::on_the_fly;

@@ -57,6 +57,7 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("concurrency", std::to_string(perf::Instance().concurrency()));
   perf::add_peak_benchmarks();
 #if defined(LACUNA_ENABLE_KOKKOS_KERNELS)
+  perf::add_assembled_benchmarks();
   perf::add_batched_benchmarks();
 #endif
   perf::add_growth_benchmarks();

@@ -37,6 +37,7 @@ void add_sweep_benchmarks() {
   }
   for (const int channels : {16, 64, 65, 256})
     add("depthwise/" + std::to_string(channels), {shell, channels, {channels}});
+  for (const int groups : {16, 64}) add("groups/" + std::to_string(groups), {shell, 128, {groups}});
   add<bfloat16>("scalar/bf16", {shell, 64});
   add<Other>(std::string("scalar/") + scalar_name<Other>(false), {shell, 64});
   add<double>("scalar/f64", {shell, 64});

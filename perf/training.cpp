@@ -111,15 +111,16 @@ void add_pass(const std::string& name, int copies, double mean_square, Pass pass
   });
 }
 
+template <class T>
 void run_step(benchmark::State& state, const std::string& name, double loss_scale) {
   const Instance exec;
   const Workload& voxels = workload(name);
-  nn::UNet<Usual> network({4, 20});
+  nn::UNet<T> network({4, 20});
   network.reset_parameters(exec, 1);
   nn::OptimizerConfig config;
   config.loss_scale = loss_scale;
   nn::AdamW optimizer(network.parameters(), config);
-  const auto features = random_features<Usual>(voxels.new_set(), 4, 1);
+  const auto features = random_features<T>(voxels.new_set(), 4, 1);
   const auto labels = argmax(exec, features);
   if (!flags().save_folder.empty()) {
     save(voxels);
@@ -131,7 +132,7 @@ void run_step(benchmark::State& state, const std::string& name, double loss_scal
   std::vector<double> losses;
   measure(state, [&] {
     const auto loss = cross_entropy(
-        exec, network(exec, SparseTensor<Usual>(voxels.new_set(), features.features())), labels);
+        exec, network(exec, SparseTensor<T>(voxels.new_set(), features.features())), labels);
     optimizer.minimize(exec, loss);
     losses.push_back(item(exec, loss));
   });
@@ -162,6 +163,7 @@ void add_training_benchmarks() {
     add<Usual>("weight_gradient", layer);
     add_tiles(layer);
   }
+  for (const int channels : {1, 4, 8}) add<float>("weight_gradient", {"band", channels});
   add<Other>("weight_gradient", {"shell", 64});
   add<double>("weight_gradient", {"shell", 64});
   if (!on_cpu) add<float>("weight_gradient", {"shell", 64, {1, true}});
@@ -182,11 +184,15 @@ void add_training_benchmarks() {
            });
   for (const std::string name : {"lidar", "kitti"}) {
     add_benchmark("training_step/minkunet/" + name,
-                  [name](benchmark::State& state) { run_step(state, name, 0); });
+                  [name](benchmark::State& state) { run_step<Usual>(state, name, 0); });
     if (on_cpu) continue;
     add_benchmark("given_loss_scale/minkunet/" + name,
-                  [name](benchmark::State& state) { run_step(state, name, 1024); });
+                  [name](benchmark::State& state) { run_step<Usual>(state, name, 1024); });
   }
+  if (on_cpu) return;
+  add<float>("with_gradients", {"shell", 64});
+  add_benchmark("training_step/minkunet/kitti/f32",
+                [](benchmark::State& state) { run_step<float>(state, "kitti", 0); });
 }
 
 }  // namespace lacuna::perf

@@ -18,9 +18,8 @@ namespace {
 
 bool has_failed = false;
 
-/// The cells whose centres lie `radius` to `radius` + 1.25 from the middle, in lexicographic order.
-Workload make_shell(double radius) {
-  const double outer = radius + 1.25;
+/// The cells whose centres lie `radius` to `outer` from the middle, in lexicographic order.
+Workload make_shell(double radius, double outer) {
   const auto middle = static_cast<int>(std::ceil(outer));
   Workload shell{{}, {}, {Domain::bounded(2 * middle)}};
   const auto square = [&](int c) { return (c + 0.5 - middle) * (c + 0.5 - middle); };
@@ -55,10 +54,9 @@ std::string scan_path(const std::string& name) {
   return std::string(data) + "/scans/" + name;
 }
 
-/// Four samples of one scan at 5 cm, a quarter turn apart, in the order of their first points.
-Workload read_kitti() {
+/// Samples of one scan at 5 cm, a quarter turn apart, in the order of their first points.
+Workload read_kitti(int samples) {
   constexpr double voxel_size = 0.05;
-  constexpr int samples = 4;
   const Index3 grid(3328, 3328, 512);
   Workload kitti{{}, {}, {Domain::bounded(grid), samples}};
   auto positions = read_points(scan_path("lidar/semantickitti_00_000000.bin")).positions();
@@ -88,9 +86,11 @@ Workload read_lidar() {
 
 Workload make_workload(const std::string& name) {
   if (name == "lidar") return read_lidar();
-  if (name == "kitti") return read_kitti();
+  if (name == "kitti") return read_kitti(4);
+  if (name == "kitti1") return read_kitti(1);
+  if (name == "band") return make_shell(148, 151.7);
   if (name == "shell") {
-    Workload shell = make_shell(254);
+    Workload shell = make_shell(254, 255.25);
     shell.pairs = 12'910'488;
     return shell;
   }
@@ -98,7 +98,8 @@ Workload make_workload(const std::string& name) {
   const double rows = std::stod(name.substr(shape.size() + 1));
   if (shape == "solid") return make_cube(rows, 1);
   if (shape == "isolated") return make_cube(rows, 2);
-  Workload shell = make_shell(std::sqrt(rows / (5 * M_PI)) - 0.625);
+  const double radius = std::sqrt(rows / (5 * M_PI));
+  Workload shell = make_shell(radius - 0.625, radius + 0.625);
   if (shape == "shuffled") std::shuffle(shell.cells.begin(), shell.cells.end(), std::mt19937(1));
   return shell;
 }

@@ -35,8 +35,8 @@ struct Workload {
   [[nodiscard]] CoordinateSet<> new_set() const { return {Instance(), coordinates, options}; }
 };
 
-/// "shell"; "lidar" or "kitti", which throw without LACUNA_TEST_DATA; or about N voxels, as
-/// "shell_N", "shuffled_N", "isolated_N" or "solid_N".
+/// "shell" or "band"; "lidar", "kitti" or "kitti1", which throw without LACUNA_TEST_DATA; or about
+/// N voxels, as "shell_N", "shuffled_N", "isolated_N" or "solid_N".
 const Workload& workload(const std::string& name);
 
 /// Registers a benchmark that reports the median of several runs. An exception, such as a failed
@@ -55,6 +55,7 @@ const char* scalar_name(bool tf32) {
 
 void require(bool holds, const std::string& what);
 
+void add_assembled_benchmarks();
 void add_batched_benchmarks();
 void add_growth_benchmarks();
 void add_layer_benchmarks();

@@ -44,13 +44,15 @@ endfunction()
 
 lacuna_add_sources(core any_matrix buffer chained_launch copy_bytes copy_rows device_locks fill
   host_threads memory owning_view pinned pool start_kokkos)
-lacuna_add_host_sources(host_core core/call_name.cpp core/dry_run.cpp core/write_watch.cpp)
+lacuna_add_host_sources(host_core core/call_name.cpp core/dry_run.cpp core/frame_reads.cpp
+  core/write_watch.cpp)
 lacuna_add_sources(matrix structured)
 include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups checked_call
   coordinate_set coordinate_table folded_rows geometry interpolation kernel_map level links
   neighbor_table output_coords pair_lists point_cloud pooling_maps proposal_sieve row_list row_order
   set_status set_transfer subsets)
+lacuna_add_sources(coords make_row_table)
 lacuna_add_sources(coords/sharding balance ghost_maps halo ownership shared_settings territory)
 lacuna_add_host_sources(sharding
   coords/sharding/boxes.cpp coords/sharding/curve.cpp coords/sharding/neighborhood.cpp)

@@ -1,5 +1,3 @@
-find_package(Catch2 REQUIRED)
-
 add_library(lacuna_test_support STATIC
   support/conv_case.cpp
   support/conv_check.cpp
@@ -39,7 +37,7 @@ endfunction()
 
 lacuna_add_tests(core allocator memory scalar)
 lacuna_add_tests(coords coordinate_set coordinate_table kernel_map)
-lacuna_add_tests(kernels agreement dispatch gradient_agreement int8 pipeline)
+lacuna_add_tests(kernels agreement dispatch float_range gradient_agreement int8 pipeline)
 lacuna_add_tests(structured convolution packing training)
 lacuna_add_tests(ops algebra arithmetic convolution elementwise instances known_faults levels norm
   ownership points pooling remap_coords solver_input sparse_tensor)

@@ -58,7 +58,7 @@ build_debian_kokkos() {
   local prefix=$kokkos_home/$1
   shift
   [[ ! -f $prefix/complete ]] || return 0
-  download_kokkos_source
+  one_at_a_time download_kokkos_source
   say "building Kokkos and KokkosKernels in $prefix"
   install_from_source kokkos "$prefix" -DKokkos_ENABLE_SERIAL=ON "$@"
   install_from_source kokkos-kernels "$prefix" -DKokkos_ROOT="$prefix" \

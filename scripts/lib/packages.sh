@@ -16,8 +16,21 @@ is_installed() {
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
 }
 
+# one_at_a_time COMMAND... waits until no other of these scripts is running such a command.
+one_at_a_time() {
+  local lock
+  exec {lock}<"${BASH_SOURCE[0]}"
+  flock "$lock"
+  "$@"
+  exec {lock}<&-
+}
+
 # install_packages PACKAGE... installs those that are missing.
 install_packages() {
+  one_at_a_time install_missing_packages "$@"
+}
+
+install_missing_packages() {
   local package missing=() as_root=()
   for package in "$@"; do
     is_installed "$package" || missing+=("$package")

@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json 3.9 REQUIRED)
-
 add_library(lacuna_arguments OBJECT info.cpp main.cpp output.cpp progress.cpp)
 lacuna_configure_target(lacuna_arguments)
 lacuna_compile_for_host_only(lacuna_arguments)

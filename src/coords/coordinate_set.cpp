@@ -6,6 +6,7 @@
 #include "coords/set_state.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
+#include "core/frame_reads.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/sum_over_ranks.hpp"
 #include "distributed/transport.hpp"
@@ -295,6 +296,7 @@ typename CoordinateSet<Device>::State CoordinateSet<Device>::create(
 template <class Device>
 std::int32_t CoordinateSet<Device>::rows(const Exec<Device>& exec) const {
   auto& state = detail::state_on(exec, *this);
+  if (detail::TraceAccess::id(*this) != 0) detail::FrameReads::note("rows");
   const detail::Lock lock(state.mutex);
   if (state.is_watched) {
     detail::fail<Error>(detail::name, "an operation without the trait `waits` asked for the rows");
@@ -343,6 +345,7 @@ Domain CoordinateSet<Device>::domain() const {
 
 template <class Device>
 std::int32_t CoordinateSet<Device>::batch_size() const {
+  if (detail::TraceAccess::id(*this) != 0) detail::FrameReads::note("batch_size");
   return state_->options.batch_size;
 }
 

@@ -3,6 +3,7 @@
 #include <lacuna/coords/kernel_map.hpp>
 
 #include "coords/fold.hpp"
+#include "coords/make_row_table.hpp"
 #include "coords/pair_lists.hpp"
 #include "core/execution.hpp"
 #include "core/origin.hpp"
@@ -40,8 +41,26 @@ struct NeighborTable {
     return pairs_->lists;
   }
 
+  /// The same as a RowTable, which is made on first use.
+  [[nodiscard]] RowTable row_table(const Exec<Device>& exec, const Neighbors& stored) const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!row_table_) row_table_ = make_row_table<Device>(exec, stored);
+    row_table_->origin.make_visible_to(exec);
+    return row_table_->table;
+  }
+
+  /// For a layer that can do without: empty until as many have asked as would have repaid making
+  /// it. A small table stays in the cache, and never does.
+  [[nodiscard]] RowTable row_table_if_repaid(const Exec<Device>& exec,
+                                             const Neighbors& stored) const {
+    if (stored.rows.bound < (1 << 17) || ++requests_ < 4) return {};
+    return row_table(exec, stored);
+  }
+
  private:
   mutable std::mutex mutex_;
+  mutable std::shared_ptr<const OwnedRowTable> row_table_;
+  mutable std::atomic<std::int64_t> requests_{0};
   mutable std::shared_ptr<const OwnedPairs> pairs_;
 };
 

@@ -4,6 +4,7 @@
 #include <lacuna/kernels/activation.hpp>
 
 #include "coords/neighbors.hpp"
+#include "coords/row_table.hpp"
 
 #include <cstdint>
 #include <type_traits>
@@ -75,6 +76,7 @@ struct ConvProblem {
   Rescale rescale;  ///< for int8, in place of `bias`
   RowCount input_rows;
   Neighbors neighbors;
+  RowTable row_table;  ///< the same again, if the kernel gains by it
   /// If not null, it becomes 1 when a half that is not finite is written to the output.
   std::int32_t* overflow = nullptr;
 

@@ -12,12 +12,26 @@ namespace lacuna {
 namespace detail {
 namespace {
 
+template <class Family>
+bool is_suited(const Family& family, const Operands& operands, const Hardware& hardware) {
+  return family.suits == nullptr || family.suits(operands, hardware);
+}
+
+template <class Space, class Family>
+bool is_trusted(const Space& exec, const Family& family, const Operands& operands) {
+  return family.is_trusted == nullptr || family.is_trusted(exec, operands.scalar);
+}
+
 template <class Device>
 std::vector<Kernel> usable_kernels(const Exec<Device>& exec, const Operands& operands) {
   std::vector<Kernel> kernels;
+  std::vector<Kernel> unsuited;
+  const Hardware hardware = hardware_of(exec);
   for (const KernelFamily<Device>& family : kernel_families<Device>()) {
-    if (family.supports(operands, hardware_of(exec))) kernels.push_back(family.kernel);
+    if (family.supports(operands, hardware) && is_trusted(exec, family, operands))
+      (is_suited(family, operands, hardware) ? kernels : unsuited).push_back(family.kernel);
   }
+  kernels.insert(kernels.end(), unsuited.begin(), unsuited.end());
   return kernels;
 }
 
@@ -52,15 +66,18 @@ std::vector<Tile> tiles_of(Kernel kernel, ScalarType scalar) {
 }
 
 template <class Device>
-KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_channels,
-                       int out_channels, Kernel wanted, bool allow_tf32) {
-  const Operands operands{scalar, allow_tf32};
+KernelPlan plan_kernel(const Exec<Device>& exec, const Operands& operands, Kernel wanted) {
   const Hardware hardware = hardware_of(exec);
-  const bool is_depthwise = in_channels == 1 && out_channels == 1 && scalar != ScalarType::i8;
+  const bool is_depthwise =
+      operands.in_channels == 1 && operands.out_channels == 1 && operands.scalar != ScalarType::i8;
   const auto is_fit = [&](const KernelFamily<Device>& family) {
-    const bool is_wanted = wanted == Kernel::automatic ? !is_depthwise || family.has_depthwise_form
-                                                       : family.kernel == wanted;
-    return is_wanted && family.supports(operands, hardware);
+    if (!family.supports(operands, hardware)) return false;
+    const bool is_wanted =
+        wanted != Kernel::automatic
+            ? family.kernel == wanted
+            : is_suited(family, operands, hardware) &&
+                  (!is_depthwise || family.has_depthwise_form || !family.is_tiled());
+    return is_wanted && is_trusted(exec, family, operands);
   };
   const auto& families = kernel_families<Device>();
   const auto chosen = std::find_if(families.begin(), families.end(), is_fit);
@@ -72,7 +89,11 @@ KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_chann
     fail("convolve", "kernel ", to_string(wanted),
          " cannot run this scalar type on this device; expected one of ", names);
   }
-  return {chosen->kernel, is_depthwise && chosen->has_depthwise_form, std::nullopt};
+  return {chosen->kernel,
+          is_depthwise && chosen->has_depthwise_form,
+          std::nullopt,
+          {},
+          chosen->reads_row_table};
 }
 
 template <class Device>
@@ -105,12 +126,12 @@ std::vector<Kernel> available_kernels(const Exec<Device>& exec, bool allow_tf32)
   return detail::usable_kernels<Device>(exec, {detail::scalar_type_of<T>, allow_tf32});
 }
 
-#define INSTANTIATE(Device)                                                                        \
-  template bool detail::takes_sparse_cores<Device>(const Exec<Device>&,                            \
-                                                   const detail::PrunedShape&, Kernel);            \
-  template detail::KernelPlan detail::plan_kernel<Device>(const Exec<Device>&, detail::ScalarType, \
-                                                          int, int, Kernel, bool);                 \
-  template KernelChoice detail::run_kernel<Device>(const Exec<Device>&, detail::ConvProblem,       \
+#define INSTANTIATE(Device)                                                                  \
+  template bool detail::takes_sparse_cores<Device>(const Exec<Device>&,                      \
+                                                   const detail::PrunedShape&, Kernel);      \
+  template detail::KernelPlan detail::plan_kernel<Device>(const Exec<Device>&,               \
+                                                          const detail::Operands&, Kernel);  \
+  template KernelChoice detail::run_kernel<Device>(const Exec<Device>&, detail::ConvProblem, \
                                                    const detail::KernelPlan&);
 #define INSTANTIATE_LIST(T, Device) \
   template std::vector<Kernel> available_kernels<T, Device>(const Exec<Device>&, bool);

@@ -12,6 +12,17 @@
 /// The one place that picks a kernel.
 namespace lacuna::detail {
 
+/// The part of a convolution that decides which family runs it. It leaves out the rows.
+struct Operands {
+  ScalarType scalar = ScalarType::f32;
+  bool allows_tf32 = false;
+  bool has_panels = false;  ///< the weights are 2:4, in one group, with channels in fours
+  int groups = 1;
+  int in_channels = 256;  ///< of a group
+  int out_channels = 256;
+  bool is_weight_gradient = false;
+};
+
 struct KernelPlan {
   Kernel kernel = Kernel::automatic;
   bool is_depthwise = false;
@@ -20,6 +31,7 @@ struct KernelPlan {
   std::optional<std::size_t> tile;
   /// If set, a SIMD kernel calls it now and then, on the calling thread. It must not throw.
   std::function<void()> between_blocks = {};
+  bool reads_row_table = false;
 };
 
 inline Algorithm resolve(Algorithm algorithm) {
@@ -27,11 +39,16 @@ inline Algorithm resolve(Algorithm algorithm) {
 }
 
 /// Kernels differ in the order of their sums, so this looks only at the hardware, the scalar and
-/// the channels of a group, and never at the rows. Throws InvalidArgument if `wanted` cannot run
+/// the channels, and never at the rows. Throws InvalidArgument if `wanted` cannot run
 /// here.
 template <class Device>
-KernelPlan plan_kernel(const Exec<Device>& exec, ScalarType scalar, int in_channels,
-                       int out_channels, Kernel wanted, bool allow_tf32);
+KernelPlan plan_kernel(const Exec<Device>& exec, const Operands& operands, Kernel wanted);
+
+template <class Problem>
+Operands operands_of(const Problem& problem, bool allows_tf32) {
+  return {problem.scalar, allows_tf32,         false,
+          problem.groups, problem.in_channels, problem.out_channels};
+}
 
 /// A convolution with 2:4 weights.
 struct PrunedShape {

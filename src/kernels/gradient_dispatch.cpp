@@ -130,7 +130,9 @@ KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem probl
     plan.tile = plan.tile.value_or(cheapest_tile(tiles, problem));
     tile = tiles.at(*plan.tile);
   }
-  cut_into_splits(problem, rows_per_split(problem, plan, family.is_tiled(), tile));
+  cut_into_splits(problem, family.split_rows != nullptr
+                               ? family.split_rows(problem)
+                               : rows_per_split(problem, plan, family.is_tiled(), tile));
 
   void* const gradient = problem.sums;
   const bool is_double = problem.scalar == ScalarType::f64;

@@ -27,7 +27,8 @@ struct GradientProblem {
   RowCount input_rows;
   std::int32_t capacity = 0;  ///< of the output, which unlike its row bound never changes
   Neighbors neighbors;
-  PairLists pairs;  ///< for all but the SIMD kernels
+  PairLists pairs;     ///< for the tiled kernels
+  RowTable row_table;  ///< for the narrow one
   std::int32_t split_rows = 0;
   std::int32_t splits = 0;
 

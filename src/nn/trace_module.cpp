@@ -6,6 +6,7 @@
 
 #include "autodiff/node.hpp"
 #include "core/buffer.hpp"
+#include "core/frame_reads.hpp"
 #include "core/instantiate.hpp"
 #include "distributed/collectives.hpp"
 #include "graph/replay.hpp"
@@ -41,6 +42,7 @@ template <class T, class Device>
 struct Traced {
   Graph graph;
   Tensors<T, Device> outputs;
+  std::string frame_read;  ///< see FrameReads
 };
 
 template <class Real, class Device>
@@ -74,7 +76,9 @@ Traced<T, Device> follow(const Exec<Device>& exec, nn::Module<T, Device>& module
   std::vector<Variable<T, Device>> outputs;
   {
     const typename Tracer<Device>::Scope scope(&tracer);
+    const FrameReads reads;
     outputs = module(exec, inputs);
+    traced.frame_read = reads.first();
   }
   if (outputs.empty()) fail(name, "the module gives no output");
   for (const auto& y : outputs) {
@@ -180,6 +184,15 @@ void check_on_varied(const Exec<Device>& exec, nn::Module<T, Device>& module, co
   }
 }
 
+/// A branch that the example and the varied input take alike would pass check_on().
+void refuse_frame_read(const Communicator& ranks, const std::string& read) {
+  if (!on_any_rank(ranks, name, !read.empty())) return;
+  fail(name, "the module calls ",
+       read.empty() ? "rows(), batch_size() or item() on another rank" : read,
+       ", and a graph cannot follow what that number decides in other frames. Keep the number in a "
+       "tensor, as total() gives it, and choose with where(); or read it outside the module");
+}
+
 }  // namespace
 
 template <class T, class Device>
@@ -187,23 +200,27 @@ Graph trace_module(const Exec<Device>& exec, nn::Module<T, Device>& module,
                    const std::vector<SparseTensor<T, Device>>& examples) {
   if (examples.empty()) fail(name, "got no example, expected one for each input");
   const typename Tracer<Device>::Scope pause(nullptr);
-  Graph graph = follow(exec, module, examples, false).graph;
+  auto [graph, outputs, frame_read] = follow(exec, module, examples, false);
+  outputs.clear();
   // The last one is the nearest to the output, and an earlier one may only feed it.
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (const auto* const foreign = node->op.template as<ForeignOp>()) foreign->refuse(node->name);
   }
   check_on_varied(exec, module, graph, examples, false);
-  return graph;
+  refuse_frame_read(examples.front().coords().communicator(), frame_read);
+  return std::move(graph);
 }
 
 template <class T, class Device>
 Graph trace_for_checkpoint(const Exec<Device>& exec, nn::Module<T, Device>& module,
                            const std::vector<SparseTensor<T, Device>>& examples,
                            const std::vector<SparseTensor<T, Device>>& others) {
-  Graph graph = follow(exec, module, examples, true).graph;
+  auto [graph, outputs, frame_read] = follow(exec, module, examples, true);
+  outputs.clear();
   if (!others.empty() && !check_on(exec, module, graph, others, true))
     check_on_varied(exec, module, graph, examples, true);
-  return graph;
+  refuse_frame_read(examples.front().coords().communicator(), frame_read);
+  return std::move(graph);
 }
 
 #define INSTANTIATE(T, Device)            \

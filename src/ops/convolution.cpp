@@ -136,8 +136,8 @@ void convolve_with_bank(const Exec<Device>& exec, const SparseTensor<T, Device>&
 
         KernelPlan plan{Kernel::wgmma_sparse, false, std::nullopt};
         if (!weights.are_panels) {
-          plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
-                                     problem.out_channels, options.kernel, options.allow_tf32);
+          plan =
+              plan_kernel<Device>(exec, operands_of(problem, options.allow_tf32), options.kernel);
         }
         plan.tile = tile;
         const Algorithm algorithm = weights.are_panels ? Algorithm::precomputed : options.algorithm;

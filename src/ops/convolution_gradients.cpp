@@ -65,8 +65,9 @@ void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Devic
 
   // Neither of its operands is 2:4.
   const Kernel wanted = settings.kernel == Kernel::wgmma_sparse ? Kernel::wgmma : settings.kernel;
-  KernelPlan plan = plan_kernel<Device>(exec, problem.scalar, problem.in_channels,
-                                        problem.out_channels, wanted, settings.allow_tf32);
+  Operands operands = operands_of(problem, settings.allow_tf32);
+  operands.is_weight_gradient = true;
+  KernelPlan plan = plan_kernel<Device>(exec, operands, wanted);
   plan.tile = tile;
   const KernelChoice choice = run_weight_gradient<Device>(
       exec, {x.coords(), geometry, upstream.coords(), settings.algorithm}, problem, plan);

@@ -27,8 +27,10 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
   if (runs_on_the_fly(sets)) {
     problem.neighbors = hashed_neighbors(exec, sets.input, sets.geometry, sets.output);
   } else {
-    problem.neighbors = cached_table(exec, sets.input, sets.geometry, sets.output)
-                            ->neighbors(row_count(exec, sets.output), sets.geometry.taps());
+    const auto table = cached_table(exec, sets.input, sets.geometry, sets.output);
+    problem.neighbors = table->neighbors(row_count(exec, sets.output), sets.geometry.taps());
+    if (plan.reads_row_table)
+      problem.row_table = table->row_table_if_repaid(exec, problem.neighbors);
   }
   return run_kernel<Device>(exec, problem, plan);
 }
@@ -46,6 +48,7 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
   } else {
     table = cached_table(exec, sets.input, sets.geometry, sets.output);
     problem.neighbors = table->neighbors(rows, sets.geometry.taps());
+    if (plan.reads_row_table) problem.row_table = table->row_table(exec, problem.neighbors);
   }
   return run_gradient_kernel<Device>(exec, problem, plan,
                                      [&] { return table->pairs(exec, problem.neighbors); });

@@ -2,6 +2,7 @@
 #include <lacuna/ops/distribution.hpp>
 #include <lacuna/ops/sums.hpp>
 
+#include "core/frame_reads.hpp"
 #include "core/instantiate.hpp"
 #include "graph/define.hpp"
 #include "ops/column_sums.hpp"
@@ -305,6 +306,7 @@ Variable<T, Device> scale_by(const Exec<Device>& exec, const Variable<T, Device>
 
 template <class T, class Device>
 double item(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
+  if (detail::TraceAccess::id(x) != 0) detail::FrameReads::note("item");
   const std::int64_t rows = x.coords().global_rows(exec);
   if (rows != 1 || x.channels() != 1) {
     detail::fail("item", "got ", rows, " rows of ", x.channels(),

@@ -113,9 +113,8 @@ LayerWeights upload_layer(const Instance& exec, const Plan& plan, int node, bool
   problem.out_channels = output.channels / problem.groups;
   problem.activation = conv.activation;
   const bool is_chosen = settings.kernel == Kernel::wgmma_sparse;
-  layer.kernel = plan_kernel<DefaultDevice>(
-      exec, problem.scalar, problem.in_channels, problem.out_channels,
-      is_chosen ? Kernel::automatic : settings.kernel, settings.allow_tf32);
+  layer.kernel = plan_kernel<DefaultDevice>(exec, operands_of(problem, settings.allow_tf32),
+                                            is_chosen ? Kernel::automatic : settings.kernel);
   if (problem.scalar == ScalarType::i8) {
     upload_quantized(exec, own, weights, input.step, layer);
     layer.bias = upload_rounded(

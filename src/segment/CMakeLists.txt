@@ -1,5 +1,3 @@
-find_package(PNG REQUIRED)
-
 add_library(lacuna_scan_files OBJECT ../io/label_files.cpp ../io/top_view.cpp origin.cpp)
 lacuna_configure_target(lacuna_scan_files)
 lacuna_compile_for_host_only(lacuna_scan_files)

@@ -100,14 +100,22 @@ TEST_CASE("a trace refuses a module whose operations depend on its input") {
   for (const auto& function : {by_rows, by_samples, by_value, by_writing}) {
     CHECK_THAT(refusal(function), mentions("do not give its results on another input"));
   }
-  // What does not lead to an output does not count.
-  double seen = 0;
+}
+
+TEST_CASE("a trace refuses a branch that every input it tries takes alike") {
+  const Instance exec;
   CHECK_THAT(refusal([&](Scripted&, const Inputs& x) {
-               seen = item(exec, total(exec, x[0]));
-               return x[0] * 2.0;
+               return x[0].coords().rows(exec) > 100000 ? x[0] : x[0] * 2.0;
              }),
-             mentions("nothing was thrown"));
-  CHECK(seen != 0);
+             mentions("calls rows()"));
+  CHECK_THAT(refusal([&](Scripted&, const Inputs& x) {
+               return x[0].coords().batch_size() > 100 ? x[0] : x[0] * 2.0;
+             }),
+             mentions("calls batch_size()"));
+  CHECK_THAT(refusal([&](Scripted&, const Inputs& x) {
+               return item(exec, total(exec, x[0])) > 1e9 ? x[0] : x[0] * 2.0;
+             }),
+             mentions("calls item()"));
 }
 
 TEST_CASE("sets that are one only in the example stay apart in the model") {

@@ -4,6 +4,7 @@
 #include "ops/convolve_with_tile.hpp"
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
+#include "support/guarded.hpp"
 #include "support/tensors.hpp"
 
 namespace lacuna::test {
@@ -21,6 +22,56 @@ FOR_EACH_SCALAR("widths around every tile and vector size are right") {
     test.has_bias = test.has_residual = true;
     check_every_kernel<TestType>(test);
   }
+}
+
+FOR_EACH_SCALAR("few channels are right at every width and alignment") {
+  const std::vector<std::pair<int, int>> widths = {{1, 1}, {1, 2}, {2, 1},  {3, 3},  {4, 1},
+                                                   {4, 4}, {1, 8}, {12, 5}, {7, 16}, {16, 9}};
+  for (const auto& [inputs, outputs] : widths) {
+    ConvCase test = submanifold_case(300, inputs, outputs);
+    std::mt19937 random(inputs);
+    test.cells = random_cells(random, 300, 1, Index3(0), Index3(7));
+    test.has_bias = test.has_residual = true;
+    test.is_misaligned = outputs % 2 == 1;
+    test.activation = Activation::relu();
+    check_every_kernel<TestType>(test);
+    check_every_gradient_kernel<TestType>(test);
+  }
+}
+
+// Rows in order are read by their distances, and shuffled ones by their numbers. On the fly, the
+// rows take two pieces.
+TEST_CASE("few channels on a large set keep their bits as its map is used again") {
+  const Instance exec;
+  Cells cells;
+  for (int i = 0; i < 170'000; ++i) {
+    if (i % 37 != 0) cells.push_back({0, i / 2500, i / 50 % 50, i % 50});
+  }
+  std::shuffle(cells.begin() + 100'000, cells.end(), std::mt19937(1));
+  const SparseTensor<float> x(make_set(cells, {}), Matrix<float>("x", cells.size(), 1));
+  const Weights<float> weights("weights", 1, 3, 3, 3, 1);
+  fill_random(exec, x.features(), 1);
+  fill_random(exec, weights, 2);
+  const Geometry cube = Geometry::submanifold(3);
+  const auto with = [&](Kernel kernel, Algorithm algorithm) {
+    ConvOptions<float> options;
+    options.kernel = kernel;
+    options.algorithm = algorithm;
+    return values_of(convolve(exec, x, weights, cube, options));
+  };
+  const Values expected = with(Kernel::narrow, Algorithm::on_the_fly);
+  compare(expected, {with(Kernel::automatic, Algorithm::precomputed), Values(cells.size(), 1e-5)},
+          1);
+  for (int use = 0; use < 5; ++use) {
+    const bool is_equal = with(Kernel::narrow, Algorithm::precomputed) == expected;
+    CHECK(is_equal);
+  }
+  const auto gradient = [&](Algorithm algorithm) {
+    const auto sums =
+        convolve_weight_gradient(exec, x, x, cube, {1, false, algorithm, Kernel::narrow});
+    return values_of(make_row_tensor(exec, Matrix<float>(sums.data(), 27, 1)));
+  };
+  CHECK(gradient(Algorithm::precomputed) == gradient(Algorithm::on_the_fly));
 }
 
 FOR_EACH_SCALAR("row counts around every tile size are right") {
@@ -82,9 +133,9 @@ TEMPLATE_TEST_CASE("wide layers of many tiles are exact on small integers", "", 
       return std::string(reinterpret_cast<const char*>(copy.data()),
                          copy.size() * sizeof(TestType));
     };
-    // The last kernel is the portable one, which shares no code with the others.
+    // The portable kernel shares no code with the others.
     const auto kernels = available_kernels<TestType>(exec, true);
-    const std::string expected = bytes_with(kernels.back(), std::nullopt);
+    const std::string expected = bytes_with(Kernel::portable, std::nullopt);
     const std::size_t tiles =
         detail::tiles_of(kernels.front(), detail::scalar_type_of<TestType>).size();
     for (std::size_t tile = 0; tile < std::max<std::size_t>(tiles, 1); ++tile) {

@@ -28,6 +28,12 @@ TEST_CASE("every kernel that the hardware can run is offered") {
   if (Instance().cuda_device_prop().major == 9) expected.push_back(Kernel::wgmma);
   if (Instance().cuda_device_prop().major >= 8) expected.push_back(Kernel::mma_sync);
 #endif
+#if defined(KOKKOS_ENABLE_HIP)
+  // gfx90a fails the check of half.
+  const std::string card = Instance().hip_device_prop().gcnArchName;
+  if (card.rfind("gfx942", 0) == 0 || card.rfind("gfx950", 0) == 0)
+    expected.push_back(Kernel::mfma);
+#endif
   if (on_cpu) {
 #if defined(__x86_64__)  // under an emulator the file describes the host
     const std::string flags = read_bytes("/proc/cpuinfo");
@@ -36,11 +42,12 @@ TEST_CASE("every kernel that the hardware can run is offered") {
 #endif
     expected.push_back(Kernel::simd_generic);
   }
-  expected.push_back(Kernel::portable);
+  expected.insert(expected.end(), {Kernel::portable, Kernel::narrow});
+  if (on_cpu) expected.push_back(Kernel::mfma);
   CHECK(available_kernels<half>(Instance()) == expected);
 }
 
-TEST_CASE("float reaches tensor cores only when TF32 is allowed") {
+TEST_CASE("float is cut to TF32 only when that is allowed") {
   if (skips_on_cpu("a CPU has no tensor cores")) return;
   const Kernel kernel = choice_for<float>(64, 64).kernel;
   CHECK(kernel != Kernel::wgmma);
@@ -48,6 +55,13 @@ TEST_CASE("float reaches tensor cores only when TF32 is allowed") {
   ConvOptions<float> options;
   options.allow_tf32 = true;
   CHECK(choice_for(64, 64, options).kernel == available_kernels<half>(Instance()).front());
+}
+
+TEST_CASE("a GPU gives few channels to the narrow kernel") {
+  if (skips_on_cpu("a CPU's kernel has a narrow form of its own")) return;
+  CHECK(choice_for<float>(1, 1).kernel == Kernel::narrow);
+  CHECK(choice_for<double>(8, 8).kernel == Kernel::narrow);
+  CHECK(choice_for<float>(17, 1).kernel != Kernel::narrow);
 }
 
 TEST_CASE("depthwise layers use no matrix product") {

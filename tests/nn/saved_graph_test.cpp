@@ -228,6 +228,8 @@ TEST_CASE("a network that no graph can hold is saved with the reason") {
       {"rows()", [&](Custom&, const auto& x) { return x * (1.0 / x.tensor().rows(exec)); }},
       {"rows()", [](Custom&, const auto& x) { return x * (1.0 / x.coords().batch_size()); }},
       {"rows()", [](Custom&, const auto& x) { return Kokkos::deep_copy(x.features(), 1.0), x; }},
+      {"calls rows()",
+       [&](Custom&, const auto& x) { return x.tensor().rows(exec) > 100000 ? x : x * 2.0; }},
       {"did not add()", [&](Custom&, const auto& x) { return outside(exec, x); }},
       {"calls train()", [](Custom& self, const auto& x) { return self.layer.train(), x; }},
       {"assign()",

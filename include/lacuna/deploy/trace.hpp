@@ -20,8 +20,9 @@ struct TraceOptions {
 /// the model too.
 ///
 /// The module may use every built-in operation on Variables. It runs twice: the second time on
-/// other cells and values, to check that its operations do not depend on them. If they do, or if it
-/// uses a rule, a kernel or a set of its own, this throws InvalidArgument and names the cause.
+/// other cells and values, to check that its operations do not depend on them. If they do, if it
+/// calls rows(), batch_size() or item() on its values, or if it uses a rule, a kernel or a set of
+/// its own, this throws InvalidArgument and names the cause.
 template <class T>
 Model trace(const Exec<DefaultDevice>& exec, nn::Module<T>& module,
             const std::vector<SparseTensor<T>>& examples, const TraceOptions& options = {});

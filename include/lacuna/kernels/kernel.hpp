@@ -16,6 +16,12 @@ enum class Kernel {
   mma_sync,      ///< tensor cores of NVIDIA sm_80 and later: half, bfloat16, TF32, double
   wgmma,         ///< tensor cores of NVIDIA Hopper: half, bfloat16, TF32
   wgmma_sparse,  ///< its sparse tensor cores, for 2:4 weights only; see ops/structured.hpp
+  narrow,       ///< a thread for a few rows, without a matrix product; for 1 to 16 channels on GPUs
+  mma_split,    ///< float to its full accuracy, on the tensor cores of NVIDIA's data-centre GPUs
+  wgmma_split,  ///< the same on Hopper, for wider layers
+  mfma,         ///< matrix cores of AMD gfx90a and gfx942: half, bfloat16
+  simd_avx512_bf16,  ///< x86-64 with AVX512-BF16: bfloat16
+  simd_amx,          ///< x86-64 with AMX, on Linux: bfloat16
 };
 
 /// With one kernel and finite weights, both algorithms give the same bits.
@@ -40,7 +46,7 @@ std::string to_string(Algorithm algorithm);
 /// For example "wgmma 128x64 precomputed".
 std::string to_string(const KernelChoice& choice);
 
-/// The kernels that can run `T` on this hardware, the fastest first.
+/// The kernels that can run `T` on this hardware, the fastest on wide layers first.
 template <class T, class Device = DefaultDevice>
 std::vector<Kernel> available_kernels(const Exec<Device>& exec, bool allow_tf32 = false);
 

@@ -13,6 +13,8 @@ namespace lacuna::detail {
 /// What a kind has unless it says otherwise. A build without its files gives it no kernels.
 struct TensorCores {
   static constexpr bool reads_panels = false;
+  static constexpr bool splits_floats = false;
+  static constexpr bool (*suits)(const Operands&, const Hardware&) = nullptr;
   static constexpr Kernel (*gradient_family)(const GradientProblem&, const KernelPlan&) = nullptr;
 
   static const std::vector<TensorCoreKernel>& kernels(ScalarType /*scalar*/) {
@@ -48,6 +50,35 @@ struct Wgmma : TensorCores {
   }
 };
 
+struct MmaSplit : TensorCores {
+  static constexpr bool splits_floats = true;
+  static bool runs_on(int generation) { return generation >= 8; }
+  static bool suits(const Operands& /*operands*/, const Hardware& hardware) {
+    return hardware.has_fast_tf32;
+  }
+#if defined(LACUNA_HAS_MMA_SPLIT)
+  static const auto& kernels(ScalarType scalar) { return mma_split_kernels(scalar); }
+  static const auto& gradients(ScalarType scalar) { return mma_split_gradients(scalar); }
+#endif
+};
+
+struct WgmmaSplit : TensorCores {
+  static constexpr bool splits_floats = true;
+  static bool runs_on(int generation) { return generation == 9; }
+  /// Its tiles are multiples of 32 channels on both sides.
+  static bool suits(const Operands& operands, const Hardware& /*hardware*/) {
+    return std::min(operands.in_channels, operands.out_channels) > 16;
+  }
+#if defined(LACUNA_HAS_WGMMA)
+  static const auto& kernels(ScalarType scalar) { return wgmma_split_kernels(scalar); }
+#endif
+
+  /// wgmma cannot transpose TF32.
+  static Kernel gradient_family(const GradientProblem& /*problem*/, const KernelPlan& /*plan*/) {
+    return Kernel::mma_split;
+  }
+};
+
 /// It has no weight gradient, since neither operand of that is 2:4.
 struct WgmmaSparse : TensorCores {
   static constexpr bool reads_panels = true;
@@ -71,18 +102,35 @@ Owner pad_input(const Exec<Device>& exec, ConvProblem& problem) {
                           problem.in_channels);
 }
 
+template <class Device>
+Owner pad_and_split(const Exec<Device>& exec, ConvProblem& problem) {
+  const Owner padded = pad_channels<Device>(exec, problem);
+  const std::int64_t count = std::int64_t{problem.groups} * problem.out_channels *
+                             problem.neighbors.taps * problem.in_channels;
+  const auto parts = allocate_buffer<float, Device>(exec, "convolve", 2 * count);
+#if defined(LACUNA_HAS_WGMMA)
+  launch_directly(exec, "convolve", [&](CUstream_st* stream) {
+    return split_weights(static_cast<const float*>(problem.weights), count, parts.data, stream);
+  });
+#endif
+  problem.weights = parts.data;
+  return std::make_shared<std::pair<Owner, Owner>>(padded, parts.owner);
+}
+
 template <class Device, class Cores>
 KernelFamily<Device> tensor_core_family(Kernel kernel, const char* name) {
   KernelFamily<Device> family{kernel, name};
   family.supports = [](const Operands& operands, const Hardware& hardware) {
     return Cores::runs_on(hardware.cuda_generation) &&
            (operands.has_panels || !Cores::reads_panels) &&
-           (operands.allows_tf32 || operands.scalar != ScalarType::f32) &&
+           (Cores::splits_floats || operands.allows_tf32 || operands.scalar != ScalarType::f32) &&
            !Cores::kernels(operands.scalar).empty();
   };
+  family.suits = Cores::suits;
   family.tiles = [](ScalarType scalar) { return tiles_in(Cores::kernels(scalar)); };
   family.prepare = pad_channels<Device>;
   if constexpr (Cores::reads_panels) family.prepare = pad_input<Device>;
+  if constexpr (std::is_same_v<Cores, WgmmaSplit>) family.prepare = pad_and_split<Device>;
   family.forward = [](const Exec<Device>& exec, const ConvProblem& problem,
                       const KernelPlan& /*plan*/, std::size_t tile) {
     const TensorCoreKernel& compiled = Cores::kernels(problem.scalar)[tile];

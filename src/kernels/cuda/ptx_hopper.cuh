@@ -198,6 +198,24 @@ LACUNA_DEFINE_PRODUCT(256)
 LACUNA_DEFINE_SPARSE_PRODUCT(32, 18, 19)
 LACUNA_DEFINE_SPARSE_PRODUCT(64, 34, 35)
 LACUNA_DEFINE_SPARSE_PRODUCT(128, 66, 67)
+
+#define LACUNA_DEFINE_REGISTER_PRODUCT(n, rows_operands, adds_operand)            \
+  template <bool adds>                                                            \
+  __device__ __forceinline__ void start_register_product(                         \
+      float (&sums)[n / 2], const std::uint32_t (&rows)[4], std::uint64_t columns) { \
+    std::uint64_t unused = 0;                                                     \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k8.f32.tf32.tf32 {"      \
+                 LACUNA_NAMES_##n "}, {" rows_operands "}, %1, " adds_operand ", 1, 1;" \
+                 : "+l"(unused), "+l"(columns), LACUNA_SUMS_##n("+f", 0)          \
+                 : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "n"(adds ? 1 : 0)); \
+  }
+
+// start_register_product<adds>(sums, rows, columns) multiplies TF32, with the rows in registers as
+// for mma.m16n8k8. Unless it adds, it overwrites the sums.
+LACUNA_DEFINE_REGISTER_PRODUCT(32, "%18, %19, %20, %21", "%22")
+LACUNA_DEFINE_REGISTER_PRODUCT(64, "%34, %35, %36, %37", "%38")
+LACUNA_DEFINE_REGISTER_PRODUCT(96, "%50, %51, %52, %53", "%54")
+LACUNA_DEFINE_REGISTER_PRODUCT(128, "%66, %67, %68, %69", "%70")
 // clang-format on
 
 }  // namespace lacuna::detail::ptx

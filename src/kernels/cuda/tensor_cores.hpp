@@ -7,7 +7,8 @@
 struct CUstream_st;
 
 /// The tensor-core kernels, which nvcc compiles apart from Kokkos and its architecture flag. The
-/// input and the weights must be made of whole, aligned chunks. `float` is multiplied as TF32.
+/// input and the weights must be made of whole, aligned chunks. All but the split kernels multiply
+/// `float` as TF32.
 namespace lacuna::detail {
 
 struct TensorCoreKernel {
@@ -17,6 +18,12 @@ struct TensorCoreKernel {
 };
 
 const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar);
+/// For float alone, which they multiply to its full accuracy.
+const std::vector<TensorCoreKernel>& mma_split_kernels(ScalarType scalar);
+/// The same. The weights come from split_weights().
+const std::vector<TensorCoreKernel>& wgmma_split_kernels(ScalarType scalar);
+/// Writes the high parts of `count` weights, and then their low parts. Returns a cudaError_t.
+int split_weights(const float* weights, std::int64_t count, float* parts, CUstream_st* stream);
 /// There are none for double.
 const std::vector<TensorCoreKernel>& wgmma_kernels(ScalarType scalar);
 /// For half, bfloat16 and int8, and one group. The weights are Panels.
@@ -28,6 +35,7 @@ struct GradientKernel {
 };
 
 const std::vector<GradientKernel>& mma_sync_gradients(ScalarType scalar);
+const std::vector<GradientKernel>& mma_split_gradients(ScalarType scalar);
 /// There are some only for half and bfloat16.
 const std::vector<GradientKernel>& wgmma_gradients(ScalarType scalar);
 

@@ -28,10 +28,18 @@ __device__ __forceinline__ std::uint32_t swizzled(int row, int chunk) {
   return row * stage_row_bytes + (chunk ^ (row & 7)) * chunk_bytes;
 }
 
+/// Weights that come as several arrays, one after another, have as many sets of filters in a stage.
+template <class Product, class = void>
+constexpr int filter_sets = 1;
+template <class Product>
+constexpr int filter_sets<Product, std::void_t<decltype(Product::weight_arrays)>> =
+    Product::weight_arrays;
+
 template <class Product>
 struct Layout {
   static constexpr int input_bytes = Product::rows * stage_row_bytes;
-  static constexpr int stage_bytes = input_bytes + Product::channels * stage_row_bytes;
+  static constexpr int filter_bytes = Product::channels * stage_row_bytes;
+  static constexpr int stage_bytes = input_bytes + filter_sets<Product> * filter_bytes;
   /// Tensor cores give a thread two adjacent columns out of every eight. Filters are staged in an
   /// order that turns those into this many adjacent channels, for wide stores.
   static constexpr int run = smaller(8, Product::warp_channels / 4);
@@ -117,6 +125,7 @@ class StageLoader {
         row_bytes_(tap_bytes_ * problem.groups),
         filter_bytes_(tap_bytes_ * problem.neighbors.taps),
         tap_chunks_(tap_chunks<Product>(problem)),
+        all_filters_(problem.groups * problem.out_channels),
         input_(static_cast<const char*>(problem.input) + place.group * tap_bytes_) {
     const int filter = place.first_channel + Layout<Product>::channel_of(lane_row_);
     filters_left_ = problem.out_channels - filter;
@@ -152,8 +161,12 @@ class StageLoader {
 #pragma unroll
       for (unsigned pass = 0; pass < Product::channels; pass += rows_per_pass) {
         const int filter = Layout<Product>::channel_of(pass);
-        ptx::copy_chunk(to + pass * stage_row_bytes, ptx::offset_by(weights, filter, filter_bytes_),
-                        filter < filters);
+#pragma unroll
+        for (int set = 0; set < filter_sets<Product>; ++set) {
+          ptx::copy_chunk(to + set * Layout<Product>::filter_bytes + pass * stage_row_bytes,
+                          ptx::offset_by(weights, set * all_filters_ + filter, filter_bytes_),
+                          filter < filters);
+        }
       }
     }
 
@@ -185,6 +198,7 @@ class StageLoader {
   std::uint32_t row_bytes_;
   std::uint32_t filter_bytes_;
   std::uint32_t tap_chunks_;
+  std::uint32_t all_filters_;
   const char* input_;
   const char* weights_;
   int filters_left_;

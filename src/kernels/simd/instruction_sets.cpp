@@ -42,7 +42,22 @@ const InstructionSet* avx512_instructions() {
                                   cpu().has_vnni ? vnni_int8_routines() : avx2_int8_routines()};
   return &set;
 }
+
+const SimdRoutines<std::int32_t>* bfloat16_dot_instructions() {
+  if (!cpu().has_bfloat16_dot) return nullptr;
+  static const SimdRoutines<std::int32_t> words = bfloat16_dot_routines();
+  return &words;
+}
+
+const SimdRoutines<std::int32_t>* bfloat16_amx_instructions() {
+  static const bool is_usable = cpu().has_amx && request_amx();
+  if (!is_usable) return nullptr;
+  static const SimdRoutines<std::int32_t> words = bfloat16_amx_routines();
+  return &words;
+}
 #else
+const SimdRoutines<std::int32_t>* bfloat16_dot_instructions() { return nullptr; }
+const SimdRoutines<std::int32_t>* bfloat16_amx_instructions() { return nullptr; }
 const InstructionSet* avx2_instructions() { return nullptr; }
 const InstructionSet* avx512_instructions() { return nullptr; }
 #endif

@@ -22,5 +22,7 @@ struct InstructionSet {
 const InstructionSet* generic_instructions();
 const InstructionSet* avx2_instructions();
 const InstructionSet* avx512_instructions();
+const SimdRoutines<std::int32_t>* bfloat16_dot_instructions();
+const SimdRoutines<std::int32_t>* bfloat16_amx_instructions();
 
 }  // namespace lacuna::detail

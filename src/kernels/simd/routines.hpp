@@ -35,6 +35,59 @@ struct OuterList {
 /// add_outer() may read this many channels past the last, and add to as many more lines.
 constexpr int spare_outer_lines = 8;
 
+constexpr int most_narrow_channels = 16;
+constexpr int most_correlated_channels = 8;
+
+/// How many sums a row has in NarrowRoutines::convolve: one, or a power of two of 16 bytes or more.
+template <class Sum>
+constexpr int narrow_width(int in_channels, int out_channels) {
+  int width = in_channels * out_channels == 1 ? 1 : 16 / sizeof(Sum);
+  while (width < out_channels) width *= 2;
+  return width;
+}
+
+/// Adjacent output rows of a stored table.
+template <class Sum>
+struct RowBlock {
+  const std::int32_t* table;
+  std::int64_t pitch;
+  int taps;
+  int rows;
+  int in_channels;
+  int out_channels;    ///< at most two vectors
+  const Sum* input;    ///< row -1 holds zeros
+  const Sum* weights;  ///< [tap][in channel][narrow_width()]
+  Sum* sums;           ///< [row][out channel], with room for narrow_width() in whole eights of rows
+};
+
+/// One side of some pairs. A row may be read on past its channels.
+template <class Sum>
+struct NarrowRows {
+  const Sum* values;
+  const std::int32_t* rows;
+  int channels;
+
+  [[nodiscard]] LACUNA_INLINE const Sum* row(int pair) const {
+    return values + std::int64_t{rows[pair]} * channels;
+  }
+};
+
+template <class Sum>
+struct NarrowPairs {
+  int count;
+  NarrowRows<Sum> wide;
+  NarrowRows<Sum> thin;
+  Sum* sums;  ///< [thin channel][wide channel], with most_correlated_channels on each side
+};
+
+template <class Sum>
+struct NarrowRoutines {
+  /// Writes the sums, each in order of taps and then channels.
+  void (*convolve)(const RowBlock<Sum>& block);
+  /// Adds the outer product of the two sides of each pair.
+  void (*correlate)(const NarrowPairs<Sum>& pairs);
+};
+
 template <class T>
 struct SimdRoutines {
   using Sum = SumOf<T>;
@@ -62,6 +115,7 @@ struct SimdRoutines {
   /// sums += upstream * input for each pair in order, channel by channel. The upstream rows take
   /// the place of `pairs.sums`, and are only read. They and `sums` are whole vectors wide.
   void (*correlate)(const PairList<Sum>& pairs, int channels, Sum* sums);
+  NarrowRoutines<Sum> narrow;
 };
 
 template <class T>
@@ -86,5 +140,9 @@ Int8Routines generic_int8_routines();
 Int8Routines avx2_int8_routines();
 Int8Routines vnni_int8_routines();
 Int8Routines sdot_int8_routines();
+
+/// For words of two bfloat16. They have only `list`, `multiply` and `widen`.
+SimdRoutines<std::int32_t> bfloat16_dot_routines();
+SimdRoutines<std::int32_t> bfloat16_amx_routines();
 
 }  // namespace lacuna::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/epilogue.hpp"
+#include "kernels/simd/narrow_routines_for.hpp"
 #include "kernels/simd/routines.hpp"
 
 #if defined(__F16C__)
@@ -30,17 +31,17 @@ template <class T, class Isa>
 class RoutinesFor {
  public:
   static SimdRoutines<T> table() {
-    return {lanes,    Isa::most_vectors,
-            list,     multiply<Isa::most_vectors>,
-            scale,    widen,
-            finish,   add_outer<Isa::most_vectors>,
-            correlate};
+    return {lanes,     Isa::most_vectors,
+            list,      multiply<Isa::most_vectors>,
+            scale,     widen,
+            finish,    add_outer<Isa::most_vectors>,
+            correlate, NarrowRoutinesFor<Sum, Isa>::table()};
   }
 
-  /// For words of int8, whose `Isa` also gives `dot(sums, word, weights)`.
+  /// For words of int8 or bfloat16, whose `Isa` also gives `dot(sums, word, weights)`.
   static SimdRoutines<T> word_table() {
-    return {lanes,   Isa::most_vectors, list,   multiply<Isa::most_vectors>, nullptr, widen,
-            nullptr, nullptr,           nullptr};
+    return {lanes,   Isa::most_vectors, list, multiply<Isa::most_vectors>, nullptr, widen, nullptr,
+            nullptr, nullptr,           {}};
   }
 
  private:

@@ -11,6 +11,8 @@ Tile run_simd(const Exec<HostDevice>& exec, const InstructionSet& instructions,
               const ConvProblem& problem, const KernelPlan& plan);
 Tile run_simd_int8(const Exec<HostDevice>& exec, const InstructionSet& instructions,
                    const ConvProblem& problem, const KernelPlan& plan);
+Tile run_simd_bfloat16(const Exec<HostDevice>& exec, const SimdRoutines<std::int32_t>& words,
+                       const ConvProblem& problem, const KernelPlan& plan);
 GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const InstructionSet& instructions,
                                const GradientProblem& problem, const KernelPlan& plan);
 
