@@ -36,6 +36,16 @@ void complete(const std::unique_ptr<Requests>& requests) {
   }
 }
 
+/// The entry that holds `caught`, which is the first catch from `first` on. By bisection, since
+/// each question walks the log.
+std::size_t place_of(const std::exception_ptr& caught, const CallLog& calls, std::size_t first) {
+  for (std::size_t end = calls.size(); end - first > 1;) {
+    const std::size_t middle = (first + end) / 2;
+    (calls.first_caught_from(middle) == caught ? first : end) = middle;
+  }
+  return first;
+}
+
 /// All ranks come here, since none has failed. They find the first entry in which their logs
 /// differ.
 std::string explain_difference(Transport& transport, std::size_t common_calls) {
@@ -52,8 +62,7 @@ std::string explain_difference(Transport& transport, std::size_t common_calls) {
 
   const std::exception_ptr caught = calls.first_caught_from(first);
   // Distant ranks run on, and may catch errors of their own. The cause is the earliest catch.
-  auto place = static_cast<std::int64_t>(first);
-  while (caught && calls.first_caught_from(place + 1) == caught) ++place;
+  const auto place = static_cast<std::int64_t>(caught ? place_of(caught, calls, first) : first);
   std::int64_t earliest = caught ? -place : std::numeric_limits<std::int64_t>::min();
   complete(transport.start_max(&earliest, 1));
   Fault fault = earliest == -place && caught ? Fault::of(caught, transport.rank) : Fault();
