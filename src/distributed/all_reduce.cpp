@@ -3,9 +3,42 @@
 #include "distributed/transport.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace lacuna::detail {
 namespace {
+
+constexpr std::int64_t least_long_bytes = 32768;
+constexpr int most_short_groups = 8;
+
+int leader_of(Share group) { return static_cast<int>(group.first + group.count - 1); }
+
+/// A rank's place in its group's tree.
+struct Family {
+  std::optional<int> parent;
+  std::vector<int> children;
+};
+
+/// The leader has one child. Below that, each rank lies between the ranks of its two subtrees, so
+/// every merge joins adjacent stretches of ranks.
+Family family_of(int rank, Share group) {
+  Family family;
+  auto first = static_cast<int>(group.first);
+  int node = leader_of(group);
+  int end = node + 1;
+  while (node != rank) {
+    family.parent = node;
+    if (rank < node) {
+      end = node;
+    } else {
+      first = node + 1;
+    }
+    node = (first + end) / 2;
+  }
+  if (first < node) family.children.push_back((first + node) / 2);
+  if (node + 1 < end) family.children.push_back((node + 1 + end) / 2);
+  return family;
+}
 
 template <class Value>
 AllReduce::Merge merger_of(Combine combine) {
@@ -26,11 +59,12 @@ AllReduce::Merge merger_of(Combine combine) {
 }  // namespace
 
 AllReduce::AllReduce(const Communicator& ranks, const char* operation, Arrays arrays, int kind,
-                     Merge merge)
+                     Merge merge, Merge inherit)
     : ranks_(ranks),
       operation_(operation),
       arrays_(std::move(arrays)),
       merge_(std::move(merge)),
+      inherit_(std::move(inherit)),
       transfer_(ranks, operation,
                 begin_messages(ranks, operation, "the number or type of the values to reduce",
                                {arrays_.count, arrays_.item_bytes, kind}, Channel::reduction),
@@ -51,37 +85,40 @@ AllReduce::~AllReduce() {
 
 void AllReduce::plan() {
   const int rank = ranks_.rank();
-  const Items whole{0, arrays_.count};
-  // The first ranks pair up, and the odd ones stand for their pairs, so that a power of two is
-  // left.
-  int members = 1;
-  while (members <= ranks_.size() / 2) members *= 2;
-  const int pairs = ranks_.size() - members;
-  const bool is_paired = rank < 2 * pairs;
-  if (is_paired && rank % 2 == 0) {
-    steps_ = {{rank + 1, whole, {}, false}, {rank + 1, {}, whole, false}};
-    return;
-  }
-  if (is_paired) steps_.push_back({rank - 1, {}, whole, true});
+  const int size = ranks_.size();
+  const bool is_long = arrays_.count * arrays_.item_bytes >= least_long_bytes;
+  int groups = 1;
+  while (groups <= size / 2 && (is_long || groups < most_short_groups)) groups *= 2;
+  const int group = sharer_of(rank, size, groups);
+  const Family family = family_of(rank, even_share(size, group, groups));
 
-  const int member = is_paired ? rank / 2 : rank - pairs;
-  const bool halves = arrays_.count * arrays_.item_bytes >= 32768 && members > 2;
+  const Items whole{0, arrays_.count};
+  for (const int child : family.children) steps_.push_back({child, {}, whole, &merge_});
+  if (family.parent) {
+    steps_.push_back({*family.parent, whole, {}});
+    steps_.push_back({*family.parent, {}, whole, inherit_ ? &inherit_ : nullptr});
+  } else {
+    plan_between_leaders(group, groups, is_long && groups > 2);
+  }
+  for (const int child : family.children) steps_.push_back({child, whole, {}});
+}
+
+void AllReduce::plan_between_leaders(int group, int groups, bool halves) {
   std::vector<Step> way_back;
-  Items own = whole;
-  for (int bit = 1; bit < members; bit *= 2) {
-    const int other = member ^ bit;
-    const int peer = other < pairs ? 2 * other + 1 : other + pairs;
+  Items own{0, arrays_.count};
+  for (int bit = 1; bit < groups; bit *= 2) {
+    const int other = group ^ bit;
+    const int peer = leader_of(even_share(ranks_.size(), other, groups));
     Items theirs = own;
     if (halves) {
       const std::int64_t middle = own.first + (own.end - own.first) / 2;
-      (member < other ? own.end : own.first) = middle;
-      (member < other ? theirs.first : theirs.end) = middle;
-      way_back.push_back({peer, own, theirs, false});
+      (group < other ? own.end : own.first) = middle;
+      (group < other ? theirs.first : theirs.end) = middle;
+      way_back.push_back({peer, own, theirs});
     }
-    steps_.push_back({peer, theirs, own, true});
+    steps_.push_back({peer, theirs, own, &merge_});
   }
   steps_.insert(steps_.end(), way_back.rbegin(), way_back.rend());
-  if (is_paired) steps_.push_back({rank - 1, whole, {}, false});
 }
 
 bool AllReduce::poll() {
@@ -91,16 +128,17 @@ bool AllReduce::poll() {
       return Message{step.peer, array + items.first * arrays_.item_bytes,
                      (items.end - items.first) * arrays_.item_bytes};
     };
-    const Message arriving = message(step.merges ? arrays_.scratch : arrays_.values, step.received);
+    const Message arriving =
+        message(step.action != nullptr ? arrays_.scratch : arrays_.values, step.received);
     if (!is_step_under_way_) {
       is_step_under_way_ = true;
       transfer_.receive(arriving);
       transfer_.send(message(arrays_.values, step.sent));
     }
     if (!transfer_.poll()) return false;
-    if (step.merges) {
-      merge_(message(arrays_.values, step.received).data, arriving.data,
-             step.received.end - step.received.first, step.peer < ranks_.rank());
+    if (step.action != nullptr) {
+      (*step.action)(message(arrays_.values, step.received).data, arriving.data,
+                     step.received.end - step.received.first, step.peer < ranks_.rank());
     }
     is_step_under_way_ = false;
   }
@@ -118,14 +156,15 @@ AllReduce::Merge merger(Number type, Combine combine) {
 
 void merge_over_ranks(const Communicator& ranks, const char* operation, void* items,
                       std::int64_t count, std::int64_t item_bytes, int kind,
-                      const AllReduce::Merge& merge) {
+                      const AllReduce::Merge& merge, const AllReduce::Merge& inherit) {
   if (!ranks.is_distributed()) return;
   collective_call(ranks, [&] {
     const std::int64_t bytes = count * item_bytes;
     const auto memory = std::make_shared<std::vector<char>>(2 * bytes);
     char* const values = memory->data();
     std::copy_n(static_cast<const char*>(items), bytes, values);
-    AllReduce(ranks, operation, {values, values + bytes, count, item_bytes, memory}, kind, merge)
+    AllReduce(ranks, operation, {values, values + bytes, count, item_bytes, memory}, kind, merge,
+              inherit)
         .wait();
     std::copy_n(values, bytes, static_cast<char*>(items));
   });

@@ -41,19 +41,25 @@ std::int64_t all_reduce(const Communicator& ranks, const char* operation, std::i
 Tally tally(const Communicator& ranks, const char* operation, std::int64_t count,
             std::int64_t second) {
   struct Item : Tally {
-    int rank;  ///< the one whose `before` this is
+    std::int64_t own;
   };
-  Item item{{0, count, second, draw(draw(ranks.rank(), count), second)}, ranks.rank()};
-  merge_over_ranks(ranks, operation, &item, 1, sizeof item, -1,
-                   [](char* own, const char* theirs, std::int64_t /*count*/, bool are_lower) {
-                     Item& sum = *reinterpret_cast<Item*>(own);
-                     const Item& other = *reinterpret_cast<const Item*>(theirs);
-                     if (are_lower) sum.before += other.total;
-                     sum.total += other.total;
-                     sum.most = std::max(sum.most, other.most);
-                     sum.digest += other.digest;
-                   });
-  if (item.rank != ranks.rank()) item.before -= count;  // it has the result of the next rank
+  const auto merge = [](char* own, const char* theirs, std::int64_t /*count*/, bool are_lower) {
+    Item& sum = *reinterpret_cast<Item*>(own);
+    const Item& other = *reinterpret_cast<const Item*>(theirs);
+    if (are_lower) sum.before += other.total;
+    sum.total += other.total;
+    sum.most = std::max(sum.most, other.most);
+    sum.digest += other.digest;
+  };
+  // So far a child has the tally of its subtree, which lies just after or before its parent.
+  const auto inherit = [](char* own, const char* theirs, std::int64_t /*count*/, bool is_lower) {
+    Item& child = *reinterpret_cast<Item*>(own);
+    const Item& parent = *reinterpret_cast<const Item*>(theirs);
+    const std::int64_t first = parent.before + (is_lower ? parent.own : -child.total);
+    child = {{first + child.before, parent.total, parent.most, parent.digest}, child.own};
+  };
+  Item item{{0, count, second, draw(draw(ranks.rank(), count), second)}, count};
+  merge_over_ranks(ranks, operation, &item, 1, sizeof item, -1, merge, inherit);
   return static_cast<const Tally&>(item);
 }
 
@@ -107,6 +113,18 @@ Share even_share(std::int64_t items, int rank, int size) {
   const std::int64_t longer = items % size;
   return {items / size * rank + std::min<std::int64_t>(rank, longer),
           items / size + (rank < longer ? 1 : 0)};
+}
+
+int sharer_of(std::int64_t item, std::int64_t items, int size) {
+  const std::int64_t length = items / size;
+  const std::int64_t in_longer = items % size * (length + 1);
+  return static_cast<int>(item < in_longer ? item / (length + 1)
+                                           : items % size + (item - in_longer) / length);
+}
+
+std::int32_t sum_block_rows(const Communicator& ranks) {
+  const Transport* const transport = Transport::behind(ranks);
+  return transport != nullptr ? transport->sum_block_rows : 0;
 }
 
 }  // namespace lacuna::detail

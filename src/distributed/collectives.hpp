@@ -90,5 +90,11 @@ Share even_share(std::int64_t items, int rank, int size);
 inline Share even_share(std::int64_t items, const Communicator& ranks) {
   return even_share(items, ranks.rank(), ranks.size());
 }
+/// The rank whose even share has an item.
+int sharer_of(std::int64_t item, std::int64_t items, int size);
+
+/// CommunicatorOptions::block_rows if these ranks make reproducible sums, and otherwise 0. That
+/// holds for a single rank too.
+std::int32_t sum_block_rows(const Communicator& ranks);
 
 }  // namespace lacuna::detail

@@ -163,7 +163,8 @@ int begin_messages(const Communicator& ranks, const char* operation, const char*
 void await(Transport& transport, const char* operation, const std::function<bool()>& is_done) {
   Protocol& protocol = transport.protocol;
   check_in_step(protocol, operation);
-  for (auto deadline = Clock::now() + protocol.patience; !is_done();) {
+  const auto start = Clock::now();
+  for (auto deadline = start + protocol.patience; !is_done();) {
     advance_reductions(protocol);
     if (!protocol.vote) {
       if (Clock::now() > deadline) protocol.vote = Vote::cast(transport, Vote::Stance::waiting);
@@ -172,6 +173,7 @@ void await(Transport& transport, const char* operation, const std::function<bool
       deadline = Clock::now() + protocol.patience;
     }
   }
+  transport.time_waited += Clock::now() - start;
 }
 
 void agree_while(Transport& transport, const char* operation, const char* subject,
@@ -181,6 +183,7 @@ void agree_while(Transport& transport, const char* operation, const char* subjec
   protocol.must_agree = true;
   check_in_step(protocol, operation);
   protocol.calls.add(operation, subject, values);
+  const auto start = Clock::now();
   do {
     check_in_step(protocol, operation);
     if (!protocol.vote) protocol.vote = Vote::cast(transport, Vote::Stance::arrived);
@@ -189,6 +192,7 @@ void agree_while(Transport& transport, const char* operation, const char* subjec
       if (meanwhile) meanwhile();
     }
   } while (!settle_vote(transport, operation));
+  transport.time_waited += Clock::now() - start;
   restart_log(protocol);
   if (protocol.is_void.use_count() > 1)
     protocol.is_void = std::make_shared<std::atomic<bool>>(false);

@@ -6,6 +6,7 @@
 #include "distributed/mpi_access.hpp"
 #include "distributed/protocol.hpp"
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -67,6 +68,7 @@ class Transport {
   int node_size = 1;
   int most_tag = 32767;
   bool reads_device_memory = false;
+  std::int32_t sum_block_rows = 0;  ///< see the function of this name
   /// MPI counts in int, so longer messages go in pieces.
   std::int64_t piece_bytes = std::int64_t{1} << 30;
   /// Messages sent less messages received. Its sum over the ranks is the number under way.
@@ -74,6 +76,7 @@ class Transport {
   /// Since the start, for measurements.
   std::int64_t messages_sent = 0;
   std::int64_t bytes_sent = 0;
+  std::chrono::steady_clock::duration time_waited = {};
 
   Protocol protocol;
 };

@@ -1,5 +1,6 @@
 // Counts what the library asks of MPI, through its profiling interface.
 
+#include "distributed/collectives.hpp"
 #include "distributed/ranks.hpp"
 #include "distributed/transport.hpp"
 
@@ -159,6 +160,29 @@ TEST_CASE("a norm makes one sum, and cached maps plan nothing", "[traffic]") {
   const Traffic again = traffic_of(ranks, resample);
   CHECK(again.collectives == 1);
   CHECK(again.messages <= 3 * 2);
+}
+
+TEST_CASE("a short sum takes at most four messages on any number of ranks", "[trees]") {
+  const Communicator ranks = patient_ranks();
+  const std::int64_t rank = ranks.rank();
+  const std::int64_t size = ranks.size();
+  detail::Tally tally;
+  const auto count = [&] { tally = detail::tally(ranks, "count", 2 * rank + 1, rank % 20); };
+  CHECK(traffic_of(ranks, count).messages <= 4);
+  CHECK(tally.before == rank * rank);
+  CHECK(tally.total == size * size);
+  CHECK(tally.most == std::min<std::int64_t>(size - 1, 19));
+
+  for (const int length : {3, 5001}) {
+    std::vector<std::int64_t> values(length);
+    std::vector<std::int64_t> expected(length);
+    for (int i = 0; i < length; ++i) {
+      values[i] = i * (2 * rank + 1);
+      expected[i] = i * size * size;
+    }
+    detail::all_reduce(ranks, "sum", values, detail::Combine::sum);
+    CHECK((values == expected));
+  }
 }
 
 }  // namespace lacuna::test
