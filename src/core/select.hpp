@@ -3,16 +3,21 @@
 #include "core/buffer.hpp"
 #include "core/reductions.hpp"
 
+#include <optional>
+
 namespace lacuna::detail {
 
-/// The indices below `count` for which `test` gives 1 and not 0, in order. Waits for `exec`.
+/// The indices below `count` for which `test` gives 1 and not 0, in order. Waits for `exec`,
+/// unless their number is `known`.
 template <class Device, class Test>
 Buffer<std::int32_t> select_indices(const Exec<Device>& exec, const char* purpose,
-                                    std::int32_t count, const Test& test) {
+                                    std::int32_t count, const Test& test,
+                                    std::optional<std::int32_t> known = {}) {
   const auto place_storage = allocate_buffer<std::int32_t, Device>(exec, purpose, count + 1);
   std::int32_t* const places = place_storage.data;
   exclusive_sum(exec, "lacuna::select_indices::number", count, places, test);
-  auto list = allocate_buffer<std::int32_t, Device>(exec, purpose, read_back(exec, places + count));
+  auto list = allocate_buffer<std::int32_t, Device>(
+      exec, purpose, known ? *known : read_back(exec, places + count));
   std::int32_t* const indices = list.data;
   for_each_index(
       exec, "lacuna::select_indices::pack", count, KOKKOS_LAMBDA(std::int64_t i) {

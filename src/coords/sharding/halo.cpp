@@ -6,6 +6,7 @@
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/ownership.hpp"
+#include "coords/sharding/staging.hpp"
 #include "core/copy_rows.hpp"
 #include "core/instantiate.hpp"
 #include "core/select.hpp"
@@ -73,11 +74,11 @@ Buffer<std::uint8_t> cleared_marks(const Exec<Device>& exec, std::int32_t rows) 
 
 /// For each offered brick, the cells that an output reads.
 template <class Device>
-ByRank<std::uint64_t> choose_ghosts(const Exec<Device>& exec, const ByRank<BrickCells>& offers,
-                                    MarkPartners mark_readers) {
-  const auto on_device = upload<Device>(exec, name, joined(offers));
-  const auto storage = allocate_buffer<std::uint64_t, Device>(exec, name, on_device.size);
-  const ListedBricks offered{on_device.data};
+Download<std::uint64_t, Device> choose_ghosts(const Exec<Device>& exec,
+                                              const Buffer<BrickCells>& offers,
+                                              MarkPartners mark_readers) {
+  const auto storage = allocate_buffer<std::uint64_t, Device>(exec, name, offers.size);
+  const ListedBricks offered{offers.data};
   std::uint64_t* const masks = storage.data;
   fill<Device>(exec, {{masks, 8 * storage.size, 0}});
   for_each_index(
@@ -85,14 +86,40 @@ ByRank<std::uint64_t> choose_ghosts(const Exec<Device>& exec, const ByRank<Brick
         if (offered.has_cell(i) && mark_readers(offered.cell(i)))
           Kokkos::atomic_fetch_or(masks + i / 64, ListedBricks::bit(i));
       });
-  const std::vector<std::uint64_t> all = download<Device>(exec, masks, storage.size);
-  ByRank<std::uint64_t> chosen;
-  auto next = all.begin();
+  return {exec, name, storage};
+}
+
+/// Marks the inputs that the rim reads, and counts the rim's rows and those.
+template <class Device>
+Download<std::int32_t, Device> measure_rim(const Exec<Device>& exec, const Halo<Device>& halo,
+                                           const Coordinate* outputs, MarkPartners mark_inputs) {
+  const auto storage = allocate_buffer<std::int32_t, Device>(exec, name, 2);
+  std::int32_t* const counts = storage.data;
+  fill<Device>(exec, {{counts, 8, 0}});
+  for (int side = 0; side < 2; ++side) {
+    const Buffer<std::uint8_t>& all = (side == 0 ? halo.on_rim : halo.read_by_rim).marks;
+    const std::uint8_t* const marks = all.data;
+    const std::int64_t rows = all.size;
+    for_each_index(
+        exec, "lacuna::plan_halo::rim", round_up(rows, +warp_size),
+        KOKKOS_LAMBDA(std::int64_t row) {
+          const bool is_marked = row < rows && marks[row] != 0;
+          reserve(counts + side, is_marked ? 1 : 0);
+          if (is_marked && side == 0) static_cast<void>(mark_inputs(outputs[row]));
+        });
+  }
+  return {exec, name, storage};
+}
+
+ByRank<std::uint64_t> split_like(const ByRank<BrickCells>& offers,
+                                 const std::vector<std::uint64_t>& masks) {
+  ByRank<std::uint64_t> lists;
+  auto next = masks.begin();
   for (const auto& [rank, list] : offers) {
     const auto first = next;
-    chosen[rank].assign(first, next += static_cast<std::ptrdiff_t>(list.size()));
+    lists[rank].assign(first, next += static_cast<std::ptrdiff_t>(list.size()));
   }
-  return chosen;
+  return lists;
 }
 
 /// The chosen cells of some offers. Each brick's tag is the number of cells before it.
@@ -115,17 +142,20 @@ struct Chosen {
   }
 };
 
-/// Writes their cells, or else their rows in `own`.
+/// Writes the cells of the ghosts, and the rows in `own` of the cells that are sent.
 template <class Device>
-void expand(const Exec<Device>& exec, const Chosen& chosen, Coordinate* cells, Bricks own,
-            std::int32_t* rows) {
-  const auto on_device = upload<Device>(exec, name, chosen.bricks);
+void expand(const Exec<Device>& exec, const Chosen& ghosts, Coordinate* cells, const Chosen& sent,
+            Bricks own, std::int32_t* rows) {
+  std::vector<BrickCells> both = ghosts.bricks;
+  const std::int64_t first_sent = 64 * static_cast<std::int64_t>(both.size());
+  both.insert(both.end(), sent.bricks.begin(), sent.bricks.end());
+  const auto on_device = start_upload<Device>(exec, name, both);
   const ListedBricks listed{on_device.data};
   for_each_index(
       exec, "lacuna::plan_halo::expand", 64 * on_device.size, KOKKOS_LAMBDA(std::int64_t i) {
         if (!listed.has_cell(i)) return;
         const std::int64_t place = listed.at(i).tag + listed.cells_before(i);
-        if (cells != nullptr) {
+        if (i < first_sent) {
           cells[place] = listed.cell(i);
         } else {
           rows[place] = own.member(own.find(listed.at(i).brick), ListedBricks::bit(i));
@@ -140,6 +170,7 @@ struct Readers {
   std::int32_t rows;
   Domain domain;
   Placement placement;
+  const Coordinate* cells = nullptr;  ///< null if no rim will be wanted
 };
 
 template <class Device>
@@ -159,25 +190,38 @@ std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* op
   const auto halo = std::make_shared<Halo<Device>>();
   ByRank<std::uint64_t> needed;
   if (!offers.received.empty()) {
-    halo->is_on_rim = cleared_marks<Device>(exec, output.rows);
-    needed = choose_ghosts<Device>(
-        exec, offers.received,
-        marker(input, geometry, output.domain, false, output.territory, halo->is_on_rim.data));
+    const auto offered = start_upload<Device>(exec, name, joined(offers.received));
+    halo->on_rim.marks = cleared_marks<Device>(exec, output.rows);
+    const auto masks = choose_ghosts<Device>(
+        exec, offered,
+        marker(input, geometry, output.domain, false, output.territory, halo->on_rim.marks.data));
+    if (output.cells != nullptr) {  // now, so that one wait serves both
+      halo->read_by_rim.marks = cleared_marks<Device>(exec, input.rows(exec));
+      const MarkPartners mark_inputs =
+          marker(input, geometry, output.domain, true, own, halo->read_by_rim.marks.data);
+      const auto counts = measure_rim(exec, *halo, output.cells, mark_inputs).finish(exec);
+      halo->on_rim.count = counts[0];
+      halo->read_by_rim.count = counts[1];
+    }
+    needed = split_like(offers.received, masks.finish(exec));
   }
   const Chosen ghosts(offers.received, needed);
   const Chosen sent(offers.sent, exchange_with(ranks, operation, needed, ranks_in(offers.sent)));
 
   Route route = make_route(ranks, operation, input.rows(exec), sent.rows, ghosts.rows);
   route.sent_rows = allocate_buffer<std::int32_t, Device>(exec, name, route.sent_rows.size);
-  expand<Device>(exec, sent, nullptr, own.bricks(), route.sent_rows.data);
-  if (route.ghost_rows > 0) {
-    const auto cells = allocate_matrix<std::int32_t, Device>(exec, name, route.ghost_rows, 4);
-    expand<Device>(exec, ghosts, as_rows(cells.data()), own.bricks(), nullptr);
-    halo->ghosts = trusted_set<Device>(exec, cells, on_this_rank(input));
-  }
+  const auto cells = allocate_matrix<std::int32_t, Device>(exec, name, route.ghost_rows, 4);
+  expand<Device>(exec, ghosts, as_rows(cells.data()), sent, own.bricks(), route.sent_rows.data);
+  if (route.ghost_rows > 0) halo->ghosts = trusted_set<Device>(exec, cells, on_this_rank(input));
   halo->route = std::make_shared<Route>(std::move(route));
   halo->origin.record(exec);
   return halo;
+}
+
+template <class Device>
+Buffer<std::int32_t> list_marked(const Exec<Device>& exec, const MarkedRows& rows) {
+  return select_indices<Device>(exec, name, static_cast<std::int32_t>(rows.marks.size),
+                                IsMarked{rows.marks.data}, rows.count);
 }
 
 /// Some rows of `source`, or all if the list is null, and then any ghosts.
@@ -220,9 +264,9 @@ std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* 
     }
   }
   const Placement placement = placement_of(exec, operation, output);
-  const auto halo = plan_halo<Device>(
-      exec, operation, input, geometry,
-      {territory_of(exec, output), output.rows(exec), output.domain(), placement});
+  const auto halo = plan_halo<Device>(exec, operation, input, geometry,
+                                      {territory_of(exec, output), output.rows(exec),
+                                       output.domain(), placement, cells_of(exec, output)});
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
   state.halos.add(geometry, Access::state(output), halo, Stamp(input.communicator()));
   return halo;
@@ -249,25 +293,14 @@ std::shared_ptr<Halo<Device>> plan_halo_around(const Exec<Device>& exec, const c
 template <class Device>
 const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>& halo,
                                          const CoordinateSet<Device>& input,
-                                         const Geometry& geometry,
                                          const CoordinateSet<Device>& output) {
   if (!halo.ghosts) return nullptr;
   if (halo.rim) return &*halo.rim;
-  const auto output_rows =
-      select_indices<Device>(exec, name, output.rows(exec), IsMarked{halo.is_on_rim.data});
-  const auto outputs = local_set<Device>(exec, output, output_rows, std::nullopt);
-
-  const auto is_read = cleared_marks<Device>(exec, input.rows(exec));
-  const MarkPartners mark_inputs =
-      marker(input, geometry, output.domain(), true, territory_of(exec, input), is_read.data);
-  const Coordinate* const cells = cells_of(exec, outputs);
-  for_each_index(
-      exec, "lacuna::plan_halo::rim", output_rows.size,
-      KOKKOS_LAMBDA(std::int64_t i) { static_cast<void>(mark_inputs(cells[i])); });
-  const auto input_rows =
-      select_indices<Device>(exec, name, input.rows(exec), IsMarked{is_read.data});
-  halo.rim = {outputs, local_set(exec, input, input_rows, halo.ghosts), output_rows, input_rows};
-  halo.is_on_rim = {};
+  const auto output_rows = list_marked<Device>(exec, halo.on_rim);
+  const auto input_rows = list_marked<Device>(exec, halo.read_by_rim);
+  halo.rim = {local_set<Device>(exec, output, output_rows, std::nullopt),
+              local_set(exec, input, input_rows, halo.ghosts), output_rows, input_rows};
+  halo.on_rim = halo.read_by_rim = {};
   halo.origin.record(exec);
   return &*halo.rim;
 }

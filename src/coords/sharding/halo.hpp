@@ -8,6 +8,16 @@
 
 namespace lacuna::detail {
 
+template <class Device>
+struct NeighborTable;
+template <class Device>
+using SharedTable = std::shared_ptr<const NeighborTable<Device>>;
+
+struct MarkedRows {
+  Buffer<std::uint8_t> marks;  ///< for each row
+  std::int32_t count = 0;
+};
+
 /// The rows of other ranks that this one reads from a distributed set.
 template <class Device>
 struct Halo {
@@ -23,10 +33,13 @@ struct Halo {
   std::shared_ptr<const Route> route;
   /// Not distributed. It is absent if there are none, and so is all that follows.
   std::optional<CoordinateSet<Device>> ghosts;
-  Buffer<std::uint8_t> is_on_rim;  ///< for each output row
-  /// Both are made on first use.
+  MarkedRows on_rim;       ///< of the outputs, until there is a `rim`
+  MarkedRows read_by_rim;  ///< of the own inputs
+  /// These are made on first use.
   std::optional<Rim> rim;
   std::optional<CoordinateSet<Device>> extended;
+  SharedTable<Device> table_without_rim;
+  SharedTable<Device> table_with_ghosts;
   Origin origin;
 };
 
@@ -52,11 +65,10 @@ std::shared_ptr<Halo<Device>> plan_halo_around(const Exec<Device>& exec, const c
                                                const Buffer<Coordinate>& cells,
                                                const CoordinateSet<Device>& finer, Index3 factor);
 
-/// For a halo that cached_halo() gave for these arguments. Null if it has no ghosts.
+/// For a halo that cached_halo() gave between these sets. Null if it has no ghosts. Does not wait.
 template <class Device>
 const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>& halo,
                                          const CoordinateSet<Device>& input,
-                                         const Geometry& geometry,
                                          const CoordinateSet<Device>& output);
 
 /// A set on this rank alone, of the own rows of `source` and then any ghosts.

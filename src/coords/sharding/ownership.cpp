@@ -2,6 +2,7 @@
 
 #include "coords/folded_rows.hpp"
 #include "coords/set_state.hpp"
+#include "coords/sharding/staging.hpp"
 #include "core/copy_rows.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
@@ -57,7 +58,7 @@ Contest find_rivals(const Exec<Device>& exec, const Communicator& ranks, const c
     for (BrickCells& offer : list) offer.tag = static_cast<std::int64_t>(contest.lower.size());
     contest.lower.push_back(rank);
   }
-  const auto on_device = upload<Device>(exec, operation, joined(offers.received));
+  const auto on_device = start_upload<Device>(exec, operation, joined(offers.received));
   const auto storage = allocate_buffer<std::int32_t, Device>(exec, operation, rows);
   fill<Device>(exec, {{storage.data, 4 * storage.size, Rivals::none & 0xff}});
   contest.rivals.by_member = storage.data;
@@ -150,7 +151,12 @@ const Territory<Device>& territory_of(const Exec<Device>& exec, const Coordinate
   SetState<Device>& state = state_on(exec, set);
   const Lock lock(state.mutex);
   if (!state.territory) {
-    state.territory = survey<Device>(exec, state.rows(), set.rows(exec), fold_of(state.options));
+    // Invalid cells do a survey no harm, so it need not wait for the set's checks.
+    const auto checked_rows = [&] { return set.rows(exec); };
+    const RowCount rows = state.row_count();
+    state.territory =
+        survey<Device>(exec, state.rows(), rows.on_device != nullptr ? checked_rows() : rows.bound,
+                       fold_of(state.options), checked_rows);
   }
   state.territory->origin.make_visible_to(exec);
   return *state.territory;
@@ -163,8 +169,8 @@ void finish_checks(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
   constexpr const char* name = "CoordinateSet";
   const Communicator& ranks = set.communicator();
   collective_call(ranks, [&] {
-    const std::int32_t rows = set.rows(exec);
     const Territory<Device>& territory = territory_of(exec, set);
+    const std::int32_t rows = set.rows(exec);
     const Contest contest =
         find_rivals(exec, ranks, name, territory, rows, set.domain(), place(exec, name, set));
     const std::int64_t row = contest.lower.empty() ? rows

@@ -1,6 +1,8 @@
 #include "coords/sharding/territory.hpp"
 
 #include "coords/hash_build.hpp"
+#include "coords/sharding/staging.hpp"
+#include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
 #include <algorithm>
@@ -37,7 +39,7 @@ LACUNA_INLINE Extents extents_of(const Coordinate& brick, std::uint64_t cells) {
   return own;
 }
 
-/// Settles the bricks, and lists their owners in no fixed order.
+/// Settles the bricks, and lists their owners in no fixed order. The size of the list is a bound.
 template <class Device>
 Buffer<std::int32_t> list_owners(const Exec<Device>& exec, Bricks bricks, std::int32_t* count) {
   auto list = allocate_buffer<std::int32_t, Device>(exec, name, bricks.input_rows.bound);
@@ -53,14 +55,16 @@ Buffer<std::int32_t> list_owners(const Exec<Device>& exec, Bricks bricks, std::i
           if (counts) owners[place] = static_cast<std::int32_t>(row);
         });
   }
-  list.size = read_back(exec, count);
+  // Only a long list repays the wait for its true length.
+  if (list.size > (runs_on_host<Exec<Device>> ? 1 << 10 : 1 << 22))
+    list.size = read_back(exec, count);
   return list;
 }
 
-/// In no fixed order.
+/// In no fixed order. `counts` has the length of the list, and then a zero.
 template <class Device>
-std::vector<Extents> list_regions(const Exec<Device>& exec, Bricks bricks,
-                                  const Buffer<std::int32_t>& list, std::int32_t* count) {
+Download<Extents, Device> list_regions(const Exec<Device>& exec, Bricks bricks,
+                                       const Buffer<std::int32_t>& list, std::int32_t* counts) {
   const std::int64_t size = list.size;
   const std::int32_t* const owners = list.data;
   const auto key_storage = allocate_buffer<Coordinate, Device>(exec, name, size);
@@ -74,15 +78,18 @@ std::vector<Extents> list_regions(const Exec<Device>& exec, Bricks bricks,
   fill<Device>(exec, {with_ones(owned.slots)});
   for_each_index(
       exec, "lacuna::survey::measure", size, KOKKOS_LAMBDA(std::int64_t i) {
+        if (i >= counts[0]) return;
         const std::int32_t row = owners[i];
         parts[i] = extents_of(brick_of(bricks.owners.keys[row]), bricks.by_owner[row].cells);
         keys[i] = parts[i].region;
       });
   for_each_index(
-      exec, "lacuna::survey::hash", size,
-      KOKKOS_LAMBDA(std::int64_t i) { insert_row(index, static_cast<std::int32_t>(i)); });
+      exec, "lacuna::survey::hash", size, KOKKOS_LAMBDA(std::int64_t i) {
+        if (i < counts[0]) insert_row(index, static_cast<std::int32_t>(i));
+      });
   for_each_index(
       exec, "lacuna::survey::merge", size, KOKKOS_LAMBDA(std::int64_t i) {
+        if (i >= counts[0]) return;
         const std::int32_t first = index.find(keys[i]);
         if (first == i) return;
         for (int axis = 0; axis < 3; ++axis)
@@ -91,9 +98,10 @@ std::vector<Extents> list_regions(const Exec<Device>& exec, Bricks bricks,
       });
   for_each_index(
       exec, "lacuna::survey::pack", size, KOKKOS_LAMBDA(std::int64_t i) {
-        if (index.find(keys[i]) == i) regions[Kokkos::atomic_fetch_add(count, 1)] = parts[i];
+        if (i < counts[0] && index.find(keys[i]) == i)
+          regions[Kokkos::atomic_fetch_add(counts + 1, 1)] = parts[i];
       });
-  return download<Device>(exec, regions, read_back(exec, count));
+  return {exec, name, {regions, size, storage.owner}, counts + 1};
 }
 
 Box box_of(const Extents& extents, const Fold& fold) {
@@ -174,7 +182,8 @@ std::vector<Request> requests_for(const ByRank<Box>& boxes, const ByRank<std::in
 
 template <class Device>
 std::shared_ptr<const Territory<Device>> survey(const Exec<Device>& exec, const Coordinate* cells,
-                                                std::int32_t rows, const Fold& fold) {
+                                                std::int32_t rows, const Fold& fold,
+                                                const std::function<void()>& before_waiting) {
   const Region region("lacuna::survey");
   const auto counts = allocate_buffer<std::int32_t, Device>(exec, name, 2);
   Neighbors keys;
@@ -183,8 +192,10 @@ std::shared_ptr<const Territory<Device>> survey(const Exec<Device>& exec, const 
   territory->owned = build_bricks<Device>(exec, keys, {rows}, {{counts.data, 8, 0}, {}});
   territory->fold = fold;
   Bricks& bricks = territory->owned.bricks;
-  std::vector<Extents> regions = list_regions<Device>(
-      exec, bricks, list_owners<Device>(exec, bricks, counts.data), counts.data + 1);
+  const auto listed = list_regions<Device>(
+      exec, bricks, list_owners<Device>(exec, bricks, counts.data), counts.data);
+  if (before_waiting) before_waiting();
+  std::vector<Extents> regions = listed.finish(exec);
   bricks.input_rows = {};  // nothing is left to settle
   territory->origin.record(exec);
   territory->origin.finish();
@@ -214,14 +225,18 @@ ByRank<BrickCells> list_within(const Exec<Device>& exec, const char* operation,
   const std::vector<Request> requests = requests_for(boxes, tags, territory.fold);
   const std::int64_t total = requests.back().first;
   if (total == 0) return lists;
+  if (!fits_int32(total)) {
+    fail(operation, "other ranks ask this one for ", total,
+         " bricks, expected fewer than 2^31; call balance() first");
+  }
 
-  const auto on_device = upload<Device>(exec, operation, requests);
+  const auto on_device = start_upload<Device>(exec, operation, requests);
   const Candidates candidates{on_device.data, on_device.size - 1};
   const auto mask_storage = allocate_buffer<std::uint64_t, Device>(exec, operation, total);
-  const auto place_storage = allocate_buffer<std::int64_t, Device>(exec, operation, total + 1);
+  const auto place_storage = allocate_buffer<std::int32_t, Device>(exec, operation, total + 1);
   const auto start_storage = allocate_buffer<std::int64_t, Device>(exec, operation, on_device.size);
   std::uint64_t* const masks = mask_storage.data;
-  std::int64_t* const places = place_storage.data;
+  std::int32_t* const places = place_storage.data;
   std::int64_t* const own_starts = start_storage.data;
   const Bricks bricks = territory.bricks();
   for_each_index(
@@ -235,10 +250,8 @@ ByRank<BrickCells> list_within(const Exec<Device>& exec, const char* operation,
   for_each_index(
       exec, "lacuna::list_within::starts", on_device.size,
       KOKKOS_LAMBDA(std::int64_t i) { own_starts[i] = places[candidates.requests[i].first]; });
-  const std::vector<std::int64_t> starts = download<Device>(exec, own_starts, on_device.size);
-  if (starts.back() == 0) return lists;
 
-  const auto found_storage = allocate_buffer<BrickCells, Device>(exec, operation, starts.back());
+  const auto found_storage = allocate_buffer<BrickCells, Device>(exec, operation, total);
   BrickCells* const found = found_storage.data;
   for_each_index(
       exec, "lacuna::list_within::pack", total, KOKKOS_LAMBDA(std::int64_t i) {
@@ -246,11 +259,15 @@ ByRank<BrickCells> list_within(const Exec<Device>& exec, const char* operation,
         const BrickCells candidate = candidates[i];
         found[places[i]] = {candidate.brick, masks[i], candidate.tag};
       });
+  const Download<std::int64_t, Device> of_starts(exec, operation, start_storage);
+  const std::vector<BrickCells> all =
+      Download<BrickCells, Device>(exec, operation, found_storage, places + total).finish(exec);
+  const std::vector<std::int64_t> starts = of_starts.finish(exec);
   auto start = starts.begin();
   for (const auto& [rank, list] : boxes) {
     const std::int64_t first = *start;
     start += static_cast<std::ptrdiff_t>(list.size());
-    lists[rank] = download<Device>(exec, found + first, *start - first);
+    lists[rank].assign(all.begin() + first, all.begin() + *start);
   }
   return lists;
 }

@@ -6,6 +6,8 @@
 #include "core/buffer.hpp"
 #include "core/origin.hpp"
 
+#include <functional>
+
 /// One rank's cells, in the forms in which it tells others of them. All of these wait for `exec`.
 namespace lacuna::detail {
 
@@ -24,9 +26,11 @@ struct Territory {
 };
 
 /// `cells` must outlive it. They may repeat, and those with a negative batch index are left out.
+/// If `before_waiting` waits for `exec` too, the two share one turn on the device.
 template <class Device>
 std::shared_ptr<const Territory<Device>> survey(const Exec<Device>& exec, const Coordinate* cells,
-                                                std::int32_t rows, const Fold& fold);
+                                                std::int32_t rows, const Fold& fold,
+                                                const std::function<void()>& before_waiting = {});
 
 /// Ranks tell each other about cells in bricks. On a surface that is a sixteenth of the records.
 struct BrickCells {

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "core/arithmetic.hpp"
+#include "core/execution.hpp"
+#include "core/pinned.hpp"
+
+#include <algorithm>
+#include <vector>
+
+/// Lists on their way between a plan's kernels and its messages. Waiting for an idle device costs
+/// nothing. Waiting for a busy one costs a round trip, and a context switch if processes share it.
+/// So a plan launches all that it can, and then fetches all the results at once.
+namespace lacuna::detail {
+
+/// upload(), but it waits for `exec` before the copy and not after it. Call it before any launch.
+template <class Device, class Value>
+Buffer<Value> start_upload(const Exec<Device>& exec, const char* purpose,
+                           const std::vector<Value>& values) {
+  auto buffer = allocate_buffer<Value, Device>(exec, purpose, values.size());
+  if (values.empty()) return buffer;
+  const Buffer<char> pinned = allocate_pinned(exec, purpose, buffer.size * sizeof(Value));
+  wait_for(exec);
+  std::copy(values.begin(), values.end(), reinterpret_cast<Value*>(pinned.data));
+  copy_from_pinned(exec, pinned, buffer.data);
+  return buffer;
+}
+
+template <class Value>
+struct WriteToHost {
+  const Value* values;
+  const std::int32_t* count;
+  std::int64_t bound;
+  std::int64_t room;
+  Value* copy;
+  std::int64_t* copy_of_count;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    const std::int64_t size = count != nullptr ? *count : bound;
+    if (i == 0) *copy_of_count = size;
+    if (i < smaller(size, room)) copy[i] = values[i];
+  }
+};
+
+/// download() in two halves, for a list whose length may be on the device too.
+template <class Value, class Device>
+class Download {
+ public:
+  /// With a `count`, the size of `values` is only a bound. Does not wait.
+  Download(const Exec<Device>& exec, const char* purpose, Buffer<Value> values,
+           const std::int32_t* count = nullptr)
+      : values_(std::move(values)),
+        room_(std::min<std::int64_t>(values_.size, most_bytes / sizeof(Value))),
+        pinned_(allocate_pinned(exec, purpose, header_bytes + room_ * sizeof(Value))) {
+    for_each_index(exec, "lacuna::download", std::max<std::int64_t>(room_, 1),
+                   WriteToHost<Value>{values_.data, count, values_.size, room_, copy(), size()});
+  }
+
+  /// Waits for `exec`, and a second time for the rest of a long list.
+  [[nodiscard]] std::vector<Value> finish(const Exec<Device>& exec) const {
+    wait_for(exec);
+    std::vector<Value> all(*size());
+    const std::int64_t staged = std::min(*size(), room_);
+    std::copy_n(copy(), staged, all.data());
+    download_bytes<Device>(exec, values_.data + staged, all.data() + staged,
+                           (*size() - staged) * sizeof(Value));
+    return all;
+  }
+
+ private:
+  static constexpr std::int64_t header_bytes = 16;
+  static constexpr std::int64_t most_bytes = runs_on_host<Exec<Device>> ? 1 << 10 : 1 << 20;
+
+  [[nodiscard]] std::int64_t* size() const { return reinterpret_cast<std::int64_t*>(pinned_.data); }
+  [[nodiscard]] Value* copy() const {
+    return reinterpret_cast<Value*>(pinned_.data + header_bytes);
+  }
+
+  Buffer<Value> values_;
+  std::int64_t room_;
+  Buffer<char> pinned_;
+};
+
+}  // namespace lacuna::detail
