@@ -85,6 +85,7 @@ struct SetState {
   /// Empty while it is not known that each cell has one owner. `ranks` then has only its digest.
   std::optional<Stamp> owners_checked = Stamp();
   std::shared_ptr<const Placement> placement;
+  bool is_in_blocks = false;  ///< see sharding/blocks.hpp
 
   bool is_watched = false;  ///< see is_watched()
   std::atomic<std::int32_t> known_rows{unknown};

@@ -135,6 +135,7 @@ class MpiTransport final : public Transport {
     reads_device_memory = options.device_messages == DeviceMessages::automatic
                               ? is_gpu_aware(describe_mpi(), gpu_backend())
                               : options.device_messages == DeviceMessages::direct;
+    sum_block_rows = options.reproducible_sums ? options.block_rows : 0;
   }
   MpiTransport(const MpiTransport&) = delete;
   MpiTransport& operator=(const MpiTransport&) = delete;
@@ -211,6 +212,21 @@ class MpiTransport final : public Transport {
   MPI_Op first_fault_ = MPI_OP_NULL;
 };
 
+/// Collective, so that all ranks throw.
+void check_block_rows(const char* operation, MPI_Comm ranks, const CommunicatorOptions& options) {
+  constexpr std::int64_t off = std::int64_t{1} << 32;
+  const std::int64_t rows = options.reproducible_sums ? options.block_rows : off;
+  std::int64_t bounds[] = {rows, -rows};
+  check(MPI_Allreduce(MPI_IN_PLACE, bounds, 2, MPI_INT64_T, MPI_MAX, ranks));
+  if (bounds[0] != -bounds[1]) {
+    fail(operation,
+         "the ranks differ in reproducible_sums or block_rows; expected the same on all");
+  }
+  if (rows != off && (rows < 64 || rows > 65536 || (rows & (rows - 1)) != 0)) {
+    fail(operation, "got block_rows ", rows, ", expected a power of two from 64 to 65536");
+  }
+}
+
 }  // namespace
 
 MPI_Comm native_communicator(const Communicator& ranks) {
@@ -227,6 +243,7 @@ Communicator make_communicator(MPI_Comm ranks, const CommunicatorOptions& option
   detail::check(MPI_Comm_test_inter(ranks, &joins_two_groups));
   if (joins_two_groups != 0) detail::fail(name, "got an intercommunicator, expected one group");
   detail::announce_late_departures();
+  detail::check_block_rows(name, ranks, options);
   Communicator made(
       detail::watch_for_departure(std::make_unique<detail::MpiTransport>(ranks, options)));
   if (detail::start_mpi_client != nullptr) detail::start_mpi_client();

@@ -1,4 +1,4 @@
-lacuna_add_sources(distributed choose_device route sum_over_ranks)
+lacuna_add_sources(distributed choose_device exact_sums route sum_over_ranks)
 lacuna_add_host_sources(collectives distributed/all_reduce.cpp distributed/call_log.cpp
   distributed/collective_call.cpp distributed/collectives.cpp distributed/communicator.cpp
   distributed/fault.cpp distributed/messages.cpp distributed/protocol.cpp distributed/vote.cpp)

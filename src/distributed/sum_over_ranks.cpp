@@ -2,6 +2,7 @@
 
 #include "core/copy_rows.hpp"
 #include "core/execution.hpp"
+#include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "core/pinned.hpp"
 #include "distributed/all_reduce.hpp"
@@ -28,6 +29,10 @@ template <class Device>
 Bucket<Device>::Bucket(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
                        Number type, std::vector<Summands> arrays)
     : arrays_(std::move(arrays)), width_(type == Number::float32 ? 4 : 8) {
+  if (type != Number::int64 && sum_block_rows(ranks) != 0) {
+    fail(operation, "adds up a result from each rank, which depends on their number; expected a ",
+         "communicator without reproducible_sums");
+  }
   std::int64_t count = 0;
   for (const Summands& array : arrays_) count += array.count;
   const std::int64_t bytes = count * width_;

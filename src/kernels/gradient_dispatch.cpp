@@ -130,12 +130,13 @@ KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem probl
     plan.tile = plan.tile.value_or(cheapest_tile(tiles, problem));
     tile = tiles.at(*plan.tile);
   }
-  cut_into_splits(problem, rows_per_split(problem, plan, family.is_tiled(), tile));
+  const bool cuts = problem.splits == 0;
+  if (cuts) cut_into_splits(problem, rows_per_split(problem, plan, family.is_tiled(), tile));
 
   void* const gradient = problem.sums;
   const bool is_double = problem.scalar == ScalarType::f64;
   Buffer<char> parts;
-  if (problem.splits > 1) {
+  if (cuts && problem.splits > 1) {
     parts = allocate_bytes<Device>(exec, name,
                                    problem.splits * problem.weight_count() * (is_double ? 8 : 4));
     problem.sums = parts.data;
@@ -145,7 +146,7 @@ KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem probl
   } else {
     tile = family.weight_gradient(exec, problem, plan);
   }
-  if (problem.splits > 1) {
+  if (cuts && problem.splits > 1) {
     (is_double ? add_all_splits<double, Device> : add_all_splits<float, Device>)(exec, problem,
                                                                                  gradient);
   }

@@ -12,7 +12,8 @@ namespace lacuna::detail {
 std::vector<GradientTile> gradient_tiles_of(Kernel kernel, ScalarType scalar);
 
 /// Writes the weight gradient to `problem.sums`. `stored_pairs` gives the lists of all taps, and is
-/// called only if the kernel needs them and `problem.neighbors` has a table.
+/// called only if the kernel needs them and `problem.neighbors` has a table. A caller that has cut
+/// the splits itself gets the sums of each instead.
 template <class Device>
 KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem problem, KernelPlan plan,
                                  const std::function<PairLists()>& stored_pairs);

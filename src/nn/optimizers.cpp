@@ -1,5 +1,7 @@
 #include <lacuna/autodiff/backward.hpp>
 #include <lacuna/nn/optimizers.hpp>
+#include <lacuna/ops/elementwise.hpp>
+#include <lacuna/ops/sums.hpp>
 
 #include "autodiff/loss_scale.hpp"
 #include "autodiff/node.hpp"
@@ -31,6 +33,18 @@ void check_setting(const char* setting, double value, double below = HUGE_VAL) {
 template <class Real, class Device>
 bool is_distributed(const Parameter<Real, Device>& parameter) {
   return parameter.value.coords().communicator().is_distributed();
+}
+
+/// Of the gradients of parameters on a grid, for reproducible sums.
+template <class Real, class Device>
+double sum_squares(const Exec<Device>& exec,
+                   const std::vector<SparseTensor<Real, Device>>& gradients) {
+  double squares = 0;
+  for (const auto& gradient : gradients) {
+    const auto wide = convert<double>(exec, gradient);
+    squares += item(exec, dot(exec, wide, wide));
+  }
+  return squares;
 }
 
 }  // namespace
@@ -170,6 +184,7 @@ std::optional<StepReport> Optimizer<Real, Device>::update(const Exec<Device>& ex
   report.learning_rate = rate;
   std::vector<UpdateTarget<Real>> targets;
   std::vector<UpdateTarget<Real>> own_rows;
+  std::vector<SparseTensor<Real, Device>> in_blocks;
   Communicator ranks;
   for (const Slot& slot : slots_) {
     const auto gradient = slot.parameter.value.gradient();
@@ -181,8 +196,10 @@ std::optional<StepReport> Optimizer<Real, Device>::update(const Exec<Device>& ex
     const auto correction = [&](double decay) {
       return static_cast<Real>(1 / (1 - std::pow(decay, slot.updates + 1)));
     };
+    const bool has_blocks = sum_block_rows(gradient->coords().communicator()) != 0;
+    if (has_blocks) in_blocks.push_back(*gradient);
     if (is_distributed(slot.parameter)) ranks = gradient->coords().communicator();
-    (is_distributed(slot.parameter) ? own_rows : targets)
+    (is_distributed(slot.parameter) || has_blocks ? own_rows : targets)
         .push_back({slot.parameter.value.features().data(), gradient->features().data(), moment(0),
                     moment(1), std::int64_t{gradient->rows(exec)} * gradient->channels(),
                     correction(rule_.first_decay), correction(rule_.second_decay),
@@ -191,10 +208,13 @@ std::optional<StepReport> Optimizer<Real, Device>::update(const Exec<Device>& ex
   }
   auto table = make_chunk_table<Device>(exec, name, targets);
   double norm = gradient_norm<Real, Device>(exec, table);
-  if (ranks.is_distributed()) {
-    double squares = std::pow(
-        gradient_norm<Real, Device>(exec, make_chunk_table<Device>(exec, name, own_rows)), 2);
-    all_reduce(ranks, name, &squares, 1, Number::float64, Combine::sum);
+  if (!own_rows.empty()) {
+    double squares = sum_squares(exec, in_blocks);
+    if (in_blocks.empty()) {
+      squares = std::pow(
+          gradient_norm<Real, Device>(exec, make_chunk_table<Device>(exec, name, own_rows)), 2);
+      all_reduce(ranks, name, &squares, 1, Number::float64, Combine::sum);
+    }
     norm = std::sqrt(norm * norm + squares);
     targets.insert(targets.end(), own_rows.begin(), own_rows.end());
     table = make_chunk_table<Device>(exec, name, targets);

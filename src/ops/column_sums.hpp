@@ -1,9 +1,12 @@
 // Reduces all rows to one for each segment, in an order that the capacity alone fixes. A thread
 // walks down a run of channels in one chunk of rows, and the chunks' results are merged as a tree.
+// For reproducible sums the tree ends at the set's blocks, whose results are then added exactly.
 
 #pragma once
 
 #include "coords/set_access.hpp"
+#include "coords/sharding/blocks.hpp"
+#include "distributed/exact_sums.hpp"
 #include "distributed/sum_over_ranks.hpp"
 #include "ops/stretch.hpp"
 
@@ -19,6 +22,7 @@ struct Segments {
   const Coordinate* cells = nullptr;    ///< null if there is one segment
   const Communicator* ranks = nullptr;  ///< null unless the rows are distributed
   std::int64_t global_rows = 0;         ///< if they are
+  Blocks blocks = {};
 
   [[nodiscard]] LACUNA_INLINE std::int64_t all_rows() const {
     return ranks != nullptr ? global_rows : rows.get();
@@ -45,6 +49,7 @@ Segments segments_of(const Exec<Device>& exec, const CoordinateSet<Device>& set,
     segments.ranks = &set.communicator();
     segments.global_rows = set.global_rows(exec);
   }
+  segments.blocks = blocks_of(set);
   return segments;
 }
 
@@ -108,18 +113,21 @@ struct MergeChunks {
 };
 
 /// Gives [segment][channel] for this rank's rows. `Value{}` is the identity of `+=`, and
-/// `terms.reduce(segment, Stretch)` gives a `Run<Value>` for some rows of one segment.
+/// `terms.reduce(segment, Stretch)` gives a `Run<Value>` for some rows of one segment. With
+/// `block_rows`, it gives [block][segment][channel].
 template <class Value, class Device, class Terms>
 Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation,
-                                 const Segments& segments, int channels, const Terms& terms) {
+                                 const Segments& segments, int channels, const Terms& terms,
+                                 std::int32_t block_rows = 0) {
   constexpr std::int64_t fan = 32;
   // A GPU needs about 2^16 threads to keep its memory busy. The parts must stay smaller than the
   // rows.
   const std::int64_t runs = std::int64_t{segments.capacity} * ceil_divide(channels, run_length);
   const std::int64_t least =
       runs_on_host<Exec<Device>> ? 64 : std::clamp<std::int64_t>(round_up(runs >> 16, 8), 32, 128);
-  const std::int64_t chunk_rows =
-      larger<std::int64_t>(least, larger<std::int64_t>(4, sizeof(Value)) * segments.count);
+  const std::int64_t for_segments = larger<std::int64_t>(4, sizeof(Value)) * segments.count;
+  std::int64_t chunk_rows = block_rows != 0 ? 64 : larger(least, for_segments);
+  while (chunk_rows < smaller<std::int64_t>(for_segments, block_rows)) chunk_rows *= 2;
   const std::int64_t width = std::int64_t{segments.count} * channels;
   std::int64_t chunks = larger<std::int64_t>(ceil_divide(segments.capacity, chunk_rows), 1);
 
@@ -127,13 +135,14 @@ Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation
   for_each_run(exec, "lacuna::column_sums::chunks", RowCount{static_cast<std::int32_t>(chunks)},
                channels,
                ReduceChunk<Value, Terms>{segments, channels, chunk_rows, terms, parts.data});
-  while (chunks > 1) {
-    const std::int64_t step = chunks <= 2 * fan ? chunks : fan;
+  for (std::int64_t left = block_rows != 0 ? block_rows / chunk_rows : chunks; left > 1;) {
+    const std::int64_t step = left <= 2 * fan ? left : fan;
     const auto merged =
         allocate_buffer<Value, Device>(exec, operation, ceil_divide(chunks, step) * width);
     for_each_index(exec, "lacuna::column_sums::merge", merged.size,
                    MergeChunks<Value>{parts.data, chunks, step, width, merged.data});
     chunks = ceil_divide(chunks, step);
+    left = ceil_divide(left, step);
     parts = merged;
   }
   return parts;
@@ -144,10 +153,18 @@ template <class Value, class Device, class Terms>
 Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const Segments& segments,
                           int channels, const Terms& terms) {
   using Sum = typename Terms::Sum;
-  const auto sums = reduce_own_columns<Value, Device>(exec, operation, segments, channels, terms);
-  if (segments.ranks != nullptr) {
-    sum_over_ranks<Device>(exec, *segments.ranks, operation, reinterpret_cast<Sum*>(sums.data),
-                           sums.size * std::int64_t{sizeof(Value)} / std::int64_t{sizeof(Sum)});
+  const std::int32_t block_rows = segments.blocks.checked_rows(operation);
+  auto sums =
+      reduce_own_columns<Value, Device>(exec, operation, segments, channels, terms, block_rows);
+  const std::int64_t values = std::int64_t{segments.count} * channels;
+  const std::int64_t width = values * std::int64_t{sizeof(Value)} / std::int64_t{sizeof(Sum)};
+  auto* const own = reinterpret_cast<Sum*>(sums.data);
+  if (block_rows != 0) {
+    sum_exactly<Sum, Device>(exec, *segments.blocks.ranks, operation, own, sums.size / values,
+                             width, own);
+    sums.size = values;
+  } else if (segments.ranks != nullptr) {
+    sum_over_ranks<Device>(exec, *segments.ranks, operation, own, width);
   }
   return sums;
 }

@@ -126,8 +126,10 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
         const auto gradient = detail::allocate<Weights<Accumulator<T>, Device>>(
             exec, name, upstream.channels(), k[0], k[1], k[2], x.channels() / settings.groups);
         detail::write_weight_gradient(exec, x, upstream, geometry, settings, gradient.data(), {});
-        detail::sum_over_ranks<Device>(exec, x.coords().communicator(), name, gradient.data(),
-                                       gradient.size());
+        if (const Communicator& ranks = x.coords().communicator();
+            detail::sum_block_rows(ranks) == 0) {
+          detail::sum_over_ranks<Device>(exec, ranks, name, gradient.data(), gradient.size());
+        }
         return gradient;
       });
 }

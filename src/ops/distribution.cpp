@@ -43,7 +43,9 @@ CoordinateSet<Device> gather_cells(const Exec<Device>& exec, const CoordinateSet
 template <class T, class Device>
 SparseTensor<T, Device> gather_to_all(const Exec<Device>& exec, const SparseTensor<T, Device>& x) {
   using namespace detail;
-  if (!x.coords().communicator().is_distributed()) return x;
+  const Communicator& ranks = x.coords().communicator();
+  // One rank's result must lose its blocks too, or its sums would differ from those of several.
+  if (!ranks.is_distributed() && sum_block_rows(ranks) == 0) return x;
   return checked_call<Device>(exec, name, {x}, {}, [&] {
     const auto whole = new_tensor<T>(exec, name, gather_cells(exec, x.coords()), x.channels());
     gather_rows(exec, x.coords(), x.features().data(), x.channels() * sizeof(T),

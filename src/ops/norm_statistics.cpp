@@ -149,6 +149,66 @@ void finish_groups(const Exec<Device>& exec, GroupStatistics<Sum> statistics) {
   run();
 }
 
+/// For reproducible sums: what each block adds to a group's count and total, and once those are
+/// known, to the squares about its mean.
+template <class Sum>
+struct BlockTerms {
+  std::int64_t groups;
+  int group_channels;
+  const Scatter<Sum>* blocks;
+  double* terms;
+  const double* totals = nullptr;
+
+  [[nodiscard]] LACUNA_INLINE double count(std::int64_t group) const {
+    return larger(totals[2 * group], 1.0);
+  }
+  [[nodiscard]] LACUNA_INLINE double mean(std::int64_t group) const {
+    return totals[2 * group + 1] / count(group);
+  }
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    double values = 0;
+    double sum = 0;
+    for (int c = 0; c < group_channels; ++c) {
+      const Scatter<Sum>& own = blocks[i * group_channels + c];
+      if (own.count == 0) continue;
+      values += own.count;
+      if (totals == nullptr) {
+        sum += own.count * own.mean();
+      } else {
+        const double gap = (own.centre - mean(i % groups)) + own.offset;
+        sum += own.squares + own.count * gap * gap;
+      }
+    }
+    if (totals == nullptr) terms[2 * i] = values;
+    terms[totals == nullptr ? 2 * i + 1 : i] = sum;
+  }
+};
+
+template <class Sum, class Device>
+void finish_blocks(const Exec<Device>& exec, const NormLayout& layout,
+                   const Buffer<Scatter<Sum>>& blocks, Sum* mean, Sum* variance) {
+  const Communicator& ranks = *layout.segments.blocks.ranks;
+  const std::int64_t count = blocks.size / layout.group_channels;
+  const std::int64_t groups = layout.lines() * (layout.channels / layout.group_channels);
+  const auto storage = allocate_buffer<double, Device>(exec, name, 2 * (groups + count));
+  double* const totals = storage.data;
+  double* const squares = totals + 2 * groups;
+  BlockTerms<Sum> each{groups, layout.group_channels, blocks.data, squares};
+  for_each_index(exec, "lacuna::norm::block_sums", count, each);
+  sum_exactly<double, Device>(exec, ranks, name, each.terms, count / groups, 2 * groups, totals);
+  each.totals = totals;
+  for_each_index(exec, "lacuna::norm::block_squares", count, each);
+  sum_exactly<double, Device>(exec, ranks, name, each.terms, count / groups, groups, squares);
+  for_each_index(
+      exec, "lacuna::norm::statistics", groups * layout.group_channels,
+      KOKKOS_LAMBDA(std::int64_t i) {
+        const std::int64_t group = i / each.group_channels;
+        mean[i] = static_cast<Sum>(each.mean(group));
+        variance[i] = static_cast<Sum>(squares[group] / each.count(group));
+      });
+}
+
 template <class T>
 struct RowStatistics {
   using Sum = Accumulator<T>;
@@ -239,9 +299,14 @@ NormStatistics<Accumulator<T>, Device> norm_statistics(const Exec<Device>& exec,
                          RowStatistics<T>{layout, input, mean.data(), variance.data()});
           return NormStatistics<Sum, Device>{mean, variance, false};
         }
+        const std::int32_t block_rows = layout.segments.blocks.checked_rows(name);
         const auto columns = reduce_own_columns<Scatter<Sum>, Device>(
-            exec, name, layout.segments, x.channels(), ScatterTerms<T>{input});
-        finish_groups<Sum, Device>(exec, {layout, columns.data, mean.data(), variance.data()});
+            exec, name, layout.segments, x.channels(), ScatterTerms<T>{input}, block_rows);
+        if (block_rows != 0) {
+          finish_blocks<Sum, Device>(exec, layout, columns, mean.data(), variance.data());
+        } else {
+          finish_groups<Sum, Device>(exec, {layout, columns.data, mean.data(), variance.data()});
+        }
         return NormStatistics<Sum, Device>{mean, variance, false};
       });
 }

@@ -7,8 +7,8 @@
 
 namespace lacuna::detail {
 
-/// This rank's part of convolve_weight_gradient(), into memory of the caller's. Tests and
-/// benchmarks may force a tile, as an index into gradient_tiles_of().
+/// This rank's part of convolve_weight_gradient(), or with reproducible sums all of it, into memory
+/// of the caller's. Tests and benchmarks may force a tile, as an index into gradient_tiles_of().
 template <class T, class Device>
 void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
                            const SparseTensor<T, Device>& upstream, const Geometry& geometry,

@@ -12,8 +12,8 @@ set(mpi_environment OMP_NUM_THREADS=1 OMP_PROC_BIND=false KOKKOS_DISABLE_WARNING
   LSAN_OPTIONS=detect_leaks=0)
 
 lacuna_add_test_program(test_distributed distributed/main.cpp distributed/ranks.cpp
-  distributed/gpu_aware_test.cpp distributed/leaving_test.cpp distributed/settings_test.cpp
-  distributed/threads_test.cpp distributed/traffic_test.cpp)
+  distributed/gpu_aware_test.cpp distributed/leaving_test.cpp distributed/reproducible_test.cpp
+  distributed/settings_test.cpp distributed/threads_test.cpp distributed/traffic_test.cpp)
 
 set(parts convolution errors ghosts modules neighbors networks operations replicas space_time)
 if(LACUNA_ENABLE_HDF5)
@@ -44,6 +44,8 @@ lacuna_add_distributed_test(engines 3)
 lacuna_add_distributed_test(gpu_aware 1)
 lacuna_add_distributed_test(leaving 3)
 lacuna_add_distributed_test(traffic 3)
+lacuna_add_distributed_test(trees 25) # the fewest for a rank with two children
+lacuna_add_distributed_test(reproducible 7)
 lacuna_add_distributed_test(finalizing 3)
 lacuna_add_distributed_test(exiting 2)
 set_tests_properties("distributed: exiting on 2 ranks" PROPERTIES

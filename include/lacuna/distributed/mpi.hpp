@@ -7,6 +7,8 @@
 
 #include <mpi.h>
 
+#include <cstdint>
+
 namespace lacuna {
 
 /// How features on a GPU reach MPI.
@@ -18,12 +20,21 @@ enum class DeviceMessages {
 
 struct CommunicatorOptions {
   DeviceMessages device_messages = DeviceMessages::automatic;
+  /// Sums over rows, and so gradients and training, get the same bits on any number of ranks, one
+  /// included. Such sums then need a set from balance(), or one that output_coords() has derived
+  /// from that, and throw InvalidArgument on any other. So do sum_of_ranks() and
+  /// nn::average_gradients() on several ranks.
+  bool reproducible_sums = false;
+  /// For `reproducible_sums`: ranks own whole blocks of this many rows. It is a power of two from
+  /// 64 to 65536, and the bits depend on it. Larger blocks cost less, but share the work less
+  /// evenly.
+  std::int32_t block_rows = 1024;
 };
 
 /// Duplicates any intracommunicator, so Lacuna's messages never meet the caller's. Collective, as
 /// MPI_Comm_dup is. Ranks may drop their copies at different times, or keep them past MPI_Finalize.
-/// Lacuna never starts or stops MPI. Throws InvalidArgument if that is not running, or if its
-/// thread level does not allow the calling thread.
+/// Lacuna never starts or stops MPI. Throws InvalidArgument if that is not running, if its
+/// thread level does not allow the calling thread, or if the ranks differ in how they sum.
 Communicator make_communicator(MPI_Comm ranks, const CommunicatorOptions& options = {});
 
 /// If a call that sends nothing fails on some ranks, the others throw from a later call. They may

@@ -16,7 +16,7 @@ Tensor<T, Device> balance(const Exec<Device>& exec, const Tensor<T, Device>& x) 
 }
 
 /// The rows of all ranks, in their order, on every rank, as a tensor that is not distributed; or
-/// `x` itself if it is not. For results that are small enough.
+/// `x` itself if it is not, and its sums are the usual ones. For results that are small enough.
 template <class T, class Device>
 SparseTensor<T, Device> gather_to_all(const Exec<Device>& exec, const SparseTensor<T, Device>& x);
 

@@ -7,8 +7,10 @@
 #include "coords/builders.hpp"
 #include "coords/folded_rows.hpp"
 #include "coords/set_state.hpp"
+#include "coords/sharding/blocks.hpp"
 #include "coords/sharding/curve.hpp"
 #include "coords/sharding/ownership.hpp"
+#include "coords/sharding/staging.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
@@ -18,14 +20,6 @@ namespace {
 constexpr const char* name = "balance";
 constexpr int brick_levels = region_shift - 2;
 constexpr int words_per_region = (1 << 3 * brick_levels) / 64;
-
-/// The rank whose even share has an item.
-int sharer_of(std::int64_t item, std::int64_t items, int ranks) {
-  const std::int64_t length = items / ranks;
-  const std::int64_t in_longer = items % ranks * (length + 1);
-  return static_cast<int>(item < in_longer ? item / (length + 1)
-                                           : items % ranks + (item - in_longer) / length);
-}
 
 /// Bricks that have arrived. Each is tagged with the cells of all ranks before its region.
 struct Arrivals {
@@ -146,24 +140,24 @@ CoordinateSet<Device> balance_set(const Exec<Device>& exec, const CoordinateSet<
 
   ByRank<Box> parts;
   ByRank<std::int64_t> starts;
-  const auto sharer = [&](std::int64_t cell) {
-    return sharer_of(cell, order.total_cells, ranks.size());
-  };
+  const Shares shares(name, ranks, order.total_cells);
   for (std::size_t i = 0; i < boxes.size(); ++i) {
     const auto [first, count] = order.stretches[i];
-    for (int rank = sharer(first); rank <= sharer(first + count - 1); ++rank) {
+    for (int rank = shares.owner_of(first); rank <= shares.owner_of(first + count - 1); ++rank) {
       parts[rank].push_back(boxes[i]);
       starts[rank].push_back(first);
     }
   }
-  const auto arrived = upload<Device>(
+  const auto arrived = start_upload<Device>(
       exec, name,
       joined(exchange_with_anyone(ranks, name, list_within(exec, name, territory, parts, starts))));
 
-  const Share share = even_share(order.total_cells, ranks);
+  const Share share = shares.of(ranks.rank());
   const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, share.count, 4);
   write_share<Device>(exec, arrived, order, share, as_rows(coordinates.data()));
-  return trusted_set<Device>(exec, coordinates, state.options);
+  auto set = trusted_set<Device>(exec, coordinates, state.options);
+  Access::state(set)->is_in_blocks = sum_block_rows(ranks) != 0;
+  return set;
 }
 
 #define INSTANTIATE(Device) LACUNA_COMPILE(balance_set<Device>)
