@@ -181,12 +181,15 @@ KernelMap<Device>::KernelMap(const Exec<Device>& exec, const CoordinateSet<Devic
   using namespace detail;
   checked_call<Device>(exec, name, {input, target}, {setting_of(geometry)}, [&] {
     check_target(name, input, geometry, target);
+    // The plan comes first, since it waits for the device, and makes the bricks for the table.
+    const auto halo = needs_halo(input, geometry, target)
+                          ? cached_halo(exec, name, input, geometry, target)
+                          : nullptr;
     table_ = cached_table(exec, input, geometry, target);
-    if (!needs_halo(input, geometry, target)) return;
-    const auto halo = cached_halo(exec, name, input, geometry, target);
+    if (!halo) return;
     const Route& route = *halo->route;
     halo_ = {route.ghost_rows, route.sent_rows.size, 0, static_cast<int>(route.receives.size())};
-    if (const auto* const rim = rim_of(exec, *halo, input, geometry, target)) {
+    if (const auto* const rim = rim_of(exec, *halo, input, target)) {
       cached_table(exec, rim->inputs, geometry, rim->outputs);
       halo_.rim_rows = rim->output_rows.size;
     }

@@ -10,6 +10,7 @@
 #include "coords/neighbor_table.hpp"
 #include "coords/proposal_sieve.hpp"
 #include "coords/set_state.hpp"
+#include "coords/sharding/blocks.hpp"
 #include "coords/sharding/ownership.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
@@ -257,11 +258,14 @@ CoordinateSet<Device> cached_set(const Exec<Device>& exec, const CoordinateSet<D
     agree_on(ranks, name, geometry);
     const Placement placement = place_outputs(ranks, placement_of(exec, name, source), geometry);
     const auto reached = derive(exec, Access::state(source), reach, fourth, options, std::nullopt);
-    set = Access::state(
-        claim_cells(exec, name, Access::handle(reached), placement, options, wanted.capacity));
+    set = Access::state(state.is_in_blocks ? claim_blocks(exec, name, Access::handle(reached),
+                                                          placement, options, wanted.capacity)
+                                           : claim_cells(exec, name, Access::handle(reached),
+                                                         placement, options, wanted.capacity));
   } else {
     set = derive(exec, Access::state(source), reach, fourth, options, wanted.capacity);
   }
+  if (state.is_in_blocks) set->is_in_blocks = true;
   if (!wanted.is_window) {
     set->made_by = geometry;
     set->source = Access::state(source);

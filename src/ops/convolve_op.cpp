@@ -129,8 +129,9 @@ struct Layer {
       if (gradients.wants(1)) gradients.set(1, layer.output(later, x, upstream, y.coords()));
     };
     const auto sums = own_weight_gradient(exec, x, y);
-    sum_over_ranks<Device>(exec, x.coords().communicator(), name, sums.features().data(),
-                           sums.features().size());
+    if (const Communicator& ranks = x.coords().communicator(); sum_block_rows(ranks) == 0) {
+      sum_over_ranks<Device>(exec, ranks, name, sums.features().data(), sums.features().size());
+    }
     return record_new(exec, "convolve_weight_gradient", sums, {x, y}, rule, Derivatives::higher);
   }
 };
@@ -139,6 +140,7 @@ struct Layer {
 template <class Device>
 bool leave_sum_to_pass(InputGradients<Device>& gradients, std::size_t input,
                        const Communicator& ranks) {
+  if (sum_block_rows(ranks) != 0) return false;
   auto& slot = TapeAccess::slots(gradients)[input];
   if (slot.takes_part) slot.parts_of = ranks;
   return slot.takes_part;

@@ -7,6 +7,7 @@
 #include "ops/best_of_ranks.hpp"
 #include "ops/column_sums.hpp"
 #include "ops/conversions.hpp"
+#include "ops/exact_adjoint.hpp"
 #include "ops/support.hpp"
 
 #include <cmath>
@@ -296,6 +297,8 @@ struct RemapOp {
            "got a background, expected none with a transposed map, a sample_map() or "
            "Divisor::window");
     }
+    if (needs_exact_adjoint(map, links))
+      return exact_adjoint<T, Device>(exec, name, x, map, links, nullptr);
     Buffer<Accumulator<T>> sums;
     if (links.sums_samples) {
       sums = sum_columns<T, Device>(exec, name, segments_of(exec, x.coords(), true), x.channels(),
@@ -423,6 +426,9 @@ SparseTensor<T, Device> remap_max_gradient(const Exec<Device>& exec,
     if (links.sums_samples) fail(name, "got a transposed sample_map(), expected any other map");
     if (RowMapState<Device>::route_after(map) != nullptr)
       fail(name, "got a transposed map, expected remap_max()'s");
+    if (needs_exact_adjoint(map.transposed(), links))
+      return exact_adjoint<T, Device>(exec, name, upstream, map.transposed(), links,
+                                      winners.data());
     return sum_onto<T>(
         exec, name, map.transposed(), links, upstream.channels(),
         [&](const Links& part, T* gradient) {

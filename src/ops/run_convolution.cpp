@@ -1,15 +1,20 @@
-// While the ghosts travel, a rank convolves all its rows as if it had no neighbours. That is right
-// for all but the rim, which it then does again from a small copy of the rows around it. So the
+// While the ghosts travel, a rank convolves its rows as if it had no neighbours. That is right
+// for all but the rim, which it then does from a small copy of the rows around it. So the
 // kernels know nothing of ranks, and the features are never copied whole.
 
 #include "ops/run_convolution.hpp"
 
 #include "coords/neighbor_table.hpp"
 #include "coords/set_access.hpp"
+#include "coords/sharding/blocks.hpp"
 #include "coords/sharding/halo.hpp"
+#include "coords/sharding/rim_tables.hpp"
 #include "core/copy_rows.hpp"
 #include "core/instantiate.hpp"
+#include "distributed/exact_sums.hpp"
 #include "kernels/gradient_dispatch.hpp"
+
+#include <utility>
 
 namespace lacuna::detail {
 namespace {
@@ -20,31 +25,33 @@ bool runs_on_the_fly(const ConvSets<Device>& sets) {
   return resolve(sets.algorithm) == Algorithm::on_the_fly && !steps_fourth_axis(sets.geometry);
 }
 
+/// A `table` stands in for the sets' own, here and below.
 template <class Device>
 KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& sets,
-                             ConvProblem problem, const KernelPlan& plan) {
+                             ConvProblem problem, const KernelPlan& plan,
+                             SharedTable<Device> table = nullptr) {
   problem.input_rows = row_count(exec, sets.input);
   if (runs_on_the_fly(sets)) {
     problem.neighbors = hashed_neighbors(exec, sets.input, sets.geometry, sets.output);
   } else {
-    problem.neighbors = cached_table(exec, sets.input, sets.geometry, sets.output)
-                            ->neighbors(row_count(exec, sets.output), sets.geometry.taps());
+    if (!table) table = cached_table(exec, sets.input, sets.geometry, sets.output);
+    problem.neighbors = table->neighbors(row_count(exec, sets.output), sets.geometry.taps());
   }
   return run_kernel<Device>(exec, problem, plan);
 }
 
 template <class Device>
 KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& sets,
-                             GradientProblem problem, const KernelPlan& plan) {
+                             GradientProblem problem, const KernelPlan& plan,
+                             SharedTable<Device> table = nullptr) {
   // Weights cannot carry a deferred fault.
   problem.input_rows = {sets.input.rows(exec)};
   const RowCount rows{sets.output.rows(exec)};
   problem.capacity = sets.output.capacity();
-  std::shared_ptr<const NeighborTable<Device>> table;
   if (runs_on_the_fly(sets)) {
     problem.neighbors = hashed_neighbors(exec, sets.input, sets.geometry, sets.output);
   } else {
-    table = cached_table(exec, sets.input, sets.geometry, sets.output);
+    if (!table) table = cached_table(exec, sets.input, sets.geometry, sets.output);
     problem.neighbors = table->neighbors(rows, sets.geometry.taps());
   }
   return run_gradient_kernel<Device>(exec, problem, plan,
@@ -60,13 +67,55 @@ std::int64_t row_bytes(const Problem& problem, std::int32_t group_channels) {
 template <class Device, class Problem>
 KernelChoice run_during_exchange(const Exec<Device>& exec, const char* name,
                                  const ConvSets<Device>& sets, const Problem& problem,
-                                 KernelPlan plan, const Route& route, void* ghosts) {
+                                 KernelPlan plan, const Route& route, void* ghosts,
+                                 SharedTable<Device> table = nullptr) {
   auto exchange = Exchange<Device>::to_ghosts(exec, name, route, problem.input, ghosts,
                                               row_bytes(problem, problem.in_channels));
   plan.between_blocks = [&exchange] { exchange.poll(); };
-  const KernelChoice choice = run_on_own_rows(exec, sets, problem, plan);
+  const KernelChoice choice = run_on_own_rows<Device>(exec, sets, problem, plan, std::move(table));
   exchange.finish(exec);
   return choice;
+}
+
+template <class Device>
+std::int64_t count_weights(const ConvSets<Device>& sets, const GradientProblem& problem) {
+  return std::int64_t{problem.groups} * problem.out_channels * sets.geometry.taps() *
+         problem.in_channels;
+}
+
+/// A block's pairs must be added in the order that one rank would take, so here the kernel reads
+/// the ghosts along with a copy of the own rows.
+template <class Device>
+KernelChoice run_on_blocks(const Exec<Device>& exec, const char* name, const ConvSets<Device>& sets,
+                           GradientProblem problem, const KernelPlan& plan,
+                           std::int32_t block_rows) {
+  CoordinateSet<Device> input = sets.input;
+  SharedTable<Device> table;
+  Buffer<char> rows;
+  if (needs_halo(sets.input, sets.geometry, sets.output)) {
+    const auto halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
+    rows = with_ghosts<Device>(exec, name, *halo->route, problem.input,
+                               row_bytes(problem, problem.in_channels));
+    problem.input = rows.data;
+    if (halo->ghosts) {
+      input = extend(exec, sets.input, *halo);
+      if (!runs_on_the_fly(sets))
+        table = table_with_ghosts(exec, *halo, sets.input, sets.geometry, sets.output);
+    }
+  }
+  problem.split_rows = block_rows;
+  problem.splits = larger(ceil_divide(sets.output.capacity(), block_rows), 1);
+  return with_scalar(problem.scalar, [&](auto scalar) {
+    using Sum = Accumulator<decltype(scalar)>;
+    const std::int64_t count = count_weights(sets, problem);
+    const auto sums = allocate_buffer<Sum, Device>(exec, name, problem.splits * count);
+    auto* const gradient = static_cast<Sum*>(std::exchange(problem.sums, sums.data));
+    const KernelChoice choice = run_on_own_rows<Device>(
+        exec, {input, sets.geometry, sets.output, sets.algorithm}, problem, plan, table);
+    sum_exactly<Sum, Device>(exec, sets.output.communicator(), name, sums.data, problem.splits,
+                             count, gradient);
+    return choice;
+  });
 }
 
 }  // namespace
@@ -79,7 +128,7 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
     return run_on_own_rows(exec, sets, problem, plan);
   const auto halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
   const Route& route = *halo->route;
-  const auto* const rim = rim_of(exec, *halo, sets.input, sets.geometry, sets.output);
+  const auto* const rim = rim_of(exec, *halo, sets.input, sets.output);
   if (rim == nullptr) return run_during_exchange(exec, name, sets, problem, plan, route, nullptr);
 
   const std::int64_t in_bytes = row_bytes(problem, problem.in_channels);
@@ -99,8 +148,13 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
     copy_rows<Device>(exec, {problem.residual, outputs.data}, {residual.data}, outputs.size, bytes);
     on_rim.residual = residual.data;
   }
-  const KernelChoice choice = run_during_exchange(exec, name, sets, problem, plan, route,
-                                                  input.data + own_inputs.size * in_bytes);
+  // A CPU's kernel pays for each pair, so beyond a small rim it repays a copy of the table to
+  // leave those out. A GPU's pays for whole tiles.
+  const bool skips_rim = runs_on_host<Exec<Device>> && !runs_on_the_fly(sets) &&
+                         outputs.size > sets.output.capacity() / 128;
+  const KernelChoice choice = run_during_exchange<Device>(
+      exec, name, sets, problem, plan, route, input.data + own_inputs.size * in_bytes,
+      skips_rim ? table_without_rim(exec, *halo, sets.input, sets.geometry, sets.output) : nullptr);
   copy_rows<Device>(exec, {problem.input, own_inputs.data}, {input.data}, own_inputs.size,
                     in_bytes);
   run_on_own_rows<Device>(exec, {rim->inputs, sets.geometry, rim->outputs, sets.algorithm}, on_rim,
@@ -114,11 +168,13 @@ template <class Device>
 KernelChoice run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
                                  const GradientProblem& problem, KernelPlan plan) {
   constexpr const char* name = "convolve_weight_gradient";
+  if (const std::int32_t block_rows = blocks_of(sets.output).checked_rows(name); block_rows != 0)
+    return run_on_blocks(exec, name, sets, problem, plan, block_rows);
   if (!needs_halo(sets.input, sets.geometry, sets.output))
     return run_on_own_rows(exec, sets, problem, plan);
   const auto halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
   const Route& route = *halo->route;
-  const auto* const rim = rim_of(exec, *halo, sets.input, sets.geometry, sets.output);
+  const auto* const rim = rim_of(exec, *halo, sets.input, sets.output);
   const auto ghosts = allocate_bytes<Device>(
       exec, name, route.ghost_rows * row_bytes(problem, problem.in_channels));
   const KernelChoice choice =
@@ -132,8 +188,7 @@ KernelChoice run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device
                     out_bytes);
   with_scalar(problem.scalar, [&](auto scalar) {
     using Sum = Accumulator<decltype(scalar)>;
-    const std::int64_t count = std::int64_t{problem.groups} * problem.out_channels *
-                               sets.geometry.taps() * problem.in_channels;
+    const std::int64_t count = count_weights(sets, problem);
     const auto sums = allocate_buffer<Sum, Device>(exec, name, count);
     GradientProblem on_rim = problem;
     on_rim.input = ghosts.data;

@@ -28,7 +28,7 @@ template <class Device>
 KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& sets,
                              const ConvProblem& problem, KernelPlan plan);
 
-/// Sums over this rank's output rows only.
+/// Sums over this rank's output rows only, unless the sums are reproducible.
 template <class Device>
 KernelChoice run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
                                  const GradientProblem& problem, KernelPlan plan);

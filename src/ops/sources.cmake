@@ -13,6 +13,7 @@ lacuna_add_sources(ops
   distribution
   elementary
   elementwise
+  exact_adjoint
   fused_ops
   map_ops
   merge_repeats
