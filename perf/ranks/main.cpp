@@ -7,7 +7,7 @@ namespace lacuna::perf {
 namespace {
 
 constexpr const char* usage = R"(mpirun -n 2 lacuna_perf_ranks layer [channels [radius [repeats]]]
-                               step [radius [steps]]
+                               step [radius [steps [slabs | balanced | reproducible [block rows]]]]
                                traffic [side [steps]]
                                checkpoint [radius [path]])";
 
@@ -22,7 +22,14 @@ int run(int argc, char** argv) {
     if (name == "layer") {
       measure_layer(ranks, number(2, 64), number(3, 254), number(4, 7));
     } else if (name == "step") {
-      measure_step(ranks, number(2, 254), number(3, 5));
+      const std::string owners = argc > 4 ? argv[4] : "slabs";
+      CommunicatorOptions options;
+      options.reproducible_sums = owners == "reproducible";
+      options.block_rows = number(5, options.block_rows);
+      if (owners != "slabs" && owners != "balanced" && !options.reproducible_sums)
+        throw Error(usage);
+      measure_step(make_communicator(MPI_COMM_WORLD, options), number(2, 254), number(3, 5),
+                   owners != "slabs");
     } else if (name == "traffic") {
       measure_traffic(ranks, number(2, 64), number(3, 12));
     } else if (name == "checkpoint") {

@@ -40,7 +40,7 @@ SetOptions shared_by(const Communicator& ranks, const Domain& domain = {});
 double peak_mebibytes();
 
 void measure_layer(const Communicator& ranks, int channels, int radius, int repeats);
-void measure_step(const Communicator& ranks, int radius, int steps);
+void measure_step(const Communicator& ranks, int radius, int steps, bool balances);
 void measure_traffic(const Communicator& ranks, int side, int steps);
 void measure_checkpoint(const Communicator& ranks, int radius, const std::string& path);
 
