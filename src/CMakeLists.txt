@@ -50,10 +50,10 @@ lacuna_add_sources(matrix structured)
 include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups checked_call
   coordinate_set coordinate_table folded_rows geometry interpolation kernel_map level links
-  neighbor_table output_coords padding pair_lists point_cloud pooling_maps proposal_sieve
-  refinement_maps row_list row_order set_status set_transfer subsets)
-lacuna_add_sources(coords make_row_table)
-lacuna_add_sources(coords/sharding balance ghost_maps halo ownership shared_settings territory)
+  make_row_table neighbor_table output_coords padding pair_lists point_cloud pooling_maps
+  proposal_sieve refinement_maps row_list row_order set_status set_transfer subsets)
+lacuna_add_sources(coords/sharding balance blocks ghost_maps halo ownership rim_tables
+  shared_settings territory)
 lacuna_add_host_sources(sharding
   coords/sharding/boxes.cpp coords/sharding/curve.cpp coords/sharding/neighborhood.cpp)
 include(ops/sources.cmake)

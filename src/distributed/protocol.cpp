@@ -36,6 +36,16 @@ void complete(const std::unique_ptr<Requests>& requests) {
   }
 }
 
+/// The entry that holds `caught`, which is the first catch from `first` on. By bisection, since
+/// each question walks the log.
+std::size_t place_of(const std::exception_ptr& caught, const CallLog& calls, std::size_t first) {
+  for (std::size_t end = calls.size(); end - first > 1;) {
+    const std::size_t middle = (first + end) / 2;
+    (calls.first_caught_from(middle) == caught ? first : end) = middle;
+  }
+  return first;
+}
+
 /// All ranks come here, since none has failed. They find the first entry in which their logs
 /// differ.
 std::string explain_difference(Transport& transport, std::size_t common_calls) {
@@ -52,8 +62,7 @@ std::string explain_difference(Transport& transport, std::size_t common_calls) {
 
   const std::exception_ptr caught = calls.first_caught_from(first);
   // Distant ranks run on, and may catch errors of their own. The cause is the earliest catch.
-  auto place = static_cast<std::int64_t>(first);
-  while (caught && calls.first_caught_from(place + 1) == caught) ++place;
+  const auto place = static_cast<std::int64_t>(caught ? place_of(caught, calls, first) : first);
   std::int64_t earliest = caught ? -place : std::numeric_limits<std::int64_t>::min();
   complete(transport.start_max(&earliest, 1));
   Fault fault = earliest == -place && caught ? Fault::of(caught, transport.rank) : Fault();
@@ -154,7 +163,8 @@ int begin_messages(const Communicator& ranks, const char* operation, const char*
 void await(Transport& transport, const char* operation, const std::function<bool()>& is_done) {
   Protocol& protocol = transport.protocol;
   check_in_step(protocol, operation);
-  for (auto deadline = Clock::now() + protocol.patience; !is_done();) {
+  const auto start = Clock::now();
+  for (auto deadline = start + protocol.patience; !is_done();) {
     advance_reductions(protocol);
     if (!protocol.vote) {
       if (Clock::now() > deadline) protocol.vote = Vote::cast(transport, Vote::Stance::waiting);
@@ -163,6 +173,7 @@ void await(Transport& transport, const char* operation, const std::function<bool
       deadline = Clock::now() + protocol.patience;
     }
   }
+  transport.time_waited += Clock::now() - start;
 }
 
 void agree_while(Transport& transport, const char* operation, const char* subject,
@@ -172,6 +183,7 @@ void agree_while(Transport& transport, const char* operation, const char* subjec
   protocol.must_agree = true;
   check_in_step(protocol, operation);
   protocol.calls.add(operation, subject, values);
+  const auto start = Clock::now();
   do {
     check_in_step(protocol, operation);
     if (!protocol.vote) protocol.vote = Vote::cast(transport, Vote::Stance::arrived);
@@ -180,6 +192,7 @@ void agree_while(Transport& transport, const char* operation, const char* subjec
       if (meanwhile) meanwhile();
     }
   } while (!settle_vote(transport, operation));
+  transport.time_waited += Clock::now() - start;
   restart_log(protocol);
   if (protocol.is_void.use_count() > 1)
     protocol.is_void = std::make_shared<std::atomic<bool>>(false);
