@@ -32,10 +32,13 @@ std::vector<RawInput> raw_inputs(const std::vector<EngineInput<T>>& inputs) {
     if (input.rows && input.rows->data() == nullptr) {
       fail(name, "got an unallocated View of rows, expected one that holds a count");
     }
+    if (input.set && (input.rows || input.coordinates.size() > 0)) {
+      fail(name, "got coordinates or a count of rows beside a set, expected one or the other");
+    }
     raw.push_back({input.coordinates.data(), input.features.data(),
                    static_cast<std::int64_t>(input.features.extent(0)),
                    input.coordinates.extent_int(1), input.features.extent_int(1),
-                   input.rows ? input.rows->data() : nullptr});
+                   input.rows ? input.rows->data() : nullptr, input.set});
   }
   return raw;
 }

@@ -2,6 +2,8 @@
 
 #include <lacuna/coords/row_list.hpp>
 
+#include "coords/describe.hpp"
+#include "coords/level.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "deploy/model_data.hpp"
@@ -30,6 +32,11 @@ template <class Value>
 bool holds(const Buffer<Value>& buffer, const void* address) {
   const auto first = reinterpret_cast<std::uintptr_t>(buffer.data);
   return reinterpret_cast<std::uintptr_t>(address) - first < buffer.size * sizeof(Value);
+}
+
+bool has_sets(const std::vector<RawInput>& inputs) {
+  return std::any_of(inputs.begin(), inputs.end(),
+                     [](const RawInput& x) { return x.set.has_value(); });
 }
 
 }  // namespace
@@ -84,6 +91,7 @@ void EngineCore::describe_inputs(const std::vector<Domain>& grids) {
   }
   setup_.capacities.resize(graph.nodes.size());
   for (const int set : setup_.sized_sets) setup_.capacities[set] = options_.reserved_rows;
+  direct_rooms_ = setup_.capacities;
   setup_.merges_repeats = options_.expects_repeats;
 }
 
@@ -144,15 +152,47 @@ void EngineCore::allocate_pinned_memory() {
   }
 }
 
+void EngineCore::check_set(const std::vector<RawInput>& inputs, std::size_t index) const {
+  const auto refuse = [&](const auto&... parts) {
+    fail(name, "input '", inputs_[index].name, "' ", parts...);
+  };
+  const auto& set = inputs[index].set;
+  if (const auto owner = inputs_[index].cells_of) {
+    const auto& shared = inputs[*owner].set;
+    if (set && shared ? !same_coords(*set, *shared) : set || shared) {
+      refuse("and input '", inputs_[*owner].name, "' share their cells in the model, so both ",
+             "need the same set");
+    }
+  }
+  if (!set) return;
+  const SetOptions& options = setup_.inputs[index];
+  if (is_list(*set) != inputs_[index].is_list) {
+    refuse(is_list(*set) ? "is on a list, expected a grid" : "is on a grid, expected a list");
+  }
+  if (set->domain() != options.domain || set->batch_size() != options.batch_size) {
+    refuse("has ", set->batch_size(), " samples on the domain ", describe(set->domain()),
+           ", expected the engine's ", options.batch_size, " on ", describe(options.domain));
+  }
+  if (Level(*set) != Level(options)) {
+    refuse("has the stride tag ", describe(Level(*set)), ", expected ", describe(Level(options)));
+  }
+  if (set->communicator() != ranks()) refuse("has another communicator than the engine");
+  if (set->capacity() != inputs[index].rows) {
+    refuse("has ", inputs[index].rows, " rows of features, expected its set's ", set->capacity());
+  }
+}
+
 void EngineCore::connect_inputs(const std::vector<RawInput>& inputs) {
   if (inputs.size() != inputs_.size())
     fail(name, "got ", inputs.size(), " inputs, expected ", inputs_.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const RawInput& input = inputs[i];
+    check_set(inputs, i);
     const std::int32_t channels = executor_->plan().storage[i].channels;
     const int axes = setup_.inputs[i].domain.axes();
     const int columns = inputs_[i].is_list ? 0 : 1 + (axes_ == 2 ? 2 : axes);
-    const bool has_columns = input.columns == columns || (columns == 3 && input.columns == 4);
+    const bool has_columns =
+        input.set || input.columns == columns || (columns == 3 && input.columns == 4);
     if (input.rows > max_rows || (input.rows > 0 && (!has_columns || input.channels != channels))) {
       fail(name, "input '", inputs_[i].name, "' has ", input.rows, " rows of ", input.columns,
            " indices and ", input.channels, " channels, expected up to 2^30 of ", columns, " and ",
@@ -165,9 +205,9 @@ void EngineCore::connect_inputs(const std::vector<RawInput>& inputs) {
   }
 }
 
-Port EngineCore::own_port(const Instance& exec, std::size_t index) {
+Port EngineCore::own_port(const Instance& exec, std::size_t index, std::int32_t room) {
   const RawOutput& output = outputs_[index];
-  const std::int32_t rows = output.is_dense ? 0 : setup_.capacities[output.form.set];
+  const std::int32_t rows = output.is_dense ? 0 : room;
   const std::int64_t bytes = output.is_dense ? output.value_count * size_of(output.form.type)
                                              : rows * output.form.row_bytes();
   OwnOutput& own = own_[index];
@@ -191,7 +231,8 @@ Port EngineCore::own_port(const Instance& exec, std::size_t index) {
           output.columns};
 }
 
-void EngineCore::connect_outputs(const Instance& exec, const std::vector<RawBuffer>& buffers) {
+void EngineCore::connect_outputs(const Instance& exec, const std::vector<RawBuffer>& buffers,
+                                 const std::vector<std::int32_t>& rooms) {
   if (!buffers.empty() && buffers.size() != outputs_.size()) {
     fail(name, "got ", buffers.size(), " buffers, expected none or ", outputs_.size());
   }
@@ -199,7 +240,7 @@ void EngineCore::connect_outputs(const Instance& exec, const std::vector<RawBuff
     const RawOutput& output = outputs_[i];
     Port& port = setup_.ports[setup_.inputs.size() + i];
     if (buffers.empty() || buffers[i].values == nullptr) {
-      port = own_port(exec, i);
+      port = own_port(exec, i, rooms[output.form.set]);
       continue;
     }
     const RawBuffer& buffer = buffers[i];
@@ -254,11 +295,18 @@ void EngineCore::check_overlaps() const {
   }
 }
 
-EngineCore::ExactInputs EngineCore::exact_inputs(const Instance& exec) const {
+EngineCore::ExactInputs EngineCore::exact_inputs(const Instance& exec,
+                                                 const std::vector<RawInput>& inputs) const {
   ExactInputs frame;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const std::string input = "input '" + inputs_[i].name + "'";
     const Port& port = setup_.ports[i];
+    if (!inputs.empty() && inputs[i].set) {
+      const std::int64_t bytes = port.rows * executor_->plan().storage[i].row_bytes();
+      frame.values.push_back({*inputs[i].set, {static_cast<char*>(port.values), bytes, nullptr}});
+      frame.given_rows.push_back(inputs[i].set->rows(exec));
+      continue;
+    }
     const std::int32_t rows = port.count != nullptr ? read_back(exec, port.count) : port.rows;
     if (rows < 0 || rows > port.rows) {
       fail(name, input, " has the row count ", rows, ", expected 0 to its ", port.rows, " rows");
@@ -326,7 +374,7 @@ void EngineCore::warm_up(const Instance& exec, const std::vector<RawBuffer>& buf
   streams_.drop_graph();
   working_.release_idle();
   try {
-    connect_outputs(exec, buffers);
+    connect_outputs(exec, buffers, setup_.capacities);
     settle(exec);
   } catch (...) {  // a frame that was too large must not burden the next
     setup_.capacities = capacities;
@@ -391,9 +439,34 @@ void EngineCore::collect_outputs(const std::function<std::int32_t(int set)>& row
   }
 }
 
-void EngineCore::run_directly(const Instance& exec, const std::vector<RawBuffer>& buffers) {
+/// Points the ports at the frame's own values, which spares a copy, if they all have the form of
+/// outputs and none is the caller's memory.
+bool EngineCore::lend_outputs(const Instance& exec, const FrameValues& values) {
+  FrameValues lent;
+  for (const Plan::Output& output : executor_->plan().outputs) {
+    lent.push_back(values[output.value]);
+    const auto is_input = [&](const Port& port) {
+      return port.values == lent.back().features.data;
+    };
+    if (output.dense || lent.back().set().axes() != 3 ||
+        std::any_of(setup_.ports, setup_.ports + inputs_.size(), is_input)) {
+      return false;
+    }
+  }
+  for (std::size_t i = 0; i < lent.size(); ++i) {
+    const CoordinateSet<> set = lent[i].set();
+    auto* const cells = const_cast<std::int32_t*>(set.coordinates(exec).data());
+    setup_.ports[inputs_.size() + i] = {lent[i].features.data, cells, nullptr, set.capacity()};
+    outputs_[i].is_distributed = set.communicator().is_distributed();
+  }
+  lent_ = std::move(lent);
+  return true;
+}
+
+void EngineCore::run_directly(const Instance& exec, const std::vector<RawInput>& given,
+                              const std::vector<RawBuffer>& buffers) {
   const Plan& plan = executor_->plan();
-  ExactInputs inputs = exact_inputs(exec);
+  ExactInputs inputs = exact_inputs(exec, given);
   std::int64_t repeats = 0;
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs_[i].cells_of) repeats += inputs.given_rows[i] - inputs.values[i].set().rows(exec);
@@ -404,12 +477,16 @@ void EngineCore::run_directly(const Instance& exec, const std::vector<RawBuffer>
                                  : executor_->run(exec, std::move(inputs.values));
 
   const auto rows_of = [&](int set) { return values[set].set().rows(exec); };
+  if (has_sets(given) && buffers.empty() && lend_outputs(exec, values)) {
+    wait_for(exec);
+    return collect_outputs(rows_of);
+  }
   for (const RawOutput& output : outputs_) {
-    std::int32_t& room = setup_.capacities[output.form.set];
+    std::int32_t& room = direct_rooms_[output.form.set];
     if (rows_of(output.form.set) > room)
       room = with_headroom(rows_of(output.form.set), options_.headroom);
   }
-  connect_outputs(exec, buffers);
+  connect_outputs(exec, buffers, direct_rooms_);
   const auto ports =
       upload<DefaultDevice>(exec, name,
                             std::vector<Port>(setup_.ports + inputs_.size(),
@@ -433,12 +510,12 @@ const std::vector<RawOutput>& EngineCore::run(const Instance& exec,
                                               const std::vector<RawInput>& inputs,
                                               const std::vector<RawBuffer>& buffers) {
   connect_inputs(inputs);
-  if (is_direct_) {
-    run_directly(exec, buffers);
+  if (is_direct_ || has_sets(inputs)) {
+    run_directly(exec, inputs, buffers);
     return outputs_;
   }
   if (is_warm_) {
-    connect_outputs(exec, buffers);
+    connect_outputs(exec, buffers, setup_.capacities);
     launch(exec);
   }
   if (!is_warm_ || !is_frame_sound()) warm_up(exec, buffers);
@@ -456,11 +533,12 @@ std::vector<LayerReport> EngineCore::profile(const Instance& exec,
                                              const std::vector<RawInput>& inputs) {
   connect_inputs(inputs);
   Pool scratch(true);
-  const PoolScope scope(scratch);
+  std::optional<PoolScope> scope;
+  if (!has_sets(inputs)) scope.emplace(scratch);  // the maps of a caller's set outlive this call
   std::vector<LayerReport> reports;
   // The first pass loads the kernels and fills the pool.
   for (int pass = 0; pass < 2; ++pass)
-    reports = profile_frame(exec, *executor_, exact_inputs(exec).values);
+    reports = profile_frame(exec, *executor_, exact_inputs(exec, inputs).values);
   return reports;
 }
 

@@ -15,6 +15,7 @@ struct RawInput {
   std::int64_t columns = 4;
   std::int64_t channels = 0;
   const std::int32_t* count = nullptr;
+  std::optional<CoordinateSet<>> set = {};  ///< in place of the coordinates
 };
 
 /// Without values, the engine's own.
@@ -53,8 +54,8 @@ enum class Sharing {
 /// launches. A frame that the device finds fault with is *measured*: its sets are built again at
 /// their exact sizes, which either explains what is wrong with it or tells how far to grow.
 ///
-/// A model that has to wait for row counts, or a grid on several ranks, takes the *direct* path:
-/// each frame runs at its exact sizes.
+/// A model that has to wait for row counts, a grid on several ranks, or a frame that comes with a
+/// set takes the *direct* path: it runs at its exact sizes, and finds the maps that its sets cache.
 class EngineCore {
  public:
   EngineCore(const Instance& exec, const Model& model, ScalarType scalar,
@@ -86,12 +87,18 @@ class EngineCore {
   void describe_outputs();
   void hold_lists(const Instance& exec);
   void allocate_pinned_memory();
+  void check_set(const std::vector<RawInput>& inputs, std::size_t index) const;
   void connect_inputs(const std::vector<RawInput>& inputs);
-  void connect_outputs(const Instance& exec, const std::vector<RawBuffer>& buffers);
+  /// `rooms` has the rows of each set, for the outputs that have no buffer.
+  void connect_outputs(const Instance& exec, const std::vector<RawBuffer>& buffers,
+                       const std::vector<std::int32_t>& rooms);
   void check_overlaps() const;
-  [[nodiscard]] Port own_port(const Instance& exec, std::size_t index);
-  [[nodiscard]] ExactInputs exact_inputs(const Instance& exec) const;
-  void run_directly(const Instance& exec, const std::vector<RawBuffer>& buffers);
+  [[nodiscard]] Port own_port(const Instance& exec, std::size_t index, std::int32_t room);
+  [[nodiscard]] ExactInputs exact_inputs(const Instance& exec,
+                                         const std::vector<RawInput>& inputs = {}) const;
+  void run_directly(const Instance& exec, const std::vector<RawInput>& given,
+                    const std::vector<RawBuffer>& buffers);
+  bool lend_outputs(const Instance& exec, const FrameValues& values);
   void make_room(const Instance& exec);
   void warm_up(const Instance& exec, const std::vector<RawBuffer>& buffers);
   void settle(const Instance& exec);
@@ -116,6 +123,9 @@ class EngineCore {
   std::vector<OwnOutput> own_;
   std::vector<OwnOutput> spare_;  ///< takes turns with an output that comes back as an input
   std::vector<RawOutput> outputs_;
+  /// By node, for the direct path. The capacities belong to the graph.
+  std::vector<std::int32_t> direct_rooms_;
+  FrameValues lent_;  ///< see lend_outputs()
   bool is_warm_ = false;
   std::int64_t warm_ups_ = 0;
   std::int64_t repeated_rows_ = 0;

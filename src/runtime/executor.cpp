@@ -202,7 +202,7 @@ KernelChoice Executor::run_node(const Instance& exec, int node, FrameValues& val
   const Storage& storage = plan_.storage[node];
   Held& result = values[node];
   result.handle = values[storage.set].set();
-  if (!result.features.owner) {
+  if (!result.features.owner && result.features.data == nullptr) {
     result.features = allocate_bytes<DefaultDevice>(exec, "Engine",
                                                     result.set().capacity() * storage.row_bytes());
   }
@@ -211,8 +211,21 @@ KernelChoice Executor::run_node(const Instance& exec, int node, FrameValues& val
   return {};
 }
 
+void Executor::place_output(int node, const std::vector<Buffer<char>>& places,
+                            FrameValues& values) const {
+  if (!has_own_kernel_[node]) return;
+  const Storage& storage = plan_.storage[node];
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (plan_.outputs[i].value == node && !plan_.outputs[i].dense && places[i].data != nullptr &&
+        places[i].size == values[storage.set].set().capacity() * storage.row_bytes()) {
+      values[node].features = places[i];
+    }
+  }
+}
+
 FrameValues Executor::run(const Instance& exec, FrameValues inputs,
-                          const std::function<void(int, const FrameValues&)>& observe) const {
+                          const std::function<void(int, const FrameValues&)>& observe,
+                          const std::vector<Buffer<char>>& places) const {
   std::vector<CoordinateSet<>> sets;
   for (const Held& input : inputs) sets.push_back(input.set());
   const Communicator& ranks = ranks_of(sets);
@@ -229,6 +242,7 @@ FrameValues Executor::run(const Instance& exec, FrameValues inputs,
     };
     for (int input = 0; input < graph().input_count(); ++input) check(input);
     walk(values, [&](int node) {
+      place_output(node, places, values);
       run_node(exec, node, values);
       check(node);
       if (observe && computes(node)) observe(node, values);

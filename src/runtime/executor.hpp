@@ -50,11 +50,13 @@ class Executor {
                         std::optional<std::int32_t> capacity = std::nullopt) const;
 
   /// From the inputs to the outputs, with sets of exact sizes. `observe` sees each tensor once it
-  /// is launched. In half it waits for `exec`, and throws as check_overflows() does. On distributed
-  /// sets it is collective.
+  /// is launched. `places` is empty, or has memory for each output, or none. An output may be
+  /// written there if it has just that size, and then has no owner. In half this waits for `exec`,
+  /// and throws as check_overflows() does. On distributed sets it is collective.
   [[nodiscard]] FrameValues run(
       const Instance& exec, FrameValues inputs,
-      const std::function<void(int node, const FrameValues&)>& observe = {}) const;
+      const std::function<void(int node, const FrameValues&)>& observe = {},
+      const std::vector<Buffer<char>>& places = {}) const;
   /// Only the sets, of exact sizes, for a plan that does not wait. Waits for `exec`, and throws
   /// InvalidArgument, naming the node, for sets that do not fit.
   [[nodiscard]] FrameValues derive_sets(const Instance& exec, FrameValues inputs) const;
@@ -71,6 +73,7 @@ class Executor {
                         std::int32_t* overflow) const;
   void sum(const Instance& exec, int node, FrameValues& values, std::int32_t* overflow) const;
   void call(const Instance& exec, int node, const Op& op, FrameValues& values) const;
+  void place_output(int node, const std::vector<Buffer<char>>& places, FrameValues& values) const;
   void scan(const Instance& exec, int node, const FrameValues& values, std::int32_t* flag) const;
 
   Plan plan_;

@@ -235,6 +235,50 @@ TEST_CASE("an engine takes its own output as an input, and refuses a buffer that
               engine.run(Instance(), inputs_of(x), {{Vector<double>(x.features().data(), 100)}}));
 }
 
+TEST_CASE("frames on a set reuse its maps, between frames that bring their own cells") {
+  const Instance exec;
+  nn::UNet<double> network({5, 2, {8, 8}, {8}, 1});
+  network.reset_parameters(exec, 3);
+  network.eval();
+  const Scene<double> scene(900, std::mt19937(4));
+  Engine<double> engine(exec, trace(exec, network, scene.exact(0, 50)));
+  const auto expect = [&](const SparseTensor<double>& x) {
+    return values_of(network(exec, x).tensor());
+  };
+  const Values small = expect(scene.exact(0, 100));
+  check_near(download(engine.run(exec, scene.frame(0, 100)).front().values), small, 1e-12);
+
+  const SparseTensor<double>& x = scene.all;
+  const std::vector<EngineInput<double>> fixed = {{x.coords(), x.features()}};
+  const auto count_launches = [&] {
+    static int launches = 0;
+    launches = 0;
+    tools::set_begin_parallel_for_callback(
+        [](const char*, std::uint32_t, std::uint64_t*) { ++launches; });
+    engine.run(exec, fixed);
+    tools::set_begin_parallel_for_callback(nullptr);
+    return launches;
+  };
+  const int with_maps = count_launches();
+  CHECK(count_launches() < with_maps);
+  const Values large = expect(scene.exact(0, 900));
+  const EngineOutput<double> output = engine.run(exec, fixed).front();
+  check_near(download(output.values), large, 1e-12);
+  CHECK(download(output.cells) == download(x.coords().coordinates()));
+  const Vector<double> buffer("buffer", large.size());
+  engine.run(exec, fixed, {{buffer}});
+  check_near(download(buffer), large, 1e-12);
+  check_near(download(engine.run(exec, scene.frame(0, 100)).front().values), small, 1e-12);
+  CHECK(engine.warm_ups() == 1);
+
+  const auto refused = [&](const CoordinateSet<>& set, const char* cause) {
+    CHECK_THROWS_WITH(engine.run(exec, {{set, x.features()}}), mentions(cause));
+  };
+  refused(make_set(scene.cells), "unbounded");
+  refused(make_set(scene.cells, {grid.domain, 1, 2}), "stride tag (2, 2, 2)");
+  refused(scene.exact(0, 50).coords(), "900 rows of features, expected its set's 50");
+}
+
 TEST_CASE("the row count may live on the device") {
   Engine<float> engine(Instance(), neighbour_sums(), line);
   auto inputs = on_line({0, 1, 2, -5}, {1, 2, 4, NAN});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lacuna/coords/coordinate_set.hpp>
 #include <lacuna/coords/domain.hpp>
 #include <lacuna/core/detail/row_major.hpp>
 #include <lacuna/core/device.hpp>
@@ -57,6 +58,11 @@ struct EngineInput {
   /// For an input that is a list of rows, such as points.
   explicit EngineInput(const detail::RowMajorOf<Matrix<const T>>& its_features)
       : features(its_features) {}
+  /// For cells that stay from frame to frame. The set keeps their maps, so only its first frame
+  /// builds any. It has the engine's grid, batch size and ranks, and the input's stride tag.
+  EngineInput(const CoordinateSet<>& its_set,
+              const detail::RowMajorOf<Matrix<const T>>& its_features)
+      : features(its_features), set(its_set) {}
 
   /// [N, 4], batch index first, or [N, 5] on a grid of four axes. A 2D model takes [N, 3] too.
   /// Inputs that share their cells in the model must have the same rows.
@@ -64,6 +70,8 @@ struct EngineInput {
   Matrix<const T> features;
   /// If set, only so many rows count. It is read on the device.
   std::optional<DeviceCount<>> rows;
+  /// In place of `coordinates` and `rows`. Inputs that share their cells must have the same one.
+  std::optional<CoordinateSet<>> set;
 };
 
 /// Memory of the caller's for one output, which may be larger than needed. It has values of the
@@ -115,8 +123,8 @@ struct LayerReport {
 ///
 /// The first frame, and any that outgrows the engine's room, is a *warm-up*, which takes as long as
 /// several frames. Every other frame allocates no device memory, and waits for the device once.
-/// That does not hold on several ranks, or for a model whose row counts depend on its values, as
-/// with pruning. There each frame runs at its exact sizes, as a module does.
+/// That does not hold on several ranks, for a model whose row counts depend on its values, as with
+/// pruning, or for a frame that comes with a set. Those run at their exact sizes, as a module does.
 ///
 /// An engine serves one thread at a time, and several may run at once. On CUDA a warm-up captures a
 /// graph. That fails with an error if the caller's own code fences the whole device from another
