@@ -73,7 +73,7 @@ endif()
 if(LACUNA_ENABLE_ONNX)
   add_subdirectory(onnx)
 endif()
-lacuna_add_sources(capi interface model)
+include(capi/sources.cmake)
 
 # The parts that the core does not link, and the target that gives users all of them.
 add_subdirectory(io/points)

@@ -86,6 +86,7 @@ if(LACUNA_ENABLE_MPI)
   include(distributed/launching.cmake)
 endif()
 
+include(capi/tests.cmake)
 add_subdirectory(docs)
 
 if(LACUNA_BUILD_EXAMPLES)
