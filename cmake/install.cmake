@@ -10,9 +10,9 @@ set(scripts_kokkos ${PROJECT_SOURCE_DIR}/build/kokkos)
 cmake_path(IS_PREFIX scripts_kokkos "${Kokkos_DIR}" NORMALIZE is_from_scripts)
 if(is_from_scripts)
   cmake_path(RELATIVE_PATH Kokkos_DIR BASE_DIRECTORY ${scripts_kokkos} OUTPUT_VARIABLE below)
-  string(REGEX MATCH "^[^/]+" name ${below})
+  string(REGEX MATCH "^[^/]+" kokkos_name ${below})
   set(installed_kokkos ${CMAKE_INSTALL_LIBDIR}/lacuna/kokkos)
-  install(DIRECTORY ${scripts_kokkos}/${name}/ DESTINATION ${installed_kokkos}
+  install(DIRECTORY ${scripts_kokkos}/${kokkos_name}/ DESTINATION ${installed_kokkos}
     USE_SOURCE_PERMISSIONS PATTERN complete EXCLUDE)
   foreach(package kokkos kokkos-kernels)
     install(FILES ${scripts_kokkos}/source/${package}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR}
@@ -32,6 +32,7 @@ install(EXPORT lacunaTargets NAMESPACE lacuna:: DESTINATION ${package_dir})
 install(DIRECTORY include/lacuna ${PROJECT_BINARY_DIR}/include/lacuna TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/lacunaConfig.cmake ${PROJECT_BINARY_DIR}/lacunaConfigVersion.cmake
   cmake/onnx.cmake cmake/trilinos.cmake DESTINATION ${package_dir})
+include(${CMAKE_CURRENT_LIST_DIR}/pkg_config.cmake)
 install(FILES LICENSE TYPE DOC)
 
 # lacuna_set_run_path(<target> <folder>) lets a target installed in that folder find the package's

@@ -1,188 +1,184 @@
 #include "capi/model.hpp"
 
-#include <lacuna/config.hpp>
-#include <lacuna/coords/row_list.hpp>
-#include <lacuna/io/checkpoint.hpp>
-
-#include "core/allocate.hpp"
-#include "core/buffer.hpp"
-#include "deploy/checkpoint_model.hpp"
-#include "deploy/model_data.hpp"
-#include "io/files.hpp"
-#include "io/read_network.hpp"
-#include "ops/support.hpp"
-#include "runtime/input_set.hpp"
+#include "core/execution.hpp"
+#include "core/instantiate.hpp"
+#include "graph/markers.hpp"
 #include "runtime/port_kernels.hpp"
 
-#include <algorithm>
+#include <array>
+#include <numeric>
 
 namespace lacuna::detail {
 namespace {
 
-Model read_model(const std::string& path, [[maybe_unused]] const OnnxOptions& options) {
-  constexpr const char* name = "load_model";
-  std::string start(4, '\0');
-  open_input(name, path).stream.read(start.data(), 4);
-  if (start == "\x89HDF") {
-#if defined(LACUNA_ENABLE_HDF5)
-    return checkpoint_model(Instance(), read_network(path));
-#else
-    fail<FileError>(name, path, " is an HDF5 file, but this build has no LACUNA_ENABLE_HDF5");
-#endif
+/// The arrays that the last kernels may write to directly. Those must not be in use by an input,
+/// which is still being read, or by another output.
+std::vector<Buffer<char>> direct_places(const Plan& plan, const std::vector<ArrayOnSet>& frame,
+                                        const ArrayRefs& targets) {
+  std::vector<Buffer<char>> places(targets.size());
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    const auto& target = targets[i];
+    const ScalarType type = plan.storage[plan.outputs[i].value].type;
+    if (!target || !target->is_usable_as(type)) continue;
+    bool is_free = true;
+    for (const ArrayOnSet& x : frame) is_free = is_free && !target->overlaps(x.array);
+    for (const auto& other : targets) {
+      is_free = is_free && !(other && &other != &target && target->overlaps(*other));
+    }
+    if (is_free)
+      places[i] = {static_cast<char*>(target->data), target->size() * size_of(type), nullptr};
   }
-#if defined(LACUNA_ENABLE_ONNX)
-  return load_onnx(path, options);
-#else
-  fail<FileError>(name, path, " is no checkpoint, and this build has no LACUNA_ENABLE_ONNX");
-#endif
+  return places;
 }
 
-HostOutput sparse_output(const Held& tensor, const Storage& storage) {
-  nn::State state = with_scalar(storage.type, [&](auto zero) {
-    return tensor_state(Instance(), borrowed_tensor<decltype(zero)>(tensor, storage.channels));
-  });
-  return {std::move(state.at("features")), std::move(state.at("coordinates"))};
-}
-
-HostOutput dense_output(const Held& tensor, const Storage& storage, const DenseForm& form) {
-  const Instance exec;
-  const std::int64_t count = form.layout.size;
-  const auto dense = allocate_bytes<DefaultDevice>(exec, "run", count * size_of(storage.type));
+RunOutput dense_output(const Instance& exec, const Held& tensor, const Storage& storage,
+                       const DenseForm& form) {
+  const auto dense =
+      allocate_bytes<DefaultDevice>(exec, "run", form.layout.size * size_of(storage.type));
   const auto port = upload<DefaultDevice>(exec, "run", std::vector<Port>{{dense.data}});
   write_dense_of_ranks(exec, tensor, storage, form.layout, port.data);
-  const auto values_like = [&](auto zero) {
-    return download<DefaultDevice>(exec, reinterpret_cast<const decltype(zero)*>(dense.data),
-                                   count);
-  };
-  if (storage.type != ScalarType::i8) {
-    return with_scalar(storage.type, [&](auto zero) {
-      return HostOutput{{values_like(zero), form.shape}, std::nullopt};
-    });
-  }
-  const auto steps = values_like(std::int8_t{});
-  std::vector<float> values(steps.begin(), steps.end());
-  for (float& value : values) value *= storage.step;
-  return {{values, form.shape}, std::nullopt};
+  if (storage.type != ScalarType::i8) return {form.shape, std::nullopt, storage.type, dense};
+  return {form.shape, std::nullopt, ScalarType::f32, dequantized(exec, dense, storage.step)};
+}
+
+/// An output may be an input, and so lie in memory that the caller or another output overwrites.
+RunOutput sparse_output(const Instance& exec, const Held& tensor, const Storage& storage,
+                        const std::vector<ArrayOnSet>& frame) {
+  const CoordinateSet<> set = tensor.set();
+  const ArrayRef rows{tensor.features.data, storage.type, set.rows(exec), storage.channels};
+  const auto holds_it = [&](const ArrayOnSet& x) { return rows.overlaps(x.array); };
+  return {{rows.rows, rows.channels},
+          set,
+          storage.type,
+          std::any_of(frame.begin(), frame.end(), holds_it) ? packed_copy(exec, rows, storage.type)
+                                                            : tensor.features};
 }
 
 }  // namespace
 
-Model load_model(const std::string& path, const LoadSettings& settings) {
-  Model model = read_model(path, settings.file);
-  if (settings.quantization == Quantization::int8 && !model.has_ranges()) {
-    fail("load_model", path,
-         " has no int8 ranges for LACUNA_INT8; lacuna calibrate adds them to an ONNX model");
+std::int64_t RunOutput::size() const {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies<>());
+}
+
+void require_kokkos(const char* operation) {
+  if (!Kokkos::is_initialized())
+    fail(operation, "Kokkos is not running; call lacuna_start_kokkos first");
+}
+
+ScalarType model_scalar(const char* operation, int scalar) {
+  constexpr std::array<ScalarType, 4> scalars = {ScalarType::f64, ScalarType::f32, ScalarType::f16,
+                                                 ScalarType::bf16};
+  if (scalar < LACUNA_FLOAT64 || scalar > LACUNA_BFLOAT16) {
+    fail(operation, "got scalar ", scalar, ", expected 0 to 3");
   }
-  return model;
+  return scalars.at(scalar);
 }
 
-HostModel::HostModel(const Model& model, const LoadSettings& settings)
-    : executor_(
-          Instance(), ModelAccess::data(model).graph,
-          {{settings.scalar, settings.quantization}, false, Kernel::automatic, model.axes()}) {
-  for (const ModelInput& input : model.inputs()) {
-    domains_.push_back(input.domain.value_or(Domain()));
-    inputs_.push_back({input.is_list ? 0 : 1 + domains_.back().axes()});
+CModel::CModel(Network its_network)
+    : network(std::move(its_network)), inputs(network.original(), network.scalar()) {}
+
+CModel& CModel::of(const char* operation, const lacuna_model* handle) {
+  void* const object = object_of(operation, HandleKind::model, handle);
+  require_kokkos(operation);
+  return *static_cast<CModel*>(object);
+}
+
+lacuna_model* CModel::make(Network network) {
+  return static_cast<lacuna_model*>(
+      new_handle(HandleKind::model, std::make_unique<CModel>(std::move(network))));
+}
+
+void CModel::wait() const { wait_for(exec_); }
+
+void CModel::finish_call() const {
+  if (!stream_) wait();
+}
+
+void CModel::set_stream([[maybe_unused]] const char* operation, void* stream) {
+  if (stream_ == stream) return;
+#if !LACUNA_HAS_GPU
+  if (stream != nullptr) fail(operation, "got a stream, expected NULL in a build without a GPU");
+#endif
+  // The pool would give their memory back to the old stream while the new one reads it.
+  wait();
+  inputs.reset(inputs.ranks());
+  outputs.clear();
+  const FenceLock lock;
+#if defined(KOKKOS_ENABLE_CUDA)
+  exec_ = Instance(static_cast<cudaStream_t>(stream));
+#elif defined(KOKKOS_ENABLE_HIP)
+  exec_ = Instance(static_cast<hipStream_t>(stream));
+#endif
+  stream_ = stream;
+}
+
+void CModel::collectively(const std::function<void()>& body) {
+  try {
+    inputs.ranks().together(body);
+  } catch (...) {
+    wait();
+    throw;
   }
+  finish_call();
 }
 
-void HostModel::set_ranks(const Communicator& ranks) {
-  ranks_ = ranks;
-  for (int input = 0; input < input_count(); ++input) forget_cells(input);
+void CModel::check_input(const char* operation, int input) const {
+  if (input >= 0 && input < inputs.count()) return;
+  fail(operation, "got input ", input, ", but the model has ", inputs.count());
 }
 
-std::int32_t HostModel::channels(int input) const {
-  return executor_.plan().storage[input].channels;
+void CModel::check_output(const char* operation, int output) const {
+  if (output >= 0 && output < network.output_count()) return;
+  fail(operation, "got output ", output, ", but the model has ", network.output_count());
 }
 
-std::int32_t HostModel::columns(int input) const { return inputs_[input].columns; }
-
-int HostModel::cells_of(int input) const { return executor_.plan().storage[input].set; }
-
-void HostModel::forget_cells(int input) {
-  for (int other = 0; other < input_count(); ++other) {
-    if (cells_of(other) == cells_of(input)) inputs_[other] = {columns(other)};
-  }
+std::vector<ArrayOnSet> CModel::frame(const char* operation, int count,
+                                      const lacuna_array* arrays) {
+  return inputs.frame(operation, exec_,
+                      checked_arrays(operation, "input", count, arrays, inputs.count()));
 }
 
-const CoordinateSet<>& HostModel::cells(const char* operation, int input) const {
-  const auto& set = inputs_[cells_of(input)].cells;
-  if (set) return *set;
-  if (input_count() == 1) fail(operation, "the model has no cells; call lacuna_set_cells first");
-  fail(operation, "input ", input, " has no cells; call lacuna_set_input_cells first");
-}
+void CModel::run(const char* operation, const std::vector<ArrayOnSet>& frame,
+                 const ArrayRefs& targets) {
+  const Executor& executor = network.executor(exec_);
+  const Plan& plan = executor.plan();
+  FrameValues given;
+  given.reserve(frame.size());
+  for (const ArrayOnSet& x : frame)
+    given.push_back({x.set, packed(exec_, x.array, network.scalar())});
+  const FrameValues values =
+      executor.run(exec_, std::move(given), {}, direct_places(plan, frame, targets));
 
-void HostModel::check_grids(const char* operation) {
-  std::vector<Domain> grids;
-  grids.reserve(inputs_.size());
-  for (int input = 0; input < input_count(); ++input) {
-    grids.push_back(columns(input) == 0 ? Domain() : cells(operation, input).domain());
-  }
-  with_inputs(executor_.graph(), {}, grids);
-  are_grids_checked_ = true;
-}
-
-void HostModel::set_cells(const char* operation, int input, const std::int32_t* cells,
-                          std::int64_t rows, const Domain& domain, std::int32_t batch_size) {
-  const Instance exec;
-  const int owner = cells_of(input);
-  const auto copy =
-      allocate_matrix<std::int32_t, DefaultDevice>(exec, operation, rows, columns(input));
-  upload_bytes<DefaultDevice>(exec, cells, copy.data(), rows * columns(input) * sizeof *cells);
-  const InputOp& op = *executor_.graph().nodes[owner].op.as<InputOp>();
-  inputs_[owner].cells = CoordinateSet<>(exec, copy, set_options(op, domain, batch_size, ranks_));
-  // Several grids change one at a time, and need not fit each other until the next run.
-  are_grids_checked_ = false;
-  for (int other = 0; other < input_count(); ++other) {
-    if (columns(other) != 0 && cells_of(other) != owner) return;
-  }
-  check_grids(operation);
-}
-
-template <class T>
-void HostModel::set_features(const char* operation, int input, const T* features,
-                             std::int64_t rows) {
-  const Instance exec;
-  const CoordinateSet<> set =
-      columns(input) == 0 ? row_list(exec, rows, ranks_) : cells(operation, input);
-  if (rows != set.capacity()) {
-    fail(operation, "got ", rows, " rows of features, expected ", set.capacity(),
-         ", one for each cell");
-  }
-  if (rows > 0 && features == nullptr) {
-    fail(operation, "got NULL, expected an array of ", rows * channels(input), " values");
-  }
-  const auto x = new_tensor<T>(exec, operation, set, channels(input));
-  upload_bytes<DefaultDevice>(exec, features, x.features().data(),
-                              rows * x.channels() * sizeof *features);
-  inputs_[input].tensor = with_scalar(executor_.graph().scalar, [&](auto zero) {
-    return held_tensor(convert<decltype(zero)>(exec, x));
-  });
-}
-
-template void HostModel::set_features(const char*, int, const float*, std::int64_t);
-template void HostModel::set_features(const char*, int, const double*, std::int64_t);
-
-std::vector<HostOutput> HostModel::run(const char* operation) {
-  if (!are_grids_checked_) check_grids(operation);
-  FrameValues frame;
-  for (int input = 0; input < input_count(); ++input) {
-    const auto& tensor = inputs_[input].tensor;
-    if (!tensor) {
-      fail(operation, "input ", input, " has no features; call lacuna_set_input_features, and ",
-           "again whenever its cells change");
-    }
-    frame.push_back(*tensor);
-  }
-  const FrameValues values = executor_.run(Instance(), std::move(frame));
-  std::vector<HostOutput> outputs;
-  for (const Plan::Output& output : executor_.plan().outputs) {
-    const Storage& storage = executor_.plan().storage[output.value];
+  std::vector<RunOutput> made;
+  for (const Plan::Output& output : plan.outputs) {
+    const Storage& storage = plan.storage[output.value];
     const Held& y = values[output.value];
-    outputs.push_back(output.dense ? dense_output(y, storage, executor_.form_of(output, y.set()))
-                                   : sparse_output(y, storage));
+    made.push_back(output.dense ? dense_output(exec_, y, storage, executor.form_of(output, y.set()))
+                                : sparse_output(exec_, y, storage, frame));
   }
-  return outputs;
+  for (std::size_t i = 0; i < made.size(); ++i) {
+    RunOutput& output = made[i];
+    const auto& target = targets[i];
+    const Buffer<char> own = output.values.value();
+    if (!target) {
+      // Two outputs may be one value, which then lies in the array of the other.
+      const ArrayRef all{own.data, output.type, output.size(), 1};
+      const auto holds_it = [&](const auto& other) { return other && all.overlaps(*other); };
+      if (std::any_of(targets.begin(), targets.end(), holds_it))
+        output.values = packed_copy(exec_, all, output.type);
+      continue;
+    }
+    if (output.cells) check_size(operation, "output", i, *target, output.shape[0], output.shape[1]);
+    if (target->size() != output.size()) {
+      fail(operation, "got ", target->size(), " values for output ", i, ", expected ",
+           output.size(), " for ", describe(output.shape));
+    }
+    if (own.data != target->data) {
+      copy_array(exec_, {own.data, output.type, target->rows, target->channels}, *target);
+    }
+    output.values.reset();
+  }
+  outputs = std::move(made);
 }
 
 }  // namespace lacuna::detail

@@ -1,76 +1,71 @@
 #pragma once
 
-#include <lacuna/deploy/model.hpp>
-#include <lacuna/io/onnx.hpp>
-#include <lacuna/nn/state.hpp>
-
-#include "runtime/executor.hpp"
-
-#include <optional>
-#include <string>
-#include <vector>
+#include "capi/handles.hpp"
+#include "capi/inputs.hpp"
+#include "capi/network.hpp"
+#include "capi/status.hpp"
 
 namespace lacuna::detail {
 
-struct LoadSettings {
-  ScalarType scalar;
-  Quantization quantization = Quantization::none;
-  OnnxOptions file = {};
+/// An output of the latest run.
+struct RunOutput {
+  std::vector<std::int64_t> shape;
+  std::optional<CoordinateSet<>> cells;  ///< unless it is dense
+  ScalarType type;
+  std::optional<Buffer<char>> values;  ///< unless they went to an array of the caller's
+
+  [[nodiscard]] std::int64_t size() const;
 };
 
-/// From a checkpoint or an ONNX file, whichever its first bytes say that it is.
-Model load_model(const std::string& path, const LoadSettings& settings);
-
-struct HostOutput {
-  nn::Array values;
-  std::optional<nn::Array> cells;  ///< unless it is dense
-};
-
-/// An Executor between arrays in host memory. It keeps the inputs' sets, and so their maps, from
-/// run to run. The caller has checked each `input`, and holds its ranks together.
-class HostModel {
+/// What a lacuna_model stands for.
+class CModel {
  public:
-  HostModel(const Model& model, const LoadSettings& settings);
+  Network network;
+  Inputs inputs;
+  std::vector<RunOutput> outputs;
 
-  [[nodiscard]] const Communicator& ranks() const { return ranks_; }
-  /// Forgets all cells and features.
-  void set_ranks(const Communicator& ranks);
+  explicit CModel(Network its_network);
+  CModel(const CModel&) = delete;
+  CModel& operator=(const CModel&) = delete;
+  ~CModel() = default;
 
-  [[nodiscard]] int input_count() const { return static_cast<int>(inputs_.size()); }
-  [[nodiscard]] std::int32_t channels(int input) const;
-  /// Of its cells, or 0 for a list.
-  [[nodiscard]] std::int32_t columns(int input) const;
-  /// The grid that it was made for, or an unbounded one if the model does not say.
-  [[nodiscard]] const Domain& own_domain(int input) const { return domains_[cells_of(input)]; }
-  /// The first input on the same cells.
-  [[nodiscard]] int cells_of(int input) const;
+  /// Throws InvalidArgument for a bad handle, or if Kokkos has stopped.
+  static CModel& of(const char* operation, const lacuna_model* handle);
+  /// Gives a handle that owns a new model.
+  static lacuna_model* make(Network network);
 
-  /// Also forgets the features of all inputs on those cells.
-  void forget_cells(int input);
-  void set_cells(const char* operation, int input, const std::int32_t* cells, std::int64_t rows,
-                 const Domain& domain, std::int32_t batch_size);
-  void forget_features(int input) { inputs_[input].tensor.reset(); }
-  /// `T` is float or double.
-  template <class T>
-  void set_features(const char* operation, int input, const T* features, std::int64_t rows);
+  [[nodiscard]] const Instance& exec() const { return exec_; }
+  void set_stream(const char* operation, void* stream);
+  /// Calls `body` on all ranks together. Afterwards it calls finish_call(), or after a failure
+  /// wait().
+  void collectively(const std::function<void()>& body);
+  void wait() const;
+  /// Waits, unless the caller has a stream on which to do so.
+  void finish_call() const;
 
-  [[nodiscard]] std::vector<HostOutput> run(const char* operation);
+  void check_input(const char* operation, int input) const;
+  void check_output(const char* operation, int output) const;
+  /// The caller's inputs, checked and with their cells.
+  std::vector<ArrayOnSet> frame(const char* operation, int count, const lacuna_array* arrays);
+  /// Fills `outputs`, and those of `targets` that are not left out.
+  void run(const char* operation, const std::vector<ArrayOnSet>& frame, const ArrayRefs& targets);
 
  private:
-  struct Input {
-    std::int32_t columns;
-    std::optional<CoordinateSet<>> cells = {};  ///< only where cells_of() points
-    std::optional<Held> tensor = {};
-  };
-
-  [[nodiscard]] const CoordinateSet<>& cells(const char* operation, int input) const;
-  void check_grids(const char* operation);
-
-  Executor executor_;
-  Communicator ranks_;
-  std::vector<Domain> domains_;
-  std::vector<Input> inputs_;
-  bool are_grids_checked_ = false;
+  Instance exec_;
+  std::optional<void*> stream_;
 };
+
+void require_kokkos(const char* operation);
+/// The ScalarType of a lacuna_scalar in which a model computes.
+ScalarType model_scalar(const char* operation, int scalar);
+
+/// The body of a collective C call. `body` takes the CModel.
+template <class Body>
+int collective_status(const char* operation, const lacuna_model* handle, const Body& body) {
+  return status_of([&] {
+    CModel& model = CModel::of(operation, handle);
+    model.collectively([&] { body(model); });
+  });
+}
 
 }  // namespace lacuna::detail

@@ -10,4 +10,7 @@ namespace lacuna::detail {
 Model checkpoint_model(const Exec<DefaultDevice>& exec, const Checkpoint& checkpoint,
                        const Domain& grid = {}, const TraceOptions& options = {});
 
+/// The reverse, with the parameters that to_module() gives. The model has no dense output.
+Checkpoint model_checkpoint(const Model& model);
+
 }  // namespace lacuna::detail

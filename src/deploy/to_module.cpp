@@ -1,6 +1,7 @@
 #include <lacuna/deploy/to_module.hpp>
 
 #include "core/instantiate.hpp"
+#include "deploy/checkpoint_model.hpp"
 #include "deploy/model_data.hpp"
 #include "graph/markers.hpp"
 #include "nn/graph_module.hpp"
@@ -121,6 +122,19 @@ class Unpacker {
 };
 
 }  // namespace
+
+Checkpoint model_checkpoint(const Model& model) {
+  // A file in libspconv's dialect names its grids outside the graph.
+  std::vector<Domain> grids;
+  for (const ModelInput& input : model.inputs()) grids.push_back(input.domain.value_or(Domain()));
+  const Graph graph = with_inputs(ModelAccess::data(model).graph, {}, grids);
+  Unpacker unpacked(graph);
+  Checkpoint checkpoint;
+  checkpoint.model = std::move(unpacked.state);
+  checkpoint.graph.text = to_text(unpacked.network);
+  return checkpoint;
+}
+
 }  // namespace detail
 
 template <class T, class Device>
