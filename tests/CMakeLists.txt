@@ -90,6 +90,7 @@ if(LACUNA_ENABLE_MPI)
   endforeach()
 endif()
 
+include(capi/tests.cmake)
 add_subdirectory(docs)
 
 if(LACUNA_BUILD_EXAMPLES)
