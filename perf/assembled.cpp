@@ -30,6 +30,9 @@ void run_assembled(benchmark::State& state, const Geometry& geometry) {
 
 void add_assembled_benchmarks() {
   const Geometry cube = Geometry::submanifold(3);
+  add_forward<double>("cross/band/1/f64", {"band", 1, {}, Geometry::cross()});
+  add_benchmark("assembled/band/1/f64/cross",
+                [](benchmark::State& state) { run_assembled<double>(state, Geometry::cross()); });
   add_benchmark("assembled/band/1/f32",
                 [=](benchmark::State& state) { run_assembled<float>(state, cube); });
   add_benchmark("assembled/band/1/f64",

@@ -26,11 +26,11 @@ std::vector<double> read_row(const View& matrix, std::int64_t row) {
 std::optional<Cell> input_cell(const Geometry& geometry, const std::vector<double>& output,
                                int tap) {
   Cell cell{static_cast<int>(output[0])};
-  for (int axis = 2; axis >= 0; tap /= geometry.kernel()[axis--]) {
+  for (int axis = 0; axis < 3; ++axis) {
     const auto at = static_cast<int>(output[axis + 1]);
     const int stride = geometry.stride()[axis];
     const int offset =
-        tap % geometry.kernel()[axis] * geometry.dilation()[axis] - geometry.padding()[axis];
+        geometry.tap(tap)[axis] * geometry.dilation()[axis] - geometry.padding()[axis];
     if (geometry.is_transposed() && (at - offset) % stride != 0) return std::nullopt;
     cell[axis + 1] = geometry.is_transposed() ? (at - offset) / stride : at * stride + offset;
   }
@@ -100,7 +100,7 @@ void run_layer(benchmark::State& state, const Layer& layer) {
   const SparseTensor<T> x(voxels.new_set(), Matrix<T>("x", voxels.cells.size(), channels));
   const CoordinateSet<> target = output_coords(exec, x.coords(), geometry);
   const SparseTensor<T> y(target, Matrix<T>("y", target.capacity(), channels));
-  const Index3 kernel = geometry.kernel();
+  const Index3 kernel = geometry.filter_shape();
   const Weights<T> weights("weights", channels, kernel[0], kernel[1], kernel[2],
                            layer.group_channels());
   fill_random(exec, x.features(), 1);

@@ -1,6 +1,6 @@
 """Times lacuna_perf's benchmarks, and the peers on the same inputs, and checks their outputs.
 
-A CPU build needs torch and spconv, and a GPU build torch and spconv-triton.
+A CPU build needs torch and spconv, and a GPU build torch and CUDA spconv, spconv-triton or both.
 """
 
 import argparse

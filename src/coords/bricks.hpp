@@ -106,7 +106,7 @@ struct Bricks {
     return corner;
   }
 
-  [[nodiscard]] LACUNA_INLINE Block block_of(std::int32_t row) const {
+  [[nodiscard]] LACUNA_INLINE Block block_of(std::int32_t row, Index3 kernel = {3, 3, 3}) const {
     Block block;
     const Coordinate corner = first_brick(row, block.start);
     const auto key = [&](int i) {
@@ -114,7 +114,9 @@ struct Bricks {
           corner.batch,
           {corner.position[0] + i / 4, corner.position[1] + i / 2 % 2, corner.position[2] + i % 2}};
     };
-    const int spanned = block.start[0] / 2 * 4 + block.start[1] / 2 * 2 + block.start[2] / 2;
+    const int spanned = (block.start[0] + kernel[0] > 4 ? 4 : 0) +
+                        (block.start[1] + kernel[1] > 4 ? 2 : 0) +
+                        (block.start[2] + kernel[2] > 4 ? 1 : 0);
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
     find_in_step(key, spanned, block.bricks);
 #else

@@ -1,12 +1,12 @@
 #include <lacuna/coords/kernel_map.hpp>
 
-#include "coords/bricks.hpp"
 #include "coords/describe.hpp"
 #include "coords/level.hpp"
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/halo.hpp"
 #include "coords/sharding/ownership.hpp"
+#include "coords/wide_bricks.hpp"
 #include "core/fail.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
@@ -142,9 +142,10 @@ TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& ge
   const std::int32_t rows = Access::state(output)->row_count().bound;
   TableMethod method;
   method.is_mirrored = is_own_mirror(input, geometry, output);
+  const TapRelation relation = make_relation(geometry, input.domain(), output.domain());
   // Bricks cost a pass over the input, which a few output rows would not repay.
   method.uses_bricks = !steps_fourth_axis(geometry) && !geometry.has_tap_set() &&
-                       Bricks::suits(make_relation(geometry, input.domain(), output.domain())) &&
+                       (Bricks::suits(relation) || WideBricks::suits(relation)) &&
                        rows >= Access::state(input)->row_count().bound / 16;
   // The CPU kernel lists each tap's pairs, so it has no use for sorted rows. The keys of the
   // sort stand for the sides of a whole window.

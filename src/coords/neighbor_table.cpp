@@ -1,13 +1,14 @@
-// A source, Bricks or FoundRows, gives the neighbours of any one row. Rows are sorted by what it
-// says, and then read from it into the tap-major table.
+// A source, such as Bricks or FoundRows, gives the neighbours of any one row. Rows are sorted by
+// what it says, and then read from it into the tap-major table.
 
 #include "coords/neighbor_table.hpp"
 
 #include "coords/brick_reader.hpp"
-#include "coords/bricks.hpp"
 #include "coords/found_rows.hpp"
+#include "coords/parent_rows.hpp"
 #include "coords/row_order.hpp"
 #include "coords/tap_group.hpp"
+#include "coords/wide_bricks.hpp"
 #include "core/allocate.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
@@ -178,6 +179,17 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
   map->table = allocate_vector<std::int32_t, Device>(exec, name, taps * map->pitch);
   map->masks = allocate_vector<std::uint32_t, Device>(
       exec, name, ceil_divide(taps, group) * (map->pitch / group));
+  if (ParentRows::suits(hashed.relation) && !fourth.steps && !geometry.has_tap_set()) {
+    const auto parents = allocate_buffer<ParentRows::Parent, Device>(exec, name, rows);
+    const ParentRows found{parents.data};
+    fill<Device>(exec, {with_zeros(map->masks)});
+    find_parents<Device>(exec, hashed, parents.data);
+    if (method.sorts_rows) map->order = order_by_parent_taps<Device>(exec, hashed, found);
+    write_table(exec, found, map->neighbors(hashed.rows, hashed.taps), map->table.data(),
+                map->masks.data());
+    map->origin.record(exec);
+    return map;
+  }
   // To sort rows, the fourth axis counts as a part of the third.
   TapRelation shape = hashed.relation;
   shape.axes[2].taps *= fourth.along.taps;
@@ -195,14 +207,19 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
                 map->masks.data());
   };
 
+  const auto store_bricks = [&](const Bricks& bricks) {
+    if (Bricks::suits(hashed.relation)) return store(bricks);
+    store(WideBricks{bricks});
+  };
+
   if (method.uses_bricks && method.settled_bricks != nullptr) {
     fill<Device>(exec, {with_zeros(map->masks), with_zeros(counts)});
     Bricks bricks = *method.settled_bricks;
     bricks.output_cells = hashed.output_cells;
     bricks.relation = hashed.relation;
-    store(bricks);
+    store_bricks(bricks);
   } else if (method.uses_bricks) {
-    store(
+    store_bricks(
         build_bricks<Device>(exec, hashed, input_rows, {with_zeros(map->masks), with_zeros(counts)})
             .bricks);
   } else {

@@ -8,6 +8,7 @@
 #include "coords/folded_rows.hpp"
 #include "coords/level.hpp"
 #include "coords/neighbor_table.hpp"
+#include "coords/parent_rows.hpp"
 #include "coords/proposal_sieve.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/blocks.hpp"
@@ -30,11 +31,13 @@ constexpr const char* name = "output_coords";
 /// time loop that derives each set from the last one must not be kept alive by its first.
 constexpr int longest_chain = 32;
 
-/// `Source` is Proposals or FoldedProposals, here and below.
+/// `Source` is Proposals or FoldedProposals, here and below. `index` is unused if no cell can
+/// repeat.
 template <class Space, class Source>
-void deduplicate(const Space& exec, Source proposals, HashIndex index, SetStatus* status) {
+void deduplicate(const Space& exec, Source proposals, bool may_repeat, HashIndex index,
+                 SetStatus* status) {
   if constexpr (runs_on_host<Space> && std::is_same_v<Source, Proposals>) {
-    if (proposals.per_row <= most_proposals_at_once)
+    if (may_repeat && proposals.per_row <= most_proposals_at_once)
       return sieve_on_host(exec, proposals, index, status);
   }
   const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
@@ -45,6 +48,7 @@ void deduplicate(const Space& exec, Source proposals, HashIndex index, SetStatus
         Coordinate cell;
         const Cell kind = row < proposals.rows.get() ? proposals.find(proposal, cell) : Cell::none;
         if (kind == Cell::overflowing) status->report(SetStatus::overflow, row);
+        if (kind == Cell::usual && !may_repeat) return;
         const std::int32_t loser =
             kind == Cell::usual ? insert_row(index, proposal, cell, proposals) : proposal;
         if (loser != not_found) proposals.is_dropped[loser] = 1;
@@ -54,14 +58,17 @@ void deduplicate(const Space& exec, Source proposals, HashIndex index, SetStatus
 template <class Device, class Source>
 void choose_cells(const Exec<Device>& exec, Source proposals, SetStatus* status) {
   const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
-  const auto owned = allocate_index<Device>(exec, name, nullptr, total, total + total / 4 + 1);
+  const bool may_repeat = !std::is_same_v<Source, Proposals> || proposals.reach.is_floor ||
+                          !has_disjoint_windows(proposals.reach.relation);
+  const std::int64_t hashed = may_repeat ? total : 0;
+  const auto owned = allocate_index<Device>(exec, name, nullptr, hashed, hashed + hashed / 4 + 1);
   const auto zeros = allocate_vector<std::int32_t, Device>(exec, name, scan_zeros);
   fill<Device>(exec, {with_ones(owned.slots), {proposals.is_dropped, total, 0}, with_zeros(zeros)});
   for_each_index(
       exec, "lacuna::output_coords::start", 1,
       KOKKOS_LAMBDA(std::int64_t) { *status = SetStatus(); });
 
-  deduplicate(exec, proposals, owned.index, status);
+  deduplicate(exec, proposals, may_repeat, owned.index, status);
 
   const std::uint8_t* const is_dropped = proposals.is_dropped;
   const std::int32_t per_row = proposals.per_row;

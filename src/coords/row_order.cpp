@@ -6,8 +6,8 @@
 
 #include "coords/row_order.hpp"
 
-#include "coords/bricks.hpp"
 #include "coords/found_rows.hpp"
+#include "coords/wide_bricks.hpp"
 #include "core/allocate.hpp"
 #include "core/buffer.hpp"
 #include "core/instantiate.hpp"
@@ -163,7 +163,9 @@ Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Sourc
 #define INSTANTIATE_FOR(Device, Source)                        \
   template Vector<std::int32_t, Device> order_by_taps<Device>( \
       const Exec<Device>&, const Source&, RowCount, const TapRelation&, std::int32_t*);
-#define INSTANTIATE(Device) INSTANTIATE_FOR(Device, FoundRows) INSTANTIATE_FOR(Device, Bricks)
+#define INSTANTIATE(Device)          \
+  INSTANTIATE_FOR(Device, FoundRows) \
+  INSTANTIATE_FOR(Device, Bricks) INSTANTIATE_FOR(Device, WideBricks)
 LACUNA_EACH_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

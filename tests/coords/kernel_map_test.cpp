@@ -165,13 +165,13 @@ TEST_CASE("every way to build a table gives what plain lookups find") {
   const Instance exec;
   const auto [rows, extent, kernel] =
       GENERATE(std::array{3000, 30, 4}, std::array{3000, 20, 2}, std::array{3000, 20, 3},
-               std::array{70'000, 90, 3}, std::array{530'000, 120, 3});
+               std::array{3000, 30, 5}, std::array{70'000, 90, 3}, std::array{530'000, 120, 3});
   const auto set =
       random_tensor<float>(exec, rows / 2, 1, {Domain::bounded(extent), 2}, 1).coords();
   const auto hashed = detail::hashed_neighbors(exec, set, Geometry::submanifold(kernel), set);
-  const auto build = [&, is_cube = kernel == 3](bool mirrors, bool bricks, bool sorts) {
-    return detail::build_table<DefaultDevice>(exec, hashed, hashed.rows,
-                                              {is_cube && mirrors, is_cube && bricks, sorts});
+  const auto build = [&, size = kernel](bool mirrors, bool bricks, bool sorts) {
+    return detail::build_table<DefaultDevice>(
+        exec, hashed, hashed.rows, {size % 2 == 1 && mirrors, size > 2 && bricks, sorts});
   };
   const auto plain = build(false, false, false);
   for (const bool bricks : {false, true}) {
@@ -184,6 +184,28 @@ TEST_CASE("every way to build a table gives what plain lookups find") {
   }
 }
 
+TEST_CASE("rows with one parent each are sorted by its tap") {
+  const Instance exec;
+  const Geometry up = Geometry::transposed({2, 2, 1}, 2);
+  const auto coarse =
+      random_tensor<float>(exec, 40'000, 1, {Domain::bounded(40), 1, 2}, 1).coords();
+  const auto fine = random_tensor<float>(exec, 270'001, 1, {Domain::bounded(80)}, 2).coords();
+  const auto hashed = detail::hashed_neighbors(exec, coarse, up, fine);
+  const auto build = [&](bool sorts) {
+    return detail::build_table<DefaultDevice>(exec, hashed, {coarse.capacity()},
+                                              {false, false, sorts});
+  };
+  const auto sorted = build(true);
+  const auto plain = build(false);
+  CHECK(count_differences(*sorted, *plain, hashed) == 0);
+  CHECK(2 * taps_in_masks(*sorted) < taps_in_masks(*plain));
+  auto order = download<std::int32_t>(sorted->order);
+  std::sort(order.begin(), order.end());
+  CHECK(std::adjacent_find(order.begin(), order.end()) == order.end());
+  CHECK(KernelMap(exec, coarse, up, fine).pairs(exec) ==
+        KernelMap(exec, fine, up.inverse(), coarse).pairs(exec));
+}
+
 TEST_CASE("bricks are right for strides and for negative and extreme coordinates") {
   const Instance exec;
   std::mt19937 random(1);
@@ -193,8 +215,9 @@ TEST_CASE("bricks are right for strides and for negative and extreme coordinates
     cells.insert(cells.end(), cluster.begin(), cluster.end());
   }
   const auto set = make_set(cells, {{}, 2});
-  for (const Geometry& geometry :
-       {Geometry::submanifold(3), Geometry::strided(3, {2, 1, 3}, {0, 2, 1}, 1, Support::floor)}) {
+  for (const Geometry& geometry : {Geometry::submanifold(3), Geometry::submanifold({5, 2, 4}),
+                                   Geometry::strided({4, 5, 5}, 2, 1, 1, Support::floor),
+                                   Geometry::strided(3, {2, 1, 3}, {0, 2, 1}, 1, Support::floor)}) {
     for (const auto& target : {set, output_coords(exec, set, geometry)}) {
       const auto hashed = detail::hashed_neighbors(exec, set, geometry, target);
       const auto build = [&](bool bricks) {
