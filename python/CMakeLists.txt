@@ -5,8 +5,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
   OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind 2.9 CONFIG REQUIRED)
 
-add_library(lacuna_python_calls STATIC native/convolution.cpp native/matrices.cpp native/models.cpp
-  native/operations.cpp native/runtime.cpp native/sets.cpp native/voxels.cpp)
+add_library(lacuna_python_calls STATIC native/batch_norm.cpp native/convolution.cpp native/dense.cpp
+  native/matrices.cpp native/models.cpp native/operations.cpp native/runtime.cpp native/sets.cpp
+  native/voxels.cpp)
 lacuna_configure_target(lacuna_python_calls)
 set_target_properties(lacuna_python_calls PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(lacuna_python_calls PRIVATE lacuna::batched lacuna::core)

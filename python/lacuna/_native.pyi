@@ -4,6 +4,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from torch import Tensor
 from typing_extensions import TypeAlias
 
 _Array: TypeAlias = Any
@@ -26,6 +27,7 @@ def attach(
     stream: Callable[[int], int] | None,
     allocate: Callable[[int, int], int] | None,
     deallocate: Callable[[int], None] | None,
+    shim: Sequence[int] | None,
 ) -> None: ...
 
 class Handle:
@@ -62,23 +64,53 @@ class Op:
         self, inputs: _Operands, upstream: _Array, directions: Sequence[_Array], /
     ) -> list[_Array]: ...
 
+# These take PyTorch's tensors, and overwrite their last arguments.
+def attach_tensors(share: Callable[[Any], object], tensor: type, parameter: type, /) -> None: ...
+
 class Convolution:
     def __init__(self, op: Op, algorithm: int, allow_tf32: bool, /) -> None: ...
     def output(
         self,
-        x: _Array,
+        x: Tensor,
         input: Handle,
-        weights: _Array,
-        bias: _Array | None,
+        weights: Tensor,
+        bias: Tensor | None,
         target: Handle,
-        y: _Array,
+        y: Tensor,
     ) -> None: ...
     def input_gradient(
-        self, upstream: _Array, target: Handle, weights: _Array, input: Handle, /
-    ) -> _Array: ...
+        self, upstream: Tensor, target: Handle, weights: Tensor, input: Handle, gradient: Tensor, /
+    ) -> None: ...
     def weight_gradient(
-        self, x: _Array, input: Handle, upstream: _Array, target: Handle, /
-    ) -> _Array: ...
+        self, x: Tensor, input: Handle, upstream: Tensor, target: Handle, gradient: Tensor, /
+    ) -> None: ...
+
+def batch_norm(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    epsilon: float,
+    is_rectified: bool,
+    batches: Tensor | None,
+    momentum: float,
+    saved: Tensor | None,
+    y: Tensor,
+) -> None: ...
+def batch_norm_gradients(
+    upstream: Tensor,
+    x: Tensor,
+    saved: Tensor,
+    is_training: bool,
+    is_rectified: bool,
+    for_x: Tensor,
+    for_weight: Tensor,
+    for_bias: Tensor,
+    /,
+) -> None: ...
+def write_dense(x: Tensor, cells: Handle, channels_first: bool, dense: Tensor, /) -> None: ...
+def allocate_on_host(shape: Sequence[int], scalar: int, /) -> _Array: ...
 
 class VoxelSettings:
     def __init__(

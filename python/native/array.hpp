@@ -8,7 +8,7 @@
 /// never sees nanobind. Every function may run without the interpreter's lock.
 namespace lacuna::python {
 
-enum class Element { float64, float32, float16, bfloat16, int32, int16, other };
+enum class Element { float64, float32, float16, bfloat16, int32, int16, int64, other };
 
 /// The number of a GPU, or `host`.
 using Place = int;

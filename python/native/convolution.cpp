@@ -1,7 +1,11 @@
 #include "convolution.hpp"
 
+#include "coords/neighbor_table.hpp"
+#include "core/buffer.hpp"
+#include "core/runs.hpp"
 #include "graph/markers.hpp"
 #include "ops/convolve_op.hpp"
+#include "ops/weight_gradient.hpp"
 #include "values.hpp"
 
 #include <algorithm>
@@ -13,9 +17,7 @@ using detail::ConvolveOp;
 
 constexpr const char* name = "convolve";
 
-template <class T, class Device>
-Weights<const T, Device> weights_of(const Array& weights, const Geometry& geometry, Place place) {
-  check_array(name, "weights", weights, element_of<T>(), place);
+void check_kernel(const Array& weights, const Geometry& geometry) {
   const Shape& shape = weights.shape;
   // A layer of fewer axes leaves out leading ones of size 1.
   const int given = static_cast<int>(shape.size()) - 2;
@@ -30,9 +32,87 @@ Weights<const T, Device> weights_of(const Array& weights, const Geometry& geomet
     fail(name, "got weights of shape ", detail::describe(shape), ", expected the kernel size ",
          detail::describe(kernel), " between the output and the input channels");
   }
+}
+
+template <class T, class Device>
+Weights<const T, Device> weights_at(const void* data, std::int64_t outputs,
+                                    const Geometry& geometry, std::int64_t inputs) {
   const Index3 k = geometry.filter_shape();
-  return Weights<const T, Device>(static_cast<const T*>(weights.data), shape.front(), k[0], k[1],
-                                  k[2], shape.back());
+  return Weights<const T, Device>(static_cast<const T*>(data), outputs, k[0], k[1], k[2], inputs);
+}
+
+/// Whether a parameter has the type of the sums of T, and not T itself. It must have one of them.
+template <class T>
+bool is_wide(const char* what, const Array& values, Place place) {
+  const bool is_float = sizeof(T) == 2 && values.element == Element::float32;
+  check_array(name, what, values, is_float ? Element::float32 : element_of<T>(), place);
+  return is_float;
+}
+
+template <class T>
+struct Round {
+  const float* values;
+  std::int64_t count;
+  T* rounded;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t run) const {
+    const std::int64_t first = run * detail::run_length;
+    const auto own =
+        static_cast<int>(detail::smaller<std::int64_t>(detail::run_length, count - first));
+    detail::store_run(rounded + first, own, detail::load_run<float>(values + first, own));
+  }
+};
+
+/// The values themselves, or a rounded copy.
+template <class T, class Device>
+detail::Buffer<T> rounded(const Exec<Device>& exec, const char* what, const Array& values,
+                          Place place) {
+  const std::int64_t count = values.size();
+  if (!is_wide<T>(what, values, place)) return {static_cast<T*>(values.data), count, nullptr};
+  auto copy = detail::allocate_buffer<T, Device>(exec, name, count);
+  if constexpr (sizeof(T) == 2) {
+    detail::for_each_index(exec, "lacuna::convolve::round",
+                           detail::ceil_divide<std::int64_t>(count, detail::run_length),
+                           Round<T>{static_cast<const float*>(values.data), count, copy.data});
+  }
+  return copy;
+}
+
+/// The weights for the input gradient, rounded in the same pass, so that the tape need not keep a
+/// rounded copy. A CPU thread writes a whole line of outputs, and a GPU thread one value.
+template <class T, bool writes_lines>
+struct Transpose {
+  const void* weights;
+  bool are_wide;
+  std::int64_t outputs;  ///< per group
+  std::int64_t taps;
+  std::int64_t inputs;  ///< per group
+  bool flips_taps;
+  T* transposed;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    const std::int64_t line = writes_lines ? i : i / outputs;
+    const std::int64_t first = writes_lines ? 0 : i % outputs;
+    const std::int64_t tap = flips_taps ? taps - 1 - line % taps : line % taps;
+    const std::int64_t input = line / taps % inputs;
+    const std::int64_t group = line / taps / inputs;
+    for (std::int64_t o = first; o < (writes_lines ? outputs : first + 1); ++o) {
+      const std::int64_t from = ((group * outputs + o) * taps + tap) * inputs + input;
+      transposed[line * outputs + o] =
+          are_wide ? static_cast<T>(static_cast<const float*>(weights)[from])
+                   : static_cast<const T*>(weights)[from];
+    }
+  }
+};
+
+/// `weights` may also be their gradient.
+void check_channels(const Array& weights, std::int64_t groups, const Array& x, const Array& y) {
+  const std::int64_t outputs = weights.shape.front();
+  const std::int64_t inputs = weights.shape.back() * groups;
+  if (groups < 1 || outputs % groups != 0 || inputs != x.shape[1] || outputs != y.shape[1]) {
+    fail(name, "got weights of shape ", detail::describe(weights.shape), " in ", groups,
+         " groups, expected ones from ", x.shape[1], " to ", y.shape[1], " channels");
+  }
 }
 
 template <class T, class Device>
@@ -40,12 +120,31 @@ SparseTensor<T, Device> tensor_on(const Array& features, const Handle& set, Plac
   return tensor_of<T, Device>(name, features, value_in<Device>(name, set, place).set(), place);
 }
 
-/// Calls `body(exec, zero)` for the device and the scalar type of `x`.
-template <class Body>
-auto with_types_of(const Array& x, const Body& body) {
-  return on_device(x.place, [&](const auto& exec) {
-    return detail::with_scalar(scalar_in(name, x), [&](auto zero) { return body(exec, zero); });
-  });
+template <class T, class Device>
+void write_input_gradient(const Exec<Device>& exec, const ConvolveOp& op, const Array& upstream,
+                          const Handle& target, const Array& weights, const Handle& input,
+                          const Array& gradient) {
+  constexpr bool writes_lines = detail::runs_on_host<Exec<Device>>;
+  const Place place = upstream.place;
+  const auto from = tensor_on<T, Device>(upstream, target, place);
+  const auto to = tensor_on<T, Device>(gradient, input, place);
+  check_kernel(weights, op.geometry);
+  check_channels(weights, op.settings.groups, gradient, upstream);
+
+  // A mirrored map serves both ways, with the taps reversed.
+  const bool is_mirrored = detail::is_own_mirror(to.coords(), op.geometry, from.coords());
+  const std::int64_t outputs = from.channels() / op.settings.groups;
+  const auto transposed = detail::allocate_buffer<T, Device>(exec, name, weights.size());
+  detail::for_each_index(
+      exec, "lacuna::convolve_input_gradient::transpose",
+      writes_lines ? transposed.size / outputs : transposed.size,
+      Transpose<T, writes_lines>{weights.data, is_wide<T>("weights", weights, place), outputs,
+                                 op.geometry.taps(), weights.shape.back(), is_mirrored,
+                                 transposed.data});
+  convolve_into<T, Device>(
+      exec, from, weights_at<T, Device>(transposed.data, to.channels(), op.geometry, outputs),
+      is_mirrored ? op.geometry : op.geometry.inverse(), to,
+      detail::options_from<T, Device>(op.settings));
 }
 
 }  // namespace
@@ -63,46 +162,49 @@ void Convolution::output(const Array& x, const Handle& input, const Array& weigh
                          const Array& y) const {
   const ConvolveOp& op = *op_.as<ConvolveOp>();
   const Place place = x.place;
-  with_types_of(x, [&](const auto& exec, auto zero) {
+  with_types_of(name, x, [&](const auto& exec, auto zero) {
     using T = decltype(zero);
     using Device = LACUNA_DEVICE_OF(exec);
-    ConvOptions<T, Device> options;
-    options.groups = op.settings.groups;
-    options.allow_tf32 = op.settings.allow_tf32;
-    options.algorithm = op.settings.algorithm;
-    if (bias) options.bias = vector_of<const T, Device>(name, "biases", *bias, place);
+    const auto filters = rounded<T, Device>(exec, "weights", weights, place);
+    check_kernel(weights, op.geometry);
+    auto options = detail::options_from<T, Device>(op.settings);
+    detail::Buffer<T> shifts;
+    if (bias) {
+      check_array(name, "biases", *bias, bias->element, place, 1);
+      shifts = rounded<T, Device>(exec, "biases", *bias, place);
+      options.bias = Vector<const T, Device>(shifts.data, shifts.size);
+    }
     convolve_into<T, Device>(exec, tensor_on<T, Device>(x, input, place),
-                             weights_of<T, Device>(weights, op.geometry, place), op.geometry,
-                             tensor_on<T, Device>(y, target, place), options);
+                             weights_at<T, Device>(filters.data, weights.shape.front(), op.geometry,
+                                                   weights.shape.back()),
+                             op.geometry, tensor_on<T, Device>(y, target, place), options);
   });
 }
 
-Array Convolution::input_gradient(const Array& upstream, const Handle& target, const Array& weights,
-                                  const Handle& input) const {
-  const ConvolveOp& op = *op_.as<ConvolveOp>();
-  const Place place = upstream.place;
-  return with_types_of(upstream, [&](const auto& exec, auto zero) {
-    using T = decltype(zero);
-    using Device = LACUNA_DEVICE_OF(exec);
-    const auto gradient =
-        convolve_input_gradient(exec, tensor_on<T, Device>(upstream, target, place),
-                                weights_of<T, Device>(weights, op.geometry, place), op.geometry,
-                                value_in<Device>(name, input, place).set(), op.settings);
-    return take_view(gradient.features(), place);
+void Convolution::input_gradient(const Array& upstream, const Handle& target, const Array& weights,
+                                 const Handle& input, const Array& gradient) const {
+  with_types_of(name, upstream, [&](const auto& exec, auto zero) {
+    write_input_gradient<decltype(zero), LACUNA_DEVICE_OF(exec)>(
+        exec, *op_.as<ConvolveOp>(), upstream, target, weights, input, gradient);
   });
 }
 
-Array Convolution::weight_gradient(const Array& x, const Handle& input, const Array& upstream,
-                                   const Handle& target) const {
+void Convolution::weight_gradient(const Array& x, const Handle& input, const Array& upstream,
+                                  const Handle& target, const Array& gradient) const {
   const ConvolveOp& op = *op_.as<ConvolveOp>();
   const Place place = x.place;
-  return with_types_of(x, [&](const auto& exec, auto zero) {
+  with_types_of(name, x, [&](const auto& exec, auto zero) {
     using T = decltype(zero);
     using Device = LACUNA_DEVICE_OF(exec);
-    return take_view(convolve_weight_gradient(exec, tensor_on<T, Device>(x, input, place),
-                                              tensor_on<T, Device>(upstream, target, place),
-                                              op.geometry, op.settings),
-                     place);
+    const auto from = tensor_on<T, Device>(x, input, place);
+    const auto to = tensor_on<T, Device>(upstream, target, place);
+    check_kernel(gradient, op.geometry);
+    check_channels(gradient, op.settings.groups, x, upstream);
+    auto* const sums =
+        values_in<Accumulator<T>>(name, "gradients", gradient, place, gradient.size());
+    detail::checked_call<Device>(exec, "convolve_weight_gradient", {from, to}, {}, [&] {
+      detail::write_weight_gradient(exec, from, to, op.geometry, op.settings, sums, {});
+    });
   });
 }
 

@@ -6,22 +6,22 @@
 namespace lacuna::python {
 
 /// The three kernels of a convolution, for a caller that keeps its own tape. They cost less host
-/// time than compute(), and take weights of the features' own type.
+/// time than compute(). Each overwrites its last argument. Weights and a bias of float32 are
+/// rounded for features of 16 bits.
 class Convolution {
  public:
   /// `op` is a Convolve. `algorithm` is a value of Algorithm.
   Convolution(detail::Op op, int algorithm, bool allow_tf32);
 
-  /// Overwrites `y`.
   void output(const Array& x, const Handle& input, const Array& weights,
               const std::optional<Array>& bias, const Handle& target, const Array& y) const;
 
-  [[nodiscard]] Array input_gradient(const Array& upstream, const Handle& target,
-                                     const Array& weights, const Handle& input) const;
+  void input_gradient(const Array& upstream, const Handle& target, const Array& weights,
+                      const Handle& input, const Array& gradient) const;
 
   /// In float32, or in float64 for float64.
-  [[nodiscard]] Array weight_gradient(const Array& x, const Handle& input, const Array& upstream,
-                                      const Handle& target) const;
+  void weight_gradient(const Array& x, const Handle& input, const Array& upstream,
+                       const Handle& target, const Array& gradient) const;
 
  private:
   detail::Op op_;

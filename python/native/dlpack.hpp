@@ -23,10 +23,15 @@ constexpr nb::dlpack::dtype dtype_of(nb::dlpack::dtype_code code, std::uint8_t b
 }
 
 /// In the order of Element.
-constexpr std::array<nb::dlpack::dtype, 6> dtypes = {
+constexpr std::array<nb::dlpack::dtype, 7> dtypes = {
     dtype_of(nb::dlpack::dtype_code::Float, 64), dtype_of(nb::dlpack::dtype_code::Float, 32),
     dtype_of(nb::dlpack::dtype_code::Float, 16), dtype_of(nb::dlpack::dtype_code::Bfloat, 16),
-    dtype_of(nb::dlpack::dtype_code::Int, 32),   dtype_of(nb::dlpack::dtype_code::Int, 16)};
+    dtype_of(nb::dlpack::dtype_code::Int, 32),   dtype_of(nb::dlpack::dtype_code::Int, 16),
+    dtype_of(nb::dlpack::dtype_code::Int, 64)};
+
+inline Element element_for(nb::dlpack::dtype dtype) {
+  return static_cast<Element>(std::find(dtypes.begin(), dtypes.end(), dtype) - dtypes.begin());
+}
 
 inline int gpu_device_type() {
   static const int type = backend() == "hip" ? nb::device::rocm::value : nb::device::cuda::value;
@@ -52,8 +57,7 @@ struct nanobind::detail::type_caster<lacuna::python::Array> {
     if (!is_on_host && type != gpu_device_type()) return false;
     value = {const_cast<void*>(given->data()),
              {given->shape_ptr(), given->shape_ptr() + given->ndim()},
-             static_cast<Element>(std::find(dtypes.begin(), dtypes.end(), given->dtype()) -
-                                  dtypes.begin()),
+             element_for(given->dtype()),
              is_on_host ? host : given->device_id(),
              given};
     return true;

@@ -3,12 +3,16 @@
 #include <lacuna/config.hpp>
 #include <lacuna/io/onnx.hpp>
 
+#include "batch_norm.hpp"
 #include "convolution.hpp"
+#include "dense.hpp"
 #include "dlpack.hpp"
 #include "interpreter_lock.hpp"
 #include "matrices.hpp"
 #include "models.hpp"
 #include "operations.hpp"
+#include "shim.hpp"
+#include "tensors.hpp"
 #include "voxels.hpp"
 
 #include <nanobind/stl/array.h>
@@ -22,6 +26,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <functional>
 
 namespace lacuna::python {
 namespace {
@@ -47,9 +52,8 @@ std::function<Result(Arguments...)> callback(nb::handle function) {
 }
 
 void attach(nb::handle threads, nb::handle device, nb::handle stream, nb::handle allocate,
-            nb::handle deallocate) {
+            nb::handle deallocate, const std::optional<ShimAddresses>& shim) {
   const auto give_back = [function = deallocate.inc_ref()](std::uintptr_t data) {
-    if (is_exiting) return;
     const Locked lock;
     const nb::error_scope pending;  // a tensor may be dropped while an exception passes
     try {
@@ -58,16 +62,21 @@ void attach(nb::handle threads, nb::handle device, nb::handle stream, nb::handle
       error.discard_as_unraisable(function);
     }
   };
-  attach_framework({callback<int>(threads), callback<int>(device),
-                    callback<std::uintptr_t, int>(stream),
-                    callback<std::uintptr_t, std::size_t, std::uintptr_t>(allocate), give_back});
+  Framework framework{callback<int>(threads), callback<int>(device),
+                      callback<std::uintptr_t, int>(stream),
+                      callback<std::uintptr_t, std::size_t, std::uintptr_t>(allocate), give_back};
+  if (shim) framework = through_shim(framework, *shim);
+  framework.deallocate = [release = framework.deallocate](std::uintptr_t data) {
+    if (!is_exiting) release(data);
+  };
+  attach_framework(framework);
 }
 
 void bind_runtime(nb::module_& module) {
   module.attr("version") = LACUNA_VERSION;
   module.attr("backend") = backend();
   module.def("attach", &attach, "threads"_a, "device"_a, "stream"_a.none(), "allocate"_a.none(),
-             "deallocate"_a.none());
+             "deallocate"_a.none(), "shim"_a.none());
 
   // Later translators are tried first.
   const nb::exception<Error> error(module, "Error", PyExc_RuntimeError);
@@ -105,17 +114,73 @@ void bind_operations(nb::module_& module) {
       .def("derive", &derive, unlocked)
       .def("compute", &compute, unlocked)
       .def("differentiate", &differentiate, unlocked);
-  nb::class_<Convolution>(module, "Convolution")
-      .def(nb::init<Op, int, bool>())
-      .def("output", &Convolution::output, "x"_a, "input"_a, "weights"_a, "bias"_a.none(),
-           "target"_a, "y"_a, unlocked)
-      .def("input_gradient", &Convolution::input_gradient, unlocked)
-      .def("weight_gradient", &Convolution::weight_gradient, unlocked);
 
   using Reals = std::vector<double>;
   nb::class_<VoxelSettings>(module, "VoxelSettings")
       .def(nb::init<Reals, Reals, Reals, std::int32_t, std::int32_t>());
   module.def("make_voxels", &make_voxels, unlocked);
+}
+
+TensorReader& reader() {
+  static TensorReader instance;
+  return instance;
+}
+
+/// Its arguments are evaluated before the lock is released, and destroyed after it is back.
+template <class Function, class... Arguments>
+void call_unlocked(Function function, const Arguments&... arguments) {
+  const Unlocked released;
+  std::invoke(function, arguments...);
+}
+
+/// These take PyTorch's tensors as they are.
+void bind_tensor_calls(nb::module_& module) {
+  using Tensor = nb::handle;
+  module.def("attach_tensors", [](nb::handle share, nb::handle tensor, nb::handle parameter) {
+    reader() = TensorReader(share, tensor, parameter);
+  });
+  const auto output = [](const Convolution& self, Tensor x, const Handle& input, Tensor weights,
+                         Tensor bias, const Handle& target, Tensor y) {
+    const TensorReader& read = reader();
+    call_unlocked(&Convolution::output, self, read(x), input, read(weights), read.unless_none(bias),
+                  target, read(y));
+  };
+  const auto gradient = [](auto kernel) {
+    return [kernel](const Convolution& self, Tensor first, const Handle& its_set, Tensor second,
+                    const Handle& other_set, Tensor result) {
+      const TensorReader& read = reader();
+      call_unlocked(kernel, self, read(first), its_set, read(second), other_set, read(result));
+    };
+  };
+  nb::class_<Convolution>(module, "Convolution")
+      .def(nb::init<Op, int, bool>())
+      .def("output", output, "x"_a, "input"_a, "weights"_a, "bias"_a.none(), "target"_a, "y"_a)
+      .def("input_gradient", gradient(&Convolution::input_gradient))
+      .def("weight_gradient", gradient(&Convolution::weight_gradient));
+
+  const auto normalize = [](Tensor x, Tensor weight, Tensor bias, Tensor mean, Tensor variance,
+                            double epsilon, bool is_rectified, Tensor batches, double momentum,
+                            Tensor saved, Tensor y) {
+    const TensorReader& read = reader();
+    call_unlocked(&batch_norm, read(x),
+                  BatchNorm{read(weight), read(bias), read(mean), read(variance), epsilon,
+                            is_rectified, read.unless_none(batches), momentum},
+                  read.unless_none(saved), read(y));
+  };
+  module.def("batch_norm", normalize, "x"_a, "weight"_a, "bias"_a, "mean"_a, "variance"_a,
+             "epsilon"_a, "is_rectified"_a, "batches"_a.none(), "momentum"_a, "saved"_a.none(),
+             "y"_a);
+  module.def("batch_norm_gradients", [](Tensor upstream, Tensor x, Tensor saved, bool is_training,
+                                        bool is_rectified, Tensor for_x, Tensor for_weight,
+                                        Tensor for_bias) {
+    const TensorReader& read = reader();
+    call_unlocked(&batch_norm_gradients, read(upstream), read(x), read(saved), is_training,
+                  is_rectified, BatchNormGradients{read(for_x), read(for_weight), read(for_bias)});
+  });
+  module.def("write_dense", [](Tensor x, const Handle& set, bool has_channels_first, Tensor dense) {
+    call_unlocked(&write_dense, reader()(x), set, has_channels_first, reader()(dense));
+  });
+  module.def("allocate_on_host", &allocate_on_host, unlocked);
 }
 
 void bind_graph(nb::module_& module) {
@@ -200,6 +265,7 @@ NB_MODULE(_native, module) {
   using namespace lacuna::python;
   bind_runtime(module);
   bind_operations(module);
+  bind_tensor_calls(module);
   bind_graph(module);
   bind_models(module);
   bind_matrices(module);

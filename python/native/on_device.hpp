@@ -61,6 +61,8 @@ constexpr Element element_of() {
   using Plain = std::remove_const_t<T>;
   if constexpr (std::is_same_v<Plain, std::int32_t>) {
     return Element::int32;
+  } else if constexpr (std::is_same_v<Plain, std::int64_t>) {
+    return Element::int64;
   } else {
     return std::is_integral_v<Plain> ? Element::int16
                                      : static_cast<Element>(detail::scalar_type_of<Plain>);
@@ -76,6 +78,25 @@ detail::ScalarType scalar_in(const char* operation, const Array& array);
 /// Throws InvalidArgument unless `array` is as expected. Any rank passes if `rank` is 0.
 void check_array(const char* operation, const char* what, const Array& array, Element element,
                  Place place, std::size_t rank = 0);
+
+/// The same for an array of any shape that has `count` values.
+void check_values(const char* operation, const char* what, const Array& array, Element element,
+                  Place place, std::int64_t count);
+
+template <class T>
+T* values_in(const char* operation, const char* what, const Array& array, Place place,
+             std::int64_t count) {
+  check_values(operation, what, array, element_of<T>(), place, count);
+  return static_cast<T*>(array.data);
+}
+
+/// Calls `body(exec, zero)` for the device and the scalar type of `x`.
+template <class Body>
+void with_types_of(const char* operation, const Array& x, const Body& body) {
+  on_device(x.place, [&](const auto& exec) {
+    detail::with_scalar(scalar_in(operation, x), [&](auto zero) { body(exec, zero); });
+  });
+}
 
 /// It owns nothing.
 template <class T, class Device>

@@ -192,8 +192,8 @@ const Exec<DefaultDevice>& Entry::gpu_instance() const {
 }
 
 std::string describe(Element element) {
-  constexpr std::array<const char*, 7> names = {"float64", "float32", "float16",     "bfloat16",
-                                                "int32",   "int16",   "another type"};
+  constexpr std::array<const char*, 8> names = {"float64", "float32", "float16", "bfloat16",
+                                                "int32",   "int16",   "int64",   "another type"};
   return names.at(static_cast<std::size_t>(element));
 }
 
@@ -222,6 +222,12 @@ void check_array(const char* operation, const char* what, const Array& array, El
   if (rank != 0 && array.shape.size() != rank) {
     fail(operation, "got ", what, " with ", array.shape.size(), " axes, expected ", rank);
   }
+}
+
+void check_values(const char* operation, const char* what, const Array& array, Element element,
+                  Place place, std::int64_t count) {
+  check_array(operation, what, array, element, place);
+  if (array.size() != count) fail(operation, "got ", array.size(), " ", what, ", expected ", count);
 }
 
 }  // namespace lacuna::python

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -9,22 +12,35 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._basics import check_int32, fail
+from .._basics import SCALARS, check_int32, fail
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 # The C functions behind torch.utils.dlpack and torch.cuda, whose Python wrappers would cost more
 # than a small layer does.
 _C: Any = torch._C
-share_new = _C._to_dlpack  # share(), for a tensor that was just allocated
 receive: Callable[[object], Tensor] = _C._from_dlpack
 _HAS_GPU = _native.backend != "cpu" and hasattr(_C, "_cuda_getCurrentRawStream")
 
 
-def _allocate(size: int, stream: int) -> int:
+def _allocate(size: int, stream: int) -> Any:
     if not torch.cuda._initialized:
         torch.cuda._lazy_init()  # type: ignore[no-untyped-call]
-    return int(_C._cuda_cudaCachingAllocator_raw_alloc(size, stream))
+    return _C._cuda_cudaCachingAllocator_raw_alloc(size, stream)
+
+
+def _find_shim() -> list[int] | None:
+    """The addresses that native/shim.hpp describes, if this PyTorch has those functions."""
+    names = (
+        "get_current_cuda_stream",
+        *(f"cuda_caching_allocator_raw_{own}" for own in ("alloc", "delete")),
+    )
+    try:
+        library = ctypes.CDLL("libtorch_cuda.so", os.RTLD_NOLOAD | os.RTLD_LAZY)
+        functions = [library[f"aoti_torch_{name}"] for name in names]
+    except (OSError, AttributeError):
+        return None
+    return [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
 
 
 if _HAS_GPU:
@@ -34,9 +50,10 @@ if _HAS_GPU:
         _C._cuda_getCurrentRawStream,
         _allocate,
         _C._cuda_cudaCachingAllocator_raw_delete,
+        _find_shim(),
     )
 else:
-    _native.attach(torch.get_num_threads, lambda: 0, None, None, None)
+    _native.attach(torch.get_num_threads, lambda: 0, None, None, None, None)
 
 
 def share(tensor: Tensor) -> object:
@@ -50,7 +67,7 @@ def share(tensor: Tensor) -> object:
     tensor = tensor.contiguous()
     if tensor.is_neg() or not tensor.data_ptr():
         tensor = _in_memory(tensor)
-    return share_new(tensor)
+    return _C._to_dlpack(tensor)
 
 
 def _in_memory(tensor: Tensor) -> Tensor:
@@ -60,6 +77,27 @@ def _in_memory(tensor: Tensor) -> Tensor:
     if tensor.numel() and not tensor.data_ptr():
         fail("torch", f"got a {type(tensor).__name__} of {list(tensor.shape)} that has no memory")
     return tensor.resolve_neg()
+
+
+_native.attach_tensors(share, Tensor, torch.nn.Parameter)
+
+SCALAR_TYPES = [getattr(torch, name) for name in SCALARS]
+_LEAST_POOLED_VALUES = 2**18
+
+
+def new_empty(like: Tensor, *shape: int) -> Tensor:
+    """PyTorch returns large blocks of the CPU to the system, and then pays for each page again."""
+    is_large = like.is_cpu and math.prod(shape) >= _LEAST_POOLED_VALUES
+    if not is_large or type(like) is not Tensor or like.dtype not in SCALAR_TYPES:
+        return like.new_empty(*shape)
+    return receive(_native.allocate_on_host(shape, SCALAR_TYPES.index(like.dtype)))
+
+
+def applier(function: Any) -> Callable[..., Tensor]:
+    """An autograd function's `apply`, without the Python wrapper that only functorch needs."""
+    bare = super(torch.autograd.Function, function).apply  # type: ignore[misc,unused-ignore]
+    is_transformed = _C._are_functorch_transforms_active
+    return lambda *arguments: (function.apply if is_transformed() else bare)(*arguments)
 
 
 def share_as(operation: str, given: Any, dtype: str) -> object:
@@ -104,8 +142,14 @@ is_compiling: Callable[[], bool] = getattr(
 )
 
 
+def _swap_frame_hook() -> object:
+    hook = _C._dynamo.eval_frame.set_eval_frame(None)
+    _C._dynamo.eval_frame.set_eval_frame(hook)
+    return hook
+
+
 _frame_hook: Callable[[], object] = getattr(
-    _C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True
+    _C._dynamo.eval_frame, "get_eval_frame_callback", _swap_frame_hook
 )
 
 

@@ -11,7 +11,8 @@ from torch.autograd.function import once_differentiable
 
 from .. import _native
 from .._basics import fail
-from ._exchange import receive, share, sum_type
+from ._convolution import is_recorded
+from ._exchange import SCALAR_TYPES, new_empty, receive, share, sum_type
 from ._table import export, operation
 from .sets import CoordinateSet, RowMap
 
@@ -106,6 +107,21 @@ def compute(op: _native.Op, operands: Sequence[Operand]) -> Tensor:
     if export.recorder is not None:
         export.recorder.record(op, operands, y)
     return y
+
+
+def write_dense(
+    x: Tensor, cells: CoordinateSet, extents: Sequence[int], channels_first: bool
+) -> Tensor | None:
+    """The quick way to a dense grid of up to three axes. None if scatter_dense() is needed."""
+    handle = cells.handle
+    if len(extents) > 3 or type(x) is not Tensor or x.dtype not in SCALAR_TYPES or is_recorded(x):
+        return None
+    if x.dim() != 2 or not x.numel() or x.shape[0] != handle.rows or x.device != cells.device:
+        return None
+    inner = (x.shape[1], *extents) if channels_first else (*extents, x.shape[1])
+    dense = new_empty(x, handle.batch_size, *inner)
+    _native.write_dense(x, handle, bool(channels_first), dense)
+    return dense
 
 
 def scatter_dense(x: Tensor, cells: Tensor, shape: Sequence[int], channels_first: bool) -> Tensor:

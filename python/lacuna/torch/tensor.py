@@ -15,7 +15,7 @@ from .._basics import Extents, Periodic, check_choice, fail
 from ._checkpoint import refuse_reentrant_checkpoint
 from ._exchange import is_compiling, opaque
 from ._levels import Levels
-from ._operations import remap_features, remap_max_features, scatter_dense
+from ._operations import remap_features, remap_max_features, scatter_dense, write_dense
 from ._table import export
 from .geometry import Geometry, Size
 from .sets import CoordinateSet, _rebuild, grid_for, group_rows
@@ -168,8 +168,10 @@ class SparseTensor:
         extents = [extent for extent in self.spatial_shape if extent is not None]
         if len(extents) != len(self.spatial_shape):
             fail("dense", "got an unbounded grid, expected a tensor with a spatial_shape")
-        shape = (self.batch_size, *extents)
-        dense = scatter_dense(self.features, self.coordinates, shape, channels_first)
+        dense = write_dense(self.features, self.coords, extents, channels_first)
+        if dense is None:
+            shape = (self.batch_size, *extents)
+            dense = scatter_dense(self.features, self.coordinates, shape, channels_first)
         if export.recorder is not None:
             export.recorder.record_dense(self.features, self.coords, dense, channels_first)
         return dense
@@ -203,7 +205,7 @@ class SparseTensor:
 
 
 def _checked(features: Tensor, coords: CoordinateSet) -> Tensor:
-    if not torch.is_tensor(features) or features.dim() != 2 or len(features) != coords.rows:
+    if not torch.is_tensor(features) or features.dim() != 2 or len(features) != coords.handle.rows:
         given = list(features.shape) if torch.is_tensor(features) else type(features)
         fail("SparseTensor", f"got features of {given}, expected [{coords.rows}, channels]")
     if features.device != coords.device:

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from ..._basics import check_choice, fail
-from ...torch._convolution import convolve_features, kernels_for
+from ...torch._convolution import convolve_features, kernels_for, prepare
 from ...torch._exchange import is_eager, opaque
-from ...torch.geometry import Size
+from ...torch._fusion import register, run_block
+from ...torch.geometry import Geometry, Size
 from .. import constants
 from ..core import ConvAlgo
-from ._sites import Indices
+from ._sites import Indices, Sites
 from ._window import WindowLayer
 from .core import SparseConvTensor
 
@@ -97,49 +98,64 @@ class SparseConvolution(WindowLayer):
     def forward(
         self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
     ) -> SparseConvTensor:
-        if not isinstance(input, SparseConvTensor):
-            fail(type(self).__name__, f"got a {type(input).__name__}, expected a SparseConvTensor")
-        x = input._features
-        if x.dim() != 2 or x.shape[1] != self.in_channels:
-            fail(
-                type(self).__name__,
-                f"got features of {list(x.shape)}, expected [N, {self.in_channels}]",
-            )
         if self.conv1x1:
+            x = self._features_of(input)
             # Trained weights depend on this reading of their memory, which belies their shape.
             matrix, bias = self.weight.reshape(self.in_channels, self.out_channels), self.bias
             y = input.replace_feature(x @ matrix if bias is None else torch.addmm(bias, x, matrix))
-        elif self.inverse:
-            y = self._undo(input)
         else:
-            y = self._convolve(input) if is_eager() else self._convolve_opaquely(input)
+            y, _ = self._convolve(input) if is_eager() else self._convolve_opaquely(input)
         return y if add_input is None else y + add_input
 
-    def _convolve(self, x: SparseConvTensor) -> SparseConvTensor:
-        geometry = self._geometry()
-        source, target, indices, data = self._route(x, geometry)
+    def _features_of(self, x: SparseConvTensor) -> Tensor:
+        if not isinstance(x, SparseConvTensor):
+            fail(type(self).__name__, f"got a {type(x).__name__}, expected a SparseConvTensor")
+        shape = x._features.shape
+        if len(shape) != 2 or shape[1] != self.in_channels:
+            fail(
+                type(self).__name__,
+                f"got features of {list(shape)}, expected [N, {self.in_channels}]",
+            )
+        return x._features
+
+    def _convolve(
+        self, x: SparseConvTensor, norm: torch.nn.Module | None = None, is_rectified: bool = False
+    ) -> tuple[SparseConvTensor, bool]:
+        """With whether it has also done the work of `norm`, and of any ReLU after that."""
+        features, data = self._features_of(x), None
+        if self.inverse:
+            geometry, source, target = self._route_back(x)
+            indices, repeats = Indices(None, target), target.repeats
+        else:
+            geometry = self._geometry()
+            source, target, indices, data = self._route(x, geometry)
+            repeats = source.repeats
         kernels = kernels_for(geometry, self.groups, "automatic", constants.SPCONV_ALLOW_TF32)
         # A module's own lookup is slow. Pruning and parametrisations take entries out of this.
         own: Any = self._parameters
         is_plain = "weight" in own and "bias" in own
         weight, bias = (own["weight"], own["bias"]) if is_plain else (self.weight, self.bias)
-        features, repeats = x._features, source.repeats
-        if repeats is not None and self.subm:
-            if self.groups != 1 or not all(size % 2 for size in self.kernel_size):
-                fail(
-                    type(self).__name__,
-                    "got repeated cells, which need one group and an odd kernel",
-                )
+        operands = source.cells, weight, bias, target.cells
+        if norm is not None and repeats is None:
+            y = run_block(*prepare(kernels, features, *operands), norm, is_rectified)
+            if y is not None:
+                return x._result(y, indices, target, self.indice_key, data), True
+        if repeats is None:
+            y = convolve_features(kernels, features, *operands)
+        elif self.inverse:
+            y = repeats.to_rows(convolve_features(kernels, features, *operands))
+        elif not self.subm:
+            y = convolve_features(kernels, repeats.to_cells(features), *operands)
+        elif self.groups == 1 and all(size % 2 for size in self.kernel_size):
             y = repeats.convolve_submanifold(kernels, features, weight, bias)
         else:
-            features = features if repeats is None else repeats.to_cells(features)
-            y = convolve_features(kernels, features, source.cells, weight, bias, target.cells)
-        return x._result(y, indices, target, self.indice_key, data)
+            fail(type(self).__name__, "got repeated cells, which need one group and an odd kernel")
+        return x._result(y, indices, target, self.indice_key, data), False
 
     _convolve_opaquely = opaque(_convolve)
 
-    @opaque
-    def _undo(self, x: SparseConvTensor) -> SparseConvTensor:
+    def _route_back(self, x: SparseConvTensor) -> tuple[Geometry, Sites, Sites]:
+        """The geometry of an inverse layer, and the sites of its input and its output."""
         layer, key = type(self).__name__, self.indice_key
         data = x.find_indice_pair(key)
         if data is None or data.is_subm:
@@ -153,14 +169,7 @@ class SparseConvolution(WindowLayer):
                 f"{x.spatial_shape}, expected {list(geometry.kernel[-self.ndim :])} and "
                 f"{coarse.spatial_shape} as in the layer of the indice_key {key!r}",
             )
-        kernels = kernels_for(
-            geometry.inverse(), self.groups, "automatic", constants.SPCONV_ALLOW_TF32
-        )
-        y = convolve_features(
-            kernels, x._features, coarse.cells, self.weight, self.bias, fine.cells
-        )
-        y = y if fine.repeats is None else fine.repeats.to_rows(y)
-        return x._result(y, Indices(None, fine), fine, None, None)
+        return geometry.inverse(), coarse, fine
 
     def extra_repr(self) -> str:
         names = ("kernel_size", "stride", "padding", "dilation", "output_padding")
@@ -327,3 +336,14 @@ class SparseInverseConv3d(_Inverse):
 
 class SparseInverseConv4d(_Inverse):
     _axes = 4
+
+
+register(
+    "convolution",
+    SparseConvolution,
+    *(
+        layer
+        for kind in (_Regular, _Transposed, _Submanifold, _Inverse)
+        for layer in kind.__subclasses__()
+    ),
+)

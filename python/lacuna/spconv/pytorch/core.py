@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ...torch._exchange import opaque
-from ...torch._operations import scatter_dense
+from ...torch._operations import scatter_dense, write_dense
 from ...torch._table import export
 from ...torch.geometry import Geometry, Size, per_axis
 from ._sites import Indices, Sites
@@ -139,7 +139,7 @@ class SparseConvTensor:
 
     def replace_feature(self, feature: Tensor) -> SparseConvTensor:
         made = object.__new__(SparseConvTensor)
-        made.__dict__.update(self.__dict__)
+        made.__dict__ = self.__dict__.copy()
         made._features = feature
         made.spatial_shape = list(self.spatial_shape)
         return made
@@ -162,7 +162,7 @@ class SparseConvTensor:
     ) -> SparseConvTensor:
         """The output of a layer, which leaves `data` under its key unless that is None."""
         made = object.__new__(SparseConvTensor)
-        made.__dict__.update(self.__dict__)
+        made.__dict__ = self.__dict__.copy()
         made._features, made._indices = features, indices
         made.spatial_shape = [*sites.spatial_shape]
         if data is not None or getattr(self.indice_dict, "owner", None) is not indices:
@@ -175,12 +175,16 @@ class SparseConvTensor:
     @opaque
     def dense(self, channels_first: bool = True) -> Tensor:
         """[batch, channels, *spatial_shape]. Of rows that share a cell, the last one counts."""
-        sites, features, cells = self._sites(), self._features, self.indices
-        if sites.repeats is not None and len(features) == len(cells):
-            rows = sites.repeats.last_rows()
-            features, cells = features[rows], cells[rows]
-        shape = (sites.batch_size, *sites.spatial_shape)
-        dense = scatter_dense(features, cells, shape, channels_first)
+        sites, features, dense = self._sites(), self._features, None
+        if sites.repeats is None:
+            dense = write_dense(features, sites.cells, sites.spatial_shape, channels_first)
+        if dense is None:
+            cells = self.indices
+            if sites.repeats is not None and len(features) == len(cells):
+                rows = sites.repeats.last_rows()
+                features, cells = features[rows], cells[rows]
+            shape = (sites.batch_size, *sites.spatial_shape)
+            dense = scatter_dense(features, cells, shape, channels_first)
         if export.recorder is not None:
             export.recorder.record_dense(features, sites.cells, dense, channels_first)
         return dense

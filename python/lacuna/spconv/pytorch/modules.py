@@ -7,6 +7,8 @@ from typing import Any
 
 from torch import nn
 
+from ...torch._exchange import is_eager
+from ...torch._fusion import block_length, register
 from .core import SparseConvTensor
 
 
@@ -37,6 +39,10 @@ class SparseReLU(_OnFeatures, nn.ReLU): ...
 
 
 class SparseIdentity(_OnFeatures, nn.Identity): ...
+
+
+register("norm", SparseBatchNorm)
+register("relu", SparseReLU)
 
 
 def is_spconv_module(module: object) -> bool:
@@ -79,9 +85,26 @@ class SparseSequential(SparseModule):
 
     def forward(self, input: Any) -> Any:
         layers: Any = self._modules.values()
+        if is_eager():
+            return _run_in_blocks([*layers], input)
         for layer in layers:
-            if is_spconv_module(layer) or not isinstance(input, SparseConvTensor):
-                input = layer(input)
-            elif input._features.shape[0] != 0:
-                input = input.replace_feature(layer(input._features))
+            input = _run(layer, input)
         return input
+
+
+def _run(layer: Any, x: Any) -> Any:
+    if isinstance(layer, (SparseModule, _OnFeatures)) or not isinstance(x, SparseConvTensor):
+        return layer(x)
+    return x if x._features.shape[0] == 0 else x.replace_feature(layer(x._features))
+
+
+def _run_in_blocks(layers: list[Any], x: Any) -> Any:
+    index = 0
+    while index < len(layers):
+        layer, length = layers[index], block_length(layers, index)
+        if length and not layer.conv1x1:
+            x, is_done = layer._convolve(x, layers[index + 1], length == 3)
+            index += length if is_done else 1
+        else:
+            x, index = _run(layer, x), index + 1
+    return x

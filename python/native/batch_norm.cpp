@@ -1,0 +1,495 @@
+// Both directions sum two terms down each channel, turn the sums into a few numbers for that
+// channel, and apply those to every row. The order of the sums depends only on the shape.
+
+#include "batch_norm.hpp"
+
+#include "coords/row_count.hpp"
+#include "core/buffer.hpp"
+#include "on_device.hpp"
+#include "ops/stretch.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lacuna::python {
+namespace {
+
+using detail::ceil_divide;
+using detail::for_each_index;
+using detail::for_each_run;
+using detail::load_run;
+using detail::RowCount;
+using detail::Run;
+using detail::run_length;
+using detail::RunPlace;
+using detail::runs_on_host;
+using detail::smaller;
+using detail::Stretch;
+
+constexpr const char* name = "batch_norm";
+
+struct Extents {
+  std::int32_t rows;
+  int channels;
+};
+
+/// Calls `pass(index, Stretch)` for each run of channels in each strip of rows.
+template <class Pass>
+struct Strips {
+  Extents extents;
+  int strip_rows;
+  Pass pass;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace strip) const {
+    const std::int64_t row = strip.row * strip_rows;
+    const auto rows = static_cast<int>(smaller<std::int64_t>(strip_rows, extents.rows - row));
+    const RunPlace first{row, strip.channel, strip.count, row * extents.channels + strip.channel};
+    pass(strip.row, Stretch{first, rows, extents.channels});
+  }
+};
+
+template <class Space, class Pass>
+void for_each_strip(const Space& exec, const char* label, Extents extents, const Pass& pass,
+                    int strip_rows = runs_on_host<Space> ? 32 : 8) {
+  for_each_run(exec, label, RowCount{ceil_divide(extents.rows, strip_rows)}, extents.channels,
+               Strips<Pass>{extents, strip_rows, pass});
+}
+
+struct alignas(16) Sums {
+  double first;
+  double second;
+};
+
+/// Sums over parts of the rows, as [part][channel].
+struct Parts {
+  static constexpr int fan = 64;
+  Sums* sums;
+  std::int32_t count;
+  int channels;
+
+  /// Of up to `fan` parts. Few threads have work here, so each asks for several before it waits.
+  [[nodiscard]] LACUNA_INLINE Sums total(std::int64_t first, std::int64_t channel) const {
+    constexpr int burst = 16;
+    const Sums* const column = sums + first * channels + channel;
+    const auto taken = static_cast<int>(smaller<std::int64_t>(fan, count - first));
+    Sums result{0, 0};
+    for (int start = 0; start < taken; start += burst) {
+      Sums values[burst];
+      LACUNA_UNROLL
+      for (int j = 0; j < burst; ++j) {
+        values[j] = start + j < taken ? column[std::int64_t{start + j} * channels] : Sums{0, 0};
+      }
+      LACUNA_UNROLL
+      for (int j = 0; j < burst; ++j) {
+        result.first += values[j].first;
+        result.second += values[j].second;
+      }
+    }
+    return result;
+  }
+  /// The next level of the tree, which lies after this one.
+  [[nodiscard]] Parts merged() const {
+    return {sums + std::int64_t{count} * channels, ceil_divide(count, +fan), channels};
+  }
+};
+
+struct MergeParts {
+  Parts parts;
+  Sums* merged;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    merged[i] = parts.total(i / parts.channels * Parts::fan, i % parts.channels);
+  }
+};
+
+template <class Terms>
+struct WriteParts {
+  Terms terms;
+  Sums* sums;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t part, const Stretch& stretch) const {
+    const Run<Sums> own = terms(stretch);
+    LACUNA_EACH_LANE(i) {
+      if (i < stretch.first.count)
+        sums[part * stretch.channels + stretch.first.channel + i] = own[i];
+    }
+  }
+};
+
+/// At most `Parts::fan` parts, which have room for one more after them.
+struct OwnedParts {
+  Parts parts;
+  detail::Owner owner;
+};
+
+template <class Device, class Terms>
+OwnedParts sum_channels(const Exec<Device>& exec, Extents extents, const Terms& terms) {
+  // A GPU needs about 2^16 threads to keep its memory busy.
+  const std::int64_t runs = std::int64_t{extents.rows} * ceil_divide(extents.channels, run_length);
+  const auto part_rows = static_cast<int>(
+      runs_on_host<Exec<Device>> ? 64 : std::clamp<std::int64_t>((runs >> 19) * 8, 32, 128));
+  const std::int32_t count = ceil_divide(extents.rows, part_rows);
+  std::int64_t lines = count + 1;
+  for (std::int32_t left = count; left > Parts::fan; lines += left) {
+    left = ceil_divide(left, +Parts::fan);
+  }
+  const auto buffer = detail::allocate_buffer<Sums, Device>(exec, name, lines * extents.channels);
+  Parts parts{buffer.data, count, extents.channels};
+  for_each_strip(exec, "lacuna::batch_norm::sum", extents, WriteParts<Terms>{terms, parts.sums},
+                 part_rows);
+  for (; parts.count > Parts::fan; parts = parts.merged()) {
+    const Parts merged = parts.merged();
+    for_each_index(exec, "lacuna::batch_norm::merge", std::int64_t{merged.count} * merged.channels,
+                   MergeParts{parts, merged.sums});
+  }
+  return {parts, buffer.owner};
+}
+
+/// A vector of the module, which has the type of the features or of their sums.
+template <class T>
+struct PerChannel {
+  using Sum = Accumulator<T>;
+  void* data;
+  bool is_wide;
+
+  [[nodiscard]] LACUNA_INLINE Sum at(std::int64_t channel) const {
+    return is_wide ? static_cast<const Sum*>(data)[channel]
+                   : static_cast<Sum>(static_cast<const T*>(data)[channel]);
+  }
+  [[nodiscard]] LACUNA_INLINE Run<Sum> load(RunPlace place) const {
+    return is_wide ? load_run<Sum>(static_cast<const Sum*>(data) + place.channel, place.count)
+                   : load_run<Sum>(static_cast<const T*>(data) + place.channel, place.count);
+  }
+  LACUNA_INLINE void blend(std::int64_t channel, double value, double share) const {
+    const auto blended = static_cast<Sum>((1 - share) * at(channel) + share * value);
+    if (is_wide) static_cast<Sum*>(data)[channel] = blended;
+    if (!is_wide) static_cast<T*>(data)[channel] = static_cast<T>(blended);
+  }
+};
+
+template <class T>
+struct Module {
+  using Sum = Accumulator<T>;
+  PerChannel<T> weight;
+  PerChannel<T> bias;
+  PerChannel<T> mean;
+  PerChannel<T> variance;
+  Sum epsilon;
+
+  [[nodiscard]] LACUNA_INLINE Sum gain(Sum of_variance) const {
+    return 1 / std::sqrt(of_variance + epsilon);
+  }
+};
+
+/// For one run of channels.
+template <class T>
+struct Factors {
+  using Sum = Accumulator<T>;
+  Run<Sum> mean;
+  Run<Sum> factor;  ///< gain * weight
+  Run<Sum> shift;
+
+  [[nodiscard]] LACUNA_INLINE Sum output(Sum x, int lane) const {
+    return (x - mean[lane]) * factor[lane] + shift[lane];
+  }
+  /// Whether a ReLU stops the gradient. As in PyTorch, a NaN lets it pass.
+  [[nodiscard]] LACUNA_INLINE bool is_cut(Sum x, int lane) const {
+    return static_cast<Sum>(static_cast<T>(output(x, lane))) <= 0;
+  }
+};
+
+/// The lines of `saved`.
+template <class T>
+struct Saved {
+  using Sum = Accumulator<T>;
+  Sum* mean = nullptr;
+  Sum* gain = nullptr;
+  Sum* factor = nullptr;
+  Sum* shift = nullptr;
+
+  [[nodiscard]] LACUNA_INLINE Factors<T> load(RunPlace place) const {
+    return {load_run<Sum>(mean + place.channel, place.count),
+            load_run<Sum>(factor + place.channel, place.count),
+            load_run<Sum>(shift + place.channel, place.count)};
+  }
+};
+
+/// The sums of the deviations from the first row, and of their squares. A part is summed about a
+/// centre of its own, so that a small variance beside a large mean is not lost.
+template <class T>
+struct Deviations {
+  using Sum = Accumulator<T>;
+  const T* x;
+
+  KOKKOS_FORCEINLINE_FUNCTION Run<Sums> operator()(const Stretch& stretch) const {
+    const Run<Sum> origin = load_run<Sum>(x + stretch.first.channel, stretch.first.count);
+    const Stretch head{stretch.first, smaller(stretch.rows, 8), stretch.channels};
+    const Sum share = 1 / static_cast<Sum>(head.rows);
+    Run<Sum> centre = {};
+    head.read<Sum, T>({x}, [&](RunPlace, const Run<Sum>* runs) {
+      LACUNA_EACH_LANE(i) centre[i] += runs[0][i] * share;
+    });
+    Run<Sum> sums = {};
+    Run<Sum> squares = {};
+    stretch.read<Sum, T>({x}, [&](RunPlace, const Run<Sum>* runs) {
+      LACUNA_EACH_LANE(i) {
+        const Sum deviation = runs[0][i] - centre[i];
+        sums[i] += deviation;
+        squares[i] += deviation * deviation;
+      }
+    });
+    Run<Sums> moved;
+    LACUNA_EACH_LANE(i) {
+      const double gap = double{centre[i]} - origin[i];
+      const double sum = sums[i] + stretch.rows * gap;
+      moved[i] = {sum, squares[i] + gap * (sums[i] + sum)};
+    }
+    return moved;
+  }
+};
+
+template <class T>
+struct SaveFactors {
+  using Sum = Accumulator<T>;
+  Module<T> module;
+  Saved<T> saved;
+  // The rest is for training.
+  std::int64_t* batches = nullptr;
+  double momentum = 0;
+  const T* x = nullptr;
+  double rows = 0;
+  Parts parts = {};
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel) const {
+    Sum mean = module.mean.at(channel);
+    Sum variance = module.variance.at(channel);
+    if (batches != nullptr) {
+      const Sums sums = parts.total(0, channel);
+      const double offset = sums.first / rows;
+      const double squares = sums.second - offset * sums.first;
+      const double scatter = squares < 0 ? 0 : squares;
+      mean = static_cast<Sum>(static_cast<Sum>(x[channel]) + offset);
+      variance = static_cast<Sum>(scatter / rows);
+      module.mean.blend(channel, mean, momentum);
+      module.variance.blend(channel, scatter / (rows - 1), momentum);
+      if (channel == 0) ++*batches;
+    }
+    const Sum gain = module.gain(variance);
+    saved.mean[channel] = mean;
+    saved.gain[channel] = gain;
+    saved.factor[channel] = gain * module.weight.at(channel);
+    saved.shift[channel] = module.bias.at(channel);
+  }
+};
+
+template <class T>
+struct Normalize {
+  using Sum = Accumulator<T>;
+  Module<T> module;
+  Saved<T> saved;  ///< if empty, each thread works out the same values, which saves a launch
+  bool is_rectified;
+  const T* x;
+  T* y;
+
+  [[nodiscard]] LACUNA_INLINE Factors<T> factors(RunPlace place) const {
+    if (saved.mean != nullptr) return saved.load(place);
+    Factors<T> own{module.mean.load(place), module.weight.load(place), module.bias.load(place)};
+    const Run<Sum> variance = module.variance.load(place);
+    LACUNA_EACH_LANE(i) own.factor[i] *= module.gain(variance[i]);
+    return own;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t /*strip*/,
+                                              const Stretch& stretch) const {
+    const Factors<T> own = factors(stretch.first);
+    const Sum least = is_rectified ? 0 : -static_cast<Sum>(INFINITY);
+    stretch.map<Sum, T>({x}, y, [&](const Run<Sum>* runs) {
+      Run<Sum> values;
+      LACUNA_EACH_LANE(i) {
+        const Sum value = own.output(runs[0][i], i);
+        values[i] = value < least ? least : value;
+      }
+      return values;
+    });
+  }
+};
+
+/// With g for the gradient of the norm's own output, the sums of g and of g * (x - mean).
+template <class T>
+struct GradientTerms {
+  using Sum = Accumulator<T>;
+  Saved<T> saved;
+  bool is_rectified;
+  const T* upstream;
+  const T* x;
+
+  /// `runs` has the upstream gradient and `x`.
+  [[nodiscard]] LACUNA_INLINE Run<Sum> passed(const Factors<T>& own, const Run<Sum>* runs) const {
+    Run<Sum> g = runs[0];
+    if (is_rectified) {
+      LACUNA_EACH_LANE(i) g[i] = own.is_cut(runs[1][i], i) ? 0 : g[i];
+    }
+    return g;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION Run<Sums> operator()(const Stretch& stretch) const {
+    const Factors<T> own = saved.load(stretch.first);
+    Run<Sum> plain = {};
+    Run<Sum> weighted = {};
+    stretch.read<Sum, T>({upstream, x}, [&](RunPlace, const Run<Sum>* runs) {
+      const Run<Sum> g = passed(own, runs);
+      LACUNA_EACH_LANE(i) {
+        plain[i] += g[i];
+        weighted[i] += g[i] * (runs[1][i] - own.mean[i]);
+      }
+    });
+    Run<Sums> sums;
+    LACUNA_EACH_LANE(i) sums[i] = {plain[i], weighted[i]};
+    return sums;
+  }
+};
+
+/// The gradient of x is `g * factor - offset - (x - mean) * tilt`.
+template <class T>
+struct ParameterGradients {
+  using Sum = Accumulator<T>;
+  Parts parts;
+  Saved<T> saved;
+  double rows;
+  Sum* weight;
+  Sum* bias;
+  Sum* offset;
+  Sum* tilt;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel) const {
+    const Sums sums = parts.total(0, channel);
+    const double gain = saved.gain[channel];
+    const double share = saved.factor[channel] / rows;
+    bias[channel] = static_cast<Sum>(sums.first);
+    weight[channel] = static_cast<Sum>(sums.second * gain);
+    offset[channel] = static_cast<Sum>(sums.first * share);
+    tilt[channel] = static_cast<Sum>(sums.second * gain * gain * share);
+  }
+};
+
+template <class T>
+struct InputGradient {
+  using Sum = Accumulator<T>;
+  GradientTerms<T> terms;
+  bool is_training;
+  const Sum* offset;
+  const Sum* tilt;
+  T* gradient;
+
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t /*strip*/,
+                                              const Stretch& stretch) const {
+    const RunPlace first = stretch.first;
+    const Factors<T> own = terms.saved.load(first);
+    const Run<Sum> offsets = load_run<Sum>(offset + first.channel, first.count);
+    const Run<Sum> tilts = load_run<Sum>(tilt + first.channel, first.count);
+    stretch.map<Sum, T>({terms.upstream, terms.x}, gradient, [&](const Run<Sum>* runs) {
+      Run<Sum> g = terms.passed(own, runs);
+      LACUNA_EACH_LANE(i) g[i] *= own.factor[i];
+      if (is_training) {
+        LACUNA_EACH_LANE(i) g[i] -= offsets[i] + (runs[1][i] - own.mean[i]) * tilts[i];
+      }
+      return g;
+    });
+  }
+};
+
+Extents extents_of(const Array& x) {
+  check_array(name, "features", x, x.element, x.place, 2);
+  if (x.shape[0] < 2 || x.shape[0] > 1 << 30 || x.shape[1] > 1 << 30) {
+    fail(name, "got ", x.shape[0], " rows of ", x.shape[1], " channels, expected 2 to 2^30 rows");
+  }
+  return {static_cast<std::int32_t>(x.shape[0]), static_cast<int>(x.shape[1])};
+}
+
+template <class T>
+Saved<T> lines_of(const Array& saved, Extents extents, Place place) {
+  const std::int64_t channels = extents.channels;
+  auto* const first = values_in<Accumulator<T>>(name, "statistics", saved, place, 4 * channels);
+  return {first, first + channels, first + 2 * channels, first + 3 * channels};
+}
+
+template <class T>
+Module<T> module_of(const BatchNorm& norm, Extents extents, Place place) {
+  using Sum = Accumulator<T>;
+  const bool is_wide = norm.weight.element != element_of<T>();
+  const auto vector = [&](const char* what, const Array& array) {
+    check_values(name, what, array, is_wide ? element_of<Sum>() : element_of<T>(), place,
+                 extents.channels);
+    return PerChannel<T>{array.data, is_wide};
+  };
+  return {vector("weights", norm.weight), vector("biases", norm.bias),
+          vector("running means", norm.running_mean),
+          vector("running variances", norm.running_variance), static_cast<Sum>(norm.epsilon)};
+}
+
+template <class T, class Device>
+void normalize(const Exec<Device>& exec, const Array& x, const BatchNorm& norm,
+               const std::optional<Array>& saved, const Array& y) {
+  const Extents extents = extents_of(x);
+  const Normalize<T> pass{module_of<T>(norm, extents, x.place),
+                          saved ? lines_of<T>(*saved, extents, x.place) : Saved<T>(),
+                          norm.is_rectified, static_cast<const T*>(x.data),
+                          values_in<T>(name, "outputs", y, x.place, x.size())};
+  const auto save = [&](const SaveFactors<T>& kernel) {
+    for_each_index(exec, "lacuna::batch_norm::factors", extents.channels, kernel);
+  };
+  if (norm.batches) {
+    if (!saved) fail(name, "got no room for the statistics of the batch");
+    auto* const batches = values_in<std::int64_t>(name, "counts", *norm.batches, x.place, 1);
+    const OwnedParts sums = sum_channels<Device>(exec, extents, Deviations<T>{pass.x});
+    save({pass.module, pass.saved, batches, norm.momentum, pass.x,
+          static_cast<double>(extents.rows), sums.parts});
+  } else if (saved) {
+    save({pass.module, pass.saved});
+  }
+  for_each_strip(exec, "lacuna::batch_norm", extents, pass);
+}
+
+template <class T, class Device>
+void differentiate(const Exec<Device>& exec, const Array& upstream, const Array& x,
+                   const Array& saved, bool is_training, bool is_rectified,
+                   const BatchNormGradients& gradients) {
+  using Sum = Accumulator<T>;
+  const Extents extents = extents_of(x);
+  const Place place = x.place;
+  const GradientTerms<T> terms{lines_of<T>(saved, extents, place), is_rectified,
+                               values_in<T>(name, "gradients", upstream, place, x.size()),
+                               static_cast<const T*>(x.data)};
+  T* const input = values_in<T>(name, "gradients", gradients.input, place, x.size());
+  Sum* const weight = values_in<Sum>(name, "gradients", gradients.weight, place, extents.channels);
+  Sum* const bias = values_in<Sum>(name, "gradients", gradients.bias, place, extents.channels);
+
+  const OwnedParts sums = sum_channels<Device>(exec, extents, terms);
+  auto* const offset = reinterpret_cast<Sum*>(sums.parts.merged().sums);
+  Sum* const tilt = offset + extents.channels;
+  for_each_index(exec, "lacuna::batch_norm::parameter_gradients", extents.channels,
+                 ParameterGradients<T>{sums.parts, terms.saved, static_cast<double>(extents.rows),
+                                       weight, bias, offset, tilt});
+  for_each_strip(exec, "lacuna::batch_norm::input_gradient", extents,
+                 InputGradient<T>{terms, is_training, offset, tilt, input});
+}
+
+}  // namespace
+
+void batch_norm(const Array& x, const BatchNorm& norm, const std::optional<Array>& saved,
+                const Array& y) {
+  with_types_of(name, x, [&](const auto& exec, auto zero) {
+    normalize<decltype(zero), LACUNA_DEVICE_OF(exec)>(exec, x, norm, saved, y);
+  });
+}
+
+void batch_norm_gradients(const Array& upstream, const Array& x, const Array& saved,
+                          bool is_training, bool is_rectified,
+                          const BatchNormGradients& gradients) {
+  with_types_of(name, x, [&](const auto& exec, auto zero) {
+    differentiate<decltype(zero), LACUNA_DEVICE_OF(exec)>(exec, upstream, x, saved, is_training,
+                                                          is_rectified, gradients);
+  });
+}
+
+}  // namespace lacuna::python
