@@ -6,6 +6,7 @@ import lacuna
 import lacuna.spconv.pytorch as spconv
 import lacuna.torch as lt
 import numpy as np
+import pytest
 import torch
 
 GRID = (6, 7, 8)
@@ -117,6 +118,19 @@ def check_export(
         for result, output in zip(results, wanted):
             assert_same(result, output, TOLERANCES[dtype])
     return engine
+
+
+def assert_refused(module, example, folder, message):
+    path = folder / "m.onnx"
+    path.write_bytes(b"earlier")
+    with pytest.raises(lacuna.InvalidArgument, match=message):
+        lacuna.export(module, example, path)
+    assert list(folder.iterdir()) == [path]
+    assert path.read_bytes() == b"earlier"
+
+
+def nested(function):
+    return Net(lambda m, x: m.body(x), body=torch.nn.Sequential(Net(lambda _, x: function(x))))
 
 
 _TENSOR_TYPES = {1: "<i4", 2: "<f2", 3: "<f4"}

@@ -1,11 +1,13 @@
 """What a model cannot hold is refused by its layer's name, and nothing is written."""
 
+import itertools
+
 import lacuna
 import lacuna.spconv.pytorch as spconv
 import lacuna.torch as lt
 import pytest
 import torch
-from export_support import GRID, Net, own_frame, spconv_frame
+from export_support import GRID, assert_refused, nested, own_frame, spconv_frame
 from lacuna.torch import functional as F
 
 
@@ -101,19 +103,6 @@ FOR_OWN = {
 }
 
 
-def assert_refused(module, example, folder, message):
-    path = folder / "m.onnx"
-    path.write_bytes(b"earlier")
-    with pytest.raises(lacuna.InvalidArgument, match=message):
-        lacuna.export(module, example, path)
-    assert list(folder.iterdir()) == [path]
-    assert path.read_bytes() == b"earlier"
-
-
-def nested(function):
-    return Net(lambda m, x: m.body(x), body=torch.nn.Sequential(Net(lambda _, x: function(x))))
-
-
 @pytest.mark.parametrize("rows", [4, 30])
 @pytest.mark.parametrize("name", [*FOR_SPCONV, *FOR_OWN])
 def test_the_layer_is_named(name, rows, tmp_path):
@@ -131,9 +120,10 @@ def test_rows_are_not_taken_for_as_many_channels(function, tmp_path):
     assert_refused(nested(function).eval(), spconv_frame(4, 1), tmp_path, "body.0|fewer rows")
 
 
-def test_a_branch_is_found_in_half_precision_too(tmp_path):
-    module = nested(FOR_SPCONV["loop_over_the_batch"]).eval()
-    assert_refused(module, own_frame(9, 1).half(), tmp_path, "differs .* on a larger batch")
+def test_a_module_that_changes_between_calls_is_found_in_half_precision_too(tmp_path):
+    calls = itertools.count(1)
+    module = nested(lambda x: sum(x.features for _ in range(next(calls)))).eval()
+    assert_refused(module, own_frame(9, 1).half(), tmp_path, "differs .* on the example")
 
 
 def test_cells_on_another_grid(tmp_path):

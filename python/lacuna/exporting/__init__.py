@@ -10,13 +10,14 @@ from typing import Any
 import torch
 
 from .._basics import fail
-from .._native import InvalidArgument, Model
+from .._native import Model
 from ..engine import encoded_path
 from ..spconv.pytorch.core import SparseConvTensor
 from ..torch import _table
+from .branches import check_branches
 from .checks import check_same_numbers, find_mismatch
 from .frames import Change, Port, check_examples, make_frame, outputs_of
-from .methods import MethodWatcher
+from .methods import MethodWatcher, counted_len
 from .recorder import Recorder
 
 _FRAMES: dict[Change, str] = {
@@ -57,6 +58,7 @@ def _make_model(module: torch.nn.Module, examples: tuple[Any, ...]) -> tuple[Mod
     with torch.autocast(frame[0].features.device.type, enabled=False):
         module(*(own.given for own in frame))  # so that its own errors come as they are
         recorded = _record(module, make_frame(examples, "none"))
+        check_branches(recorded, lambda branch: _run(module, make_frame(examples, "none"), branch))
         model, mismatch = recorded.graph.finish(recorded.outputs), None
         for change, what in _FRAMES.items():
             frame = make_frame(examples, change)
@@ -70,6 +72,7 @@ def _make_model(module: torch.nn.Module, examples: tuple[Any, ...]) -> tuple[Mod
             check_same_numbers(recorded, again, what)
             frame = make_frame(examples, change)
             mismatch = mismatch or find_mismatch(model, frame, wanted, recorded, again, what)
+        module(*(own.given for own in make_frame(examples, "none")))  # so that it keeps no Count
     return model, mismatch
 
 
@@ -87,12 +90,12 @@ def _matches_in_float64(module: torch.nn.Module, examples: tuple[Any, ...]) -> b
         return False
 
 
-def _record(module: torch.nn.Module, frame: list[Port]) -> Recorder:
-    recorder = Recorder(module, frame[0].features.dtype)
+def _run(module: torch.nn.Module, frame: list[Port], recorder: Recorder) -> list[Port]:
     for own in frame:
         recorder.add_input(own.name, own.features, own.cells)
         if isinstance(own.given, SparseConvTensor) and own.cells is not None:
             recorder.note_coordinates(own.given.indices, own.cells)
+            own.given.batch_size = recorder.count_of(own.cells, True)
 
     def leave(*_: object) -> None:
         recorder.layers.pop()
@@ -106,14 +109,27 @@ def _record(module: torch.nn.Module, frame: list[Port]) -> Recorder:
                 stack.enter_context(layer.register_forward_hook(leave))
         _table.export.recorder = recorder
         stack.callback(setattr, _table.export, "recorder", None)
+        stack.callback(setattr, recorder.counts, "is_open", False)
+        stack.enter_context(counted_len())
         stack.enter_context(recorder)
         stack.enter_context(MethodWatcher(recorder))
-        try:
-            outputs = list(outputs_of(module(*(own.given for own in frame))))
-        except InvalidArgument as error:
-            if str(error).startswith("lacuna::export"):
-                raise
-            fail("export", f"{recorder.layer()} does what a model file cannot hold: {error}")
+        outputs = list(outputs_of(module(*(own.given for own in frame))))
+    if recorder.refusal is not None:
+        recorder.refuse(recorder.refusal)
+    return outputs
+
+
+def _record(module: torch.nn.Module, frame: list[Port]) -> Recorder:
+    """The module has run on such a frame before, so any error now comes from recording it."""
+    recorder = Recorder(module, frame[0].features.dtype)
+    try:
+        outputs = _run(module, frame, recorder)
+    except (RuntimeError, TypeError, ValueError, AttributeError) as error:
+        if recorder.refusal is not None:
+            recorder.refuse(recorder.refusal)
+        if str(error).startswith("lacuna::export"):
+            raise
+        fail("export", f"{recorder.layer()} does what a model file cannot hold: {error}")
     if not outputs:
         fail("export", "the module returns no tensor")
     for own in outputs:

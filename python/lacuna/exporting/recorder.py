@@ -16,6 +16,7 @@ from .._basics import SCALARS, fail
 from ..torch._exchange import share
 from ..torch._table import domain_attributes, operation
 from ..torch.sets import CoordinateSet
+from .counts import SAMPLES, Count, Counts
 from .rules import translate
 from .values import Cells, Foreign, Layout, Traced, Unsupported, Value
 
@@ -42,14 +43,21 @@ def _place_of(tensor: Tensor) -> tuple[object, ...]:
 class Recorder(TorchDispatchMode):
     """PyTorch reports its operations through the dispatcher, and ours call `record`."""
 
-    def __init__(self, module: torch.nn.Module, dtype: torch.dtype) -> None:
+    def __init__(
+        self, module: torch.nn.Module, dtype: torch.dtype, forced: Sequence[bool] = ()
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call,unused-ignore]
         self.graph = _native.Graph(SCALARS.index(str(dtype).removeprefix("torch.")))
         self.steps: dict[int, Step] = {}
         self.outputs: list[tuple[str, int]] = []
         self.layouts: dict[str, Layout] = {}  # of the outputs
         self.dtypes = {dtype}  # of all traced tensors
+        self.dense_nodes: set[int] = set()
         self.batch_size = 1
+        self.counts = Counts(self, forced)
+        self.cause: Foreign | None = None  # while it is set, all results are foreign
+        self.refusal: Foreign | None = None  # kept, in case the module catches the exception
+        self._subject = module, dtype
         self.layers = [("", type(module).__name__)]  # path and class of each that is running
         self._known: dict[int, tuple[object, Value]] = {}  # holding them keeps their ids apart
         self._sets: dict[int, CoordinateSet] = {}
@@ -62,11 +70,16 @@ class Recorder(TorchDispatchMode):
         self._owners = {name.rpartition(".")[0] for name, own in state if own.dim() > 1}
         self._state = {(own.data_ptr(), own.numel()): (name, own) for name, own in state}
 
+    def another(self, forced: Sequence[bool]) -> Recorder:
+        """For the same module, whose first comparisons of counts get these answers."""
+        return Recorder(*self._subject, forced)
+
     def layer(self) -> str:
         path, kind = self.layers[-1]
         return f"the layer '{path}' ({kind})" if path else f"the module ({kind})"
 
     def refuse(self, cause: Foreign) -> NoReturn:
+        self.refusal = self.refusal or cause
         fail("export", f"{cause.layer} {cause.reason}")
 
     def value_of(self, thing: object) -> Value | None:
@@ -77,6 +90,8 @@ class Recorder(TorchDispatchMode):
         self._known[id(thing)] = thing, value
         if isinstance(thing, Tensor) and isinstance(value, Traced):
             self.dtypes.add(thing.dtype)
+            if value.layout == "dense":
+                self.dense_nodes.add(value.node)
         if isinstance(thing, CoordinateSet) and isinstance(value, Traced):
             self._sets.setdefault(self.graph.set_of(value.node), thing)
 
@@ -96,7 +111,7 @@ class Recorder(TorchDispatchMode):
             node = self.graph.add(op, inputs, label)
         except _native.InvalidArgument as error:
             raise Unsupported(f"does what a model file cannot hold: {error}") from error
-        self.steps[node] = Step(self.layer(), op, inputs)
+        self.steps.setdefault(node, Step(self.layer(), op, inputs))  # equal sets share a node
         return node
 
     def add_input(self, name: str, features: Tensor, cells: CoordinateSet | None) -> None:
@@ -160,6 +175,39 @@ class Recorder(TorchDispatchMode):
         maker = self._content_of(self.graph.set_of(node))
         return any(maker is operation("SampleMap", divisor=own) for own in ("none", "active"))
 
+    def is_total(self, node: int) -> bool:
+        """Whether it has one row, whatever the frame."""
+        maker = self._content_of(self.graph.set_of(node))
+        kinds = ("sum", "mean", "channel_sums", "channel_means")
+        return any(maker is operation("Total", kind=own) for own in kinds)
+
+    def sources_of(self, node: int) -> list[int]:
+        """The sets from whose cells this one is derived. It has no rows if they have none."""
+        if self.graph.is_list(node):
+            return []
+        inputs = [own for own in self.steps[node].inputs if own >= 0]
+        return [
+            self.graph.set_of(own) for own in inputs if not torch.is_tensor(self._content_of(own))
+        ]
+
+    def count_of(self, cells: CoordinateSet, is_batch_size: bool) -> Any:
+        """Its rows or its batch size, for the network's own code."""
+        if is_batch_size:
+            return self.counts.count(cells.handle.batch_size, SAMPLES)
+        subject = self.counts.subject_of(self.value_of(cells), cells)
+        return self.counts.count(cells.handle.rows, subject)
+
+    def size_for_set(self, size: Any, is_batch_size: bool) -> Any:
+        """A count may size a new set, since that set's sizes are counts again."""
+        is_own = isinstance(size, Count) and (not is_batch_size or size.key() == (SAMPLES, 1))
+        return size.number if is_own else size
+
+    def note_foreign(self, given: Any, results: Any, reason: str) -> None:
+        """For a kernel of the library that no graph can hold."""
+        if any(self.value_of(tensor) is not None for tensor in _tensors_in(given)):
+            for result in _tensors_in(results):
+                self.bind(result, Foreign(self.layer(), reason))
+
     def on_list(self, node: int, other: int) -> int:
         """Each plain input is a list of its own, even if it has a row for each of another's."""
         own = -1 if node < 0 else self.graph.set_of(node)
@@ -172,6 +220,7 @@ class Recorder(TorchDispatchMode):
         return next((value for value in values if isinstance(value, Foreign)), None)
 
     def record(self, op: _native.Op, operands: Sequence[Any], *results: object) -> None:
+        self.counts.has_just_compared = False
         value: Value | None = self._first_foreign(list(operands))
         try:
             value = value or Traced(self.add(op, *map(self._node_of, operands)))
@@ -197,6 +246,8 @@ class Recorder(TorchDispatchMode):
                     axes = tuple(range(features.dim()))
                     copy = operation("RearrangeDense", is_transpose=True, dims=axes)
                 node = self.add(copy, node)
+                if value.layout == "dense":
+                    self.dense_nodes.add(node)
         except Unsupported as error:
             self.refuse(Foreign(f"the output '{name}' of {self.steps[node].layer}", str(error)))
         self.outputs.append((name, node))
@@ -211,9 +262,11 @@ class Recorder(TorchDispatchMode):
         self.record(operation("ScatterDense", has_extents=True, extents=extents), [(x, cells)], y)
         if isinstance(value := self.value_of(y), Traced):
             node = value.node
+            self.dense_nodes.add(node)
             if not channels_first:
                 op = operation("RearrangeDense", is_transpose=True, dims=(0, 2, 3, 4, 1))
                 node = self.add(op, node)
+                self.dense_nodes.add(node)
             if y.dim() != 5:
                 node = self.add(operation("RearrangeDense", dims=(-1, *y.shape[1:])), node)
             self.bind(y, Traced(node, "dense"))
@@ -251,11 +304,12 @@ class Recorder(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        kwargs = kwargs or {}
+        kwargs, self.counts.has_just_compared = kwargs or {}, False
         result = func(*args, **kwargs)
         given = _tensors_in((args, kwargs))
         name = func.overloadpacket.__name__
-        if name in _FACTORIES or all(self.value_of(tensor) is None for tensor in given):
+        is_constant = name in _FACTORIES or all(self.value_of(tensor) is None for tensor in given)
+        if is_constant and self.cause is None:
             if name == "_to_copy":
                 self._note_conversion(given[0], result)
             return result
@@ -266,7 +320,7 @@ class Recorder(TorchDispatchMode):
         arguments, outputs = [*args, *rest], _tensors_in(result)
         values: Sequence[Value]
         try:
-            foreign = self._first_foreign(given)
+            foreign = self._first_foreign(given) or self.cause
             values = [foreign] if foreign else translate(self, func, arguments, outputs)
         except Unsupported as error:
             values = [Foreign(self.layer(), str(error))]

@@ -42,7 +42,8 @@ def _reshape(b: Builder, x: Tensor, *_: Any) -> Traced:
     value, shape = b.traced(x), b.outputs[0].shape
     if shape == x.shape:
         return value
-    if value.layout == "dense" and shape and shape[0] == b.recorder.batch_size:
+    starts_with_batch = value.layout == "dense" and value.batch_axis == 0
+    if starts_with_batch and shape and shape[0] == b.recorder.batch_size:
         return Traced(b.op("RearrangeDense", value.node, dims=(-1, *shape[1:])), "dense")
     if value.layout in ("row", "number") and len(shape) == 2 and shape[0] == 1:
         return Traced(value.node)
@@ -62,7 +63,8 @@ def _permute(b: Builder, x: Tensor, order: Sequence[int]) -> Traced:
     if value.layout != "dense":
         raise Unsupported("transposes features")
     dims = tuple(axis % x.dim() for axis in order)
-    return Traced(b.op("RearrangeDense", value.node, is_transpose=True, dims=dims), "dense")
+    node = b.op("RearrangeDense", value.node, is_transpose=True, dims=dims)
+    return Traced(node, "dense", dims.index(value.batch_axis))
 
 
 def _transpose(b: Builder, x: Tensor, first: int = 0, second: int = -1) -> Traced:

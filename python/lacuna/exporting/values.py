@@ -12,6 +12,7 @@ Layout = Literal["matrix", "column", "row", "number", "groups", "dense"]
 class Traced(NamedTuple):
     node: int
     layout: Layout = "matrix"
+    batch_axis: int = 0  # of a dense grid
 
 
 class Cells(NamedTuple):

@@ -12,6 +12,7 @@ from .. import _native
 from .._basics import fail, whole
 from ._arguments import check_type, public
 from ._exchange import opaque, receive, share, share_as
+from ._table import export
 
 
 class _Multilinear(torch.autograd.Function):
@@ -33,6 +34,12 @@ class _Multilinear(torch.autograd.Function):
 def _recorded(result: object, tensors: Sequence[Tensor], *rules: Callable[..., Tensor]) -> Tensor:
     """Each rule gets the upstream gradient and all the tensors."""
     values: Tensor = _Multilinear.apply(result, rules, *tensors)  # type: ignore[no-untyped-call]
+    return _noted(values, tensors)
+
+
+def _noted(values: Tensor, sources: Sequence[Tensor]) -> Tensor:
+    if export.recorder is not None:
+        export.recorder.note_foreign(sources, values, "uses batched matrices, which no model holds")
     return values
 
 
@@ -80,7 +87,7 @@ class Matrices:
             share_as("from_triplets", indices, "int32"),
             share(values),
         )
-        return Matrices(pattern, receive(sums))
+        return Matrices(pattern, _noted(receive(sums), [indices, values]))
 
     @property
     def shape(self) -> tuple[int, ...]:

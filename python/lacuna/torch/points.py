@@ -12,7 +12,7 @@ from .._basics import Extents, Periodic, axes_of, check_choice, fail, whole
 from ._arguments import check_type, public
 from ._exchange import share_as
 from ._operations import remap_features, remap_max_features
-from ._table import domain_attributes, export, operation
+from ._table import domain_attributes, export, operation, size_for_set
 from .maps import Interpolation
 from .sets import CoordinateSet, derive_map, row_list
 from .tensor import SparseTensor
@@ -56,7 +56,9 @@ class PointCloud:
         self.handle = _native.make_cloud(
             share_as("point_cloud", positions.detach(), "float64"),
             None if batches is None else share_as("point_cloud", batches, "int32"),
-            _native.Grid(axes, whole("point_cloud", "batch size", batch_size), [], []),
+            _native.Grid(
+                axes, whole("point_cloud", "batch size", size_for_set(batch_size)), [], []
+            ),
             sizes,
             corner,
         )

@@ -10,7 +10,7 @@ from torch import Tensor
 from .. import _native
 from .._basics import Extents, Periodic, axes_of, fail, whole
 from ._exchange import opaque, place_of, receive, share, share_as
-from ._table import export, operation
+from ._table import count_of, export, operation, size_for_set
 from .geometry import Geometry, Size, per_axis
 
 
@@ -22,9 +22,8 @@ class CoordinateSet:
     `stride / refinement` voxels of the network's input wide.
     """
 
-    __slots__ = ("_derived", "_pickled", "device", "handle", "rows")
+    __slots__ = ("_derived", "_pickled", "device", "handle")
     handle: _native.Handle
-    rows: int
     device: torch.device
     _derived: dict[Geometry, CoordinateSet]
     _pickled: Tensor
@@ -47,7 +46,7 @@ class CoordinateSet:
             export.recorder.note_new_set(self, coordinates)
 
     def _hold(self, handle: _native.Handle, device: torch.device) -> None:
-        self.handle, self.rows, self.device, self._derived = handle, handle.rows, device, {}
+        self.handle, self.device, self._derived = handle, device, {}
 
     @staticmethod
     def of(handle: _native.Handle, device: torch.device) -> CoordinateSet:
@@ -72,8 +71,12 @@ class CoordinateSet:
         return tuple(kind == 2 for kind, _ in self.handle.axes)
 
     @property
+    def rows(self) -> int:
+        return count_of(self, False)
+
+    @property
     def batch_size(self) -> int:
-        return self.handle.batch_size
+        return count_of(self, True)
 
     @property
     def stride(self) -> tuple[int, ...]:
@@ -167,20 +170,20 @@ def grid_for(
     if batch_size is None:
         batch_size = max(int(coordinates[:, 0].max()) + 1, 1) if len(coordinates) else 1
     tags = per_axis("stride", stride, count), per_axis("refinement", refinement, count)
-    samples = whole("CoordinateSet", "batch size", batch_size)
+    samples = whole("CoordinateSet", "batch size", size_for_set(batch_size))
     return _native.Grid(axes_of("CoordinateSet", extents, periodic), samples, *tags)
 
 
 @opaque
 def row_list(rows: int, device: torch.device | str = "cpu") -> CoordinateSet:
     """The set for rows that have no place on a grid, such as points."""
-    return _list_of(whole("row_list", "number of rows", rows), False, device)
+    return _list_of(whole("row_list", "number of rows", size_for_set(rows, False)), False, device)
 
 
 @opaque
 def sample_list(batch_size: int, device: torch.device | str = "cpu") -> CoordinateSet:
     """The set with one row for each sample, on which global pooling ends."""
-    return _list_of(whole("sample_list", "batch size", batch_size), True, device)
+    return _list_of(whole("sample_list", "batch size", size_for_set(batch_size)), True, device)
 
 
 def _list_of(rows: int, is_of_samples: bool, device: torch.device | str) -> CoordinateSet:

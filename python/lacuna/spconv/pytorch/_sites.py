@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..._basics import fail
 from ..._native import InvalidArgument
-from ...torch._table import export
+from ...torch._table import export, size_for_set
 from ...torch.sets import CoordinateSet, grid_for
 from ._repeats import Repeats
 
@@ -28,7 +28,7 @@ class Sites:
     def __init__(self, cells: CoordinateSet, axes: int, repeats: Repeats | None = None) -> None:
         self.cells, self.repeats = cells, repeats
         self.spatial_shape = [extent for _, extent in cells.handle.axes[-axes:]]
-        self.batch_size = cells.batch_size
+        self.batch_size = cells.handle.batch_size
 
     @staticmethod
     def of(indices: Tensor, shape: Sequence[int], batch_size: int, *tags: Any) -> Sites:
@@ -94,6 +94,8 @@ class Indices:
     def resolve(self, shape: Sequence[int], batch_size: int) -> tuple[Indices, Sites]:
         """The sites as they are now, and the indices for a result that keeps them."""
         sites, tensor = self._sites, self.tensor
+        if type(batch_size) is not int:
+            batch_size = size_for_set(batch_size)
         if (
             sites is not None
             and (tensor is None or tensor._version == self._version)

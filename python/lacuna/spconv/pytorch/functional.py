@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._basics import fail
 from ...torch._exchange import opaque
+from ...torch._table import size_for_set
 from ...torch.arithmetic import add
 from ...torch.maps import with_coords
 from ...torch.tensor import SparseTensor
@@ -20,7 +21,15 @@ def _merged(x: SparseConvTensor) -> SparseTensor:
 @opaque
 def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     """The sum, cell by cell. If one tensor has all the cells, it keeps its rows and indice_dict."""
-    if len({(tuple(x.spatial_shape), int(x.batch_size), x.features.shape[1]) for x in tens}) != 1:
+    if (
+        len(
+            {
+                (tuple(x.spatial_shape), int(size_for_set(x.batch_size)), x.features.shape[1])
+                for x in tens
+            }
+        )
+        != 1
+    ):
         fail("sparse_add", "expected one or more tensors of equal grids, batch sizes and channels")
     largest = max(range(len(tens)), key=lambda index: len(tens[index].features))
     first = tens[largest]

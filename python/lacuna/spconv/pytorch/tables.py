@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ..._basics import fail
+from ...torch._table import size_for_set
 from .core import SparseConvTensor
 from .functional import sparse_add
 from .modules import SparseModule
@@ -19,7 +20,9 @@ class _Table(SparseModule):
         return out_size
 
     def _features(self, parts: Sequence[SparseConvTensor]) -> list[torch.Tensor]:
-        forms = [(list(x.spatial_shape), int(x.batch_size), len(x.features)) for x in parts]
+        forms = [
+            (list(x.spatial_shape), int(size_for_set(x.batch_size)), len(x.features)) for x in parts
+        ]
         if not forms or forms.count(forms[0]) != len(forms):
             fail(
                 type(self).__name__,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ...torch._exchange import opaque, receive, share_as
+from ...torch._table import export
 from .._voxels import Voxeliser
 
 
@@ -42,7 +43,9 @@ class PointToVoxel(Voxeliser):
         A voxel is filled up with zeros, or with `empty_mean` with the mean of its points.
         """
         made = self._voxelize(share_as("voxelize", pc.detach(), "float32"), pc.shape)
-        voxels, cells, counts, voxel_of_point = (receive(array) for array in made)
+        voxels, cells, counts, voxel_of_point = tensors = [receive(array) for array in made]
+        if export.recorder is not None:
+            export.recorder.note_foreign(pc, tensors, "uses PointToVoxel, expected a PointCloud")
         if empty_mean:
             kept = counts[:, None, None]
             is_empty = torch.arange(voxels.shape[1], device=pc.device)[:, None] >= kept
