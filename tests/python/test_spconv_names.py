@@ -21,12 +21,14 @@ import spconv.pytorch as sp
 import torch
 from spconv.core import ConvAlgo
 from spconv.pytorch import SparseConv4d, SparseConvTranspose2d, SubMConv4d
+from spconv.pytorch.constants import PYTORCH_VERSION
 from spconv.pytorch.conv import SparseConvolution
 from spconv.pytorch.utils import PointToVoxel
 from spconv.utils import Point2VoxelCPU3d
 
 assert sp is lacuna.spconv.pytorch is importlib.import_module("spconv.pytorch")
 assert spconv.constants is lacuna.spconv.constants and ConvAlgo is sp.ConvAlgo
+assert PYTORCH_VERSION >= [2, 1, 0] and len(PYTORCH_VERSION) == 3
 assert not {"VoxelGenerator", "VoxelGeneratorV2"} & set(dir(spconv.utils))
 
 points = tv.from_numpy(torch.tensor([[0.5, 1.5, 2.5]]).numpy())

@@ -67,6 +67,8 @@ BAD_VALUES = [
     ("on a grid", lambda x: F.downsample(F.global_sum_pool(x), 2)),
     ("divisor", lambda x: F.average_pool(x, SAME, None)),
     ("interpolation", lambda x: F.upsample(x, 2, interpolation="cubic")),
+    ("upsample: .* four axes", lambda x: F.upsample(make(x.device, (4, 4, 4, 4)), 2)),
+    ("crop: .* four axes", lambda x: F.crop(make(x.device, (4, 4, 4, 4)), 0, 2)),
     ("rows", lambda x: F.prune(x, ones(x, 59))),
     ("whole numbers", lambda x: F.top_k(x, ones(x, 60), 1.5)),
     ("axis 3", lambda x: F.drop_axis(x, 3)),

@@ -112,6 +112,11 @@ def downsample(x: SparseTensor, factor: Size) -> SparseTensor:
     return average_pool(x, Geometry.strided(factor, factor, support="floor", axes=axes))
 
 
+def _require_three_axes(operation: str, x: SparseTensor, way_out: str) -> None:
+    if len(x.spatial_shape) != 3:
+        fail(operation, f"got a grid of four axes, expected three; {way_out}")
+
+
 @public
 def upsample(
     x: SparseTensor,
@@ -120,6 +125,7 @@ def upsample(
     interpolation: Interpolation = "nearest",
 ) -> SparseTensor:
     """Onto `target`, whose cells are `factor` times finer, or onto all such cells within `x`'s."""
+    _require_three_axes("upsample", x, "F.unpool takes four")
     geometry = Geometry.transposed(factor, factor)
     fine = x.coords.output(geometry) if target is None else target
     check_choice("upsample", "interpolation", interpolation, get_args(Interpolation))
@@ -211,6 +217,7 @@ def top_k(x: SparseTensor, scores: SparseTensor | Tensor, k: int) -> SparseTenso
 def crop(x: SparseTensor, low: Size, high: Size) -> SparseTensor:
     """The rows with `low <= position < high`."""
     check_grids("crop", x.coords)
+    _require_three_axes("crop", x, "F.prune takes four")
     op = operation("CropMap", low=per_axis("low", low), high=per_axis("high", high))
     return remap(x, derive_map(op, [x.coords], x.coords))
 

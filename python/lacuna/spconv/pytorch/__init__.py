@@ -1,7 +1,19 @@
 """What `spconv.pytorch` has."""
 
 from ..core import ConvAlgo
-from . import conv, core, functional, hash, identity, modules, pool, spatial, tables, utils
+from . import (
+    constants,
+    conv,
+    core,
+    functional,
+    hash,
+    identity,
+    modules,
+    pool,
+    spatial,
+    tables,
+    utils,
+)
 from .conv import (
     SparseConv1d,
     SparseConv2d,
@@ -85,6 +97,7 @@ __all__ = [
     "SubMConv4d",
     "ToDense",
     "assign_name_for_sparse_modules",
+    "constants",
     "conv",
     "core",
     "functional",
