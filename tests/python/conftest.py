@@ -20,3 +20,17 @@ def gpu():
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """In early versions of PyTorch, many of its own operations lack float16 on the CPU."""
+    try:
+        return (yield)
+    except RuntimeError as error:
+        lacks_half = "not implemented for 'Half'" in str(error) or "only support Bfloat16" in str(
+            error
+        )
+        if lacks_half and torch.__version__ < "2.3":
+            pytest.skip(str(error))
+        raise

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -19,7 +20,13 @@ from torch_reference import UNet, assert_close, make, step
 def start(source, *arguments, **variables):
     prelude = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n"
     return subprocess.Popen(
-        [sys.executable, "-B", "-c", prelude + textwrap.dedent(source), *map(str, arguments)],
+        [
+            sys.executable,
+            "-BXfaulthandler",
+            "-c",
+            prelude + textwrap.dedent(source),
+            *map(str, arguments),
+        ],
         env=os.environ | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -28,12 +35,19 @@ def start(source, *arguments, **variables):
 
 
 def finish(*processes):
-    """What each wrote to stdout and stderr. All must succeed."""
-    try:
-        outputs = [process.communicate(timeout=240) for process in processes]
-    finally:
-        for process in processes:
+    """What each wrote to stdout and stderr. All must succeed, and one that hangs says where."""
+
+    def wait(process):
+        try:
+            return process.communicate(timeout=120)
+        except subprocess.TimeoutExpired:
+            process.send_signal(signal.SIGABRT)
+            return process.communicate(timeout=20)
+        finally:
             process.kill()
+
+    with ThreadPoolExecutor(len(processes)) as pool:  # a full pipe must not stop one of them
+        outputs = list(pool.map(wait, processes))
     assert [process.returncode for process in processes] == [0] * len(processes), outputs
     return outputs
 

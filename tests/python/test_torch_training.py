@@ -8,6 +8,7 @@ import pytest
 import torch
 from lacuna.torch import _checkpoint, nn
 from lacuna.torch import functional as F
+from torch._dynamo.backends.registry import lookup_backend
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.checkpoint import checkpoint
 from torch_reference import UNet, assert_close, convolve, make, neighbours, step, wide
@@ -147,7 +148,7 @@ def test_compiled_network_serves_any_number_of_rows(device, backend):
     torch._dynamo.reset()
     network = nn.Sequential(UNet(4), nn.ResidualBlock(3, 3)).to(device, torch.float64)
     twin = copy.deepcopy(network)
-    graphs, compiler = [], torch._dynamo.lookup_backend(backend)
+    graphs, compiler = [], lookup_backend(backend)
     compiled = torch.compile(twin, backend=lambda *given: graphs.append(1) or compiler(*given))
     counts = []
     for rows in (40, 50, 61, 72):
