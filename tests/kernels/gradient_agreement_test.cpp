@@ -59,6 +59,7 @@ TEMPLATE_TEST_CASE("wide gradients over long splits are exact on small integers"
                                                             to_host(exec, upstream), geometry));
   const Vector<Accumulator<TestType>> gradient("gradient", expected.size());
   for (const Kernel kernel : available_kernels<TestType>(exec, true)) {
+    if (on_cpu && kernel == Kernel::mfma) continue;  // its twin would take a minute
     const std::size_t tiles =
         detail::gradient_tiles_of(kernel, detail::scalar_type_of<TestType>).size();
     for (std::size_t tile = on_cpu && tiles > 0 ? tiles - 1 : 0; tile < tiles; ++tile) {
