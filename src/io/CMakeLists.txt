@@ -4,7 +4,8 @@ lacuna_add_host_sources(files child_process.cpp files.cpp strings.cpp tensor_fil
 
 if(LACUNA_ENABLE_HDF5)
   lacuna_add_host_sources(hdf5 checkpoint_file.cpp checkpoint_rows.cpp hdf5.cpp hdf5_file.cpp
-    vtk_file.cpp vtk_corners.cpp LIBRARIES ${LACUNA_HDF5_LIBRARIES})
+    vtk_corners.cpp vtk_file.cpp vtk_index.cpp vtk_leaves.cpp vtk_series.cpp
+    LIBRARIES ${LACUNA_HDF5_LIBRARIES})
   target_link_libraries(lacuna PRIVATE ${LACUNA_HDF5_LIBRARIES})
 endif()
 if(LACUNA_ENABLE_SAFETENSORS)

@@ -1,6 +1,5 @@
 #include "io/vtk_corners.hpp"
 
-#include "core/draw.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/messages.hpp"
 
@@ -12,24 +11,15 @@ namespace {
 
 constexpr int corners_per_cell = 8;
 
-struct CornerHash {
-  std::size_t operator()(const Corner& corner) const {
-    std::uint64_t hash = 0;
-    for (const std::int64_t index : corner) hash = draw(hash, index);
-    return hash;
-  }
-};
-
 /// As if this rank were alone.
-SharedCorners number_locally(const Coordinate* cells, std::int64_t rows) {
+SharedCorners number_locally(const std::vector<Leaf>& cells) {
   SharedCorners local;
-  local.connectivity.reserve(rows * corners_per_cell);
-  std::unordered_map<Corner, std::int64_t, CornerHash> numbers(2 * rows);
-  for (std::int64_t row = 0; row < rows; ++row) {
+  local.connectivity.reserve(cells.size() * corners_per_cell);
+  std::unordered_map<Corner, std::int64_t, CornerHash> numbers(2 * cells.size());
+  for (const Leaf& cell : cells) {
     for (std::int64_t bits = 0; bits < corners_per_cell; ++bits) {
-      Corner corner = {cells[row].batch};
-      for (int axis = 0; axis < 3; ++axis)
-        corner[1 + axis] = cells[row].position[axis] + (bits >> axis & 1);
+      Corner corner = cell.low;
+      for (int axis = 0; axis < 3; ++axis) corner[1 + axis] += (bits >> axis & 1) * cell.size[axis];
       const auto [entry, is_new] = numbers.try_emplace(corner, local.own.size());
       if (is_new) local.own.push_back(corner);
       local.connectivity.push_back(entry->second);
@@ -80,8 +70,8 @@ std::vector<Duplicate> find_duplicates(const Communicator& ranks, const char* op
 }  // namespace
 
 SharedCorners share_corners(const Communicator& ranks, const char* operation,
-                            const Coordinate* cells, std::int64_t rows) {
-  SharedCorners corners = number_locally(cells, rows);
+                            const std::vector<Leaf>& cells) {
+  SharedCorners corners = number_locally(cells);
   if (!ranks.is_distributed()) return corners;
   const std::vector<Duplicate> duplicates = find_duplicates(ranks, operation, corners);
 

@@ -1,4 +1,5 @@
 #include <lacuna/capi/lacuna.h>
+#include <lacuna/io/vtk_series.hpp>
 
 #include "distributed/ranks.hpp"
 #include "distributed/shared_scratch.hpp"
@@ -217,6 +218,42 @@ TEST_CASE("ranks export one grid of voxels, which has no seams", "[files]") {
   CHECK_FAILS(InvalidArgument, "differ in the voxel size, the origin",
               write_vtk<float>(exec, path, {{"u", make_twins<float>({}, 1).part}},
                                {{1, 1, 1}, {0, 0, unless_last(0.0, 0.5)}}));
+}
+
+TEST_CASE("ranks export levels to a series, whichever of them own a cell and its parent",
+          "[files]") {
+  const Instance exec;
+  const SharedScratch directory;
+  const std::string path = directory.path("shared.vtkhdf");
+  const std::string alone = directory.path("alone" + std::to_string(world().rank()) + ".vtkhdf");
+  const auto append = [&](const std::string& file, double time, const SparseTensor<float>& fine) {
+    const auto coarse = output_coords(exec, fine.coords(), Geometry::strided({2, 3, 2}, {2, 3, 2}));
+    append_vtk_series<float>(exec, file, time,
+                             {{"u", {values_by_cell<float>(coarse, 1, 1), fine}}});
+  };
+  // The order of the cells depends on their owners.
+  const auto sorted = [](const std::string& file, const std::string& name) {
+    Values values = dataset(file, "VTKHDF/" + name);
+    std::sort(values.begin(), values.end());
+    return values;
+  };
+  double time = 0;
+  for (const Ownership ownership : {Ownership::interleaved, Ownership::odd_ranks_empty}) {
+    Scene scene;
+    scene.ownership = ownership;
+    const auto x = make_twins<float>(scene, 1);
+    append(path, ++time, x.part);
+    append(alone, time, x.whole);
+  }
+  for (const std::string name : {"NumberOfCells", "NumberOfPoints", "Points", "CellData/u",
+                                 "CellData/level", "CellData/batch", "Steps/Values"}) {
+    INFO(name);
+    CHECK((!sorted(alone, name).empty() && sorted(path, name) == sorted(alone, name)));
+  }
+  const auto x = make_twins<float>({}, 1);
+  CHECK_FAILS(InvalidArgument, "expected one after 2", append(path, 2, x.part));
+  if (!world().is_distributed()) return;
+  CHECK_FAILS(InvalidArgument, "differ in the time", append(path, unless_last(3, 4), x.part));
 }
 
 TEST_CASE("points are exported with a partition for each rank", "[files]") {
