@@ -85,6 +85,13 @@ if(LACUNA_ENABLE_LZF)
   lacuna_settle_part(LACUNA_ENABLE_LZF "liblzf" liblzf_FOUND)
 endif()
 
+if(LACUNA_ENABLE_OPENVDB)
+  include(${CMAKE_CURRENT_LIST_DIR}/openvdb.cmake)
+  lacuna_settle_part(LACUNA_ENABLE_OPENVDB
+    "a shared OpenVDB 10 or later, with the headers of TBB and Boost (OpenVDB_ROOT chooses one)"
+    LACUNA_OPENVDB_FOUND)
+endif()
+
 if(NOT LACUNA_ENABLE_ONNX AND NOT LACUNA_ENABLE_HDF5)
   set(LACUNA_BUILD_PROGRAM OFF)  # it would have no command that runs a network
 elseif(LACUNA_BUILD_PROGRAM)

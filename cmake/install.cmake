@@ -27,6 +27,9 @@ configure_package_config_file(cmake/lacunaConfig.cmake.in lacunaConfig.cmake
 write_basic_package_version_file(lacunaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
 set(libraries lacuna lacuna_batched lacuna_points)
+if(LACUNA_ENABLE_OPENVDB)
+  list(APPEND libraries lacuna_vdb)
+endif()
 install(TARGETS ${libraries} lacuna_all EXPORT lacunaTargets)
 install(EXPORT lacunaTargets NAMESPACE lacuna:: DESTINATION ${package_dir})
 install(DIRECTORY include/lacuna ${PROJECT_BINARY_DIR}/include/lacuna TYPE INCLUDE)

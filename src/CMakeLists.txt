@@ -89,6 +89,11 @@ if(LACUNA_ENABLE_KOKKOS_KERNELS)
   target_link_libraries(lacuna_all INTERFACE Kokkos::kokkoskernels)
 endif()
 
+# This part stays out of that target, so that only the programs that ask for it load OpenVDB.
+if(LACUNA_ENABLE_OPENVDB)
+  add_subdirectory(io/vdb)
+endif()
+
 if(LACUNA_BUILD_PROGRAM)
   if(LACUNA_ENABLE_HDF5)
     add_subdirectory(segment)

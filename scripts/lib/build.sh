@@ -12,8 +12,9 @@ lacuna: only on Debian 12 are missing dependencies installed for you. Elsewhere,
   - a C++17 compiler with OpenMP, CMake 3.21 or later, and Ninja
   - Kokkos 3.4 or later, and export Kokkos_ROOT=<its prefix>; KokkosKernels there is optional
   - the development files of MPI, parallel HDF5, ONNX, protobuf, CLI11, nlohmann-json, libpng,
-    liblzf, Catch2 (2 or 3) and Google Benchmark
-  - for the tests, Python 3.10 or later with its headers and venv; some also need NumPy and onnx
+    liblzf, OpenVDB, Boost, Catch2 (2 or 3) and Google Benchmark
+  - for the tests, Python 3.10 or later with its headers and venv; some also need NumPy, onnx and
+    pyopenvdb
 On Ubuntu, all but Kokkos:
 TEXT
   die "apt-get install ${build_packages[*]}"
@@ -21,7 +22,7 @@ TEXT
 
 build_packages=(g++ cmake ninja-build libonnx-dev libprotobuf-dev libcli11-dev catch2 libbenchmark-dev
   nlohmann-json3-dev libpng-dev liblzf-dev libopenmpi-dev openmpi-bin libhdf5-openmpi-dev gfortran
-  python3-onnx python3-numpy libopenblas0-pthread)
+  python3-onnx python3-numpy libopenblas0-pthread libopenvdb-dev libboost-dev python3-openvdb)
 
 install_dependencies() {
   if is_debian_12; then

@@ -26,6 +26,11 @@ add_executable(core_consumer main.cpp)
 target_link_libraries(core_consumer PRIVATE lacuna::core)
 target_compile_definitions(core_consumer PRIVATE ONLY_CORE)
 
+if(lacuna_HAS_OPENVDB)
+  add_executable(vdb_consumer vdb.cpp)
+  target_link_libraries(vdb_consumer PRIVATE lacuna::vdb)
+endif()
+
 # Each installed header must compile by itself, and twice.
 if(WAY STREQUAL "installed")
   get_target_property(include_dir lacuna::lacuna INTERFACE_INCLUDE_DIRECTORIES)

@@ -14,3 +14,8 @@ if(LACUNA_ENABLE_HDF5)
     ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1_sgd.h5
     ${CMAKE_CURRENT_SOURCE_DIR}/data/checkpoint_v1_ranks.h5 $<TARGET_FILE_DIR:test_io>)
 endif()
+
+if(LACUNA_ENABLE_OPENVDB)
+  target_sources(test_io PRIVATE io/vdb_test.cpp)
+  target_link_libraries(test_io PRIVATE lacuna::vdb)
+endif()
