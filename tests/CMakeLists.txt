@@ -90,6 +90,7 @@ if(LACUNA_ENABLE_MPI)
   endforeach()
 endif()
 
+include(io/other_libraries.cmake)
 include(capi/tests.cmake)
 add_subdirectory(docs)
 
