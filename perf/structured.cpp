@@ -73,27 +73,21 @@ void run_layer(benchmark::State& state, const Layer& layer, bool is_sparse) {
   // A power of two, so that kernels agree exactly whether or not they fuse the rescaling.
   Kokkos::deep_copy(scales, 0x1p-13F);
 
-  detail::ConvProblem problem{scalar,
-                              1,
-                              channels,
-                              channels,
-                              input.data(),
-                              weights.data(),
-                              nullptr,
-                              nullptr,
-                              expected.data(),
-                              {},
-                              {scales.data(), scales.data(), scalar, 1, scalar, 1},
-                              {},
-                              {}};
+  detail::ConvProblem problem;
+  problem.scalar = scalar;
+  problem.in_channels = problem.out_channels = channels;
+  problem.input = input.data();
+  problem.weights = weights.data();
+  problem.output = expected.data();
+  problem.rescale = {scales.data(), scales.data(), scalar, 1, scalar, 1};
   const auto run = [&](const detail::KernelPlan& plan) {
     return detail::run_convolution<DefaultDevice>(
         exec, {set, geometry, set, Algorithm::precomputed}, problem, plan);
   };
   run({Kernel::portable, false, std::nullopt});
   problem.output = output.data();
-  detail::KernelPlan plan = detail::plan_kernel<DefaultDevice>(exec, scalar, channels, channels,
-                                                               Kernel::automatic, false);
+  detail::KernelPlan plan = detail::plan_kernel<DefaultDevice>(
+      exec, detail::operands_of(problem, false), Kernel::automatic);
   if (is_sparse) plan.kernel = Kernel::wgmma_sparse;
   KernelChoice choice;
   measure(state, [&] {

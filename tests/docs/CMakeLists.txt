@@ -1,7 +1,7 @@
 # Compiles the code blocks of the README and of docs/, and checks their links.
 #
 # A block is the body of a function, and is never linked or run. The variables that a page's blocks
-# take for granted stand in context/<page>.hpp, or <page>.h for C. A block after the line
+# take for granted stand in context/<page>.hpp, or <page>.h or .f90. A block after the line
 # `<!-- file: path -->` is a whole file instead, which is built where it lies and must match.
 
 enable_language(C)
@@ -10,7 +10,7 @@ file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md
   ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 file(GLOB contexts CONFIGURE_DEPENDS context/*)
 
-add_custom_command(OUTPUT snippets.cpp snippets.c
+add_custom_command(OUTPUT snippets.cpp snippets.c snippets.f90
   COMMAND ${CMAKE_COMMAND} "-Dpages=${pages}" "-Dcontexts=${contexts}"
     -P ${CMAKE_CURRENT_SOURCE_DIR}/extract.cmake
   DEPENDS ${pages} ${contexts} extract.cmake markdown.cmake
@@ -24,6 +24,12 @@ target_include_directories(test_docs PRIVATE .)
 set_target_properties(test_docs PROPERTIES OPTIMIZE_DEPENDENCIES ON)  # only the headers are needed
 target_compile_options(test_docs PRIVATE -O0 -Wno-unused-variable -Wno-unused-but-set-variable
   -Wno-unused-local-typedefs $<$<COMPILE_LANGUAGE:C>:-pedantic-errors>)
+
+if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU" AND LACUNA_ENABLE_KOKKOS_KERNELS)
+  add_test(NAME "docs: Fortran blocks compile" COMMAND ${CMAKE_Fortran_COMPILER} -fsyntax-only
+    -I${CMAKE_CURRENT_SOURCE_DIR}/context ${lacuna_FORTRAN_MODULE} snippets.f90)
+  set_tests_properties("docs: Fortran blocks compile" PROPERTIES LABELS docs)
+endif()
 
 if(NOT LACUNA_ENABLE_KOKKOS_KERNELS)  # one block needs it
   set_target_properties(test_docs PROPERTIES EXCLUDE_FROM_ALL ON)

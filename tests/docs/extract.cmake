@@ -1,5 +1,5 @@
-# Writes the C++ and C blocks of `pages` to snippets.cpp and snippets.c, each as a function that
-# starts with its page's file among `contexts`. Errors in them point into the Markdown.
+# Writes the C++, C and Fortran blocks of `pages` to snippets.cpp, .c and .f90, each as a function
+# that starts with its page's file among `contexts`. Errors in them point into the Markdown.
 
 cmake_minimum_required(VERSION 3.21)
 include(${CMAKE_CURRENT_LIST_DIR}/markdown.cmake)
@@ -18,9 +18,16 @@ foreach(page IN LISTS pages)
   foreach(line IN LISTS found_blocks)
     set(language "${found_language_${line}}")
     set(code "${found_code_${line}}")
-    if(language MATCHES "^(c\\+\\+|cxx|cc|h|hpp|cuda|fortran|f90)$")
+    if(language MATCHES "^(c\\+\\+|cxx|cc|h|hpp|cuda|f90)$")
       message(FATAL_ERROR "${page}:${line}: a block of ${language} would not be compiled. "
-        "Mark it cpp or c, or add its language to ${CMAKE_CURRENT_LIST_FILE}.")
+        "Mark it cpp, c or fortran, or add its language to ${CMAKE_CURRENT_LIST_FILE}.")
+    elseif(language STREQUAL "fortran" AND NOT found_file_${line})
+      string(APPEND functions_f90 "subroutine ${identifier}_line_${line}\nimplicit none\n")
+      if(${CMAKE_CURRENT_LIST_DIR}/context/${name}.f90 IN_LIST contexts)
+        string(APPEND functions_f90 "include '${name}.f90'\n")
+      endif()
+      string(APPEND functions_f90 "block\n${code}end block\nend subroutine\n")
+      continue()
     elseif(NOT language MATCHES "^(cpp|c)$" OR found_file_${line})
       continue()
     endif()
@@ -41,7 +48,7 @@ foreach(page IN LISTS pages)
 endforeach()
 
 # A change to the prose alone need not be compiled.
-foreach(language cpp c)
+foreach(language cpp c f90)
   file(WRITE snippets.new "${includes_${language}}${functions_${language}}")
   file(COPY_FILE snippets.new snippets.${language} ONLY_IF_DIFFERENT)
 endforeach()
