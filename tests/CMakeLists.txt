@@ -91,6 +91,7 @@ if(LACUNA_ENABLE_MPI)
 endif()
 
 include(capi/tests.cmake)
+include(solver/pressure.cmake)
 add_subdirectory(docs)
 
 if(LACUNA_BUILD_EXAMPLES)
