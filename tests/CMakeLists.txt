@@ -92,6 +92,7 @@ endif()
 
 include(io/other_libraries.cmake)
 include(capi/tests.cmake)
+include(solver/pressure.cmake)
 add_subdirectory(docs)
 
 if(LACUNA_BUILD_EXAMPLES)
