@@ -156,7 +156,10 @@ void check_every_int8_kernel(const ConvCase& test, bool is_2_4) {
   CAPTURE(test.seed, test.cells.size(), layer.inputs, layer.outputs, layer.groups);
   const Int8Check check(test, is_2_4);
   const std::vector<Kernel> kernels = available_kernels<half>(Instance());
-  for (const Kernel kernel : kernels) check.run(kernel);
+  for (const Kernel kernel : kernels) {
+    if (kernel != Kernel::narrow && kernel != Kernel::mfma)
+      check.run(kernel);  // those have no int8
+  }
   if (is_2_4 && kernels.front() == Kernel::wgmma && layer.groups == 1 && layer.inputs % 4 == 0 &&
       layer.outputs % 4 == 0) {
     check.run(Kernel::wgmma_sparse);
