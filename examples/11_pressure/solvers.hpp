@@ -92,12 +92,19 @@ void sum_over_cells(const Instance& exec, const Problem& problem, const char* la
   Kokkos::deep_copy(sum, value);
 }
 
+/// Not a lambda, because nvcc miscompiles one in a template that several files instantiate.
+template <class A, class B>
+struct Product {
+  const A* a;
+  const B* b;
+
+  KOKKOS_INLINE_FUNCTION void operator()(int row, double& sum) const { sum += a[row] * b[row]; }
+};
+
 template <class A, class B>
 void inner_product(const Instance& exec, const Problem& problem, const Number& result, const A* a,
                    const B* b) {
-  sum_over_cells(
-      exec, problem, "inner product", result,
-      KOKKOS_LAMBDA(int row, double& sum) { sum += a[row] * b[row]; });
+  sum_over_cells(exec, problem, "inner product", result, Product<A, B>{a, b});
 }
 
 }  // namespace pressure

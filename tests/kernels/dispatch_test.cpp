@@ -60,7 +60,7 @@ TEST_CASE("float is cut to TF32 only when that is allowed") {
 TEST_CASE("a GPU gives few channels to the narrow kernel") {
   if (skips_on_cpu("a CPU's kernel has a narrow form of its own")) return;
   CHECK(choice_for<float>(1, 1).kernel == Kernel::narrow);
-  CHECK(choice_for<double>(8, 8).kernel == Kernel::narrow);
+  CHECK(choice_for<double>(4, 8).kernel == Kernel::narrow);
   CHECK(choice_for<float>(17, 1).kernel != Kernel::narrow);
 }
 
