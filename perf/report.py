@@ -16,7 +16,10 @@ Cases = dict[str, Case]
 Bars = list[tuple[str, float]]
 
 ROOT = Path(__file__).resolve().parent.parent
-SCALARS = {"f16": "float16", "bf16": "bfloat16", "tf32": "TF32", "f32": "float32", "f64": "float64"}
+FAMILIES = [
+    "layer", "cross", "assembled", "with_gradients", "weight_gradient", "on_the_fly", "forced", "map",
+    "pass", "centerpoint", "training_step",
+]  # fmt: skip
 
 
 def load(name: str) -> Cases:
@@ -38,124 +41,35 @@ def table(head: list[str], rows: Iterable[list[str]]) -> str:
     return line(head) + "|---" * len(head) + "|\n" + "".join(map(line, rows))
 
 
-def layers(cases: Cases, usual: str) -> dict[str, str]:
-    """From keys such as `shell/64/f32` to titles, with the usual scalar first and unnamed."""
-
-    def order(key: str) -> tuple[bool, bool, int, int]:
-        workload, channels, scalar = key.split("/")
-        return scalar != usual, workload != "shell", list(SCALARS).index(scalar), int(channels)
-
-    def title(key: str) -> str:
-        workload, channels, scalar = key.split("/")
-        return f"{workload} {channels}" + ("" if scalar == usual else f", {SCALARS[scalar]}")
-
-    keys = [name.removeprefix("layer/") for name in cases if name.startswith("layer/")]
-    return {key: title(key) for key in sorted(keys, key=order)}
-
-
 def field(cases: Cases, name: str, key: str = "ms") -> str:
     return number(cases.get(name, {}).get(key))
 
 
-def best_peer(case: Case) -> float | None:
-    return min((peer["ms"] for peer in case.get("peers", {}).values()), default=None)
+def best_peer(case: Case) -> tuple[str, Case] | None:
+    peers: Cases = case.get("peers", {})
+    return min(peers.items(), key=lambda peer: peer[1]["ms"], default=None)
 
 
-def share_of_peak(case: Case) -> str:
-    return f"{case['GFLOP/s'] / case['peak']:.0%}" if "peak" in case else ""
+def times(cases: Cases, rate: str) -> str:
+    """A line for each case, with the family in FAMILIES' order and the numbers in theirs."""
 
-
-def gpu_layers(cases: Cases) -> str:
-    def with_peer(name: str) -> list[str]:
-        case = cases.get(name, {})
-        triton = case.get("peers", {}).get("spconv-triton", {}).get("ms")
-        return [field(cases, name), number(triton), number(best_peer(case))]
-
-    peers = ["spconv-triton", "Best peer"]
-    head = ["`layer/`, `with_gradients/`, `weight_gradient/`", "Forward", *peers]
-    return table(
-        [*head, "With both gradients", *peers, "Weight gradient alone"],
-        (
-            [title, *with_peer(f"layer/{key}"), *with_peer(f"with_gradients/{key}")]
-            + [field(cases, f"weight_gradient/{key}")]
-            for key, title in layers(cases, "f16").items()
-        ),
-    )
-
-
-def gpu_others(cases: Cases) -> str:
-    def row(name: str) -> list[str]:
-        rate = cases[name]["GB/s"] / 1e3 if name.startswith("pass/") else None
-        peer = best_peer(cases[name])
-        return [
-            f"`{name}`",
-            field(cases, name),
-            number(peer),
-            number(rate),
-            field(cases, name, "MiB"),
+    def order(name: str) -> tuple[int, list[str]]:
+        parts = name.split("/")
+        return FAMILIES.index(parts[0]), [
+            part.zfill(8) if part.isdigit() else part for part in parts
         ]
 
-    families = ("map/", "on_the_fly/", "forced/", "pass/", "centerpoint/", "training_step/")
-    names = [name for family in families for name in cases if name.startswith(family)]
-    return table(["Case", "Time", "Best peer", "TB/s", "MiB"], map(row, names))
+    def row(name: str) -> list[str]:
+        case = cases[name]
+        own = [f"`{name}`", number(case["ms"]), field(cases, name, rate)]
+        if (best := best_peer(case)) is None:
+            return [*own, "", "", ""]
+        peer, result = best
+        remark = "" if result.get("agrees", True) else ", wrong"
+        return [*own, peer + remark, number(result["ms"]), f"{result['ms'] / case['ms']:.1f}"]
 
-
-def many_threads(cases: Cases) -> str:
-    def ratio(case: Case) -> str:
-        peer = best_peer(case)
-        return f"{peer / case['ms']:.1f}" if peer else ""
-
-    return table(
-        ["Case", "Time", "GFLOP/s", "The best peer takes this many times as long"],
-        (
-            [f"`{name}`", field(cases, name), field(cases, name, "GFLOP/s"), ratio(case)]
-            for name, case in sorted(cases.items())
-        ),
-    )
-
-
-def cpu_layers(cases: Cases) -> str:
-    return table(
-        ["`layer/`, `weight_gradient/`", "Forward", "GFLOP/s", "Of the peak", "Weight gradient"],
-        (
-            [title, field(cases, name), field(cases, name, "GFLOP/s"), share_of_peak(cases[name])]
-            + [field(cases, f"weight_gradient/{key}")]
-            for key, title in layers(cases, "f32").items()
-            for name in [f"layer/{key}"]
-        ),
-    )
-
-
-def compared(cases: Cases, usual: str) -> Cases:
-    """By title, the cases that have peers."""
-    titles = {f"layer/{key}": title for key, title in layers(cases, usual).items()}
-    for key, title in layers(cases, usual).items():
-        titles[f"with_gradients/{key}"] = f"{title}, gradients"
-    titles |= {f"map/{name}": f"map of {name}" for name in ("shell", "lidar")}
-    titles[f"centerpoint/engine/{usual}"] = "CenterPoint"
-    titles |= {f"training_step/minkunet/{name}": f"step on {name}" for name in ("lidar", "kitti")}
-    return {title: cases[name] for name, title in titles.items() if "peers" in cases.get(name, {})}
-
-
-def cpu_peers(cases: Cases) -> str:
-    rows = compared(cases, "f32")
-    peers = sorted({peer for case in rows.values() for peer in case["peers"]})
-
-    def ratio(case: Case, peer: str) -> str:
-        if peer not in case["peers"]:
-            return ""
-        result = case["peers"][peer]
-        return f"{result['ms'] / case['ms']:.1f}" + ("" if result["agrees"] else ", wrong")
-
-    return table(
-        ["Times as long as Lacuna", *peers],
-        ([title, *(ratio(case, peer) for peer in peers)] for title, case in rows.items()),
-    )
-
-
-def cpu_others(cases: Cases) -> str:
-    names = [name for name in cases if not name.startswith(("layer/", "weight_gradient/"))]
-    return table(["Other cases", "Time"], ([f"`{name}`", field(cases, name)] for name in names))
+    head = ["Case", "Time", rate, "Best peer", "Its time", "Ratio"]
+    return table(head, map(row, sorted(cases, key=order)))
 
 
 def eager(by_device: dict[str, Cases]) -> str:
@@ -171,7 +85,7 @@ def eager(by_device: dict[str, Cases]) -> str:
     )
 
 
-def sweep(cases: Cases, unit: str) -> str:
+def sweep(cases: Cases) -> str:
     """A line for each axis."""
     axes: dict[str, list[str]] = {}
     for name in cases:
@@ -180,24 +94,33 @@ def sweep(cases: Cases, unit: str) -> str:
             both = (
                 cases[f"sweep/{kind}/{axis}/{value}"] for kind in (direction, "weight_gradient")
             )
-            rates = "/".join(
-                number(case[unit]) if unit == "ms" else f"{case[unit]:.0f}" for case in both
-            )
+            rates = "/".join(number(case["ms"]) for case in both)
             axes.setdefault(axis, []).append(f"`{value}` {rates}")
     return table(
-        ["Axis", f"Case, and its {unit}: forward/weight gradient"],
+        ["Axis", "Case, and its ms: forward/weight gradient"],
         ([f"`{axis}/`", ", ".join(values)] for axis, values in axes.items()),
     )
 
 
-def speed_ups(cases: Cases, usual: str) -> Bars:
-    rows = compared(cases, usual).items()
-    return [(title, (best_peer(case) or 0) / case["ms"]) for title, case in rows]
+def speed_ups(cases: Cases) -> Bars:
+    def title(name: str) -> str:
+        family, *rest = name.split("/")
+        if family == "centerpoint":
+            return f"CenterPoint, {rest[-1]}"
+        if family == "training_step":
+            return f"step on {rest[1]}"
+        if family == "map":
+            return f"map of {rest[0]}"
+        return "{} {}, {}".format(*rest) + (", gradients" if family == "with_gradients" else "")
+
+    names = sorted(cases, key=lambda name: FAMILIES.index(name.split("/")[0]))
+    peers = {name: best for name in names if (best := best_peer(cases[name]))}
+    return [(title(name), peer["ms"] / cases[name]["ms"]) for name, (_, peer) in peers.items()]
 
 
 def plot(panels: dict[str, Bars]) -> str:
     """Bars from 1 on a logarithmic axis. It has a background of its own, so any page suits it."""
-    width, step, top, origin, per_doubling = 390, 17, 52, 160, 62
+    width, step, top, origin, per_doubling = 410, 17, 52, 180, 62
     height = top + step * max(map(len, panels.values())) + 28
     parts = [
         (
@@ -246,25 +169,14 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="only fail if a file is out of date")
     only_checks = parser.parse_args().check
 
-    gpu, cpu, avx2 = load("h100"), load("cpu"), load("cpu_avx2")
+    gpu, cpu = load("h100"), load("cpu")
     tables = {
-        "gpu_layers": gpu_layers(gpu),
-        "cpu_layers": cpu_layers(cpu),
-        "cpu_others": cpu_others(cpu),
-        "cpu_peers": cpu_peers(cpu),
-        "cpu_sweep": sweep(load("cpu_sweep"), "GFLOP/s"),
-        "avx2_layers": cpu_layers(avx2),
-        "avx2_others": cpu_others(avx2),
-        "avx2_peers": cpu_peers(avx2),
-        "cpu_16": many_threads(load("cpu_16")),
+        "gpu": times(gpu, "MiB"),
+        "cpu": times(cpu, "GFLOP/s"),
+        "sweep": sweep(load("h100_sweep")),
         "eager": eager({"GPU": load("eager_gpu"), "CPU": load("eager_cpu")}),
-        "gpu_others": gpu_others(gpu),
-        "gpu_sweep": sweep(load("h100_sweep"), "ms"),
     }
-    panels = {
-        "H100, float16": speed_ups(gpu, "f16"),
-        "2 Zen 5 cores, float32": speed_ups(cpu, "f32"),
-    }
+    panels = {"H100": speed_ups(gpu), "2 Zen 3 cores": speed_ups(cpu)}
     page = ROOT / "docs/performance.md"
     files = {
         page: fill(page.read_text(encoding="utf-8"), tables),

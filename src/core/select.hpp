@@ -7,6 +7,15 @@
 
 namespace lacuna::detail {
 
+struct PackSelected {
+  const std::int32_t* places;
+  std::int32_t* indices;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    if (places[i + 1] > places[i]) indices[places[i]] = static_cast<std::int32_t>(i);
+  }
+};
+
 /// The indices below `count` for which `test` gives 1 and not 0, in order. Waits for `exec`,
 /// unless their number is `known`.
 template <class Device, class Test>
@@ -18,11 +27,7 @@ Buffer<std::int32_t> select_indices(const Exec<Device>& exec, const char* purpos
   exclusive_sum(exec, "lacuna::select_indices::number", count, places, test);
   auto list = allocate_buffer<std::int32_t, Device>(
       exec, purpose, known ? *known : read_back(exec, places + count));
-  std::int32_t* const indices = list.data;
-  for_each_index(
-      exec, "lacuna::select_indices::pack", count, KOKKOS_LAMBDA(std::int64_t i) {
-        if (places[i + 1] > places[i]) indices[places[i]] = static_cast<std::int32_t>(i);
-      });
+  for_each_index(exec, "lacuna::select_indices::pack", count, PackSelected{places, list.data});
   return list;
 }
 
