@@ -90,7 +90,7 @@ int main(int argc, char** argv) {
       const char* const name = is_full ? "box" : "band";
       for (const Geometry& geometry : {Geometry::cross(), Geometry::submanifold(3)}) {
         for (const int channels : {1, 8}) report<float>(name, set, geometry, channels);
-        report<std::conditional_t<on_cpu, float, half>>(name, set, geometry, 32);
+        report<std::conditional_t<on_cpu, float, lacuna::half>>(name, set, geometry, 32);
       }
     }
   } catch (const std::exception& error) {
