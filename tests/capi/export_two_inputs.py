@@ -2,10 +2,9 @@
 
 import sys
 
-import torch
-
 import lacuna
 import lacuna.torch as lt
+import torch
 from lacuna.torch import nn
 
 
