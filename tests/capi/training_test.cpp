@@ -280,7 +280,9 @@ TEST_CASE("C calibrates what it has trained, and runs that in int8") {
 
 TEST_CASE("C refuses wrong handles, sizes and layers, and goes on working") {
   Problem problem;
-  lacuna_model* const freed = built().get();
+  Owned gone = built();
+  lacuna_model* const freed = gone.get();
+  gone.reset();
   const Owned owned = built();
   lacuna_model* const model = owned.get();
   lacuna_builder* builder = nullptr;

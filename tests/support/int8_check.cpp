@@ -158,7 +158,7 @@ void check_every_int8_kernel(const ConvCase& test, bool is_2_4) {
   const std::vector<Kernel> kernels = available_kernels<half>(Instance());
   for (const Kernel kernel : kernels) {
     if (kernel != Kernel::narrow && kernel != Kernel::mfma)
-      check.run(kernel);  // those have no int8
+      check.run(kernel);  // these have no int8
   }
   if (is_2_4 && kernels.front() == Kernel::wgmma && layer.groups == 1 && layer.inputs % 4 == 0 &&
       layer.outputs % 4 == 0) {
