@@ -51,6 +51,7 @@ Solution solve_jacobi(const Instance& exec, const Problem& problem, double toler
   double* const p = direction.features().data();
   double* const q = image.features().data();
   double* const inverse = inverse_diagonal.features().data();
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the kernel captures it.
   const auto coefficients = stencils.features();
 
   Number rz("rz");

@@ -24,6 +24,7 @@ Field pressure_stencils(const Instance& exec, const Field& description) {
 SparseRows assemble(const Instance& exec, const Field& stencils) {
   const KernelMap<> map(exec, stencils.coords(), Geometry::cross());
   const auto neighbors = map.neighbors(exec);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the kernel captures it.
   const auto coefficients = stencils.features();
   const int rows = stencils.rows(exec);
 

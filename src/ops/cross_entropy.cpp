@@ -101,8 +101,8 @@ struct RowGradient {
 };
 
 template <class T, class Device>
-Rows<T> checked_rows(const SparseTensor<T, Device>& logits, const Labels<Device>& labels,
-                     const PerChannel<T, Device>& weights, std::int32_t ignored) {
+Rows<T> labelled_rows(const SparseTensor<T, Device>& logits, const Labels<Device>& labels,
+                      const PerChannel<T, Device>& weights, std::int32_t ignored) {
   if (labels.extent_int(0) != logits.capacity()) {
     fail(name, "got ", labels.extent(0), " labels, expected ", logits.capacity(),
          ", one for each row");
@@ -290,7 +290,7 @@ SparseTensor<Accumulator<T>, Device> cross_entropy(const Exec<Device>& exec,
   using namespace detail;
   return checked_call<Device>(
       exec, name, {logits}, {{"class weights", class_weights.size()}, {"ignored", ignored}}, [&] {
-        const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
+        const Rows<T> rows = labelled_rows<T, Device>(logits, labels, class_weights, ignored);
         const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), true);
         const auto loss = new_tensor<Accumulator<T>>(exec, name, row_list<Device>(exec, 1), 1);
         divide_totals(exec, totals.data, loss.features().data());
@@ -313,7 +313,7 @@ SparseTensor<T, Device> cross_entropy_gradient(const Exec<Device>& exec,
           fail(name, "got an upstream gradient of ", upstream.features().size(),
                " values, expected 1");
         }
-        const Rows<T> rows = checked_rows<T, Device>(logits, labels, class_weights, ignored);
+        const Rows<T> rows = labelled_rows<T, Device>(logits, labels, class_weights, ignored);
         const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), false);
         const auto gradient = new_tensor<T>(exec, name, logits.coords(), logits.channels());
         for_each_index(exec, "lacuna::cross_entropy::gradient", logits.rows(exec),

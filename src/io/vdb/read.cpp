@@ -151,8 +151,8 @@ detail::VdbState detail::read_vdb_file(const std::string& path, const std::strin
     agree(ranks, operation, "the grid that they read", {static_cast<std::int64_t>(index), cells});
     RowCollector rows(even_share(cells, ranks), layout.type.channels, options.domain);
     bool has_negated_background = false;
-    const GridHeader header =
-        read_grid(stream, file.version(), layout, [&](const Tile& tile, const Value& background) {
+    const GridHeader header = read_grid(
+        stream, file.version(), layout, [&](const vdb::Tile& tile, const vdb::Value& background) {
           if (tile.is_active) return rows.add(tile);
           has_negated_background = has_negated_background || tile.value[0] == -background[0];
         });
