@@ -25,7 +25,8 @@ from tempfile import TemporaryDirectory
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ("src", "python", "tests", "perf", "examples")
 BATCH_SIZE = 20
-ONLY_FOR_ARM = "int8_sdot.cpp"  # its intrinsics do not parse here; .ci/arm compiles it
+# These do not parse here: one has intrinsics for Arm, and the other needs hypre.
+LEFT_OUT = ("int8_sdot.cpp", "boomeramg.cpp")
 
 # A declaration at namespace scope, which clang-format starts in the first column.
 DECLARATION = re.compile(
@@ -173,7 +174,7 @@ def main() -> int:
     else:
         tree = (file for folder in FOLDERS for file in (ROOT / folder).rglob("*"))
         sources = (file for file in tree if file.suffix in (".cpp", ".c"))
-        files = sorted(file for file in sources if file.name != ONLY_FOR_ARM)
+        files = sorted(file for file in sources if file.name not in LEFT_OUT)
 
     with TemporaryDirectory() as work, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         # From these clang-tidy also guesses the flags of files that the build leaves out.

@@ -308,8 +308,9 @@ TEST_CASE("the C interface shares a model between ranks", "[files]") {
   CHECK(lacuna_set_communicator(model, MPI_Comm_c2f(MPI_COMM_WORLD)) == LACUNA_OK);
   CHECK(lacuna_set_cells(model, rows, 4, reinterpret_cast<const std::int32_t*>(cells.data()), 1,
                          nullptr, nullptr) == LACUNA_OK);
-  CHECK(lacuna_run(model, LACUNA_FLOAT64, unless_last(rows, rows + 1), 2,
-                   values_of(x.part).data()) == LACUNA_INVALID_ARGUMENT);
+  const Values too_long(2 * (rows + std::size_t{1}));
+  CHECK(lacuna_run(model, LACUNA_FLOAT64, unless_last(rows, rows + 1), 2, too_long.data()) ==
+        LACUNA_INVALID_ARGUMENT);
   CHECK_THAT(lacuna_last_error(), mentions("one for each cell"));
   CHECK(lacuna_run(model, LACUNA_FLOAT64, rows, 2, values_of(x.part).data()) == LACUNA_OK);
   Values output(3 * rows);
