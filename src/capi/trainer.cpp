@@ -41,8 +41,8 @@ bool suits(const nn::State& state, const UpdateRule& rule) {
 }
 
 bool is_loss(double kind, double weight) {
-  return (kind == LACUNA_MEAN_SQUARED_ERROR || kind == LACUNA_MEAN_ABSOLUTE_ERROR ||
-          kind == LACUNA_CROSS_ENTROPY) &&
+  return (kind == int{LACUNA_MEAN_SQUARED_ERROR} || kind == int{LACUNA_MEAN_ABSOLUTE_ERROR} ||
+          kind == int{LACUNA_CROSS_ENTROPY}) &&
          weight >= 0 && std::isfinite(weight);
 }
 
