@@ -33,7 +33,7 @@ std::pair<Values, Values> results(const Values& features, const Values& filters,
 
 Values scaled_draw(std::mt19937& random, int count, int exponent) {
   Values values = draw<float>(random, count);
-  for (double& value : values) value = std::ldexp(value, exponent);
+  for (double& value : values) value = static_cast<float>(std::ldexp(value, exponent));
   return values;
 }
 
@@ -56,8 +56,15 @@ std::vector<int> kinds_of(const Values& values) {
 TEST_CASE("every kernel has float's accuracy at any magnitude") {
   const int channels = GENERATE(4, 32);
   std::mt19937 random(1);
-  for (const auto& [of_input, of_weights] :
-       {std::pair{0, 0}, {-100, 90}, {100, -100}, {-55, -55}, {58, 58}}) {
+  for (const auto& [of_input, of_weights] : {std::pair{0, 0},
+                                             {-100, 90},
+                                             {100, -100},
+                                             {-55, -55},
+                                             {58, 58},
+                                             {-120, 100},
+                                             {100, -122},
+                                             {-135, 120},
+                                             {120, -140}}) {
     const Values x = scaled_draw(random, rows * channels, of_input);
     const Values w = scaled_draw(random, 27 * channels * channels, of_weights);
     const auto exact = results<double>(x, w, Kernel::portable);

@@ -109,9 +109,8 @@ Owner pad_and_split(const Exec<Device>& exec, ConvProblem& problem) {
                              problem.neighbors.taps * problem.in_channels;
   const auto parts = allocate_buffer<float, Device>(exec, "convolve", 2 * count);
 #if defined(LACUNA_HAS_WGMMA)
-  launch_directly(exec, "convolve", [&](CUstream_st* stream) {
-    return split_weights(static_cast<const float*>(problem.weights), count, parts.data, stream);
-  });
+  launch_directly(exec, "convolve",
+                  [&](CUstream_st* stream) { return split_weights(problem, parts.data, stream); });
 #endif
   problem.weights = parts.data;
   return std::make_shared<std::pair<Owner, Owner>>(padded, parts.owner);

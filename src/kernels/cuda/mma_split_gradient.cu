@@ -13,34 +13,40 @@ struct SplitGradient : WarpGradient<float, shape...> {
   template <class Load>
   static __device__ __forceinline__ void multiply(typename Plain::Sums& sums, std::uint32_t stage,
                                                   const Load& load_ahead) {
+    load_ahead();
+    add_all_terms([&](auto& terms) { add_terms(sums, stage, terms); });
+  }
+
+  template <class Terms>
+  static __device__ __forceinline__ void add_terms(typename Plain::Sums& sums, std::uint32_t stage,
+                                                   Terms& terms) {
     constexpr int line_bytes = Plain::line_bytes;
     constexpr int own_depth = Plain::depth / Plain::layers;
-    load_ahead();
     const std::uint32_t own = stage + (Plain::layer() * own_depth + threadIdx.x % 4) * line_bytes +
                               threadIdx.x % 32 / 4 * 4;
     const std::uint32_t upstream = own + Plain::first_output(0) * 4;
     const std::uint32_t input = own + Plain::upstream_bytes + Plain::first_input() * 4;
-#pragma unroll
+#pragma unroll Terms::unrolled_steps
     for (int k = 0; k < own_depth; k += 8) {
       std::uint32_t words[4];
-      SplitFloats<4> a[Plain::row_blocks];
+      typename Terms::template Operand<4> a[Plain::row_blocks];
 #pragma unroll
       for (int m = 0; m < Plain::row_blocks; ++m) {
 #pragma unroll
         for (int i = 0; i < 4; ++i)
           ptx::load_word(words[i],
                          upstream + (k + i / 2 * 4) * line_bytes + (m * 16 + i % 2 * 8) * 4);
-        a[m].assign(words);
+        terms.take(a[m], words);
       }
 #pragma unroll
       for (int n = 0; n < Plain::warp_inputs; n += 8) {
 #pragma unroll
         for (int i = 0; i < 2; ++i)
           ptx::load_word(words[i], input + (k + i * 4) * line_bytes + n * 4);
-        SplitFloats<2> b;
-        b.assign(words);
+        typename Terms::template Operand<2> b;
+        terms.take(b, words);
 #pragma unroll
-        for (int m = 0; m < Plain::row_blocks; ++m) multiply_split(&sums[m][n / 2], a[m], b);
+        for (int m = 0; m < Plain::row_blocks; ++m) Terms::multiply(&sums[m][n / 2], a[m], b);
       }
     }
   }

@@ -22,8 +22,8 @@ const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar);
 const std::vector<TensorCoreKernel>& mma_split_kernels(ScalarType scalar);
 /// The same. The weights come from split_weights().
 const std::vector<TensorCoreKernel>& wgmma_split_kernels(ScalarType scalar);
-/// Writes the high parts of `count` weights, and then their low parts. Returns a cudaError_t.
-int split_weights(const float* weights, std::int64_t count, float* parts, CUstream_st* stream);
+/// Writes the high parts of a problem's weights, and then their low parts. Returns a cudaError_t.
+int split_weights(const ConvProblem& problem, float* parts, CUstream_st* stream);
 /// There are none for double.
 const std::vector<TensorCoreKernel>& wgmma_kernels(ScalarType scalar);
 /// For half, bfloat16 and int8, and one group. The weights are Panels.

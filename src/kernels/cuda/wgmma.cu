@@ -4,36 +4,23 @@
 #include "kernels/cuda/filter_map.cuh"
 #include "kernels/cuda/lockstep.cuh"
 #include "kernels/cuda/persistent.cuh"
-#include "kernels/cuda/ptx_hopper.cuh"
+#include "kernels/cuda/warpgroup_shape.cuh"
 
 namespace lacuna::detail {
 namespace {
 
 template <class T, int warpgroups, int blocks, int columns, int stage_count>
-struct WarpgroupProduct {
-  using Scalar = T;
-  static constexpr int threads = 128 * warpgroups;
-  static constexpr int row_blocks = blocks;
-  static constexpr int rows = 64 * warpgroups * blocks;
-  static constexpr int channels = columns;
-  static constexpr int warp_channels = columns;
-  static constexpr int stages = stage_count;
-  static constexpr int shared_limit = 227 * 1024;
+struct WarpgroupProduct : WarpgroupShape<T, warpgroups, blocks, columns, stage_count> {
+  using Shape = WarpgroupShape<T, warpgroups, blocks, columns, stage_count>;
+  using Sums = typename Shape::Sums;
   static constexpr int instruction_chunks = 2;
-  using Sums = SumOf<T>[blocks][columns / 2];
-
-  static __device__ __forceinline__ int first_row(int block) {
-    return (threadIdx.x / 128 * blocks + block) * 64 + threadIdx.x / 32 % 4 * 16;
-  }
-  static __device__ __forceinline__ int first_column() { return 0; }
-  static __device__ __forceinline__ void publish() { ptx::publish_to_tensor_cores(); }
 
   /// Only starts the products.
   static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage) {
     const std::uint32_t warpgroup = __shfl_sync(~0U, threadIdx.x / 128, 0);
     const std::uint64_t inputs =
         ptx::describe_rows(stage + warpgroup * (blocks * 64 * stage_row_bytes));
-    const std::uint64_t filters = ptx::describe_rows(stage + rows * stage_row_bytes);
+    const std::uint64_t filters = ptx::describe_rows(stage + Shape::rows * stage_row_bytes);
     ptx::begin_products();
     // A descriptor counts its address in chunks.
 #pragma unroll

@@ -3,106 +3,142 @@
 // products start from zero.
 
 #include "kernels/cuda/lockstep.cuh"
-#include "kernels/cuda/ptx_hopper.cuh"
-#include "kernels/cuda/split_float.cuh"
+#include "kernels/cuda/split_product.cuh"
+#include "kernels/cuda/warpgroup_shape.cuh"
 
 namespace lacuna::detail {
 namespace {
 
-template <int warpgroups, int blocks, int columns, int stage_count>
-struct SplitProduct {
-  using Scalar = float;
-  static constexpr int threads = 128 * warpgroups;
-  static constexpr int row_blocks = blocks;
-  static constexpr int rows = 64 * warpgroups * blocks;
-  static constexpr int channels = columns;
-  static constexpr int warp_channels = columns;
-  static constexpr int stages = stage_count;
-  static constexpr int shared_limit = 227 * 1024;
+/// If what this many filters put in a stage has lost bits, the last bit of its first high part is
+/// set.
+constexpr int marked_filters = 32;
+
+template <int columns, int stage_count>
+struct SplitProduct : WarpgroupShape<float, 1, 1, columns, stage_count> {
+  using Shape = WarpgroupShape<float, 1, 1, columns, stage_count>;
+  using Sums = typename Shape::Sums;
   static constexpr int instruction_chunks = stage_chunks;
   static constexpr int weight_arrays = 2;
-  using Sums = float[blocks][columns / 2];
 
-  static __device__ __forceinline__ int first_row(int block) {
-    return (threadIdx.x / 128 * blocks + block) * 64 + threadIdx.x / 32 % 4 * 16;
-  }
-  static __device__ __forceinline__ int first_column() { return 0; }
-  static __device__ __forceinline__ void publish() { ptx::publish_to_tensor_cores(); }
   static __device__ __forceinline__ void finish(Sums& /*sums*/) {}
 
   static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage) {
     constexpr int steps = stage_chunks / 2;
     const int lane = threadIdx.x % 32;
+    const std::uint32_t filters = stage + Shape::rows * stage_row_bytes;
     // A descriptor counts its address in chunks.
-    const std::uint64_t high = ptx::describe_rows(stage + rows * stage_row_bytes);
+    const std::uint64_t high = ptx::describe_rows(filters);
     const std::uint64_t low = high + columns * stage_chunks;
+    MainTerms main;
+    SplitFloats<4> a[steps];
 #pragma unroll
-    for (int block = 0; block < blocks; ++block) {
-      SplitFloats<4> a[steps];
-#pragma unroll
-      for (int k = 0; k < steps; ++k) {
-        std::uint32_t words[4];
-        ptx::load_matrices(words,
-                           stage + swizzled(first_row(block) + lane % 16, 2 * k + lane / 16));
-        a[k].assign(words);
-      }
-      float products[columns / 2];
-      ptx::begin_products();
-      // The small terms come first, while there is little to round.
-      ptx::start_register_product<false>(products, a[0].low, high);
-#pragma unroll
-      for (int k = 1; k < steps; ++k)
-        ptx::start_register_product<true>(products, a[k].low, high + 2 * k);
-#pragma unroll
-      for (int k = 0; k < steps; ++k)
-        ptx::start_register_product<true>(products, a[k].high, low + 2 * k);
-#pragma unroll
-      for (int k = 0; k < steps; ++k)
-        ptx::start_register_product<true>(products, a[k].high, high + 2 * k);
-      ptx::commit_products();
-      ptx::wait_for_products<0>();
-#pragma unroll
-      for (int i = 0; i < columns / 2; ++i) {
-        ptx::pin(products[i]);
-        sums[block][i] += products[i];
-      }
+    for (int k = 0; k < steps; ++k) {
+      std::uint32_t words[4];
+      ptx::load_matrices(words,
+                         stage + swizzled(Shape::first_row(0) + lane % 16, 2 * k + lane / 16));
+      main.take(a[k], words);
     }
+    float products[columns / 2];
+    ptx::begin_products();
+    // The small terms come first, while there is little to round.
+    ptx::start_register_product<false>(products, a[0].low, high);
+#pragma unroll
+    for (int k = 1; k < steps; ++k)
+      ptx::start_register_product<true>(products, a[k].low, high + 2 * k);
+#pragma unroll
+    for (int k = 0; k < steps; ++k)
+      ptx::start_register_product<true>(products, a[k].high, low + 2 * k);
+#pragma unroll
+    for (int k = 0; k < steps; ++k)
+      ptx::start_register_product<true>(products, a[k].high, high + 2 * k);
+    ptx::commit_products();
+
+    std::uint32_t mark = 0;
+    if (lane < columns / marked_filters)
+      ptx::load_word(mark, filters + lane * marked_filters * stage_row_bytes);
+    const bool has_lost_bits = __any_sync(~0U, main.has_lost_bits() || (mark & 1U) != 0);
+    ptx::wait_for_products<0>();
+#pragma unroll
+    for (int i = 0; i < columns / 2; ++i) {
+      ptx::pin(products[i]);
+      sums[0][i] += products[i];
+    }
+    if (has_lost_bits) add_lost_terms(sums, stage);
+  }
+
+  static __device__ __forceinline__ void add_lost_terms(Sums& sums, std::uint32_t stage) {
+    const auto load = [](std::uint32_t(&words)[4], std::uint32_t address) {
+      std::uint32_t low[4];
+      ptx::load_matrices(words, address);
+      ptx::load_matrices(low, address + columns * stage_row_bytes);
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        words[i] = __float_as_uint(__uint_as_float(words[i] & ~1U) + __uint_as_float(low[i]));
+    };
+    LostTerms lost;
+#pragma unroll 1
+    for (int chunk = 0; chunk < stage_chunks; chunk += 2)
+      add_step_terms<Shape>(sums, stage, chunk, lost, load);
   }
 };
 
+using Chunk = Pack<std::uint32_t, chunk_bytes / 4>;
+
 struct Weights {
-  const std::uint32_t* whole;
-  std::uint32_t* parts;
-  std::int64_t count;
+  const Chunk* whole;
+  Chunk* parts;
+  int groups;
+  int filters;  ///< of a group
+  int taps;
+  int tap_chunks;
 };
 
-constexpr int split_threads = 256;
+constexpr int split_threads = marked_filters * stage_chunks;
 
-__global__ void split_kernel(const Weights weights) {
+/// A block takes what `marked_filters` put in one stage.
+__global__ void __launch_bounds__(split_threads) split_kernel(const Weights weights) {
   await_previous_kernel();
-  const std::int64_t i = std::int64_t{blockIdx.x} * split_threads + threadIdx.x;
-  if (i >= weights.count) return;
-  SplitFloats<1> split;
-  split.assign(weights.whole + i);
-  weights.parts[i] = split.high[0];
-  weights.parts[weights.count + i] = split.low[0];
+  const unsigned tap_stages = ceil_divide(weights.tap_chunks, stage_chunks);
+  const unsigned bundles = ceil_divide(weights.filters, marked_filters);
+  const unsigned line = blockIdx.x / tap_stages;
+  const unsigned bundle = line / weights.taps;
+  const int chunk = blockIdx.x % tap_stages * stage_chunks + threadIdx.x % stage_chunks;
+  const int filter = bundle % bundles * marked_filters + threadIdx.x / stage_chunks;
+  const bool exists = chunk < weights.tap_chunks && filter < weights.filters;
+  const std::int64_t filter_chunks = weights.taps * weights.tap_chunks;
+  const std::int64_t i = (bundle / bundles * weights.filters + filter) * filter_chunks +
+                         line % weights.taps * weights.tap_chunks + chunk;
+
+  const Chunk whole = exists ? weights.whole[i] : Chunk{};
+  MainTerms main;
+  SplitFloats<4> split;
+  main.take(split, whole.values);
+  if (__syncthreads_or(main.has_lost_bits()) != 0 && threadIdx.x == 0) split.high[0] |= 1U;
+  if (!exists) return;
+  weights.parts[i] = {{split.high[0], split.high[1], split.high[2], split.high[3]}};
+  weights.parts[weights.groups * weights.filters * filter_chunks + i] = {
+      {split.low[0], split.low[1], split.low[2], split.low[3]}};
 }
 
 }  // namespace
 
-int split_weights(const float* weights, std::int64_t count, float* parts, cudaStream_t stream) {
-  const Weights all{reinterpret_cast<const std::uint32_t*>(weights),
-                    reinterpret_cast<std::uint32_t*>(parts), count};
-  return launch_kernel<split_kernel, 0>(
-      all, {static_cast<int>(ceil_divide(count, split_threads)), split_threads}, stream);
+int split_weights(const ConvProblem& problem, float* parts, cudaStream_t stream) {
+  const Weights all{static_cast<const Chunk*>(problem.weights),
+                    reinterpret_cast<Chunk*>(parts),
+                    problem.groups,
+                    problem.out_channels,
+                    problem.neighbors.taps,
+                    problem.in_channels * 4 / chunk_bytes};
+  const int blocks = all.groups * ceil_divide(all.filters, marked_filters) * all.taps *
+                     ceil_divide(all.tap_chunks, stage_chunks);
+  return launch_kernel<split_kernel, 0>(all, {blocks, split_threads}, stream);
 }
 
-// Warpgroups, 64-row blocks of each, channels, stages; then the blocks that share a processor.
+// Channels, stages; then the blocks that share a processor.
 const std::vector<TensorCoreKernel>& wgmma_split_kernels(ScalarType scalar) {
   if (scalar != ScalarType::f32) return kernel_list<>();
-  return kernel_list<Lockstep<SplitProduct<1, 1, 128, 2>, 2>,
-                     Lockstep<SplitProduct<1, 1, 96, 2>, 3>, Lockstep<SplitProduct<1, 1, 64, 2>, 4>,
-                     Lockstep<SplitProduct<1, 1, 32, 3>, 4>>();
+  return kernel_list<Lockstep<SplitProduct<128, 2>, 2>, Lockstep<SplitProduct<96, 2>, 3>,
+                     Lockstep<SplitProduct<64, 2>, 4>, Lockstep<SplitProduct<32, 3>, 4>>();
 }
 
 }  // namespace lacuna::detail
