@@ -26,7 +26,7 @@ using Lock = std::lock_guard<std::recursive_mutex>;
 template <class Space>
 void start_status(const Space& exec, SetStatus* status, RowCount given,
                   std::uint32_t* slots = nullptr, std::int64_t count = 0) {
-  for_each_index(
+  for_each_brief_index(
       exec, "lacuna::CoordinateSet::start", larger<std::int64_t>(count / 4, 1),
       KOKKOS_LAMBDA(std::int64_t i) {
         if (slots != nullptr)

@@ -4,6 +4,15 @@
 #if defined(KOKKOS_ENABLE_CUDA)
 namespace lacuna::detail {
 
+cudaError_t use_device(int device) {
+  // A new thread is told of device 0 before it has a context there.
+  thread_local bool has_chosen = false;
+  int current = 0;
+  if (has_chosen && cudaGetDevice(&current) == cudaSuccess && current == device) return cudaSuccess;
+  has_chosen = true;
+  return cudaSetDevice(device);
+}
+
 cudaError_t launch_chained(const void* kernel, const LaunchShape& shape, void** arguments,
                            cudaStream_t stream) {
   // Only code that was compiled for Hopper or later has the instruction that waits, and a graph can
@@ -12,7 +21,7 @@ cudaError_t launch_chained(const void* kernel, const LaunchShape& shape, void** 
 
   cudaLaunchAttribute chained = {};
   chained.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  chained.val.programmaticStreamSerializationAllowed = 1;
+  chained.val.programmaticStreamSerializationAllowed = shape.is_chained ? 1 : 0;
   const cudaLaunchConfig_t config{dim3(shape.blocks),
                                   dim3(shape.threads),
                                   static_cast<std::size_t>(shape.shared_bytes),
@@ -26,17 +35,17 @@ cudaError_t launch_chained(const void* kernel, const LaunchShape& shape, void** 
 #endif
 }
 
-void launch_each_index(const Kokkos::Cuda& exec, const char* label, const void* kernel,
+void launch_each_index(const Kokkos::Cuda& exec, const char* label, const void* kernel, int threads,
                        std::int64_t count, const void* body) {
   const bool has_tool = Kokkos::Tools::profileLibraryLoaded();
   std::uint64_t id = 0;
   if (has_tool)
     Kokkos::Tools::beginParallelFor(label, Kokkos::Tools::Experimental::device_id(exec), &id);
   void* arguments[] = {const_cast<void*>(body), &count};
-  const auto blocks = static_cast<int>((count - 1) / each_index_threads + 1);
-  cudaError_t status = cudaSetDevice(exec.cuda_device());
+  const auto blocks = static_cast<int>((count - 1) / threads + 1);
+  cudaError_t status = use_device(exec.cuda_device());
   if (status == cudaSuccess)
-    status = launch_chained(kernel, {blocks, each_index_threads}, arguments, exec.cuda_stream());
+    status = launch_chained(kernel, {blocks, threads}, arguments, exec.cuda_stream());
   if (has_tool) Kokkos::Tools::endParallelFor(id);
   if (status == cudaSuccess) return;
   static_cast<void>(cudaGetLastError());

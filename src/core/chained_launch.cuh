@@ -18,7 +18,11 @@ struct LaunchShape {
   int blocks;
   int threads;
   int shared_bytes = 0;
+  bool is_chained = true;
 };
+
+/// cudaSetDevice(), unless this thread has chosen that device already. Asking is much quicker.
+cudaError_t use_device(int device);
 
 /// Launches on the current device. `arguments` point to the kernel's, in order.
 cudaError_t launch_chained(const void* kernel, const LaunchShape& shape, void** arguments,

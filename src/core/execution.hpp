@@ -127,28 +127,43 @@ constexpr int each_index_threads = 128;
 #define LACUNA_GRID_CONSTANT
 #endif
 
-template <class Body>
-__global__ void __launch_bounds__(each_index_threads)
+template <class Body, int threads>
+__global__ void __launch_bounds__(threads)
     each_index_kernel(const LACUNA_GRID_CONSTANT Body body, std::int64_t count) {
   await_previous_kernel();
-  const std::int64_t i = std::int64_t{blockIdx.x} * each_index_threads + threadIdx.x;
+  const std::int64_t i = std::int64_t{blockIdx.x} * threads + threadIdx.x;
   if (i < count) body(i);
 }
 
 /// Kokkos Tools see it as a parallel_for.
-void launch_each_index(const Kokkos::Cuda& exec, const char* label, const void* kernel,
+void launch_each_index(const Kokkos::Cuda& exec, const char* label, const void* kernel, int threads,
                        std::int64_t count, const void* body);
 
 /// Maps and norms are chains of kernels that take less time than Kokkos needs to launch them.
 /// Adjacent indices from each multiple of 32 form a warp.
-template <class Body>
+template <class Body, int threads = each_index_threads>
 void for_each_index(const Kokkos::Cuda& exec, const char* label, std::int64_t count,
                     const Body& body) {
   if (count <= 0) return;
-  launch_each_index(exec, label, reinterpret_cast<const void*>(each_index_kernel<Body>), count,
-                    &body);
+  launch_each_index(exec, label, reinterpret_cast<const void*>(each_index_kernel<Body, threads>),
+                    threads, count, &body);
 }
 #endif
+
+/// for_each_index() for a body of a few instructions. A GPU starts only about one block in a
+/// nanosecond, so these are larger.
+template <class Space, class Body>
+void for_each_brief_index(const Space& exec, const char* label, std::int64_t count,
+                          const Body& body) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  if constexpr (!runs_on_host<Space>) {
+    for_each_index<Body, 512>(exec, label, count, body);
+  } else
+#endif
+  {
+    for_each_index(exec, label, count, body);
+  }
+}
 
 /// Copies between two memory spaces, in order on `exec`.
 template <class To, class From, class Space>

@@ -21,7 +21,7 @@ void fill(const Exec<Device>& exec, std::initializer_list<Fill> regions) {
     list[count++] = region;
     longest = larger(longest, region.bytes);
   }
-  for_each_index(
+  for_each_brief_index(
       exec, "lacuna::fill", ceil_divide(longest, piece), KOKKOS_LAMBDA(std::int64_t i) {
         for (int r = 0; r < most_regions; ++r) {
           const Fill region = list[r];

@@ -3,6 +3,8 @@
 #include "core/execution.hpp"
 #include "core/fail.hpp"
 
+#include <optional>
+
 namespace lacuna::detail {
 
 template <class Space, class Launch>
@@ -15,8 +17,10 @@ void launch_directly(const Space& /*exec*/, const char* operation, const Launch&
 /// instance's stream. `launch` takes that stream, and returns a cudaError_t.
 template <class Launch>
 void launch_directly(const Kokkos::Cuda& exec, const char* operation, const Launch& launch) {
-  const Region region(std::string("lacuna::") + operation + "::tensor_cores");
-  cudaError_t status = cudaSetDevice(exec.cuda_device());
+  std::optional<Region> region;
+  if (Kokkos::Tools::profileLibraryLoaded())
+    region.emplace(std::string("lacuna::") + operation + "::tensor_cores");
+  cudaError_t status = use_device(exec.cuda_device());
   if (status == cudaSuccess) status = static_cast<cudaError_t>(launch(exec.cuda_stream()));
   if (status != cudaSuccess) {
     static_cast<void>(cudaGetLastError());
