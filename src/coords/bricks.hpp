@@ -180,6 +180,12 @@ struct Bricks {
             (place < 4 ? low.first : high.first) + count_bits(cells & ((Bits{1} << shift) - 1))};
   }
 
+  static LACUNA_INLINE void find_planes(const Block& block, int t0, Part (&planes)[4]) {
+    LACUNA_UNROLL
+    for (int i = 0; i < 4; ++i)
+      planes[i] = part_of<16>(block.bricks[i], block.bricks[i + 4], block.start[0] + t0);
+  }
+
   /// Calls `visit(first_tap, low, high, start)` for each three taps along the last axis. They lie
   /// from cell `start` on in two adjacent lines.
   template <class Visitor>
@@ -188,9 +194,7 @@ struct Bricks {
     LACUNA_UNROLL
     for (int t0 = 0; t0 < 3; ++t0) {
       Part planes[4];
-      LACUNA_UNROLL
-      for (int i = 0; i < 4; ++i)
-        planes[i] = part_of<16>(block.bricks[i], block.bricks[i + 4], block.start[0] + t0);
+      find_planes(block, t0, planes);
       LACUNA_UNROLL
       for (int t1 = 0; t1 < 3; ++t1) {
         visit(9 * t0 + 3 * t1, part_of<4>(planes[0], planes[2], block.start[1] + t1),

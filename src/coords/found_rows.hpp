@@ -39,17 +39,20 @@ struct FoundRows {
 
   /// A bit for each of the 27 directions from the kernel's middle in which the row has a neighbour.
   [[nodiscard]] LACUNA_INLINE std::uint32_t directions(std::int32_t row) const {
-    const auto side = [this](int axis, int tap) {
-      return (2 * tap + 1 >= kernel[axis] ? 1 : 0) + (2 * tap + 1 > kernel[axis] ? 1 : 0);
-    };
-    const std::int32_t* source = &at(row, 0);
     std::uint32_t bits = 0;
-    for (int t0 = 0; t0 < kernel[0]; ++t0) {
-      for (int t1 = 0; t1 < kernel[1]; ++t1) {
-        for (int t2 = 0; t2 < kernel[2]; ++t2) {
-          bits |= (*source++ != not_found ? 1U : 0U)
-                  << (9 * side(0, t0) + 3 * side(1, t1) + side(2, t2));
-        }
+    Index3 tap = {0, 0, 0};
+    const int taps = kernel[0] * kernel[1] * kernel[2];
+    for (int first = 0; first < taps; first += quad) {
+      const auto loaded = *reinterpret_cast<const Pack<std::int32_t, quad>*>(&at(row, first));
+      LACUNA_UNROLL
+      for (int i = 0; i < quad; ++i) {
+        if (first + i >= taps) continue;
+        bits |= (loaded.values[i] != not_found ? 1U : 0U)
+                << (9 * side_of(tap[0], kernel[0]) + 3 * side_of(tap[1], kernel[1]) +
+                    side_of(tap[2], kernel[2]));
+        tap[2] = tap[2] + 1 < kernel[2] ? tap[2] + 1 : 0;
+        if (tap[2] == 0) tap[1] = tap[1] + 1 < kernel[1] ? tap[1] + 1 : 0;
+        if (tap[2] == 0 && tap[1] == 0) ++tap[0];
       }
     }
     return bits;

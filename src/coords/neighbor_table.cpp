@@ -181,12 +181,10 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
       exec, name, ceil_divide(taps, group) * (map->pitch / group));
   if (ParentRows::suits(hashed.relation) && !fourth.steps && !geometry.has_tap_set()) {
     const auto parents = allocate_buffer<ParentRows::Parent, Device>(exec, name, rows);
-    const ParentRows found{parents.data};
-    fill<Device>(exec, {with_zeros(map->masks)});
-    find_parents<Device>(exec, hashed, parents.data);
-    if (method.sorts_rows) map->order = order_by_parent_taps<Device>(exec, hashed, found);
-    write_table(exec, found, map->neighbors(hashed.rows, hashed.taps), map->table.data(),
-                map->masks.data());
+    map->order =
+        find_parents<Device>(exec, hashed, parents.data, method.sorts_rows, with_zeros(map->masks));
+    write_table(exec, ParentRows{parents.data}, map->neighbors(hashed.rows, hashed.taps),
+                map->table.data(), map->masks.data());
     map->origin.record(exec);
     return map;
   }

@@ -31,75 +31,90 @@ constexpr const char* name = "output_coords";
 /// time loop that derives each set from the last one must not be kept alive by its first.
 constexpr int longest_chain = 32;
 
-/// `Source` is Proposals or FoldedProposals, here and below. `index` is unused if no cell can
+/// A CPU thread takes all the proposals of a word of bits.
+template <class Space>
+constexpr int own_proposals = runs_on_host<Space> ? 32 : 1;
+
+/// Whether a proposal is kept for now.
+template <class Source>
+KOKKOS_INLINE_FUNCTION bool propose(const Source& proposals, std::int32_t proposal, bool may_repeat,
+                                    const HashIndex& index, SetStatus* status) {
+  const std::int32_t row = proposals.row_of(proposal);
+  Coordinate cell;
+  const Cell kind = row < proposals.rows.get() ? proposals.find(proposal, cell) : Cell::none;
+  if (kind == Cell::overflowing) status->report(SetStatus::overflow, row);
+  if (kind != Cell::usual || !may_repeat) return kind == Cell::usual;
+  if (proposals.is_repeat(row, cell)) return false;
+  const std::int32_t loser = insert_row(index, proposal, cell, proposals);
+  if (loser != proposal && loser != not_found) proposals.flip(loser);
+  return loser != proposal;
+}
+
+/// `Source` is one of the kinds of Proposals, here and below. `index` is unused if no cell can
 /// repeat.
 template <class Space, class Source>
 void deduplicate(const Space& exec, Source proposals, bool may_repeat, HashIndex index,
                  SetStatus* status) {
-  if constexpr (runs_on_host<Space> && std::is_same_v<Source, Proposals>) {
+  if constexpr (runs_on_host<Space> && !std::is_same_v<Source, FoldedProposals>) {
     if (may_repeat && proposals.per_row <= most_proposals_at_once)
       return sieve_on_host(exec, proposals, index, status);
   }
-  const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
-  for_each_index(
-      exec, "lacuna::output_coords::deduplicate", total, KOKKOS_LAMBDA(std::int64_t i) {
-        const auto proposal = static_cast<std::int32_t>(i);
-        const std::int32_t row = proposal / proposals.per_row;
-        Coordinate cell;
-        const Cell kind = row < proposals.rows.get() ? proposals.find(proposal, cell) : Cell::none;
-        if (kind == Cell::overflowing) status->report(SetStatus::overflow, row);
-        if (kind == Cell::usual && !may_repeat) return;
-        const std::int32_t loser =
-            kind == Cell::usual ? insert_row(index, proposal, cell, proposals) : proposal;
-        if (loser != not_found) proposals.is_dropped[loser] = 1;
+  constexpr int own = own_proposals<Space>;
+  for_each_brief_index(
+      exec, "lacuna::output_coords::deduplicate", proposals.words() * (32 / own),
+      KOKKOS_LAMBDA(std::int64_t i) {
+        const auto first = static_cast<std::int32_t>(i * own);
+        std::uint32_t bits = 0;
+        for (std::int32_t proposal = first; proposal < first + own; ++proposal) {
+          if (propose(proposals, proposal, may_repeat, index, status)) bits |= 1U << proposal % 32;
+        }
+        bits = gather_bits(bits);
+        if (bits != 0) Kokkos::atomic_fetch_xor(proposals.kept + first / 32, bits);
       });
 }
 
+struct FinishStatus {
+  SetStatus* status;
+  std::int32_t capacity;
+  const SetStatus* unchecked_input;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int32_t rows) const {
+    status->set_rows(rows, capacity);
+    status->inherits_fault = unchecked_input != nullptr && unchecked_input->has_fault() ? 1 : 0;
+  }
+};
+
+/// The zeros for the sum lie before the bits.
 template <class Device, class Source>
-void choose_cells(const Exec<Device>& exec, Source proposals, SetStatus* status) {
-  const std::int64_t total = std::int64_t{proposals.rows.bound} * proposals.per_row;
-  const bool may_repeat = !std::is_same_v<Source, Proposals> || proposals.reach.is_floor ||
+void choose_cells(const Exec<Device>& exec, Source proposals, std::int32_t* zeros,
+                  FinishStatus finish) {
+  const bool may_repeat = std::is_same_v<Source, FoldedProposals> || proposals.reach.is_floor ||
                           !has_disjoint_windows(proposals.reach.relation);
-  const std::int64_t hashed = may_repeat ? total : 0;
+  const std::int64_t hashed = may_repeat ? proposals.total() : 0;
   const auto owned = allocate_index<Device>(exec, name, nullptr, hashed, hashed + hashed / 4 + 1);
-  const auto zeros = allocate_vector<std::int32_t, Device>(exec, name, scan_zeros);
-  fill<Device>(exec, {with_ones(owned.slots), {proposals.is_dropped, total, 0}, with_zeros(zeros)});
-  for_each_index(
-      exec, "lacuna::output_coords::start", 1,
-      KOKKOS_LAMBDA(std::int64_t) { *status = SetStatus(); });
-
-  deduplicate(exec, proposals, may_repeat, owned.index, status);
-
-  const std::uint8_t* const is_dropped = proposals.is_dropped;
-  const std::int32_t per_row = proposals.per_row;
+  fill<Device>(exec, {with_ones(owned.slots),
+                      {zeros, 4 * (scan_zeros + proposals.words()), 0},
+                      {finish.status, sizeof(SetStatus), SetStatus::no_row_byte}});
+  deduplicate(exec, proposals, may_repeat, owned.index, finish.status);
+  const std::uint32_t* const kept = proposals.kept;
   chained_sum(
-      exec, "lacuna::output_coords::number", proposals.rows.bound, proposals.offsets, zeros.data(),
-      KOKKOS_LAMBDA(std::int64_t row) {
-        std::int32_t survivors = per_row;
-        for (int i = 0; i < per_row; ++i) survivors -= is_dropped[row * per_row + i];
-        return survivors;
-      });
-}
-
-template <class Space>
-void finish_status(const Space& exec, SetStatus* status, const std::int32_t* total,
-                   std::int32_t capacity, const SetStatus* unchecked_input) {
-  for_each_index(
-      exec, "lacuna::output_coords::count", 1, KOKKOS_LAMBDA(std::int64_t) {
-        status->set_rows(*total, capacity);
-        status->inherits_fault = unchecked_input != nullptr && unchecked_input->has_fault() ? 1 : 0;
-      });
+      exec, "lacuna::output_coords::number", proposals.words(), proposals.offsets, zeros,
+      KOKKOS_LAMBDA(std::int64_t word) { return count_bits(kept[word]); }, finish);
 }
 
 template <class Space, class Source>
 void pack_cells(const Space& exec, Source proposals, Coordinate* output, std::int32_t capacity) {
-  for_each_index(
-      exec, "lacuna::output_coords::pack", proposals.rows.bound, KOKKOS_LAMBDA(std::int64_t row) {
-        const std::int32_t end = smaller(proposals.offsets[row + 1], capacity);
-        auto proposal = static_cast<std::uint32_t>(row * proposals.per_row);
-        for (std::int32_t next = proposals.offsets[row]; next < end; ++proposal) {
-          if (proposals.is_dropped[proposal] == 0) output[next++] = proposals(proposal);
-        }
+  constexpr int own = own_proposals<Space>;
+  for_each_brief_index(
+      exec, "lacuna::output_coords::pack", proposals.words() * (32 / own),
+      KOKKOS_LAMBDA(std::int64_t i) {
+        const auto first = static_cast<std::uint32_t>(i * own);
+        const std::uint32_t word = proposals.kept[first / 32];
+        std::int32_t row =
+            proposals.offsets[first / 32] + count_bits(word & ((1U << first % 32) - 1));
+        std::uint32_t bits = word >> first % 32 & ~0U >> (32 - own);
+        for (; bits != 0 && row < capacity; bits &= bits - 1)
+          output[row++] = proposals(first + lowest_bit(bits));
       });
 }
 
@@ -131,21 +146,22 @@ std::shared_ptr<SetState<Device>> derive_at_once(const Exec<Device>& exec,
                                                  const SetOptions& options,
                                                  std::optional<std::int32_t> capacity) {
   constexpr std::int32_t max_rows = CoordinateSet<Device>::max_rows;
-  const RowCount count = proposals.rows;
-  const std::int64_t total = std::int64_t{count.bound} * proposals.per_row;
-
-  const auto is_dropped = allocate_vector<std::uint8_t, Device>(exec, name, total);
-  const auto offsets = allocate_vector<std::int32_t, Device>(exec, name, count.bound + 1);
-  proposals.is_dropped = is_dropped.data();
-  proposals.offsets = offsets.data();
+  if constexpr (std::is_same_v<Source, Proposals>) {
+    if (BoxProposals::suits(proposals))
+      return derive_at_once(exec, input, BoxProposals(proposals), options, capacity);
+  }
+  const std::int64_t words = proposals.words();
+  const auto storage =
+      allocate_buffer<std::int32_t, Device>(exec, name, scan_zeros + 2 * words + 1);
+  proposals.kept = reinterpret_cast<std::uint32_t*>(storage.data + scan_zeros);
+  proposals.offsets = storage.data + scan_zeros + words;
 
   auto output = std::make_shared<SetState<Device>>();
   output->options = options;
   output->status = allocate_vector<std::int32_t, Device>(exec, name, status_words);
-  SetStatus* const status = as_status(output->status);
-  choose_cells<Device>(exec, proposals, status);
-  finish_status(exec, status, proposals.offsets + count.bound, capacity.value_or(max_rows),
-                input.pending ? as_status(input.status) : nullptr);
+  choose_cells<Device>(exec, proposals, storage.data,
+                       {as_status(output->status), capacity.value_or(max_rows),
+                        input.pending ? as_status(input.status) : nullptr});
 
   const PendingCheck<Device> check{name, output->status, input.coordinates, input.options,
                                    input.pending};

@@ -3,6 +3,7 @@
 #include <lacuna/core/device.hpp>
 
 #include "coords/neighbors.hpp"
+#include "core/fill.hpp"
 
 namespace lacuna::detail {
 
@@ -40,12 +41,11 @@ struct ParentRows {
   }
 };
 
+/// Writes each row's parent. If `sorts`, it gives the active rows in the order of their taps,
+/// within runs whose inputs stay in the cache. `also` is filled along the way.
 template <class Device>
-void find_parents(const Exec<Device>& exec, const Neighbors& hashed, ParentRows::Parent* parents);
-
-/// The active rows in the order of their taps, within runs whose inputs stay in the cache.
-template <class Device>
-Vector<std::int32_t, Device> order_by_parent_taps(const Exec<Device>& exec, const Neighbors& hashed,
-                                                  ParentRows found);
+Vector<std::int32_t, Device> find_parents(const Exec<Device>& exec, const Neighbors& hashed,
+                                          ParentRows::Parent* parents, bool sorts,
+                                          const Fill& also);
 
 }  // namespace lacuna::detail

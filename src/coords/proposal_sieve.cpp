@@ -39,7 +39,6 @@ class Sieve {
           if (faults == overflowing) status_->report(SetStatus::overflow, row);
           const Coordinate cell{from.batch, {along[0][i].at, along[1][j].at, along[2][k].at}};
           const bool is_new = faults == 0 && !was_recent(cell);
-          proposals_.is_dropped[proposal] = is_new ? 0 : 1;
           waiting_[count] = {cell, proposal};
           count += is_new ? 1 : 0;
         }
@@ -52,12 +51,12 @@ class Sieve {
   void insert_waiting() {
     for (int i = 0; i < count_; ++i)
       __builtin_prefetch(index_.slots + index_.first_probe(waiting_[i].cell).slot);
-    // Another thread may drop a proposal once it is inserted, and that store must be the last.
-    Kokkos::memory_fence();
     for (int i = 0; i < count_; ++i) {
-      const std::int32_t loser =
-          insert_row(index_, waiting_[i].proposal, waiting_[i].cell, proposals_);
-      if (loser != not_found) proposals_.is_dropped[loser] = 1;
+      const std::int32_t own = waiting_[i].proposal;
+      const std::int32_t loser = insert_row(index_, own, waiting_[i].cell, proposals_);
+      if (loser == own) continue;
+      proposals_.flip(own);
+      if (loser != not_found) proposals_.flip(loser);
     }
     count_ = 0;
   }
@@ -100,8 +99,6 @@ class Sieve {
 void sieve_on_host(const Exec<HostDevice>& exec, const Proposals& proposals, const HashIndex& index,
                    SetStatus* status) {
   const std::int64_t rows = proposals.rows.get();
-  std::fill(proposals.is_dropped + rows * proposals.per_row,
-            proposals.is_dropped + std::int64_t{proposals.rows.bound} * proposals.per_row, 1);
   constexpr std::int64_t least_own_rows = 256;
   const std::int64_t parts =
       std::min<std::int64_t>(host_threads(exec), ceil_divide(rows, least_own_rows));

@@ -7,7 +7,7 @@
 
 namespace lacuna::detail {
 
-/// Drops all but the first proposal of each cell, in the way that suits a CPU. `index` must be
+/// Keeps only the first proposal of each cell, in the way that suits a CPU. `index` must be
 /// empty, and a row may make no more than `most_proposals_at_once`.
 void sieve_on_host(const Exec<HostDevice>& exec, const Proposals& proposals, const HashIndex& index,
                    SetStatus* status);

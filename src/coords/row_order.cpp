@@ -18,8 +18,6 @@ namespace {
 
 constexpr const char* name = "KernelMap";
 
-/// Rows move only within runs this long, so that what a run reads stays in the L2 cache.
-constexpr int run_shift = 18;
 /// Of the rank, for one counting sort.
 constexpr int most_bucket_bits = 16;
 /// From here on, a second sort by the rest of the rank repays its launches. On a large shell it
@@ -75,7 +73,7 @@ int bucket_bits(RowCount rows, const KeyLayout& layout) {
 }
 
 std::int64_t count_buckets(RowCount rows, int bits) {
-  return std::int64_t{(rows.bound >> run_shift) + 1} << bits;
+  return std::int64_t{(rows.bound >> sorted_run_shift) + 1} << bits;
 }
 
 /// The zeros for the sum follow the counts.
@@ -130,7 +128,7 @@ Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Sourc
         const std::uint32_t rank =
             rank_of(found.directions(static_cast<std::int32_t>(row)), layout);
         const auto bucket =
-            static_cast<std::int32_t>((row >> run_shift) << bits | rank >> (32 - bits));
+            static_cast<std::int32_t>((row >> sorted_run_shift) << bits | rank >> (32 - bits));
         bucket_of[row] = bucket;
         const std::int32_t ticket = take_ticket(counts, bucket);
         tickets[row] = is_refined ? static_cast<std::int32_t>(rank << bits) : ticket;
@@ -151,7 +149,7 @@ Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Sourc
         });
     place_buckets(exec, fine_counts, rows.bound, offsets);
   }
-  for_each_index(
+  for_each_brief_index(
       exec, "lacuna::KernelMap::place_rows", indices, KOKKOS_LAMBDA(std::int64_t row) {
         if (row >= settlers) found.settle(1, row - settlers);
         if (row >= rows.get()) return;

@@ -9,6 +9,9 @@
 
 namespace lacuna::detail {
 
+/// Rows move only within runs this long, so that what a run reads stays in the L2 cache.
+constexpr int sorted_run_shift = 18;
+
 /// How many zeros order_by_taps() needs as `counts`. The caller fills them along with its own.
 std::int64_t count_order_buckets(RowCount rows, const TapRelation& relation);
 

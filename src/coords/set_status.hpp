@@ -10,7 +10,9 @@ namespace lacuna::detail {
 /// What the kernels that build a set found. It stays on the device until somebody waits.
 struct SetStatus {
   enum Fault { bad_batch, outside_domain, repeated, overflow, fault_kinds };
-  static constexpr std::int32_t no_row = 0x7fffffff;
+  /// Filling a status with this byte clears its faults.
+  static constexpr std::uint8_t no_row_byte = 0x7f;
+  static constexpr std::int32_t no_row = no_row_byte * 0x01010101;
 
   std::int32_t rows = 0;    ///< active; comes first, for CoordinateSet::active_rows()
   std::int32_t needed = 0;  ///< differs from `rows` if the capacity was too small

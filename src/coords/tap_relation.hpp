@@ -31,6 +31,11 @@ struct AxisRelation {
   }
 };
 
+/// 0, 1 or 2 for a tap before, at or after the middle.
+LACUNA_INLINE int side_of(int tap, int taps) {
+  return (2 * tap + 1 >= taps ? 1 : 0) + (2 * tap + 1 > taps ? 1 : 0);
+}
+
 struct TapRelation {
   AxisRelation axes[3];
   bool is_transposed = false;

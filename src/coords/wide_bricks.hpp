@@ -17,17 +17,6 @@ struct WideBricks : Bricks {
     return block_of(row, {relation.axes[0].taps, relation.axes[1].taps, relation.axes[2].taps});
   }
 
-  /// 0, 1 or 2 for a tap before, at or after the middle.
-  static LACUNA_INLINE int side_of(int tap, int taps) {
-    return (2 * tap + 1 >= taps ? 1 : 0) + (2 * tap + 1 > taps ? 1 : 0);
-  }
-
-  static LACUNA_INLINE void find_planes(const Block& block, int t0, Part (&planes)[4]) {
-    LACUNA_UNROLL
-    for (int i = 0; i < 4; ++i)
-      planes[i] = part_of<16>(block.bricks[i], block.bricks[i + 4], block.start[0] + t0);
-  }
-
   LACUNA_INLINE void read(std::int32_t row, int first_tap, int taps,
                           std::int32_t (&values)[32]) const {
     const Block block = wide_block_of(row);

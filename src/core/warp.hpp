@@ -43,13 +43,30 @@ KOKKOS_INLINE_FUNCTION std::int32_t reserve(std::int32_t* counter, std::int32_t 
 #endif
 }
 
-/// Takes whole warps, with one word.
-KOKKOS_INLINE_FUNCTION void set_bits(std::uint32_t* word, std::uint32_t bits) {
+/// Those of all lanes in the first, and none in the others. Takes whole warps.
+KOKKOS_INLINE_FUNCTION std::uint32_t gather_bits(std::uint32_t bits) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   bits = __reduce_or_sync(~0U, bits);
-  if (threadIdx.x % warp_size != 0) return;
+  if (threadIdx.x % warp_size != 0) return 0;
 #endif
+  return bits;
+}
+
+/// Takes whole warps, with one word.
+KOKKOS_INLINE_FUNCTION void set_bits(std::uint32_t* word, std::uint32_t bits) {
+  bits = gather_bits(bits);
   if (bits != 0) Kokkos::atomic_fetch_or(word, bits);
+}
+
+/// Sets bit `index % 32` of a word, where `index` is that of a for_each_index().
+KOKKOS_INLINE_FUNCTION void set_own_bit(std::uint32_t* words, std::int32_t which,
+                                        std::int64_t index) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+  const unsigned peers = __match_any_sync(__activemask(), which);
+  if (lowest_bit(peers) == index % warp_size) atomicOr(words + which, peers);
+#else
+  Kokkos::atomic_fetch_or(words + which, 1U << index % warp_size);
+#endif
 }
 
 /// Returns one of many counters, and adds one to it.
@@ -68,7 +85,7 @@ KOKKOS_INLINE_FUNCTION std::int32_t take_ticket(std::int32_t* counters, std::int
 /// Each warp sums a piece of the terms, awaits the sums of the pieces before, and then scans its
 /// own. CUDA may start blocks in any order, so a warp draws the number of its piece when it runs:
 /// then it waits only for warps that are running already.
-template <class Sum, class Body>
+template <class Sum, class Body, class User>
 struct ScanPiece {
   static constexpr int own_terms = 8;
   static constexpr int step = own_terms * warp_size;
@@ -79,6 +96,7 @@ struct ScanPiece {
   volatile Sum* totals;  ///< one more than each piece's sum, or 0 until that is known
   Sum* offsets;
   Body term;
+  User use_total;
 
   __device__ void operator()(std::int64_t index) const {
     const auto lane = static_cast<int>(index % warp_size);
@@ -123,6 +141,7 @@ struct ScanPiece {
       }
       sum += from_last_lane(through);
     }
+    if (lane == 0 && first + length > count) use_total(sum);
   }
 };
 #endif
@@ -130,21 +149,35 @@ struct ScanPiece {
 /// The zeros that chained_sum() uses up.
 constexpr int scan_zeros = 2048;
 
-/// exclusive_sum() of counts, in one launch on CUDA, where Kokkos takes two slower ones.
-template <class Space, class Sum, class Body>
+struct IgnoreTotal {
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t /*total*/) const {}
+};
+
+template <class Sum, class User>
+struct UseTotal {
+  const Sum* total;
+  User use;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t /*index*/) const { use(*total); }
+};
+
+/// exclusive_sum() of counts, in one launch on CUDA, where Kokkos takes two slower ones. One thread
+/// then calls `use_total(total)`.
+template <class Space, class Sum, class Body, class User = IgnoreTotal>
 void chained_sum(const Space& exec, const char* label, std::int64_t count, Sum* offsets,
-                 [[maybe_unused]] Sum* zeros, const Body& term) {
+                 [[maybe_unused]] Sum* zeros, const Body& term, const User& use_total = {}) {
 #if defined(KOKKOS_ENABLE_CUDA)
   if constexpr (!runs_on_host<Space>) {
-    const std::int64_t length =
-        round_up(ceil_divide(count + 1, scan_zeros - 1), +ScanPiece<Sum, Body>::step);
-    for_each_index(
-        exec, label, ceil_divide(count + 1, length) * warp_size,
-        ScanPiece<Sum, Body>{count, length, zeros + scan_zeros - 1, zeros, offsets, term});
+    using Piece = ScanPiece<Sum, Body, User>;
+    const std::int64_t length = round_up(ceil_divide(count + 1, scan_zeros - 1), +Piece::step);
+    for_each_index(exec, label, ceil_divide(count + 1, length) * warp_size,
+                   Piece{count, length, zeros + scan_zeros - 1, zeros, offsets, term, use_total});
   } else
 #endif
   {
     exclusive_sum(exec, label, count, offsets, term);
+    if constexpr (!std::is_same_v<User, IgnoreTotal>)
+      for_each_index(exec, label, 1, UseTotal<Sum, User>{offsets + count, use_total});
   }
 }
 
