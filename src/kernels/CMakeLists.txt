@@ -4,6 +4,7 @@ target_sources(lacuna PRIVATE
   gradient_dispatch.cpp
   kernel.cpp
   make_panels.cpp
+  merged_groups.cpp
   pad_channels.cpp
   self_check.cpp
   tile_choice.cpp

@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
 #include "kernels/families.hpp"
+#include "kernels/merged_groups.hpp"
 #include "kernels/panels.hpp"
 #include "kernels/tile_choice.hpp"
 
@@ -46,15 +47,28 @@ bool gains_from_sparse_cores(const PrunedShape& shape) {
 }
 
 template <class Device>
-Tile run_family(const Exec<Device>& exec, ConvProblem& problem, const KernelPlan& plan) {
-  const KernelFamily<Device>& family = family_of<Device>(plan.kernel);
-  if (!family.is_tiled() || plan.is_depthwise) return family.forward(exec, problem, plan, 0);
+Tile run_tiles(const Exec<Device>& exec, const KernelFamily<Device>& family, ConvProblem& problem,
+               const KernelPlan& plan) {
   const Owner padded_copies = family.prepare(exec, problem);
   const std::vector<Tile> tiles = family.tiles(problem.scalar);
   const bool is_forced = plan.tile && can_use(tiles.at(*plan.tile), problem);
   return family.forward(
       exec, problem, plan,
       is_forced ? *plan.tile : choose_tile(tiles, problem, processor_count(exec)));
+}
+
+template <class Device>
+Tile run_family(const Exec<Device>& exec, ConvProblem& problem, const KernelPlan& plan) {
+  const KernelFamily<Device>& family = family_of<Device>(plan.kernel);
+  if (!family.is_tiled() || plan.is_depthwise) return family.forward(exec, problem, plan, 0);
+  const int factor =
+      groups_to_merge(problem.scalar, problem.groups, problem.in_channels, problem.out_channels);
+  if (factor == 1) return run_tiles<Device>(exec, family, problem, plan);
+  Tile tile;
+  run_merged<Device>(exec, problem, factor, [&](ConvProblem& wide) {
+    tile = run_tiles<Device>(exec, family, wide, plan);
+  });
+  return tile;
 }
 
 }  // namespace

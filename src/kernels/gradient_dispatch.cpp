@@ -3,6 +3,7 @@
 #include "coords/pair_lists.hpp"
 #include "core/instantiate.hpp"
 #include "kernels/families.hpp"
+#include "kernels/merged_groups.hpp"
 #include "kernels/pad_channels.hpp"
 
 #include <algorithm>
@@ -120,6 +121,16 @@ std::vector<GradientTile> gradient_tiles_of(Kernel kernel, ScalarType scalar) {
 template <class Device>
 KernelChoice run_gradient_kernel(const Exec<Device>& exec, GradientProblem problem, KernelPlan plan,
                                  const std::function<PairLists()>& stored_pairs) {
+  const int factor =
+      groups_to_merge(problem.scalar, problem.groups, problem.in_channels, problem.out_channels);
+  if (factor > 1 && problem.splits == 0 && !plan.is_depthwise &&
+      family_of<Device>(plan.kernel).is_tiled()) {
+    KernelChoice choice;
+    run_merged_gradient<Device>(exec, problem, factor, [&](const GradientProblem& wide) {
+      choice = run_gradient_kernel<Device>(exec, wide, plan, stored_pairs);
+    });
+    return choice;
+  }
   if (const auto choose = family_of<Device>(plan.kernel).gradient_family) {
     plan.kernel = choose(problem, plan);
   }

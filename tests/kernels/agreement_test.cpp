@@ -91,8 +91,12 @@ FOR_EACH_SCALAR("4096 channels are right") {
 }
 
 FOR_EACH_SCALAR("wide groups and depthwise layers are right") {
-  for (const auto& [groups, inputs, outputs] : std::vector<std::array<int, 3>>{
-           {2, 128, 144}, {300, 300, 300}, {64, 64, 64}, {20, 20, 40}}) {
+  for (const auto& [groups, inputs, outputs] : std::vector<std::array<int, 3>>{{2, 128, 144},
+                                                                               {300, 300, 300},
+                                                                               {64, 64, 64},
+                                                                               {20, 20, 40},
+                                                                               {64, 128, 128},
+                                                                               {6, 18, 30}}) {
     ConvCase test = submanifold_case(70, inputs, outputs);
     test.layer.groups = groups;
     test.has_bias = test.has_residual = true;

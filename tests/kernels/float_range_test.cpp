@@ -96,4 +96,46 @@ TEST_CASE("infinities and NaN reach the values that they would in exact arithmet
   }
 }
 
+TEST_CASE("a value that is not finite stays within its group") {
+  const Instance exec;
+  constexpr int channels = 32;
+  const auto set = random_tensor<float>(exec, rows, 1, {Domain::bounded(7)}, 1).coords();
+  std::mt19937 random(3);
+  Values x = scaled_draw(random, rows * channels, 0);
+  const Values w = scaled_draw(random, 27 * channels * 2, 0);
+  const Values residual = scaled_draw(random, rows * channels, 0);
+  x[3 * channels] = INFINITY;
+  x[90 * channels + 21] = NAN;
+  const auto result = [&](auto zero, Kernel kernel) {
+    using T = decltype(zero);
+    const SparseTensor<T> y(set, upload<Matrix<T>>(residual, rows, channels));
+    ConvOptions<T> options;
+    options.kernel = kernel;
+    options.groups = channels / 2;
+    options.residual = y;
+    convolve_into(exec, SparseTensor<T>(set, upload<Matrix<T>>(x, rows, channels)),
+                  upload<Weights<T>>(w, channels, 3, 3, 3, 2), Geometry::submanifold(3), y,
+                  options);
+    return values_of(y);
+  };
+  const Values given = x;
+  x[3 * channels] = x[90 * channels + 21] = 0;
+  const Values clean = result(0.0, Kernel::automatic);
+  x = given;
+  for (const Kernel kernel : available_kernels<float>(exec)) {
+    CAPTURE(to_string(kernel));
+    const Values got = result(0.0F, kernel);
+    int spoiled = 0;
+    double error = 0;
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const std::size_t group = i % channels / 2;
+      const bool is_reached = (group == 0 || group == 10) && !std::isfinite(got[i]);
+      spoiled += is_reached ? 1 : 0;
+      error += is_reached ? 0 : std::pow(got[i] - clean[i], 2);
+    }
+    CHECK(spoiled >= 4);
+    CHECK(std::sqrt(error / static_cast<double>(got.size())) < 1e-6);
+  }
+}
+
 }  // namespace lacuna::test

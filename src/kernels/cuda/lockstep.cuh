@@ -10,16 +10,20 @@ namespace lacuna::detail {
 
 /// Fills `sources` with the tile's input rows for up to 32 taps, and returns the taps in use.
 template <class Product>
-__device__ __forceinline__ std::uint32_t find_sources(const Neighbors& neighbors,
+__device__ __forceinline__ std::uint32_t find_sources(const ConvProblem& problem,
                                                       std::int32_t first_slot, std::int32_t rows,
                                                       int first_tap, std::int32_t* sources,
                                                       std::uint32_t* scratch) {
+  const Neighbors& neighbors = problem.neighbors;
   std::uint32_t used = 0;
   if (neighbors.table != nullptr) {
     // A large layer waits for bandwidth, and so copies only the lines that it uses. A small one
     // copies all, rather than wait for the mask first.
     std::uint32_t lines = ~0U >> larger(Neighbors::group - (neighbors.taps - first_tap), 0);
-    if (rows >= (1 << 18)) lines = neighbors.tile_mask(first_slot, Product::rows, first_tap);
+    if (rows >= (1 << 18)) {
+      lines = with_partners<Product>(
+          problem, neighbors.tile_mask(first_slot, Product::rows, first_tap), first_tap);
+    }
     copy_sources<Product, Product::threads>(neighbors, first_slot, first_tap, lines, threadIdx.x,
                                             ptx::shared_address(sources));
     used = neighbors.tile_mask(first_slot, Product::rows, first_tap);
@@ -45,6 +49,7 @@ __device__ __forceinline__ std::uint32_t find_sources(const Neighbors& neighbors
     for (int warp = 0; warp < Product::threads / 32; ++warp) used |= scratch[warp];
   }
   __syncthreads();
+  used = with_partners<Product>(problem, used, first_tap);
   return __shfl_sync(~0U, used, 0);  // tells the compiler that the whole warp agrees
 }
 
@@ -73,7 +78,7 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
   for (int first_tap = 0; first_tap < neighbors.taps; first_tap += Neighbors::group) {
     if (first_tap > 0) __syncthreads();
     const std::uint32_t taps =
-        find_sources<Product>(neighbors, place.first_slot, rows, first_tap, sources,
+        find_sources<Product>(problem, place.first_slot, rows, first_tap, sources,
                               reinterpret_cast<std::uint32_t*>(shared));
     const int steps = steps_for<Product>(problem, taps);
     const auto load = [&](int step, int stage) {
@@ -106,13 +111,19 @@ template <class Product, int resident_blocks, Copies copies = Copies::before>
 struct Lockstep {
   static constexpr Tile tile{Product::rows, Product::channels};
 
-  static int launch(const ConvProblem& problem, int /*processors*/, cudaStream_t stream) {
+  static int launch(const ConvProblem& problem, int processors, cudaStream_t stream) {
     constexpr int most_bytes = Layout<Product>::shared_bytes(Neighbors::group);
     static_assert(most_bytes <= Product::shared_limit);
+    const int tiles = TilePlace<Product>::count(problem, problem.neighbors.rows.bound);
+    // Blocks that start early crowd onto the processors that are free first. If they are few and
+    // long, that costs more than waiting for all.
+    const std::int64_t filter_bytes =
+        std::int64_t{problem.neighbors.taps} * problem.in_channels * size_of(problem.scalar);
+    const bool is_chained = 2 * tiles > processors * resident_blocks || filter_bytes < 3072;
     return launch_kernel<lockstep_kernel<Product, resident_blocks, copies>, most_bytes>(
         problem,
-        {TilePlace<Product>::count(problem, problem.neighbors.rows.bound), Product::threads,
-         Layout<Product>::shared_bytes(problem.neighbors.taps)},
+        {tiles, Product::threads, Layout<Product>::shared_bytes(problem.neighbors.taps),
+         is_chained},
         stream);
   }
 };

@@ -75,7 +75,13 @@ class BatchWalk {
 
   __device__ __forceinline__ int first_tap() const { return first_tap_; }
   __device__ __forceinline__ std::uint32_t taps() const {
-    return __reduce_or_sync(~0U, word_) >> first_tap_ % Neighbors::group & ((1U << batch_taps) - 1);
+    const std::uint32_t used =
+        __reduce_or_sync(~0U, word_) >> first_tap_ % Neighbors::group & ((1U << batch_taps) - 1);
+    if constexpr (Product::has_packed_weights) {
+      return used;
+    } else {
+      return with_partners<Product>(problem_, used, first_tap_);
+    }
   }
   __device__ __forceinline__ TilePlace<Product> place() const {
     return TilePlace<Product>(problem_, tile_);

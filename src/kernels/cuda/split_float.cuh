@@ -4,9 +4,10 @@
 // Tensor cores round their sums toward zero, which over a long sum would add up to a bias. So each
 // instruction's products start from zero, and an ordinary addition takes them into the sum.
 //
-// The low part of an operand below 1e-31 may be subnormal, and TF32 then lacks its last bits. A
-// warp that meets such a part goes through its operands again, and adds what those bits contribute.
-// That is an exact zero for the other operands, so a row's bits still do not depend on its tile.
+// Tensor cores lose bits of subnormal numbers, and an operand below 1e-31 may have such a part.
+// That is left out at first. A warp that meets one goes through its operands again, and adds what
+// those parts contribute, scaled up. For other operands this is an exact zero, so a row's bits
+// still do not depend on its tile.
 
 #pragma once
 
@@ -17,31 +18,46 @@ namespace lacuna::detail {
 /// Tensor cores ignore these bits of a float.
 constexpr std::uint32_t beyond_tf32 = 0x1fffU;
 
-/// A NaN gives the limit.
-__device__ __forceinline__ float within_tf32(float value) {
+/// The nearest finite TF32 number that is not subnormal. So an infinity or NaN enters one product
+/// only, as the low part.
+__device__ __forceinline__ float high_part(float value) {
   const float limit = __uint_as_float(0x7f7fe000U);
 #if __CUDA_ARCH__ >= 860
-  asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
-  return value;
+  asm("min.ftz.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
 #else
-  return fmaxf(fminf(value, limit), -limit);
+  asm("min.ftz.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
+  value = fmaxf(value, -limit);
 #endif
+  return __uint_as_float((__float_as_uint(value) + 0x1000U) & ~beyond_tf32);
 }
+
+/// A value is `high + low + lost()`, and one of the last two is zero.
+struct FloatParts {
+  float high;
+  float low;
+  float rest;  ///< `low`, or the subnormal number in whose place that is zero
+
+  __device__ __forceinline__ explicit FloatParts(std::uint32_t word) {
+    const float value = __uint_as_float(word);
+    high = high_part(value);
+    rest = value - high;
+    asm("sub.ftz.f32 %0, %1, %2;" : "=f"(low) : "f"(value), "f"(high));
+  }
+
+  [[nodiscard]] __device__ __forceinline__ bool has_lost_bits() const {
+    return rest < low || rest > low;
+  }
+  [[nodiscard]] __device__ __forceinline__ float lost() const { return has_lost_bits() ? rest : 0; }
+};
 
 template <int count>
 struct SplitFloats {
   std::uint32_t high[count];
   std::uint32_t low[count];
 
-  /// The high part is always finite, so an infinity or NaN enters one product only, as its low
-  /// part.
-  __device__ __forceinline__ void assign(const std::uint32_t* words) {
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      const float value = __uint_as_float(words[i]);
-      high[i] = (__float_as_uint(within_tf32(value)) + 0x1000U) & ~beyond_tf32;
-      low[i] = __float_as_uint(value - __uint_as_float(high[i]));
-    }
+  __device__ __forceinline__ void set(int i, const FloatParts& parts) {
+    high[i] = __float_as_uint(parts.high);
+    low[i] = __float_as_uint(parts.low);
   }
 };
 
@@ -62,12 +78,14 @@ class MainTerms {
 
   template <int count>
   __device__ __forceinline__ void take(Operand<count>& operand, const std::uint32_t* words) {
-    operand.assign(words);
-    // Doubling drops the sign, and the subtraction makes a zero the largest.
 #pragma unroll
-    for (const std::uint32_t low : operand.low) least_ = min(least_, 2 * low - 1);
+    for (int i = 0; i < count; ++i) {
+      const FloatParts parts(words[i]);
+      operand.set(i, parts);
+      has_lost_bits_ |= parts.has_lost_bits();
+    }
   }
-  [[nodiscard]] __device__ __forceinline__ bool has_lost_bits() const { return least_ < 0xffffffU; }
+  [[nodiscard]] __device__ __forceinline__ bool has_lost_bits() const { return has_lost_bits_; }
 
   static __device__ __forceinline__ void multiply(float* sums, const Operand<4>& a,
                                                   const Operand<2>& b) {
@@ -78,7 +96,7 @@ class MainTerms {
   }
 
  private:
-  std::uint32_t least_ = ~0U;
+  bool has_lost_bits_ = false;
 };
 
 /// The second pass, which is rare.
@@ -94,17 +112,13 @@ struct LostTerms {
 
   template <int count>
   static __device__ __forceinline__ void take(Operand<count>& operand, const std::uint32_t* words) {
-    operand.finite.assign(words);
-    std::uint32_t lost[count];
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      std::uint32_t& low = operand.finite.low[i];
-      const bool is_subnormal = (low & 0x7f800000U) == 0;
-      const float bits = __uint_as_float(low & (0x80000000U | beyond_tf32));
-      lost[i] = is_subnormal ? __float_as_uint(bits * scale) : 0;
-      if (!isfinite(__uint_as_float(low))) low = 0;
+      const FloatParts parts(words[i]);
+      operand.finite.set(i, parts);
+      if (!isfinite(parts.low)) operand.finite.low[i] = 0;
+      operand.lost.set(i, FloatParts(__float_as_uint(parts.lost() * scale)));
     }
-    operand.lost.assign(lost);
   }
 
   static __device__ __forceinline__ void multiply(float* sums, const Operand<4>& a,

@@ -7,7 +7,8 @@
 // c ^ (r % 8), which is the 128-byte swizzle of wgmma and leaves ldmatrix free of bank conflicts.
 //
 // No instruction spans two taps, so a tap that a row lacks adds an exact zero to it, and a row's
-// bits do not depend on which other rows share its tile. Sums of integers are exact in any
+// bits do not depend on which other rows share its tile. The same holds if taps of a single chunk
+// share an instruction, since each always has the same partner. Sums of integers are exact in any
 // order, so their taps follow one another with no gap.
 //
 // `Product` supplies the shape and the multiplication. Each warp keeps `row_blocks` blocks of 16
@@ -80,9 +81,25 @@ template <class Product>
 constexpr int tap_alignment =
     std::is_integral_v<typename Product::Scalar> ? 1 : Product::instruction_chunks;
 
+template <class Product>
+__device__ __forceinline__ bool pairs_taps(const ConvProblem& problem) {
+  return tap_alignment<Product> == 2 &&
+         problem.in_channels * sizeof(typename Product::Scalar) == chunk_bytes;
+}
+
+/// These taps from the even `first_tap` on, with any partners that they have.
+template <class Product>
+__device__ __forceinline__ std::uint32_t with_partners(const ConvProblem& problem,
+                                                       std::uint32_t taps, int first_tap) {
+  if (!pairs_taps<Product>(problem)) return taps;
+  const std::uint32_t even = (taps | taps >> 1) & 0x55555555U;
+  return even * 3 & ~0U >> larger(Neighbors::group - (problem.neighbors.taps - first_tap), 0);
+}
+
 /// The 16-byte chunks that one tap takes in the stages.
 template <class Product>
 __device__ __forceinline__ std::uint32_t tap_chunks(const ConvProblem& problem) {
+  if (pairs_taps<Product>(problem)) return 1;
   return round_up(problem.in_channels * unsigned{sizeof(typename Product::Scalar)} / chunk_bytes,
                   +tap_alignment<Product>);
 }
@@ -186,9 +203,13 @@ class StageLoader {
     chunk_ += chunks;
 #pragma unroll
     for (int i = 0; i < stage_chunks / tap_alignment<Product>; ++i) {
-      if (chunk_ < tap_chunks_) break;
+      if (chunk_ < tap_chunks_) return;
       chunk_ -= tap_chunks_;
       taps_ &= taps_ - 1;
+    }
+    if constexpr (tap_alignment<Product> == 2) {
+#pragma unroll 1
+      for (; tap_chunks_ == 1 && chunk_ > 0; --chunk_) taps_ &= taps_ - 1;
     }
   }
 

@@ -9,6 +9,23 @@
 namespace lacuna::detail {
 namespace {
 
+/// A weight's parts, with what they lose in the bits that tensor cores ignore.
+struct StoredWeight {
+  std::uint32_t high;
+  std::uint32_t low;
+
+  static __device__ __forceinline__ StoredWeight of(const FloatParts& parts) {
+    if (!parts.has_lost_bits()) return {__float_as_uint(parts.high), __float_as_uint(parts.low)};
+    const std::uint32_t lost = __float_as_uint(parts.rest);
+    return {__float_as_uint(parts.high) | (lost >> 12 & 0x7feU),
+            lost & (0x80000000U | beyond_tf32)};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float whole() const {
+    return __uint_as_float(high & ~beyond_tf32) + __uint_as_float(low | (high & 0x7feU) << 12);
+  }
+};
+
 /// If what this many filters put in a stage has lost bits, the last bit of its first high part is
 /// set.
 constexpr int marked_filters = 32;
@@ -73,7 +90,7 @@ struct SplitProduct : WarpgroupShape<float, 1, 1, columns, stage_count> {
       ptx::load_matrices(low, address + columns * stage_row_bytes);
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        words[i] = __float_as_uint(__uint_as_float(words[i] & ~1U) + __uint_as_float(low[i]));
+        words[i] = __float_as_uint(StoredWeight{words[i], low[i]}.whole());
     };
     LostTerms lost;
 #pragma unroll 1
@@ -110,14 +127,21 @@ __global__ void __launch_bounds__(split_threads) split_kernel(const Weights weig
                          line % weights.taps * weights.tap_chunks + chunk;
 
   const Chunk whole = exists ? weights.whole[i] : Chunk{};
-  MainTerms main;
-  SplitFloats<4> split;
-  main.take(split, whole.values);
-  if (__syncthreads_or(main.has_lost_bits()) != 0 && threadIdx.x == 0) split.high[0] |= 1U;
+  Chunk high;
+  Chunk low;
+  bool has_lost_bits = false;
+#pragma unroll
+  for (int j = 0; j < 4; ++j) {
+    const FloatParts parts(whole.values[j]);
+    const auto stored = StoredWeight::of(parts);
+    high.values[j] = stored.high;
+    low.values[j] = stored.low;
+    has_lost_bits |= parts.has_lost_bits();
+  }
+  if (__syncthreads_or(has_lost_bits) != 0 && threadIdx.x == 0) high.values[0] |= 1U;
   if (!exists) return;
-  weights.parts[i] = {{split.high[0], split.high[1], split.high[2], split.high[3]}};
-  weights.parts[weights.groups * weights.filters * filter_chunks + i] = {
-      {split.low[0], split.low[1], split.low[2], split.low[3]}};
+  weights.parts[i] = high;
+  weights.parts[weights.groups * weights.filters * filter_chunks + i] = low;
 }
 
 }  // namespace
