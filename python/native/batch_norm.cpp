@@ -6,9 +6,9 @@
 #include "coords/row_count.hpp"
 #include "core/buffer.hpp"
 #include "on_device.hpp"
-#include "ops/stretch.hpp"
+#include "ops/column_sums.hpp"
+#include "ops/scatter.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 namespace lacuna::python {
@@ -33,7 +33,7 @@ struct Extents {
   int channels;
 };
 
-/// Calls `pass(index, Stretch)` for each run of channels in each strip of rows.
+/// Calls `pass(Stretch)` for each run of channels in each strip of rows.
 template <class Pass>
 struct Strips {
   Extents extents;
@@ -44,105 +44,21 @@ struct Strips {
     const std::int64_t row = strip.row * strip_rows;
     const auto rows = static_cast<int>(smaller<std::int64_t>(strip_rows, extents.rows - row));
     const RunPlace first{row, strip.channel, strip.count, row * extents.channels + strip.channel};
-    pass(strip.row, Stretch{first, rows, extents.channels});
+    pass(Stretch{first, rows, extents.channels});
   }
 };
 
 template <class Space, class Pass>
-void for_each_strip(const Space& exec, const char* label, Extents extents, const Pass& pass,
-                    int strip_rows = runs_on_host<Space> ? 32 : 8) {
+void for_each_strip(const Space& exec, const char* label, Extents extents, const Pass& pass) {
+  constexpr int strip_rows = runs_on_host<Space> ? 32 : 8;
   for_each_run(exec, label, RowCount{ceil_divide(extents.rows, strip_rows)}, extents.channels,
                Strips<Pass>{extents, strip_rows, pass});
 }
 
-struct alignas(16) Sums {
-  double first;
-  double second;
-};
-
-/// Sums over parts of the rows, as [part][channel].
-struct Parts {
-  static constexpr int fan = 64;
-  Sums* sums;
-  std::int32_t count;
-  int channels;
-
-  /// Of up to `fan` parts. Few threads have work here, so each asks for several before it waits.
-  [[nodiscard]] LACUNA_INLINE Sums total(std::int64_t first, std::int64_t channel) const {
-    constexpr int burst = 16;
-    const Sums* const column = sums + first * channels + channel;
-    const auto taken = static_cast<int>(smaller<std::int64_t>(fan, count - first));
-    Sums result{0, 0};
-    for (int start = 0; start < taken; start += burst) {
-      Sums values[burst];
-      LACUNA_UNROLL
-      for (int j = 0; j < burst; ++j) {
-        values[j] = start + j < taken ? column[std::int64_t{start + j} * channels] : Sums{0, 0};
-      }
-      LACUNA_UNROLL
-      for (int j = 0; j < burst; ++j) {
-        result.first += values[j].first;
-        result.second += values[j].second;
-      }
-    }
-    return result;
-  }
-  /// The next level of the tree, which lies after this one.
-  [[nodiscard]] Parts merged() const {
-    return {sums + std::int64_t{count} * channels, ceil_divide(count, +fan), channels};
-  }
-};
-
-struct MergeParts {
-  Parts parts;
-  Sums* merged;
-
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
-    merged[i] = parts.total(i / parts.channels * Parts::fan, i % parts.channels);
-  }
-};
-
-template <class Terms>
-struct WriteParts {
-  Terms terms;
-  Sums* sums;
-
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t part, const Stretch& stretch) const {
-    const Run<Sums> own = terms(stretch);
-    LACUNA_EACH_LANE(i) {
-      if (i < stretch.first.count)
-        sums[part * stretch.channels + stretch.first.channel + i] = own[i];
-    }
-  }
-};
-
-/// At most `Parts::fan` parts, which have room for one more after them.
-struct OwnedParts {
-  Parts parts;
-  detail::Owner owner;
-};
-
-template <class Device, class Terms>
-OwnedParts sum_channels(const Exec<Device>& exec, Extents extents, const Terms& terms) {
-  // A GPU needs about 2^16 threads to keep its memory busy.
-  const std::int64_t runs = std::int64_t{extents.rows} * ceil_divide(extents.channels, run_length);
-  const auto part_rows = static_cast<int>(
-      runs_on_host<Exec<Device>> ? 64 : std::clamp<std::int64_t>((runs >> 19) * 8, 32, 128));
-  const std::int32_t count = ceil_divide(extents.rows, part_rows);
-  std::int64_t lines = count + 1;
-  for (std::int32_t left = count; left > Parts::fan; lines += left) {
-    left = ceil_divide(left, +Parts::fan);
-  }
-  const auto buffer = detail::allocate_buffer<Sums, Device>(exec, name, lines * extents.channels);
-  Parts parts{buffer.data, count, extents.channels};
-  for_each_strip(exec, "lacuna::batch_norm::sum", extents, WriteParts<Terms>{terms, parts.sums},
-                 part_rows);
-  for (; parts.count > Parts::fan; parts = parts.merged()) {
-    const Parts merged = parts.merged();
-    for_each_index(exec, "lacuna::batch_norm::merge", std::int64_t{merged.count} * merged.channels,
-                   MergeParts{parts, merged.sums});
-  }
-  return {parts, buffer.owner};
+template <class Value, class Device, class Terms, class User>
+void sum_channels(const Exec<Device>& exec, Extents extents, const Terms& terms, const User& use) {
+  const detail::Segments all{{extents.rows}, extents.rows};
+  detail::reduce_own_columns<Value, Device>(exec, name, all, extents.channels, terms, 0, use);
 }
 
 /// A vector of the module, which has the type of the features or of their sums.
@@ -214,40 +130,6 @@ struct Saved {
   }
 };
 
-/// The sums of the deviations from the first row, and of their squares. A part is summed about a
-/// centre of its own, so that a small variance beside a large mean is not lost.
-template <class T>
-struct Deviations {
-  using Sum = Accumulator<T>;
-  const T* x;
-
-  KOKKOS_FORCEINLINE_FUNCTION Run<Sums> operator()(const Stretch& stretch) const {
-    const Run<Sum> origin = load_run<Sum>(x + stretch.first.channel, stretch.first.count);
-    const Stretch head{stretch.first, smaller(stretch.rows, 8), stretch.channels};
-    const Sum share = 1 / static_cast<Sum>(head.rows);
-    Run<Sum> centre = {};
-    head.read<Sum, T>({x}, [&](RunPlace, const Run<Sum>* runs) {
-      LACUNA_EACH_LANE(i) centre[i] += runs[0][i] * share;
-    });
-    Run<Sum> sums = {};
-    Run<Sum> squares = {};
-    stretch.read<Sum, T>({x}, [&](RunPlace, const Run<Sum>* runs) {
-      LACUNA_EACH_LANE(i) {
-        const Sum deviation = runs[0][i] - centre[i];
-        sums[i] += deviation;
-        squares[i] += deviation * deviation;
-      }
-    });
-    Run<Sums> moved;
-    LACUNA_EACH_LANE(i) {
-      const double gap = double{centre[i]} - origin[i];
-      const double sum = sums[i] + stretch.rows * gap;
-      moved[i] = {sum, squares[i] + gap * (sums[i] + sum)};
-    }
-    return moved;
-  }
-};
-
 template <class T>
 struct SaveFactors {
   using Sum = Accumulator<T>;
@@ -256,29 +138,27 @@ struct SaveFactors {
   // The rest is for training.
   std::int64_t* batches = nullptr;
   double momentum = 0;
-  const T* x = nullptr;
-  double rows = 0;
-  Parts parts = {};
 
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel) const {
-    Sum mean = module.mean.at(channel);
-    Sum variance = module.variance.at(channel);
-    if (batches != nullptr) {
-      const Sums sums = parts.total(0, channel);
-      const double offset = sums.first / rows;
-      const double squares = sums.second - offset * sums.first;
-      const double scatter = squares < 0 ? 0 : squares;
-      mean = static_cast<Sum>(static_cast<Sum>(x[channel]) + offset);
-      variance = static_cast<Sum>(scatter / rows);
-      module.mean.blend(channel, mean, momentum);
-      module.variance.blend(channel, scatter / (rows - 1), momentum);
-      if (channel == 0) ++*batches;
-    }
+  LACUNA_INLINE void save(std::int64_t channel, Sum mean, Sum variance) const {
     const Sum gain = module.gain(variance);
     saved.mean[channel] = mean;
     saved.gain[channel] = gain;
     saved.factor[channel] = gain * module.weight.at(channel);
     saved.shift[channel] = module.bias.at(channel);
+  }
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel) const {
+    save(channel, module.mean.at(channel), module.variance.at(channel));
+  }
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel,
+                                         const detail::Scatter<Sum>& batch) const {
+    const auto mean = static_cast<Sum>(batch.mean());
+    const double rows = batch.count;
+    module.mean.blend(channel, mean, momentum);
+    module.variance.blend(channel, batch.squares / (rows - 1), momentum);
+    if (channel == 0) ++*batches;
+    save(channel, mean, static_cast<Sum>(batch.squares / rows));
   }
 };
 
@@ -299,8 +179,7 @@ struct Normalize {
     return own;
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t /*strip*/,
-                                              const Stretch& stretch) const {
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Stretch& stretch) const {
     const Factors<T> own = factors(stretch.first);
     const Sum least = is_rectified ? 0 : -static_cast<Sum>(INFINITY);
     stretch.map<Sum, T>({x}, y, [&](const Run<Sum>* runs) {
@@ -314,7 +193,18 @@ struct Normalize {
   }
 };
 
-/// With g for the gradient of the norm's own output, the sums of g and of g * (x - mean).
+/// With g for the gradient of the norm's own output.
+template <class Sum>
+struct GradientSums {
+  Sum plain = 0;     ///< of g
+  Sum weighted = 0;  ///< of g * (x - mean)
+
+  LACUNA_INLINE void operator+=(const GradientSums& other) {
+    plain += other.plain;
+    weighted += other.weighted;
+  }
+};
+
 template <class T>
 struct GradientTerms {
   using Sum = Accumulator<T>;
@@ -332,7 +222,8 @@ struct GradientTerms {
     return g;
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION Run<Sums> operator()(const Stretch& stretch) const {
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Run<GradientSums<Sum>> reduce(
+      std::int64_t /*segment*/, const Stretch& stretch) const {
     const Factors<T> own = saved.load(stretch.first);
     Run<Sum> plain = {};
     Run<Sum> weighted = {};
@@ -343,7 +234,7 @@ struct GradientTerms {
         weighted[i] += g[i] * (runs[1][i] - own.mean[i]);
       }
     });
-    Run<Sums> sums;
+    Run<GradientSums<Sum>> sums;
     LACUNA_EACH_LANE(i) sums[i] = {plain[i], weighted[i]};
     return sums;
   }
@@ -353,7 +244,6 @@ struct GradientTerms {
 template <class T>
 struct ParameterGradients {
   using Sum = Accumulator<T>;
-  Parts parts;
   Saved<T> saved;
   double rows;
   Sum* weight;
@@ -361,14 +251,14 @@ struct ParameterGradients {
   Sum* offset;
   Sum* tilt;
 
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel) const {
-    const Sums sums = parts.total(0, channel);
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel,
+                                         const GradientSums<Sum>& sums) const {
     const double gain = saved.gain[channel];
     const double share = saved.factor[channel] / rows;
-    bias[channel] = static_cast<Sum>(sums.first);
-    weight[channel] = static_cast<Sum>(sums.second * gain);
-    offset[channel] = static_cast<Sum>(sums.first * share);
-    tilt[channel] = static_cast<Sum>(sums.second * gain * gain * share);
+    bias[channel] = sums.plain;
+    weight[channel] = static_cast<Sum>(sums.weighted * gain);
+    offset[channel] = static_cast<Sum>(sums.plain * share);
+    tilt[channel] = static_cast<Sum>(sums.weighted * gain * gain * share);
   }
 };
 
@@ -381,8 +271,7 @@ struct InputGradient {
   const Sum* tilt;
   T* gradient;
 
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t /*strip*/,
-                                              const Stretch& stretch) const {
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Stretch& stretch) const {
     const RunPlace first = stretch.first;
     const Factors<T> own = terms.saved.load(first);
     const Run<Sum> offsets = load_run<Sum>(offset + first.channel, first.count);
@@ -435,17 +324,15 @@ void normalize(const Exec<Device>& exec, const Array& x, const BatchNorm& norm,
                           saved ? lines_of<T>(*saved, extents, x.place) : Saved<T>(),
                           norm.is_rectified, static_cast<const T*>(x.data),
                           values_in<T>(name, "outputs", y, x.place, x.size())};
-  const auto save = [&](const SaveFactors<T>& kernel) {
-    for_each_index(exec, "lacuna::batch_norm::factors", extents.channels, kernel);
-  };
   if (norm.batches) {
     if (!saved) fail(name, "got no room for the statistics of the batch");
     auto* const batches = values_in<std::int64_t>(name, "counts", *norm.batches, x.place, 1);
-    const OwnedParts sums = sum_channels<Device>(exec, extents, Deviations<T>{pass.x});
-    save({pass.module, pass.saved, batches, norm.momentum, pass.x,
-          static_cast<double>(extents.rows), sums.parts});
+    sum_channels<detail::Scatter<Accumulator<T>>, Device>(
+        exec, extents, detail::ScatterTerms<T>{pass.x},
+        SaveFactors<T>{pass.module, pass.saved, batches, norm.momentum});
   } else if (saved) {
-    save({pass.module, pass.saved});
+    for_each_index(exec, "lacuna::batch_norm::factors", extents.channels,
+                   SaveFactors<T>{pass.module, pass.saved});
   }
   for_each_strip(exec, "lacuna::batch_norm", extents, pass);
 }
@@ -464,12 +351,14 @@ void differentiate(const Exec<Device>& exec, const Array& upstream, const Array&
   Sum* const weight = values_in<Sum>(name, "gradients", gradients.weight, place, extents.channels);
   Sum* const bias = values_in<Sum>(name, "gradients", gradients.bias, place, extents.channels);
 
-  const OwnedParts sums = sum_channels<Device>(exec, extents, terms);
-  auto* const offset = reinterpret_cast<Sum*>(sums.parts.merged().sums);
-  Sum* const tilt = offset + extents.channels;
-  for_each_index(exec, "lacuna::batch_norm::parameter_gradients", extents.channels,
-                 ParameterGradients<T>{sums.parts, terms.saved, static_cast<double>(extents.rows),
-                                       weight, bias, offset, tilt});
+  const std::int64_t pitch = detail::round_up(extents.channels, detail::run_length);
+  const auto storage = detail::allocate_buffer<Sum, Device>(exec, name, 2 * pitch);
+  Sum* const offset = storage.data;
+  Sum* const tilt = offset + pitch;
+  sum_channels<GradientSums<Sum>, Device>(
+      exec, extents, terms,
+      ParameterGradients<T>{terms.saved, static_cast<double>(extents.rows), weight, bias, offset,
+                            tilt});
   for_each_strip(exec, "lacuna::batch_norm::input_gradient", extents,
                  InputGradient<T>{terms, is_training, offset, tilt, input});
 }

@@ -4,9 +4,8 @@
 
 #include <optional>
 
-/// PyTorch's BatchNorm1d and the ReLU after it, on that module's own tensors. An eager network
-/// waits for its launches, so these make half as many as the library's norms, and allocate at most
-/// once.
+/// PyTorch's BatchNorm1d and the ReLU after it, on that module's own tensors. Unlike the library's
+/// norms, these take parameters of 16 bits, and follow PyTorch where a value is not finite.
 namespace lacuna::python {
 
 /// The four vectors have one type: that of the features, or of their sums.

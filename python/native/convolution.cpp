@@ -1,10 +1,11 @@
 #include "convolution.hpp"
 
-#include "coords/neighbor_table.hpp"
+#include "coords/checked_call.hpp"
 #include "core/buffer.hpp"
 #include "core/runs.hpp"
 #include "graph/markers.hpp"
 #include "ops/convolve_op.hpp"
+#include "ops/input_gradient.hpp"
 #include "ops/weight_gradient.hpp"
 #include "values.hpp"
 
@@ -78,33 +79,6 @@ detail::Buffer<T> rounded(const Exec<Device>& exec, const char* what, const Arra
   return copy;
 }
 
-/// The weights for the input gradient, rounded in the same pass, so that the tape need not keep a
-/// rounded copy. A CPU thread writes a whole line of outputs, and a GPU thread one value.
-template <class T, bool writes_lines>
-struct Transpose {
-  const void* weights;
-  bool are_wide;
-  std::int64_t outputs;  ///< per group
-  std::int64_t taps;
-  std::int64_t inputs;  ///< per group
-  bool flips_taps;
-  T* transposed;
-
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
-    const std::int64_t line = writes_lines ? i : i / outputs;
-    const std::int64_t first = writes_lines ? 0 : i % outputs;
-    const std::int64_t tap = flips_taps ? taps - 1 - line % taps : line % taps;
-    const std::int64_t input = line / taps % inputs;
-    const std::int64_t group = line / taps / inputs;
-    for (std::int64_t o = first; o < (writes_lines ? outputs : first + 1); ++o) {
-      const std::int64_t from = ((group * outputs + o) * taps + tap) * inputs + input;
-      transposed[line * outputs + o] =
-          are_wide ? static_cast<T>(static_cast<const float*>(weights)[from])
-                   : static_cast<const T*>(weights)[from];
-    }
-  }
-};
-
 /// `weights` may also be their gradient.
 void check_channels(const Array& weights, std::int64_t groups, const Array& x, const Array& y) {
   const std::int64_t outputs = weights.shape.front();
@@ -118,33 +92,6 @@ void check_channels(const Array& weights, std::int64_t groups, const Array& x, c
 template <class T, class Device>
 SparseTensor<T, Device> tensor_on(const Array& features, const Handle& set, Place place) {
   return tensor_of<T, Device>(name, features, value_in<Device>(name, set, place).set(), place);
-}
-
-template <class T, class Device>
-void write_input_gradient(const Exec<Device>& exec, const ConvolveOp& op, const Array& upstream,
-                          const Handle& target, const Array& weights, const Handle& input,
-                          const Array& gradient) {
-  constexpr bool writes_lines = detail::runs_on_host<Exec<Device>>;
-  const Place place = upstream.place;
-  const auto from = tensor_on<T, Device>(upstream, target, place);
-  const auto to = tensor_on<T, Device>(gradient, input, place);
-  check_kernel(weights, op.geometry);
-  check_channels(weights, op.settings.groups, gradient, upstream);
-
-  // A mirrored map serves both ways, with the taps reversed.
-  const bool is_mirrored = detail::is_own_mirror(to.coords(), op.geometry, from.coords());
-  const std::int64_t outputs = from.channels() / op.settings.groups;
-  const auto transposed = detail::allocate_buffer<T, Device>(exec, name, weights.size());
-  detail::for_each_index(
-      exec, "lacuna::convolve_input_gradient::transpose",
-      writes_lines ? transposed.size / outputs : transposed.size,
-      Transpose<T, writes_lines>{weights.data, is_wide<T>("weights", weights, place), outputs,
-                                 op.geometry.taps(), weights.shape.back(), is_mirrored,
-                                 transposed.data});
-  convolve_into<T, Device>(
-      exec, from, weights_at<T, Device>(transposed.data, to.channels(), op.geometry, outputs),
-      is_mirrored ? op.geometry : op.geometry.inverse(), to,
-      detail::options_from<T, Device>(op.settings));
 }
 
 }  // namespace
@@ -183,9 +130,18 @@ void Convolution::output(const Array& x, const Handle& input, const Array& weigh
 
 void Convolution::input_gradient(const Array& upstream, const Handle& target, const Array& weights,
                                  const Handle& input, const Array& gradient) const {
+  const ConvolveOp& op = *op_.as<ConvolveOp>();
+  const Place place = upstream.place;
   with_types_of(name, upstream, [&](const auto& exec, auto zero) {
-    write_input_gradient<decltype(zero), LACUNA_DEVICE_OF(exec)>(
-        exec, *op_.as<ConvolveOp>(), upstream, target, weights, input, gradient);
+    using T = decltype(zero);
+    using Device = LACUNA_DEVICE_OF(exec);
+    const auto from = tensor_on<T, Device>(upstream, target, place);
+    const auto to = tensor_on<T, Device>(gradient, input, place);
+    check_kernel(weights, op.geometry);
+    check_channels(weights, op.settings.groups, gradient, upstream);
+    detail::write_input_gradient<T, Device>(exec, from,
+                                            {weights.data, is_wide<T>("weights", weights, place)},
+                                            op.geometry, op.settings, to, {});
   });
 }
 

@@ -282,6 +282,9 @@ class Pass {
       // No rule reads a leaf's gradient, so that can wait.
       slots[i].takes_part =
           slots[i].is_wanted && node.inputs[i].node->is_leaf && tape_ != Tape::extend;
+      if (!slots[i].is_wanted) continue;
+      const auto& earlier = steps_.at(node.inputs[i].node->age).gradient;
+      slots[i].earlier = earlier ? &*earlier : nullptr;
     }
     node.rule(
         exec,
@@ -306,6 +309,8 @@ class Pass {
       }
       if (slots[i].parts_of.is_distributed()) {
         keep_part(exec, input.age, part, slots[i].parts_of);
+      } else if (slots[i].includes_earlier) {
+        steps_.at(input.age).gradient = part;
       } else {
         add_to(exec, input.age, part);
       }

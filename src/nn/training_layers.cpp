@@ -6,6 +6,7 @@
 #include "graph/define.hpp"
 #include "nn/module_parts.hpp"
 #include "ops/normalize_op.hpp"
+#include "ops/rectified_norm.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -85,8 +86,8 @@ Variable<T, Device> normalize_batch(const Exec<Device>& exec, const Variable<T, 
   const nn::BatchNormConfig& config = layer.config;
   const Norm norm =
       config.is_per_sample ? Norm::instance(config.epsilon) : Norm::batch(config.epsilon);
-  const auto statistics = norm_statistics(exec, x.tensor(), norm);
-  update_running_statistics(exec, x.coords(), statistics, config.momentum, layer.running);
+  const auto statistics =
+      training_statistics<T, Device>(exec, x.tensor(), norm, config.momentum, layer.running);
   mark_overwritten(layer.running_mean);
   ++layer.batches;
   if (!rectifies) return normalize(exec, x, norm, layer.weight, layer.bias, statistics);

@@ -10,6 +10,10 @@
 #include "distributed/sum_over_ranks.hpp"
 #include "ops/stretch.hpp"
 
+#if defined(KOKKOS_ENABLE_CUDA)
+#include "ops/column_blocks.cuh"
+#endif
+
 #include <algorithm>
 
 namespace lacuna::detail {
@@ -24,6 +28,7 @@ struct Segments {
   std::int64_t global_rows = 0;         ///< if they are
   Blocks blocks = {};
 
+  [[nodiscard]] bool are_local() const { return ranks == nullptr && blocks.ranks == nullptr; }
   [[nodiscard]] LACUNA_INLINE std::int64_t all_rows() const {
     return ranks != nullptr ? global_rows : rows.get();
   }
@@ -84,47 +89,108 @@ struct ReduceChunk {
   }
 };
 
-template <class Value>
+struct IgnoreColumn {
+  template <class Value>
+  LACUNA_INLINE void operator()(std::int64_t /*column*/, const Value& /*total*/) const {}
+};
+
+template <class Value, class User>
 struct MergeChunks {
   const Value* parts;
   std::int64_t chunks;
   std::int64_t fan;
   std::int64_t width;
   Value* merged;
+  User use;
 
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
-    const std::int64_t first = i / width * fan;
-    const Value* const column = parts + first * width + i % width;
-    const auto count = static_cast<int>(smaller(fan, chunks - first));
+  /// Of up to `most` chunks.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Value total(std::int64_t first, std::int64_t most,
+                                                        std::int64_t column) const {
+    const auto count = static_cast<int>(smaller(most, chunks - first));
     Value result{};
     // Few threads have work here, so each asks for several values before it waits for any.
     constexpr int burst = 16;
     for (int start = 0; start < count; start += burst) {
       Value values[burst];
       LACUNA_UNROLL
-      for (int j = 0; j < burst; ++j) values[j] = column[smaller(start + j, count - 1) * width];
+      for (int j = 0; j < burst; ++j)
+        values[j] = parts[(first + smaller(start + j, count - 1)) * width + column];
       LACUNA_UNROLL
       for (int j = 0; j < burst; ++j) {
         if (start + j < count) result += values[j];
       }
     }
+    return result;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void store(std::int64_t i, const Value& result) const {
     merged[i] = result;
+    if (chunks <= fan) use(i, result);
+  }
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    store(i, total(i / width * fan, fan, i % width));
   }
 };
 
+/// A GPU needs about 2^16 threads to keep its memory busy.
+inline std::int64_t gpu_chunk_rows(const Segments& segments, int channels, std::int64_t least) {
+  const std::int64_t runs = std::int64_t{segments.capacity} * ceil_divide(channels, run_length);
+  return std::clamp<std::int64_t>(round_up(runs >> 16, 8), least, 128);
+}
+
+#if defined(KOKKOS_ENABLE_CUDA)
+template <class Value, class Device, class Terms, class User>
+Buffer<Value> reduce_in_blocks(const Exec<Device>& exec, const char* operation,
+                               const Segments& segments, int channels, const Terms& terms,
+                               const User& use) {
+  using Merge = MergeChunks<Value, User>;
+  constexpr std::int64_t fan = 32;
+  constexpr std::int64_t most_at_once = 2048;
+  const BlockShape shape(channels);
+  const auto chunk_rows = static_cast<int>(gpu_chunk_rows(segments, channels, 16));
+  std::int64_t count = larger(ceil_divide(segments.capacity, chunk_rows * shape.chunks), 1);
+  // The totals come first.
+  auto storage = allocate_buffer<Value, Device>(exec, operation, (1 + count) * channels);
+  Buffer<Value> parts{storage.data + channels, count * channels, nullptr};
+  for_each_index(
+      exec, "lacuna::column_sums::blocks", count * shape.across * each_index_threads,
+      ReduceBlock<Value, Terms>{segments.rows, channels, shape, chunk_rows, terms, parts.data});
+  for (; count > most_at_once; count = ceil_divide(count, fan)) {
+    const auto fewer =
+        allocate_buffer<Value, Device>(exec, operation, ceil_divide(count, fan) * channels);
+    for_each_index(exec, "lacuna::column_sums::merge", fewer.size,
+                   Merge{parts.data, count, fan, channels, fewer.data, use});
+    parts = fewer;
+  }
+  using Last = MergeInBlock<Value, Merge>;
+  for_each_index(exec, "lacuna::column_sums::merge",
+                 std::int64_t{ceil_divide(channels, +Last::columns)} * each_index_threads,
+                 Last{{parts.data, count, count, channels, storage.data, use}});
+  storage.size = channels;
+  return storage;
+}
+#endif
+
 /// Gives [segment][channel] for this rank's rows. `Value{}` is the identity of `+=`, and
-/// `terms.reduce(segment, Stretch)` gives a `Run<Value>` for some rows of one segment. With
-/// `block_rows`, it gives [block][segment][channel].
-template <class Value, class Device, class Terms>
+/// `terms.reduce(segment, Stretch)` gives a `Run<Value>` for some rows of one segment. The last
+/// launch calls `use(index, result)` for each result.
+///
+/// With `block_rows`, it gives [block][segment][channel], and `use` must do nothing.
+template <class Value, class Device, class Terms, class User = IgnoreColumn>
 Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation,
                                  const Segments& segments, int channels, const Terms& terms,
-                                 std::int32_t block_rows = 0) {
+                                 std::int32_t block_rows = 0, const User& use = {}) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  if constexpr (!runs_on_host<Exec<Device>>) {
+    if (segments.count == 1 && block_rows == 0)
+      return reduce_in_blocks<Value, Device>(exec, operation, segments, channels, terms, use);
+  }
+#endif
   constexpr std::int64_t fan = 32;
-  // A GPU needs about 2^16 threads to keep its memory busy. The parts must stay smaller than the
-  // rows.
-  const std::int64_t runs = std::int64_t{segments.capacity} * ceil_divide(channels, run_length);
+  // The parts must stay smaller than the rows.
   const std::int64_t least =
-      runs_on_host<Exec<Device>> ? 64 : std::clamp<std::int64_t>(round_up(runs >> 16, 8), 32, 128);
+      runs_on_host<Exec<Device>> ? 64 : gpu_chunk_rows(segments, channels, 32);
   const std::int64_t for_segments = larger<std::int64_t>(4, sizeof(Value)) * segments.count;
   std::int64_t chunk_rows = block_rows != 0 ? 64 : larger(least, for_segments);
   while (chunk_rows < smaller<std::int64_t>(for_segments, block_rows)) chunk_rows *= 2;
@@ -135,12 +201,14 @@ Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation
   for_each_run(exec, "lacuna::column_sums::chunks", RowCount{static_cast<std::int32_t>(chunks)},
                channels,
                ReduceChunk<Value, Terms>{segments, channels, chunk_rows, terms, parts.data});
-  for (std::int64_t left = block_rows != 0 ? block_rows / chunk_rows : chunks; left > 1;) {
+  const std::int64_t fewest = std::is_same_v<User, IgnoreColumn> ? 1 : 2;
+  std::int64_t left = block_rows != 0 ? block_rows / chunk_rows : larger(chunks, fewest);
+  while (left > 1) {
     const std::int64_t step = left <= 2 * fan ? left : fan;
     const auto merged =
         allocate_buffer<Value, Device>(exec, operation, ceil_divide(chunks, step) * width);
     for_each_index(exec, "lacuna::column_sums::merge", merged.size,
-                   MergeChunks<Value>{parts.data, chunks, step, width, merged.data});
+                   MergeChunks<Value, User>{parts.data, chunks, step, width, merged.data, use});
     chunks = ceil_divide(chunks, step);
     left = ceil_divide(left, step);
     parts = merged;
@@ -149,13 +217,14 @@ Buffer<Value> reduce_own_columns(const Exec<Device>& exec, const char* operation
 }
 
 /// The same for the rows of all ranks. `Value` consists of `Terms::Sum`s, which `+=` adds.
-template <class Value, class Device, class Terms>
+/// `use` sees only this rank's part, and so must do nothing unless `segments.are_local()`.
+template <class Value, class Device, class Terms, class User = IgnoreColumn>
 Buffer<Value> column_sums(const Exec<Device>& exec, const char* operation, const Segments& segments,
-                          int channels, const Terms& terms) {
+                          int channels, const Terms& terms, const User& use = {}) {
   using Sum = typename Terms::Sum;
   const std::int32_t block_rows = segments.blocks.checked_rows(operation);
-  auto sums =
-      reduce_own_columns<Value, Device>(exec, operation, segments, channels, terms, block_rows);
+  auto sums = reduce_own_columns<Value, Device>(exec, operation, segments, channels, terms,
+                                                block_rows, use);
   const std::int64_t values = std::int64_t{segments.count} * channels;
   const std::int64_t width = values * std::int64_t{sizeof(Value)} / std::int64_t{sizeof(Sum)};
   auto* const own = reinterpret_cast<Sum*>(sums.data);

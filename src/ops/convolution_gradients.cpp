@@ -4,8 +4,10 @@
 #include "coords/neighbor_table.hpp"
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
-
+#include "core/runs.hpp"
 #include "distributed/sum_over_ranks.hpp"
+#include "ops/convolve_with_tile.hpp"
+#include "ops/input_gradient.hpp"
 #include "ops/limits.hpp"
 #include "ops/run_convolution.hpp"
 #include "ops/support.hpp"
@@ -15,37 +17,65 @@ namespace lacuna {
 namespace detail {
 namespace {
 
-struct FilterShape {
-  std::int64_t groups;
-  std::int64_t outputs;  ///< per group
-  std::int64_t taps;
-  std::int64_t inputs;  ///< per group
+/// Swaps input and output channels within each group. A thread writes a run of outputs, and
+/// adjacent threads read adjacent inputs.
+template <class T>
+struct TransposeFilters {
+  MasterWeights weights;
+  std::uint32_t outputs;  ///< per group
+  std::uint32_t taps;
+  std::uint32_t inputs;  ///< per group
+  bool flips_taps;
+  T* transposed;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    const std::uint32_t filter_values = taps * inputs;
+    const std::uint32_t runs = ceil_divide(outputs, run_length);
+    const auto line = static_cast<std::uint32_t>(i / filter_values);
+    const auto place = static_cast<std::uint32_t>(i - std::int64_t{line} * filter_values);
+    const std::int64_t group = line / runs;
+    const std::uint32_t first = line % runs * run_length;
+    const int count = smaller<int>(run_length, static_cast<int>(outputs - first));
+    Run<T> values = {};
+    LACUNA_EACH_LANE(o) {
+      if (o >= count) continue;
+      const std::int64_t from = (group * outputs + first + o) * filter_values + place;
+      values[o] = weights.are_wide ? static_cast<T>(static_cast<const float*>(weights.data)[from])
+                                   : static_cast<const T*>(weights.data)[from];
+    }
+    const std::uint32_t tap = flips_taps ? taps - 1 - place / inputs : place / inputs;
+    store_run(transposed + ((group * inputs + place % inputs) * taps + tap) * outputs + first,
+              count, values);
+  }
 };
 
-/// Swaps input and output channels within each group.
-template <class T, class Space>
-void transpose_filters(const Space& exec, const T* weights, FilterShape shape, bool flips_taps,
-                       T* transposed) {
-  for_each_index(
-      exec, "lacuna::convolve_input_gradient::transpose",
-      shape.groups * shape.inputs * shape.taps * (runs_on_host<Space> ? 1 : shape.outputs),
-      KOKKOS_LAMBDA(std::int64_t i) {
-        // A CPU thread writes a whole line, to save the divisions.
-        const std::int64_t line = runs_on_host<Space> ? i : i / shape.outputs;
-        const std::int64_t first = runs_on_host<Space> ? 0 : i % shape.outputs;
-        const std::int64_t end = runs_on_host<Space> ? shape.outputs : first + 1;
-        const std::int64_t tap =
-            flips_taps ? shape.taps - 1 - line % shape.taps : line % shape.taps;
-        const std::int64_t input = line / shape.taps % shape.inputs;
-        const std::int64_t group = line / shape.taps / shape.inputs;
-        for (std::int64_t o = first; o < end; ++o) {
-          transposed[line * shape.outputs + o] =
-              weights[((group * shape.outputs + o) * shape.taps + tap) * shape.inputs + input];
-        }
-      });
-}
-
 }  // namespace
+
+template <class T, class Device>
+void write_input_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& upstream,
+                          MasterWeights weights, const Geometry& geometry,
+                          const ConvSettings& settings, const SparseTensor<T, Device>& gradient,
+                          const std::optional<SparseTensor<T, Device>>& residual) {
+  constexpr const char* name = "convolve_input_gradient";
+  check_target(name, gradient.coords(), geometry, upstream.coords());
+  // A mirrored map serves both ways, with the taps reversed.
+  const bool is_mirrored = is_own_mirror(gradient.coords(), geometry, upstream.coords());
+  const std::uint32_t outputs = upstream.channels() / settings.groups;
+  const std::uint32_t inputs = gradient.channels() / settings.groups;
+  const std::uint32_t taps = geometry.taps();
+  const std::int64_t lines = std::int64_t{gradient.channels()} * taps;
+  const auto storage = allocate_buffer<T, Device>(exec, name, lines * outputs);
+  for_each_index(exec, "lacuna::convolve_input_gradient::transpose",
+                 lines * ceil_divide(outputs, run_length),
+                 TransposeFilters<T>{weights, outputs, taps, inputs, is_mirrored, storage.data});
+  const Index3 k = geometry.filter_shape();
+  ConvOptions<T, Device> options = options_from<T, Device>(settings);
+  options.residual = residual;
+  convolve_with_tile<T, Device>(
+      exec, upstream,
+      Weights<const T, Device>(storage.data, gradient.channels(), k[0], k[1], k[2], outputs),
+      is_mirrored ? geometry : geometry.inverse(), gradient, options, std::nullopt);
+}
 
 template <class T, class Device>
 void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
@@ -98,18 +128,14 @@ SparseTensor<T, Device> convolve_input_gradient(
         const std::int64_t inputs = weights.extent_int(4) * std::int64_t{settings.groups};
         check_groups(name, settings.groups, inputs, upstream.channels());
         check_channels(name, inputs);
-        check_target(name, input, geometry, upstream.coords());
-
-        // A mirrored map serves both ways, with the taps reversed.
-        const bool is_mirrored = is_own_mirror(input, geometry, upstream.coords());
-        const FilterShape shape{settings.groups, upstream.channels() / settings.groups,
-                                geometry.taps(), weights.extent_int(4)};
-        const auto storage = allocate_buffer<T, Device>(exec, name, weights.size());
-        transpose_filters(exec, weights.data(), shape, is_mirrored, storage.data);
-        const Weights<const T, Device> transposed(storage.data, inputs, k[0], k[1], k[2],
-                                                  shape.outputs);
-        return convolve(exec, upstream, transposed, is_mirrored ? geometry : geometry.inverse(),
-                        input, options_from<T, Device>(settings));
+        if (weights.extent(4) * geometry.taps() > max_filter_values) {
+          fail(name, "got ", weights.extent(4) * geometry.taps(),
+               " weights per output channel, expected at most ", max_filter_values);
+        }
+        const auto gradient = new_tensor<T>(exec, name, input, static_cast<std::int32_t>(inputs));
+        write_input_gradient<T, Device>(exec, upstream, {weights.data(), false}, geometry, settings,
+                                        gradient, {});
+        return gradient;
       });
 }
 
@@ -138,7 +164,9 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
 #define INSTANTIATE(T, Device)                       \
   LACUNA_COMPILE(convolve_input_gradient<T, Device>) \
   LACUNA_COMPILE(convolve_weight_gradient<T, Device>)
-#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(write_weight_gradient<T, Device>)
+#define INSTANTIATE_DETAIL(T, Device)             \
+  LACUNA_COMPILE(write_input_gradient<T, Device>) \
+  LACUNA_COMPILE(write_weight_gradient<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 namespace detail {
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)

@@ -14,6 +14,7 @@
 #include "distributed/sum_over_ranks.hpp"
 #include "graph/define.hpp"
 #include "ops/filter_matrix.hpp"
+#include "ops/input_gradient.hpp"
 #include "ops/limits.hpp"
 #include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
@@ -97,6 +98,23 @@ struct Layer {
       return convolve_input_gradient(exec, y.tensor(), filters, geometry, input, settings);
     };
     return mask ? through(packed(exec, weights)) : through(shaped(weights));
+  }
+
+  /// Sets the gradient of input 0. The kernel adds what that has received from other operations,
+  /// which spares a pass.
+  void set_input_gradient(const Exec<Device>& exec, const Tensor& y,
+                          const SparseTensor<T, Device>& weights, const Tensor& x,
+                          InputGradients<Device>& gradients) const {
+    auto& slot = TapeAccess::slots(gradients).front();
+    const Tensor* const earlier = std::get_if<Tensor>(slot.earlier);
+    if (mask || earlier == nullptr || !same_coords(earlier->coords(), x.coords())) {
+      return gradients.set(0, Tensor(exec, plain_input_gradient(exec, y, weights, x.coords())));
+    }
+    const auto sum = new_tensor<T>(exec, name, x.coords(), x.channels());
+    write_input_gradient<T, Device>(exec, y.tensor(), {weights.features().data(), false}, geometry,
+                                    settings, sum, earlier->tensor());
+    gradients.set(0, Tensor(exec, sum));
+    slot.includes_earlier = true;
   }
 
   [[nodiscard]] Tensor input_gradient(const Exec<Device>& exec, const Tensor& y,
@@ -264,11 +282,10 @@ Variable<T, Device> ConvolveOp::record(
   const auto rule = [layer, x, saved, activated, applied = fused.activation] LACUNA_RULE(Tensor) {
     const Tensor sum =
         activated ? times_derivative(later, upstream, *activated, applied, 1) : upstream;
-    if (gradients.wants(0)) {
-      gradients.set(0, is_recording()
-                           ? layer.input_gradient(later, sum, saved.variable(later), x.coords())
-                           : Tensor(later, layer.plain_input_gradient(later, sum, saved.tensor(),
-                                                                      x.coords())));
+    if (gradients.wants(0) && is_recording()) {
+      gradients.set(0, layer.input_gradient(later, sum, saved.variable(later), x.coords()));
+    } else if (gradients.wants(0)) {
+      layer.set_input_gradient(later, sum, saved.tensor(), x, gradients);
     }
     const Communicator& ranks = x.coords().communicator();
     if (gradients.wants(1)) {

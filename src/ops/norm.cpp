@@ -15,6 +15,11 @@ namespace detail {
 namespace {
 
 template <class Sum>
+LACUNA_INLINE Sum gain_of(Sum variance, Sum epsilon) {
+  return 1 / std::sqrt(variance + epsilon);
+}
+
+template <class Sum>
 struct Gains {
   RowCount lines;
   int columns;
@@ -23,7 +28,7 @@ struct Gains {
   Sum* gains;
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
-    if (i < std::int64_t{lines.get()} * columns) gains[i] = 1 / std::sqrt(variance[i] + epsilon);
+    if (i < std::int64_t{lines.get()} * columns) gains[i] = gain_of(variance[i], epsilon);
   }
 };
 
@@ -33,7 +38,8 @@ struct Standardized {
   NormLayout layout;
   const T* input;
   const Sum* mean;
-  const Sum* gain;
+  const Sum* gain;  ///< or the variance, if `epsilon` is not negative
+  Sum epsilon;
   const Sum* weight;
   const Sum* bias;
   bool is_rectified;  ///< a ReLU follows
@@ -56,6 +62,9 @@ struct Standardized {
     Factors own{layout.load(mean, line, at.channel, at.count),
                 layout.load(gain, line, at.channel, at.count), weights(at.channel, at.count),
                 bias != nullptr ? load_run<Sum>(bias + at.channel, at.count) : Run<Sum>{}};
+    if (epsilon >= 0) {
+      LACUNA_EACH_LANE(i) own.gain[i] = i < at.count ? gain_of(own.gain[i], epsilon) : 0;
+    }
     LACUNA_EACH_LANE(i) own.factor[i] *= own.gain[i];
     return own;
   }
@@ -73,7 +82,8 @@ struct Standardized {
 };
 
 /// A thread takes a run of channels down a few rows, and keeps what they share in registers:
-/// `pass(line, Stretch)` gets the rows that use one line of the statistics.
+/// `pass(line, Stretch)` gets the rows that use one line of the statistics. Each run of channels
+/// also goes once to `pass.start(RunPlace)`.
 template <class Pass>
 struct Strip {
   static constexpr int rows = 8;
@@ -81,6 +91,7 @@ struct Strip {
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace strip) const {
     const NormLayout& layout = pass.z.layout;
+    if (strip.row == 0) pass.start(strip);
     const auto end = smaller<std::int64_t>((strip.row + 1) * rows, layout.segments.rows.get());
     for (std::int64_t row = strip.row * rows; row < end;) {
       const Stretch stretch{
@@ -95,7 +106,8 @@ struct Strip {
 
 template <class Space, class Pass>
 void run_pass(const Space& exec, const char* label, const Pass& pass) {
-  const RowCount strips{ceil_divide(pass.z.layout.segments.rows.bound, Strip<Pass>::rows)};
+  const RowCount strips{
+      larger(ceil_divide(pass.z.layout.segments.rows.bound, Strip<Pass>::rows), 1)};
   for_each_run(exec, label, strips, pass.z.layout.channels, Strip<Pass>{pass});
 }
 
@@ -105,6 +117,14 @@ struct Apply {
   Standardized<T> z;
   const T* residual;
   T* output;
+  Sum* kept;
+
+  KOKKOS_FORCEINLINE_FUNCTION void start(RunPlace at) const {
+    for (int c = at.channel; kept != nullptr && c < at.channel + at.count; ++c) {
+      kept[c] = z.weight != nullptr ? z.weight[c] : 1;
+      kept[z.layout.channels + c] = z.bias != nullptr ? z.bias[c] : 0;
+    }
+  }
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t line, const Stretch& stretch) const {
     const auto own = z.factors(line, stretch.first);
@@ -141,15 +161,28 @@ struct MomentTerms {
   using Factors = typename Standardized<T>::Factors;
   Standardized<T> z;
   const T* upstream;
+  ResidualGradient<T> residual = {};
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Run<Moments<Sum>> reduce(std::int64_t segment,
                                                                      const Stretch& stretch) const {
     const Factors shared = is_per_row ? Factors{} : z.factors(segment, stretch.first);
     auto sums = run_of(Moments<Sum>{});
+    const auto add = [&](const Factors& own, const Run<Sum>& g, const Run<Sum>& x) {
+      LACUNA_EACH_LANE(i) sums[i] += {g[i], g[i] * ((x[i] - own.mean[i]) * own.gain[i])};
+    };
+    if (!is_per_row && residual.output != nullptr) {
+      stretch.map<Sum, T>({upstream, z.input, residual.output}, residual.gradient,
+                          [&](const Run<Sum>* runs) {
+                            Run<Sum> g;
+                            LACUNA_EACH_LANE(i) g[i] = runs[2][i] > 0 ? runs[0][i] : 0;
+                            add(shared, g, runs[1]);
+                            return g;
+                          });
+      return sums;
+    }
     stretch.read<Sum, T>({upstream, z.input}, [&](RunPlace at, const Run<Sum>* runs) {
       const Factors own = is_per_row ? z.factors(at.row, at) : shared;
-      const Run<Sum> g = z.passed(own, runs[0], runs[1]);
-      LACUNA_EACH_LANE(i) sums[i] += {g[i], g[i] * ((runs[1][i] - own.mean[i]) * own.gain[i])};
+      add(own, z.passed(own, runs[0], runs[1]), runs[1]);
     });
     return sums;
   }
@@ -224,6 +257,28 @@ struct ParameterGradients {
   }
 };
 
+/// Where NormLayout::has_plain_columns(), the launch that ends the sums does the work of both
+/// ParameterGradients and Averages.
+template <class Sum>
+struct FinishMoments {
+  Sum* for_weight = nullptr;
+  Sum* for_bias = nullptr;
+  const Sum* weight = nullptr;
+  Sum rows = 1;
+  Sum* plain = nullptr;  ///< null if the statistics are fixed
+  Sum* times_z = nullptr;
+
+  LACUNA_INLINE void operator()(std::int64_t channel, const Moments<Sum>& total) const {
+    if (for_weight == nullptr) return;
+    for_weight[channel] = total.times_z;
+    for_bias[channel] = total.plain;
+    if (plain == nullptr) return;
+    const Sum factor = weight != nullptr ? weight[channel] : 1;
+    plain[channel] = total.plain * factor / rows;
+    times_z[channel] = total.times_z * factor / rows;
+  }
+};
+
 template <class T>
 struct InputGradient {
   using Sum = Accumulator<T>;
@@ -232,6 +287,8 @@ struct InputGradient {
   const Sum* plain;  ///< null if the statistics are fixed
   const Sum* times_z;
   T* gradient;
+
+  static LACUNA_INLINE void start(RunPlace /*at*/) {}
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t line, const Stretch& stretch) const {
     const int channel = stretch.first.channel;
@@ -283,15 +340,22 @@ Standardized<T> standardize(const Exec<Device>& exec, const char* operation,
            x.channels(), " channels");
     }
   }
-  gains = allocate_buffer<Sum, Device>(exec, operation, statistics.mean.size());
-  const RowCount lines = layout.is_per_row ? layout.segments.rows : RowCount{layout.segments.count};
-  for_each_index(exec, "lacuna::norm::gains", gains.size,
-                 Gains<Sum>{lines, layout.columns(), statistics.variance.data(),
-                            static_cast<Sum>(norm.epsilon), gains.data});
+  const auto epsilon = static_cast<Sum>(norm.epsilon);
+  // A GPU's threads work the gains out again in less time than a launch would take.
+  const bool stores_gains = runs_on_host<Exec<Device>> || layout.is_per_row;
+  if (stores_gains) {
+    gains = allocate_buffer<Sum, Device>(exec, operation, statistics.mean.size());
+    const RowCount lines =
+        layout.is_per_row ? layout.segments.rows : RowCount{layout.segments.count};
+    for_each_index(
+        exec, "lacuna::norm::gains", gains.size,
+        Gains<Sum>{lines, layout.columns(), statistics.variance.data(), epsilon, gains.data});
+  }
   return {layout,
           x.features().data(),
           statistics.mean.data(),
-          gains.data,
+          stores_gains ? gains.data : statistics.variance.data(),
+          stores_gains ? -1 : epsilon,
           per_channel(operation, "weight", weight, x.channels()),
           per_channel(operation, "bias", bias, x.channels()),
           is_rectified};
@@ -303,7 +367,7 @@ SparseTensor<T, Device> output_of(const Exec<Device>& exec, const SparseTensor<T
                                   const NormStatistics<Accumulator<T>, Device>& statistics,
                                   const PerChannel<T, Device>& weight,
                                   const PerChannel<T, Device>& bias, const T* residual,
-                                  bool is_rectified) {
+                                  bool is_rectified, Accumulator<T>* kept) {
   constexpr const char* name = "normalize";
   return checked_call<Device>(
       exec, name, {x},
@@ -317,7 +381,7 @@ SparseTensor<T, Device> output_of(const Exec<Device>& exec, const SparseTensor<T
         const auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, bias,
                                               is_rectified, gains);
         const auto y = new_tensor<T>(exec, name, x.coords(), x.channels());
-        run_pass(exec, "lacuna::normalize", Apply<T>{z, residual, y.features().data()});
+        run_pass(exec, "lacuna::normalize", Apply<T>{z, residual, y.features().data(), kept});
         return y;
       });
 }
@@ -328,14 +392,16 @@ NormGradients<T, Device> gradients_of(const Exec<Device>& exec,
                                       const SparseTensor<T, Device>& x, const Norm& norm,
                                       const NormStatistics<Accumulator<T>, Device>& statistics,
                                       const PerChannel<T, Device>& weight,
-                                      const PerChannel<T, Device>& bias, bool is_rectified) {
+                                      const PerChannel<T, Device>& bias, bool is_rectified,
+                                      const ResidualGradient<T>& residual) {
   using Sum = Accumulator<T>;
   constexpr const char* name = "norm_gradients";
   return checked_call<Device>(
       exec, name, {upstream, x},
       {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}}, [&] {
         check_same_shape(name, upstream, x);
-        static_cast<void>(x.rows(exec));  // the parameters' gradients cannot carry a deferred fault
+        // The parameters' gradients cannot carry a deferred fault.
+        const std::int32_t rows = x.rows(exec);
         const int channels = x.channels();
         Buffer<Sum> gains;
         auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, bias, is_rectified,
@@ -348,27 +414,34 @@ NormGradients<T, Device> gradients_of(const Exec<Device>& exec,
                                                  new_tensor<Sum>(exec, name, one_row, channels),
                                                  new_tensor<Sum>(exec, name, one_row, channels)};
 
+        const std::int64_t count = statistics.are_fixed ? 0 : statistics.mean.size();
+        const std::int64_t pitch = round_up(count, run_length);
+        const auto averages = allocate_buffer<Sum, Device>(exec, name, 2 * pitch);
+        Sum* const plain = statistics.are_fixed ? nullptr : averages.data;
+        Sum* const times_z = averages.data + pitch;
+        Sum* const for_weight = gradients.weight.features().data();
+        Sum* const for_bias = gradients.bias.features().data();
+        FinishMoments<Sum> finish;
+        if (layout.has_plain_columns())
+          finish = {for_weight, for_bias, z.weight, static_cast<Sum>(larger(rows, 1)),
+                    plain,      times_z};
+
         const auto sum = [&](const auto& terms) {
-          return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms);
+          return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms,
+                                                   finish);
         };
-        const auto columns =
-            layout.is_per_row ? sum(MomentTerms<T, true>{z, g}) : sum(MomentTerms<T, false>{z, g});
-        for_each_index(exec, "lacuna::norm_gradients::parameters", channels,
-                       ParameterGradients<Sum>{columns.data, layout.segments.count, channels,
-                                               gradients.weight.features().data(),
-                                               gradients.bias.features().data()});
-        Buffer<Sum> plain;
-        Buffer<Sum> times_z;
-        if (!statistics.are_fixed) {
-          plain = allocate_buffer<Sum, Device>(exec, name, gains.size);
-          times_z = allocate_buffer<Sum, Device>(exec, name, gains.size);
-          for_each_index(exec, "lacuna::norm_gradients::averages",
-                         gains.size / layout.group_channels,
-                         Averages<T>{{z, g}, columns.data, plain.data, times_z.data});
+        const auto columns = layout.is_per_row ? sum(MomentTerms<T, true>{z, g})
+                                               : sum(MomentTerms<T, false>{z, g, residual});
+        if (!layout.has_plain_columns()) {
+          for_each_index(exec, "lacuna::norm_gradients::parameters", channels,
+                         ParameterGradients<Sum>{columns.data, layout.segments.count, channels,
+                                                 for_weight, for_bias});
+          for_each_index(exec, "lacuna::norm_gradients::averages", count / layout.group_channels,
+                         Averages<T>{{z, g}, columns.data, plain, times_z});
         }
-        run_pass(
-            exec, "lacuna::norm_gradients::input",
-            InputGradient<T>{z, g, plain.data, times_z.data, gradients.input.features().data()});
+        run_pass(exec, "lacuna::norm_gradients::input",
+                 InputGradient<T>{z, residual.output != nullptr ? residual.gradient : g, plain,
+                                  times_z, gradients.input.features().data()});
         return gradients;
       });
 }
@@ -380,8 +453,9 @@ SparseTensor<T, Device> rectified_norm(const Exec<Device>& exec, const SparseTen
                                        const Norm& norm,
                                        const NormStatistics<Accumulator<T>, Device>& statistics,
                                        const PerChannel<T, Device>& weight,
-                                       const PerChannel<T, Device>& bias, const T* residual) {
-  return output_of<T, Device>(exec, x, norm, statistics, weight, bias, residual, true);
+                                       const PerChannel<T, Device>& bias, const T* residual,
+                                       Accumulator<T>* kept) {
+  return output_of<T, Device>(exec, x, norm, statistics, weight, bias, residual, true, kept);
 }
 
 template <class T, class Device>
@@ -389,8 +463,9 @@ NormGradients<T, Device> rectified_norm_gradients(
     const Exec<Device>& exec, const SparseTensor<T, Device>& upstream,
     const SparseTensor<T, Device>& x, const Norm& norm,
     const NormStatistics<Accumulator<T>, Device>& statistics, const PerChannel<T, Device>& weight,
-    const PerChannel<T, Device>& bias) {
-  return gradients_of<T, Device>(exec, upstream, x, norm, statistics, weight, bias, true);
+    const PerChannel<T, Device>& bias, const ResidualGradient<T>& residual) {
+  return gradients_of<T, Device>(exec, upstream, x, norm, statistics, weight, bias,
+                                 residual.output == nullptr, residual);
 }
 
 #define INSTANTIATE_DETAIL(T, Device)       \
@@ -406,7 +481,8 @@ SparseTensor<T, Device> normalize(const Exec<Device>& exec, const SparseTensor<T
                                   const NormStatistics<Accumulator<T>, Device>& statistics,
                                   const PerChannel<T, Device>& weight,
                                   const PerChannel<T, Device>& bias) {
-  return detail::output_of<T, Device>(exec, x, norm, statistics, weight, bias, nullptr, false);
+  return detail::output_of<T, Device>(exec, x, norm, statistics, weight, bias, nullptr, false,
+                                      nullptr);
 }
 
 template <class T, class Device>
@@ -415,7 +491,8 @@ NormGradients<T, Device> norm_gradients(const Exec<Device>& exec,
                                         const SparseTensor<T, Device>& x, const Norm& norm,
                                         const NormStatistics<Accumulator<T>, Device>& statistics,
                                         const PerChannel<T, Device>& weight) {
-  return detail::gradients_of<T, Device>(exec, upstream, x, norm, statistics, weight, {}, false);
+  return detail::gradients_of<T, Device>(exec, upstream, x, norm, statistics, weight, {}, false,
+                                         {});
 }
 
 #define INSTANTIATE(T, Device)         \

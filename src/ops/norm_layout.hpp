@@ -23,6 +23,10 @@ struct NormLayout {
   [[nodiscard]] std::int64_t lines() const {
     return is_per_row ? segments.capacity : segments.count;
   }
+  /// Whether each channel has statistics of its own, from all the rows of this rank.
+  [[nodiscard]] bool has_plain_columns() const {
+    return !is_per_row && group_channels == 1 && segments.count == 1 && segments.are_local();
+  }
   [[nodiscard]] LACUNA_INLINE int columns() const { return has_one_column ? 1 : channels; }
 
   [[nodiscard]] LACUNA_INLINE std::int64_t rows_in(std::int64_t segment) const {

@@ -1,70 +1,17 @@
-// Sums of values and of their squares would lose a small variance beside a large mean. So each few
-// rows are summed about a centre of their own, and those results are merged by Chan's formula.
-
 #include "core/allocate.hpp"
 #include "core/instantiate.hpp"
 #include "core/pinned.hpp"
 #include "distributed/all_reduce.hpp"
 #include "ops/norm_layout.hpp"
+#include "ops/rectified_norm.hpp"
+#include "ops/scatter.hpp"
 
 namespace lacuna {
 namespace detail {
 namespace {
 
 constexpr const char* name = "norm_statistics";
-
-/// Of some values.
-template <class Sum>
-struct alignas(16) Scatter {
-  std::int32_t count = 0;
-  Sum centre = 0;
-  Sum offset = 0;   ///< of the mean from the centre, which keeps its low bits
-  Sum squares = 0;  ///< of the deviations from the mean
-
-  LACUNA_INLINE void operator+=(const Scatter& other) {
-    if (other.count == 0) return;
-    if (count == 0) centre = other.centre;
-    const Sum gap = (other.centre - centre) + (other.offset - offset);
-    const Sum share = static_cast<Sum>(other.count) / static_cast<Sum>(count + other.count);
-    offset += gap * share;
-    squares += other.squares + gap * share * (gap * static_cast<Sum>(count));
-    count += other.count;
-  }
-  [[nodiscard]] LACUNA_INLINE double mean() const { return double{centre} + offset; }
-};
-
-template <class T>
-struct ScatterTerms {
-  using Sum = Accumulator<T>;
-  const T* input;
-
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Run<Scatter<Sum>> reduce(std::int64_t /*segment*/,
-                                                                     const Stretch& stretch) const {
-    // A mean of several rows, so that one outlier does not put the centre far from all the rest.
-    const Stretch head{stretch.first, smaller(stretch.rows, 8), stretch.channels};
-    const Sum share = 1 / static_cast<Sum>(head.rows);
-    Run<Sum> centre = {};
-    head.read<Sum, T>({input}, [&](RunPlace, const Run<Sum>* x) {
-      LACUNA_EACH_LANE(i) centre[i] += x[0][i] * share;
-    });
-    Run<Sum> sums = {};
-    Run<Sum> squares = {};
-    stretch.read<Sum, T>({input}, [&](RunPlace, const Run<Sum>* x) {
-      LACUNA_EACH_LANE(i) {
-        const Sum deviation = x[0][i] - centre[i];
-        sums[i] += deviation;
-        squares[i] += deviation * deviation;
-      }
-    });
-
-    Run<Scatter<Sum>> results;
-    LACUNA_EACH_LANE(i) {
-      const Sum offset = sums[i] / static_cast<Sum>(stretch.rows);
-      results[i] = {stretch.rows, centre[i], offset, larger<Sum>(squares[i] - offset * sums[i], 0)};
-    }
-    return results;
-  }
-};
+constexpr const char* update_name = "update_running_statistics";
 
 /// Of a group's values on one rank, or on several.
 struct Moments {
@@ -249,13 +196,35 @@ struct RowStatistics {
 };
 
 template <class Real>
+struct Running {
+  double momentum = 0;
+  Real* mean = nullptr;
+  Real* variance = nullptr;
+
+  LACUNA_INLINE void move(std::int64_t channel, double to_mean, double to_variance) const {
+    if (!std::isfinite(to_mean + to_variance)) return;
+    const double kept = 1 - momentum;
+    mean[channel] = static_cast<Real>(kept * mean[channel] + momentum * to_mean);
+    variance[channel] = static_cast<Real>(kept * variance[channel] + momentum * to_variance);
+  }
+};
+
+template <class Real, class Device>
+Running<Real> checked_running(const NormStatistics<Real, Device>& running, double momentum,
+                              std::size_t channels) {
+  if (!(momentum >= 0 && momentum <= 1))
+    fail(update_name, "got momentum ", momentum, ", expected 0 to 1");
+  if (running.mean.size() != channels || running.variance.size() != channels)
+    fail(update_name, "expected ", channels, " running values of each kind");
+  return {momentum, running.mean.data(), running.variance.data()};
+}
+
+template <class Real>
 struct UpdateRunning {
   NormLayout layout;
   const Real* mean;
   const Real* variance;
-  double momentum;
-  Real* running_mean;
-  Real* running_variance;
+  Running<Real> running;
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t c) const {
     double means = 0;
@@ -268,47 +237,83 @@ struct UpdateRunning {
       variances += variance[s * layout.channels + c] * rows / (rows - 1);
       ++samples;
     }
-    if (samples == 0 || !std::isfinite(means + variances)) return;
-    const double kept = 1 - momentum;
-    running_mean[c] = static_cast<Real>(kept * running_mean[c] + momentum * means / samples);
-    running_variance[c] =
-        static_cast<Real>(kept * running_variance[c] + momentum * variances / samples);
+    if (samples > 0) running.move(c, means / samples, variances / samples);
   }
 };
 
+/// Where NormLayout::has_plain_columns(), the launch that ends the sums does all the rest.
+template <class Sum>
+struct FinishColumn {
+  Sum* mean = nullptr;
+  Sum* variance = nullptr;
+  Running<Sum> running = {};
+
+  LACUNA_INLINE void operator()(std::int64_t channel, const Scatter<Sum>& all) const {
+    if (mean == nullptr) return;
+    const double rows = all.count;
+    mean[channel] = static_cast<Sum>(all.mean());
+    variance[channel] = static_cast<Sum>(all.squares / larger(rows, 1.0));
+    if (running.mean != nullptr && rows >= 2)
+      running.move(channel, mean[channel], variance[channel] * rows / (rows - 1));
+  }
+};
+
+/// Also updates `running`, if that is not null.
+template <class T, class Device>
+NormStatistics<Accumulator<T>, Device> statistics_of(
+    const Exec<Device>& exec, const SparseTensor<T, Device>& x, const Norm& norm, double momentum,
+    const NormStatistics<Accumulator<T>, Device>* running) {
+  using Sum = Accumulator<T>;
+  NormStatistics<Sum, Device> found;
+  bool is_finished = false;
+  checked_call<Device>(
+      exec, name, {x}, {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}},
+      [&] {
+        const NormLayout layout = layout_of(exec, name, x.coords(), x.channels(), norm);
+        found = {allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns()),
+                 allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns())};
+        Sum* const mean = found.mean.data();
+        Sum* const variance = found.variance.data();
+        const T* const input = x.features().data();
+        if (layout.is_per_row) {
+          return for_each_index(exec, "lacuna::norm::row_statistics", layout.segments.rows.bound,
+                                RowStatistics<T>{layout, input, mean, variance});
+        }
+        is_finished = layout.has_plain_columns();
+        FinishColumn<Sum> finish;
+        if (is_finished) finish = {mean, variance};
+        if (is_finished && running != nullptr)
+          finish.running = checked_running(*running, momentum, x.channels());
+        const std::int32_t block_rows = layout.segments.blocks.checked_rows(name);
+        const auto columns = reduce_own_columns<Scatter<Sum>, Device>(
+            exec, name, layout.segments, x.channels(), ScatterTerms<T>{input}, block_rows, finish);
+        if (block_rows != 0) {
+          finish_blocks<Sum, Device>(exec, layout, columns, mean, variance);
+        } else if (!is_finished) {
+          finish_groups<Sum, Device>(exec, {layout, columns.data, mean, variance});
+        }
+      });
+  if (running != nullptr && !is_finished)
+    update_running_statistics(exec, x.coords(), found, momentum, *running);
+  return found;
+}
+
 }  // namespace
+
+template <class T, class Device>
+NormStatistics<Accumulator<T>, Device> training_statistics(
+    const Exec<Device>& exec, const SparseTensor<T, Device>& x, const Norm& norm, double momentum,
+    const NormStatistics<Accumulator<T>, Device>& running) {
+  return statistics_of<T, Device>(exec, x, norm, momentum, &running);
+}
+
 }  // namespace detail
 
 template <class T, class Device>
 NormStatistics<Accumulator<T>, Device> norm_statistics(const Exec<Device>& exec,
                                                        const SparseTensor<T, Device>& x,
                                                        const Norm& norm) {
-  using namespace detail;
-  using Sum = Accumulator<T>;
-  return checked_call<Device>(
-      exec, name, {x}, {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}},
-      [&] {
-        NormLayout layout = layout_of(exec, name, x.coords(), x.channels(), norm);
-        const auto mean =
-            allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
-        const auto variance =
-            allocate_matrix<Sum, Device>(exec, name, layout.lines(), layout.columns());
-        const T* const input = x.features().data();
-        if (layout.is_per_row) {
-          for_each_index(exec, "lacuna::norm::row_statistics", layout.segments.rows.bound,
-                         RowStatistics<T>{layout, input, mean.data(), variance.data()});
-          return NormStatistics<Sum, Device>{mean, variance, false};
-        }
-        const std::int32_t block_rows = layout.segments.blocks.checked_rows(name);
-        const auto columns = reduce_own_columns<Scatter<Sum>, Device>(
-            exec, name, layout.segments, x.channels(), ScatterTerms<T>{input}, block_rows);
-        if (block_rows != 0) {
-          finish_blocks<Sum, Device>(exec, layout, columns, mean.data(), variance.data());
-        } else {
-          finish_groups<Sum, Device>(exec, {layout, columns.data, mean.data(), variance.data()});
-        }
-        return NormStatistics<Sum, Device>{mean, variance, false};
-      });
+  return detail::statistics_of<T, Device>(exec, x, norm, 0, nullptr);
 }
 
 template <class Real, class Device>
@@ -316,28 +321,26 @@ void update_running_statistics(const Exec<Device>& exec, const CoordinateSet<Dev
                                const NormStatistics<Real, Device>& statistics, double momentum,
                                const NormStatistics<Real, Device>& running) {
   using namespace detail;
-  checked_call<Device>(exec, "update_running_statistics", {coords}, {{"momentum", momentum}}, [&] {
-    constexpr const char* operation = "update_running_statistics";
-    if (!(momentum >= 0 && momentum <= 1))
-      fail(operation, "got momentum ", momentum, ", expected 0 to 1");
+  checked_call<Device>(exec, update_name, {coords}, {{"momentum", momentum}}, [&] {
     const std::size_t channels = statistics.mean.extent(1);
+    const Running<Real> moved = checked_running(running, momentum, channels);
     const bool is_batch = statistics.mean.extent(0) == 1;
-    NormLayout layout = layout_of(exec, operation, coords, static_cast<int>(channels),
+    NormLayout layout = layout_of(exec, update_name, coords, static_cast<int>(channels),
                                   is_batch ? Norm::batch() : Norm::instance());
     if (statistics.mean.size() != layout.lines() * channels ||
-        statistics.variance.size() != statistics.mean.size() || running.mean.size() != channels ||
-        running.variance.size() != channels) {
-      fail(operation, "expected the statistics of a batch or instance norm on this set, and ",
-           channels, " running values of each kind");
+        statistics.variance.size() != statistics.mean.size()) {
+      fail(update_name, "expected the statistics of a batch or instance norm on this set");
     }
     const Owner sizes = count_samples(exec, coords, layout);
-    for_each_index(exec, "lacuna::norm::running", channels,
-                   UpdateRunning<Real>{layout, statistics.mean.data(), statistics.variance.data(),
-                                       momentum, running.mean.data(), running.variance.data()});
+    for_each_index(
+        exec, "lacuna::norm::running", channels,
+        UpdateRunning<Real>{layout, statistics.mean.data(), statistics.variance.data(), moved});
   });
 }
 
-#define INSTANTIATE(T, Device) LACUNA_COMPILE(norm_statistics<T, Device>)
+#define INSTANTIATE(T, Device)               \
+  LACUNA_COMPILE(norm_statistics<T, Device>) \
+  LACUNA_COMPILE(detail::training_statistics<T, Device>)
 #define INSTANTIATE_UPDATE(Real, Device) LACUNA_COMPILE(update_running_statistics<Real, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE_UPDATE)

@@ -3,10 +3,11 @@
 #include <lacuna/coords/row_list.hpp>
 
 #include "coords/set_access.hpp"
-#include "core/saving.hpp"
+#include "core/allocate.hpp"
 #include "graph/define.hpp"
 #include "ops/norm_rule.hpp"
 #include "ops/rectified_norm.hpp"
+#include "ops/support.hpp"
 
 namespace lacuna {
 namespace detail {
@@ -85,33 +86,41 @@ Variable<T, Device> record_rectified_norm(const Exec<Device>& exec, const Variab
                                           const NormStatistics<Accumulator<T>, Device>& statistics,
                                           const std::optional<Variable<T, Device>>& residual) {
   using Tensor = Variable<T, Device>;
-  using Row = Vector<const Accumulator<T>, Device>;
+  using Sum = Accumulator<T>;
+  using Row = Vector<const Sum, Device>;
   return together(x.coords(), [&] {
-    const auto factors = only_row(weight);
-    const auto shifts = only_row(bias);
-    const auto y = rectified_norm<T, Device>(exec, x.tensor(), norm, statistics, factors, shifts,
-                                             residual ? residual->features().data() : nullptr);
+    // The norm's own launch copies the parameters for the rule.
+    const auto kept = allocate_matrix<Sum, Device>(exec, "normalize", 2, x.channels());
+    const auto y = rectified_norm<T, Device>(
+        exec, x.tensor(), norm, statistics, only_row(weight), only_row(bias),
+        residual ? residual->features().data() : nullptr, kept.data());
     std::optional<Tensor> sum;
     if (residual) sum = own_result(exec, y);
-    // With a residual, the sign of the sum takes the place of the shifts.
-    const auto rule = [x, norm, statistics, weight = to_save(weight),
-                       shifts = Saved(residual ? Row() : shifts), sum] LACUNA_RULE(Tensor) {
-      const auto gains = only_row(weight);
-      std::optional<Tensor> output = sum;
-      if (!output && is_recording()) {
-        output = own_result(later, rectified_norm<T, Device>(later, x.tensor(), norm, statistics,
-                                                             gains, shifts.view, nullptr));
-      }
-      const Tensor g =
-          output ? times_derivative(later, upstream, *output, Activation::relu(), 1) : upstream;
-      gradients.set(3, g);
+    const auto node = weight ? TapeAccess::node(*weight) : nullptr;
+    const auto rule = [x, norm, statistics, kept, node, sum] LACUNA_RULE(Tensor) {
+      const Row gains = Kokkos::subview(kept, 0, Kokkos::ALL);
+      const Row shifts = Kokkos::subview(kept, 1, Kokkos::ALL);
       if (is_recording()) {
-        return record_norm_gradients<T, Device>(later, g, x, norm, statistics, weight, gradients);
+        const Tensor output =
+            sum ? *sum
+                : own_result(later, rectified_norm<T, Device>(later, x.tensor(), norm, statistics,
+                                                              gains, shifts, nullptr));
+        const Tensor g = times_derivative(later, upstream, output, Activation::relu(), 1);
+        gradients.set(3, g);
+        const Matrix<Sum, Device> first = Kokkos::subview(kept, std::pair(0, 1), Kokkos::ALL);
+        auto factors =
+            own_result(later, SparseTensor<Sum, Device>(row_list<Device>(later, 1), first));
+        TapeAccess::node(factors) = node;
+        return record_norm_gradients<T, Device>(later, g, x, norm, statistics, factors, gradients);
       }
-      const auto all =
-          sum ? norm_gradients(later, g.tensor(), x.tensor(), norm, statistics, gains)
-              : rectified_norm_gradients<T, Device>(later, g.tensor(), x.tensor(), norm, statistics,
-                                                    gains, shifts.view);
+      ResidualGradient<T> passed;
+      if (sum) {
+        const auto g = new_tensor<T>(later, "norm_gradients", x.coords(), x.channels());
+        passed = {sum->features().data(), g.features().data()};
+        gradients.set(3, Tensor(later, g));
+      }
+      const auto all = rectified_norm_gradients<T, Device>(later, upstream.tensor(), x.tensor(),
+                                                           norm, statistics, gains, shifts, passed);
       gradients.set(0, Tensor(later, all.input));
       gradients.set(1, Wide<T, Device>(later, all.weight));
       gradients.set(2, Wide<T, Device>(later, all.bias));

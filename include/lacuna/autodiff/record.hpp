@@ -75,6 +75,9 @@ class InputGradients {
     /// The gradient may be given as this rank's part, for the pass to sum over `parts_of`.
     bool takes_part = false;
     Communicator parts_of;
+    /// What the input has received so far. A rule that adds it to `gradient` itself says so.
+    const detail::AnyVariable<Device>* earlier = nullptr;
+    bool includes_earlier = false;
   };
   std::vector<Slot> slots_;
 };
