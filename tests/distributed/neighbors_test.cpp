@@ -139,4 +139,19 @@ TEST_CASE("a balanced order does not depend on the ranks", "[neighbors]") {
   CHECK(steps_to_a_face_neighbour == 32767);
 }
 
+TEST_CASE("boxes with more bricks than one launch takes lose no cell", "[neighbors]") {
+  // Opposite corners of each region make its box 512 bricks.
+  Cells cells;
+  for (int i = 0; i < unless_last(0, 2500); ++i) {
+    for (const int corner : {0, 31})
+      cells.push_back({0, i / 50 * 32 + corner, i % 50 * 32 + corner, corner});
+  }
+  Cells expected = gather_by_mpi(cells);
+  Cells found = gather_by_mpi(
+      cells_of(balanced_coords(Instance(), make_set(cells, {{}, 1, 1, false, world()}))));
+  std::sort(expected.begin(), expected.end());
+  std::sort(found.begin(), found.end());
+  CHECK(found == expected);
+}
+
 }  // namespace lacuna::test

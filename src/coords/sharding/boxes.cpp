@@ -112,18 +112,14 @@ std::vector<Box> read_by(const std::vector<Box>& outputs, const Geometry& geomet
   return read;
 }
 
-BoxTree::BoxTree(std::vector<Box> boxes) : boxes_(std::move(boxes)) {
-  std::vector<std::size_t> order(boxes_.size());
-  std::iota(order.begin(), order.end(), 0);
-  nodes_.reserve(2 * order.size());
-  if (!order.empty()) add_nodes(order.begin(), order.end(), Box::sample - 1);
+BoxTree::BoxTree(std::vector<Box> boxes, Order order) : boxes_(std::move(boxes)) {
+  std::vector<std::size_t> indices(boxes_.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  nodes_.reserve(2 * indices.size());
+  if (!indices.empty()) add_nodes(indices.begin(), indices.end(), order, Box::sample - 1);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): each call halves the boxes
-std::size_t BoxTree::add_nodes(Indices first, Indices last, int last_axis) {
-  const std::size_t own = nodes_.size();
-  nodes_.push_back({boxes_[*first], own + 1, *first});
-  if (last - first == 1) return own;
+int BoxTree::halve(Indices first, Indices last, int last_axis) const {
   // The axes take turns, as far as the boxes differ along them.
   int axis = last_axis;
   const auto differs = [&](std::size_t i) {
@@ -132,12 +128,21 @@ std::size_t BoxTree::add_nodes(Indices first, Indices last, int last_axis) {
   do {
     axis = (axis + 1) % Box::places;
   } while (axis != last_axis && std::none_of(first, last, differs));
-  const auto middle = first + (last - first) / 2;
-  std::nth_element(first, middle, last, [&](std::size_t a, std::size_t b) {
+  std::nth_element(first, first + (last - first) / 2, last, [&](std::size_t a, std::size_t b) {
     return boxes_[a].low[axis] < boxes_[b].low[axis];
   });
-  const std::size_t left = add_nodes(first, middle, axis);
-  const std::size_t right = add_nodes(middle, last, axis);
+  return axis;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each call halves the boxes
+std::size_t BoxTree::add_nodes(Indices first, Indices last, Order order, int last_axis) {
+  const std::size_t own = nodes_.size();
+  nodes_.push_back({boxes_[*first], own + 1, *first});
+  if (last - first == 1) return own;
+  const int axis = order == Order::sorted ? last_axis : halve(first, last, last_axis);
+  const auto middle = first + (last - first) / 2;
+  const std::size_t left = add_nodes(first, middle, order, axis);
+  const std::size_t right = add_nodes(middle, last, order, axis);
   nodes_[own].bounds = hull(nodes_[left].bounds, nodes_[right].bounds);
   nodes_[own].end = nodes_.size();
   return own;

@@ -50,22 +50,35 @@ std::vector<Box> read_by(const std::vector<Box>& outputs, const Geometry& geomet
 /// Finds the boxes that overlap another in logarithmic time.
 class BoxTree {
  public:
+  /// Boxes that are sorted by their places, in any order of the axes, need no sorting here.
+  enum class Order { any, sorted };
+
   BoxTree() = default;
-  explicit BoxTree(std::vector<Box> boxes);
+  explicit BoxTree(std::vector<Box> boxes, Order order = Order::any);
 
   [[nodiscard]] const std::vector<Box>& boxes() const { return boxes_; }
 
-  /// Calls `visit` with the index of each.
-  template <class Visit>
-  void for_each_overlap(const Box& box, const Visit& visit) const {
+  /// Calls `visit` with the index of each box that passes a test. Any box around such a box must
+  /// pass too.
+  template <class Test, class Visit>
+  void for_each_if(const Test& test, const Visit& visit) const {
     for (std::size_t at = 0; at < nodes_.size();) {
       const Node& node = nodes_[at];
-      bool meets = true;
-      for (int i = 0; i < Box::places; ++i)
-        meets = meets && node.bounds.low[i] <= box.high[i] && box.low[i] <= node.bounds.high[i];
-      if (meets && node.end == at + 1) visit(node.box);
-      at = meets ? at + 1 : node.end;
+      const bool passes = test(node.bounds);
+      if (passes && node.end == at + 1) visit(node.box);
+      at = passes ? at + 1 : node.end;
     }
+  }
+
+  template <class Visit>
+  void for_each_overlap(const Box& box, const Visit& visit) const {
+    const auto meets = [&box](const Box& other) {
+      bool all = true;
+      for (int i = 0; i < Box::places; ++i)
+        all = all && other.low[i] <= box.high[i] && box.low[i] <= other.high[i];
+      return all;
+    };
+    for_each_if(meets, visit);
   }
 
  private:
@@ -77,7 +90,9 @@ class BoxTree {
   };
   using Indices = std::vector<std::size_t>::iterator;
 
-  std::size_t add_nodes(Indices first, Indices last, int last_axis);
+  /// Puts the lower half of the boxes along the next axis first, and returns that axis.
+  [[nodiscard]] int halve(Indices first, Indices last, int last_axis) const;
+  std::size_t add_nodes(Indices first, Indices last, Order order, int last_axis);
 
   std::vector<Box> boxes_;
   std::vector<Node> nodes_;

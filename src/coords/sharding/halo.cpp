@@ -6,6 +6,7 @@
 #include "coords/neighbor_table.hpp"
 #include "coords/set_state.hpp"
 #include "coords/sharding/ownership.hpp"
+#include "coords/sharding/partners.hpp"
 #include "coords/sharding/staging.hpp"
 #include "core/copy_rows.hpp"
 #include "core/instantiate.hpp"
@@ -17,45 +18,6 @@ namespace {
 
 constexpr const char* name = "KernelMap";
 
-/// Marks the rows that a cell on the other side of a geometry is paired with.
-struct MarkPartners {
-  TapRelation relation;
-  FourthRelation fourth;
-  bool to_fine;
-  Bricks bricks;
-  std::uint8_t* marks;
-
-  /// True if there is one.
-  [[nodiscard]] KOKKOS_INLINE_FUNCTION bool operator()(const Coordinate& from) const {
-    bool has_any = false;
-    Coordinate cell = from;
-    Coordinate last_key{-1, {}};
-    Bricks::Brick brick;
-    const auto follow = [&](int axis, int tap) {
-      std::int64_t to = 0;
-      const bool exists = relation.axes[axis].follow(to_fine, from.position[axis], tap, to);
-      cell.position[axis] = static_cast<std::int32_t>(to);
-      return exists && fits_int32(to);
-    };
-    for (int line = 0; line < fourth.along.taps * relation.axes[0].taps; ++line) {
-      const int step = line / relation.axes[0].taps;
-      if (fourth.steps && !fourth.follow(to_fine, from.batch, step, cell.batch)) continue;
-      if (!follow(0, line % relation.axes[0].taps)) continue;
-      for (int t1 = 0; t1 < relation.axes[1].taps; ++t1) {
-        const int length = follow(1, t1) ? relation.axes[2].taps : 0;
-        for (int t2 = 0; t2 < length; ++t2) {
-          if (!follow(2, t2)) continue;
-          if (brick_of(cell) != last_key) brick = bricks.find(last_key = brick_of(cell));
-          if ((brick.cells & bit_of(cell)) == 0) continue;
-          marks[bricks.member(brick, bit_of(cell))] = 1;
-          has_any = true;
-        }
-      }
-    }
-    return has_any;
-  }
-};
-
 template <class Device>
 MarkPartners marker(const CoordinateSet<Device>& input, const Geometry& geometry,
                     const Domain& output, bool marks_inputs, const Territory<Device>& marked,
@@ -65,37 +27,23 @@ MarkPartners marker(const CoordinateSet<Device>& input, const Geometry& geometry
           marks_inputs != geometry.is_transposed(), marked.bricks(), marks};
 }
 
+/// Sets a bit in `words` for each offered cell that an output reads.
 template <class Device>
-Buffer<std::uint8_t> cleared_marks(const Exec<Device>& exec, std::int32_t rows) {
-  auto marks = allocate_buffer<std::uint8_t, Device>(exec, name, rows);
-  fill<Device>(exec, {{marks.data, rows, 0}});
-  return marks;
-}
-
-/// For each offered brick, the cells that an output reads.
-template <class Device>
-Download<std::uint64_t, Device> choose_ghosts(const Exec<Device>& exec,
-                                              const Buffer<BrickCells>& offers,
-                                              MarkPartners mark_readers) {
-  const auto storage = allocate_buffer<std::uint64_t, Device>(exec, name, offers.size);
+void choose_ghosts(const Exec<Device>& exec, const Buffer<BrickCells>& offers,
+                   MarkPartners mark_readers, std::uint32_t* words) {
+  static_assert(warp_size == 32);
   const ListedBricks offered{offers.data};
-  std::uint64_t* const masks = storage.data;
-  fill<Device>(exec, {{masks, 8 * storage.size, 0}});
   for_each_index(
-      exec, "lacuna::plan_halo::choose", 64 * storage.size, KOKKOS_LAMBDA(std::int64_t i) {
-        if (offered.has_cell(i) && mark_readers(offered.cell(i)))
-          Kokkos::atomic_fetch_or(masks + i / 64, ListedBricks::bit(i));
+      exec, "lacuna::plan_halo::choose", 64 * offers.size, KOKKOS_LAMBDA(std::int64_t i) {
+        const bool is_read = offered.has_cell(i) && mark_readers(offered.cell(i));
+        set_bits(words + i / 32, is_read ? 1U << i % 32 : 0);
       });
-  return {exec, name, storage};
 }
 
 /// Marks the inputs that the rim reads, and counts the rim's rows and those.
 template <class Device>
-Download<std::int32_t, Device> measure_rim(const Exec<Device>& exec, const Halo<Device>& halo,
-                                           const Coordinate* outputs, MarkPartners mark_inputs) {
-  const auto storage = allocate_buffer<std::int32_t, Device>(exec, name, 2);
-  std::int32_t* const counts = storage.data;
-  fill<Device>(exec, {{counts, 8, 0}});
+void measure_rim(const Exec<Device>& exec, const Halo<Device>& halo, const Coordinate* outputs,
+                 MarkPartners mark_inputs, std::int32_t* counts) {
   for (int side = 0; side < 2; ++side) {
     const Buffer<std::uint8_t>& all = (side == 0 ? halo.on_rim : halo.read_by_rim).marks;
     const std::uint8_t* const marks = all.data;
@@ -108,16 +56,15 @@ Download<std::int32_t, Device> measure_rim(const Exec<Device>& exec, const Halo<
           if (is_marked && side == 0) static_cast<void>(mark_inputs(outputs[row]));
         });
   }
-  return {exec, name, storage};
 }
 
-ByRank<std::uint64_t> split_like(const ByRank<BrickCells>& offers,
-                                 const std::vector<std::uint64_t>& masks) {
+/// Two words for each offered brick make its mask.
+ByRank<std::uint64_t> masks_for(const ByRank<BrickCells>& offers, const std::uint32_t* words) {
   ByRank<std::uint64_t> lists;
-  auto next = masks.begin();
   for (const auto& [rank, list] : offers) {
-    const auto first = next;
-    lists[rank].assign(first, next += static_cast<std::ptrdiff_t>(list.size()));
+    std::vector<std::uint64_t>& masks = lists[rank];
+    for (; masks.size() < list.size(); words += 2)
+      masks.push_back(std::uint64_t{words[1]} << 32 | words[0]);
   }
   return lists;
 }
@@ -173,6 +120,38 @@ struct Readers {
   const Coordinate* cells = nullptr;  ///< null if no rim will be wanted
 };
 
+/// The cells of each offer that the outputs read. It also marks the halo's rim, so that one wait
+/// serves both.
+template <class Device>
+ByRank<std::uint64_t> answer_offers(const Exec<Device>& exec, const CoordinateSet<Device>& input,
+                                    const Geometry& geometry, const Readers<Device>& output,
+                                    const ByRank<BrickCells>& offers, Halo<Device>& halo) {
+  if (offers.empty()) return {};
+  const auto offered = start_upload<Device>(exec, name, joined(offers));
+  // The rim's two counts, and then the masks.
+  const auto words = allocate_buffer<std::uint32_t, Device>(exec, name, 2 + 2 * offered.size);
+  Buffer<std::uint8_t>& on_rim = halo.on_rim.marks;
+  Buffer<std::uint8_t>& read = halo.read_by_rim.marks;
+  on_rim = allocate_buffer<std::uint8_t, Device>(exec, name, output.rows);
+  if (output.cells != nullptr)
+    read = allocate_buffer<std::uint8_t, Device>(exec, name, input.rows(exec));
+  fill<Device>(
+      exec,
+      {{words.data, 4 * words.size, 0}, {on_rim.data, on_rim.size, 0}, {read.data, read.size, 0}});
+  choose_ghosts<Device>(
+      exec, offered, marker(input, geometry, output.domain, false, output.territory, on_rim.data),
+      words.data + 2);
+  if (output.cells != nullptr) {
+    measure_rim(exec, halo, output.cells,
+                marker(input, geometry, output.domain, true, territory_of(exec, input), read.data),
+                reinterpret_cast<std::int32_t*>(words.data));
+  }
+  const auto found = Download<std::uint32_t, Device>(exec, name, words).finish(exec);
+  halo.on_rim.count = static_cast<std::int32_t>(found[0]);
+  halo.read_by_rim.count = static_cast<std::int32_t>(found[1]);
+  return masks_for(offers, found.data() + 2);
+}
+
 template <class Device>
 std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* operation,
                                         const CoordinateSet<Device>& input,
@@ -188,23 +167,7 @@ std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* op
                               {output.territory.boxes, output.placement}, false));
 
   const auto halo = std::make_shared<Halo<Device>>();
-  ByRank<std::uint64_t> needed;
-  if (!offers.received.empty()) {
-    const auto offered = start_upload<Device>(exec, name, joined(offers.received));
-    halo->on_rim.marks = cleared_marks<Device>(exec, output.rows);
-    const auto masks = choose_ghosts<Device>(
-        exec, offered,
-        marker(input, geometry, output.domain, false, output.territory, halo->on_rim.marks.data));
-    if (output.cells != nullptr) {  // now, so that one wait serves both
-      halo->read_by_rim.marks = cleared_marks<Device>(exec, input.rows(exec));
-      const MarkPartners mark_inputs =
-          marker(input, geometry, output.domain, true, own, halo->read_by_rim.marks.data);
-      const auto counts = measure_rim(exec, *halo, output.cells, mark_inputs).finish(exec);
-      halo->on_rim.count = counts[0];
-      halo->read_by_rim.count = counts[1];
-    }
-    needed = split_like(offers.received, masks.finish(exec));
-  }
+  const auto needed = answer_offers(exec, input, geometry, output, offers.received, *halo);
   const Chosen ghosts(offers.received, needed);
   const Chosen sent(offers.sent, exchange_with(ranks, operation, needed, ranks_in(offers.sent)));
 

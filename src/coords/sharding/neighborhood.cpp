@@ -50,9 +50,12 @@ Region region_of(Region corner, const Shifts& shifts) {
 
 std::vector<Box> hulls_by_region(const std::vector<Box>& boxes, const Shifts& shifts) {
   std::map<Region, Box> by_region;
+  auto last = by_region.end();  // adjacent boxes mostly share a region
   for (const Box& box : boxes) {
-    Box& known = by_region.try_emplace(region_of(box.low, shifts), box).first->second;
-    known = hull(known, box);
+    const Region region = region_of(box.low, shifts);
+    if (last == by_region.end() || last->first != region)
+      last = by_region.try_emplace(region, box).first;
+    last->second = hull(last->second, box);
   }
   std::vector<Box> hulls;
   hulls.reserve(by_region.size());
@@ -92,6 +95,7 @@ ByRank<Contact> introduce(const ByRank<Contact>& reports, const Topology& topolo
       if (!report.is_asking) continue;
       for (const Box& piece : topology.wrapped(topology.widened(report.hull, reach))) {
         held.for_each_overlap(piece, [&](std::size_t i) {
+          if (owners[i] == report.rank) return;
           const std::int64_t gap = topology.gap(report.hull, held.boxes()[i]);
           std::int64_t& least = gaps.try_emplace(i, gap).first->second;
           least = std::min(least, gap);
@@ -100,7 +104,6 @@ ByRank<Contact> introduce(const ByRank<Contact>& reports, const Topology& topolo
     }
     std::vector<Contact>& found = answers[asker];
     for (const auto& [i, gap] : gaps) {
-      if (owners[i] == asker) continue;
       found.push_back({held.boxes()[i], owners[i], false, gap});
       answers[owners[i]].push_back({{}, asker, true, gap});
     }
@@ -123,7 +126,8 @@ std::shared_ptr<const Neighborhood> meet(const Communicator& ranks, const char* 
     for (const int keeper : keepers) reports[keeper].push_back({box, ranks.rank(), is_asking, 0});
   };
   for (const Box& box : met.own_hulls.boxes()) report(box, false);
-  for (const Box& box : hulls_by_region(wanted, shifts)) report(box, true);
+  for (const Box& box : &wanted == &held ? met.own_hulls.boxes() : hulls_by_region(wanted, shifts))
+    report(box, true);
 
   const std::vector<int> keepers = ranks_in(reports);
   const auto answers =
@@ -254,12 +258,14 @@ Placement place_outputs(const Communicator& ranks, Placement input, const Geomet
 Inquiry inquire(const Communicator& ranks, const char* operation, const Topology& input_topology,
                 const Footprint& input, const Geometry& geometry, const Footprint& output,
                 bool asks_only_lower_ranks) {
-  const std::vector<Box> read = read_by(output.boxes.boxes(), geometry, input_topology);
+  const auto read = [&](const std::vector<Box>& outputs) {
+    return read_by(outputs, geometry, input_topology);
+  };
   const std::optional<double> known = reach_within(input.placement, geometry, output.placement);
   const Placement placement =
       known ? input.placement
-            : Placement{meet(ranks, operation, input_topology, input.boxes.boxes(), read, 0,
-                             shifts_for(geometry))};
+            : Placement{meet(ranks, operation, input_topology, input.boxes.boxes(),
+                             read(output.boxes.boxes()), 0, shifts_for(geometry))};
   const Neighborhood& near = *placement.neighborhood;
   const auto counts = [&](const Contact& contact) {
     const bool has_order = (contact.rank > ranks.rank()) == contact.is_asking;
@@ -271,15 +277,26 @@ Inquiry inquire(const Communicator& ranks, const char* operation, const Topology
   for (const Contact& owner : near.owners) {
     if (counts(owner)) questions.try_emplace(owner.rank);
   }
-  for (const Box& box : read) {
+  const auto owners_within = [&](const Box& box) {
     std::set<int> owners;
     for (const Box& piece : near.topology.wrapped(in_neighborhood(box, placement))) {
       near.near_hulls.for_each_overlap(piece, [&](std::size_t i) {
         if (counts(near.owners[i])) owners.insert(near.owners[i].rank);
       });
     }
-    for (const int owner : owners) questions[owner].push_back(box);
-  }
+    return owners;
+  };
+  // Most boxes lie far from other ranks, and whole branches of those are passed over at once.
+  const auto reaches_others = [&](const Box& outputs) {
+    const std::vector<Box> boxes = read({outputs});
+    return std::any_of(boxes.begin(), boxes.end(),
+                       [&](const Box& box) { return !owners_within(box).empty(); });
+  };
+  output.boxes.for_each_if(reaches_others, [&](std::size_t i) {
+    for (const Box& box : read({output.boxes.boxes()[i]})) {
+      for (const int owner : owners_within(box)) questions[owner].push_back(box);
+    }
+  });
   Inquiry inquiry;
   for (const auto& [owner, boxes] : questions) {
     if (!boxes.empty()) inquiry.asked.push_back(owner);

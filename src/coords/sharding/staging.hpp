@@ -13,14 +13,20 @@
 namespace lacuna::detail {
 
 /// upload(), but it waits for `exec` before the copy and not after it. Call it before any launch.
+/// A short list stays in pinned memory, where kernels read it sooner than a copy would arrive.
 template <class Device, class Value>
 Buffer<Value> start_upload(const Exec<Device>& exec, const char* purpose,
                            const std::vector<Value>& values) {
-  auto buffer = allocate_buffer<Value, Device>(exec, purpose, values.size());
-  if (values.empty()) return buffer;
-  const Buffer<char> pinned = allocate_pinned(exec, purpose, buffer.size * sizeof(Value));
+  constexpr std::int64_t most_bytes_in_place = 1 << 16;
+  if (values.empty()) return {};
+  const auto count = static_cast<std::int64_t>(values.size());
+  const Buffer<char> pinned = allocate_pinned(exec, purpose, count * sizeof(Value));
+  auto* const staged = reinterpret_cast<Value*>(pinned.data);
   wait_for(exec);
-  std::copy(values.begin(), values.end(), reinterpret_cast<Value*>(pinned.data));
+  std::copy(values.begin(), values.end(), staged);
+  if (runs_on_host<Exec<Device>> || pinned.size <= most_bytes_in_place)
+    return {staged, count, pinned.owner};
+  auto buffer = allocate_buffer<Value, Device>(exec, purpose, count);
   copy_from_pinned(exec, pinned, buffer.data);
   return buffer;
 }

@@ -2,7 +2,6 @@
 
 #include "coords/hash_build.hpp"
 #include "coords/sharding/staging.hpp"
-#include "core/fail.hpp"
 #include "core/instantiate.hpp"
 
 #include <algorithm>
@@ -20,12 +19,6 @@ struct Extents {
   std::int32_t cells;
   Coordinate region;
 };
-
-/// Of a brick along an axis: how far apart its layers of bits are, and the first of them.
-LACUNA_INLINE int layer_step(int axis) { return 16 >> 2 * axis; }
-LACUNA_INLINE std::uint64_t first_layer(int axis) {
-  return axis == 0 ? 0xffffU : (axis == 1 ? 0x000f000f000f000fU : 0x1111111111111111U);
-}
 
 LACUNA_INLINE Extents extents_of(const Coordinate& brick, std::uint64_t cells) {
   Extents own{{}, count_bits(cells), {brick.batch, {}}};
@@ -118,64 +111,50 @@ Box box_of(const Extents& extents, const Fold& fold) {
 
 /// A box, whose bricks are the *candidates* from `first` on, in row-major order.
 struct Request {
-  Coordinate low;
-  Index3 high;
-  std::int64_t first;
-  std::int64_t tag;
-};
+  CellBox box;
+  std::int32_t first;
 
-struct Candidates {
-  const Request* requests;  ///< and one more, where the last ends
-  std::int64_t count;
-
-  /// With the cells of the brick that lie in the box.
-  [[nodiscard]] LACUNA_INLINE BrickCells operator[](std::int64_t candidate) const {
-    std::int64_t at = 0;
-    for (std::int64_t end = count; end - at > 1;) {
-      const std::int64_t middle = (at + end) / 2;
-      (requests[middle].first <= candidate ? at : end) = middle;
-    }
-    const Request& box = requests[at];
-    BrickCells found{brick_of(box.low), ~std::uint64_t{0}, box.tag};
-    auto rest = static_cast<int>(candidate - box.first);
-    for (int axis = 2; axis >= 0; --axis) {
-      const int side = (box.high[axis] >> 2) - found.brick.position[axis] + 1;
-      const int step = rest % side;
-      rest /= side;
-      found.brick.position[axis] += step;
-      std::uint64_t inside = 0;
-      const int last = step == side - 1 ? box.high[axis] & 3 : 3;
-      for (int layer = step == 0 ? box.low.position[axis] & 3 : 0; layer <= last; ++layer) {
-        inside |= first_layer(axis) << layer * layer_step(axis);
-      }
-      found.cells &= inside;
-    }
-    return found;
+  [[nodiscard]] LACUNA_INLINE int candidates() const {
+    return box.bricks_along(0) * box.bricks_along(1) * box.bricks_along(2);
+  }
+  [[nodiscard]] LACUNA_INLINE Coordinate candidate(int index) const {
+    const int line = index / box.bricks_along(2);
+    return {box.batch,
+            {(box.low[0] >> 2) + line / box.bricks_along(1),
+             (box.low[1] >> 2) + line % box.bricks_along(1),
+             (box.low[2] >> 2) + index % box.bricks_along(2)}};
   }
 };
 
-std::vector<Request> requests_for(const ByRank<Box>& boxes, const ByRank<std::int64_t>& tags,
-                                  const Fold& fold) {
-  std::vector<Request> requests;
-  std::int64_t first = 0;
-  for (const auto& [rank, list] : boxes) {
-    for (std::size_t i = 0; i < list.size(); ++i) {
-      const Box& box = list[i];
-      const auto sample = static_cast<std::int32_t>(box.low[Box::sample]);
-      Request request{
-          {fold.column(sample, box.low[3]), {}}, {}, first, tags.empty() ? rank : tags.at(rank)[i]};
-      std::int64_t bricks = 1;
-      for (int axis = 0; axis < 3; ++axis) {
-        request.low.position[axis] = static_cast<std::int32_t>(box.low[axis]);
-        request.high[axis] = static_cast<std::int32_t>(box.high[axis]);
-        bricks *= (box.high[axis] >> 2) - (box.low[axis] >> 2) + 1;
-      }
-      requests.push_back(request);
-      first += bricks;
-    }
+CellBox folded(const Box& box, const Fold& fold) {
+  CellBox cells{fold.column(static_cast<std::int32_t>(box.low[Box::sample]), box.low[3]), {}, {}};
+  for (int axis = 0; axis < 3; ++axis) {
+    cells.low[axis] = static_cast<std::int32_t>(box.low[axis]);
+    cells.high[axis] = static_cast<std::int32_t>(box.high[axis]);
   }
-  requests.push_back({{}, {}, first, 0});
-  return requests;
+  return cells;
+}
+
+/// The cells that each candidate has in its box, on the host. One launch writes them there.
+template <class Device>
+Buffer<char> find_candidates(const Exec<Device>& exec, const char* operation, Bricks bricks,
+                             const std::vector<Request>& requests, std::int64_t total) {
+  const auto uploaded = start_upload<Device>(exec, operation, requests);
+  auto pinned = allocate_pinned(exec, operation, 8 * total);
+  const Request* const all = uploaded.data;
+  auto* const masks = reinterpret_cast<std::uint64_t*>(pinned.data);
+  constexpr int threads = runs_on_host<Exec<Device>> ? 1 : 128;
+  for_each_index(
+      exec, "lacuna::list_within", threads * uploaded.size, KOKKOS_LAMBDA(std::int64_t i) {
+        const Request own = all[i / threads];
+        for (auto k = static_cast<int>(i % threads); k < own.candidates(); k += threads) {
+          const Coordinate key = own.candidate(k);
+          const std::uint64_t cells = bricks.find(key).cells;
+          masks[own.first + k] = cells != 0 ? cells & own.box.cells_in(key) : 0;
+        }
+      });
+  wait_for(exec);
+  return pinned;
 }
 
 }  // namespace
@@ -212,7 +191,7 @@ std::shared_ptr<const Territory<Device>> survey(const Exec<Device>& exec, const 
     boxes.push_back(box_of(extents, fold));
     territory->cell_counts.push_back(extents.cells);
   }
-  territory->boxes = BoxTree(std::move(boxes));
+  territory->boxes = BoxTree(std::move(boxes), BoxTree::Order::sorted);
   return territory;
 }
 
@@ -220,55 +199,36 @@ template <class Device>
 ByRank<BrickCells> list_within(const Exec<Device>& exec, const char* operation,
                                const Territory<Device>& territory, const ByRank<Box>& boxes,
                                const ByRank<std::int64_t>& tags) {
+  constexpr std::int32_t most_at_once = 1 << 20;
+  std::vector<Request> requests;
+  std::vector<std::pair<std::vector<BrickCells>*, std::int64_t>> lists_and_tags;
+  std::int32_t total = 0;
+  const auto answer = [&] {
+    const Buffer<char> found =
+        find_candidates<Device>(exec, operation, territory.bricks(), requests, total);
+    const auto* mask = reinterpret_cast<const std::uint64_t*>(found.data);
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      requests[i].box.for_each_brick([&](const Coordinate& brick) {
+        if (const std::uint64_t cells = *mask++; cells != 0)
+          lists_and_tags[i].first->push_back({brick, cells, lists_and_tags[i].second});
+      });
+    }
+    requests.clear();
+    lists_and_tags.clear();
+    total = 0;
+  };
+
   ByRank<BrickCells> lists;
-  for (const auto& entry : boxes) lists.try_emplace(entry.first);
-  const std::vector<Request> requests = requests_for(boxes, tags, territory.fold);
-  const std::int64_t total = requests.back().first;
-  if (total == 0) return lists;
-  if (!fits_int32(total)) {
-    fail(operation, "other ranks ask this one for ", total,
-         " bricks, expected fewer than 2^31; call balance() first");
+  for (const auto& [rank, wanted] : boxes) {
+    std::vector<BrickCells>& list = lists[rank];
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      requests.push_back({folded(wanted[i], territory.fold), total});
+      lists_and_tags.emplace_back(&list, tags.empty() ? rank : tags.at(rank)[i]);
+      total += requests.back().candidates();
+      if (total >= most_at_once) answer();
+    }
   }
-
-  const auto on_device = start_upload<Device>(exec, operation, requests);
-  const Candidates candidates{on_device.data, on_device.size - 1};
-  const auto mask_storage = allocate_buffer<std::uint64_t, Device>(exec, operation, total);
-  const auto place_storage = allocate_buffer<std::int32_t, Device>(exec, operation, total + 1);
-  const auto start_storage = allocate_buffer<std::int64_t, Device>(exec, operation, on_device.size);
-  std::uint64_t* const masks = mask_storage.data;
-  std::int32_t* const places = place_storage.data;
-  std::int64_t* const own_starts = start_storage.data;
-  const Bricks bricks = territory.bricks();
-  for_each_index(
-      exec, "lacuna::list_within::find", total, KOKKOS_LAMBDA(std::int64_t i) {
-        const BrickCells candidate = candidates[i];
-        masks[i] = candidate.cells & bricks.find(candidate.brick).cells;
-      });
-  exclusive_sum(
-      exec, "lacuna::list_within::number", total, places,
-      KOKKOS_LAMBDA(std::int64_t i) { return masks[i] != 0 ? 1 : 0; });
-  for_each_index(
-      exec, "lacuna::list_within::starts", on_device.size,
-      KOKKOS_LAMBDA(std::int64_t i) { own_starts[i] = places[candidates.requests[i].first]; });
-
-  const auto found_storage = allocate_buffer<BrickCells, Device>(exec, operation, total);
-  BrickCells* const found = found_storage.data;
-  for_each_index(
-      exec, "lacuna::list_within::pack", total, KOKKOS_LAMBDA(std::int64_t i) {
-        if (masks[i] == 0) return;
-        const BrickCells candidate = candidates[i];
-        found[places[i]] = {candidate.brick, masks[i], candidate.tag};
-      });
-  const Download<std::int64_t, Device> of_starts(exec, operation, start_storage);
-  const std::vector<BrickCells> all =
-      Download<BrickCells, Device>(exec, operation, found_storage, places + total).finish(exec);
-  const std::vector<std::int64_t> starts = of_starts.finish(exec);
-  auto start = starts.begin();
-  for (const auto& [rank, list] : boxes) {
-    const std::int64_t first = *start;
-    start += static_cast<std::ptrdiff_t>(list.size());
-    lists[rank].assign(all.begin() + first, all.begin() + *start);
-  }
+  if (total > 0) answer();
   return lists;
 }
 

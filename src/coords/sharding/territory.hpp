@@ -32,6 +32,49 @@ std::shared_ptr<const Territory<Device>> survey(const Exec<Device>& exec, const 
                                                 std::int32_t rows, const Fold& fold,
                                                 const std::function<void()>& before_waiting = {});
 
+/// Of a brick along an axis: how far apart its layers of bits are, and the first of them.
+LACUNA_INLINE int layer_step(int axis) { return 16 >> 2 * axis; }
+LACUNA_INLINE std::uint64_t first_layer(int axis) {
+  return axis == 0 ? 0xffffU : (axis == 1 ? 0x000f000f000f000fU : 0x1111111111111111U);
+}
+
+/// A Box for kernels, with one value of the batch column. It is not empty.
+struct CellBox {
+  std::int32_t batch;
+  Index3 low;
+  Index3 high;
+
+  [[nodiscard]] LACUNA_INLINE int bricks_along(int axis) const {
+    return (high[axis] >> 2) - (low[axis] >> 2) + 1;
+  }
+  /// In row-major order.
+  template <class Visit>
+  LACUNA_INLINE void for_each_brick(const Visit& visit) const {
+    for (std::int32_t x = low[0] >> 2; x <= high[0] >> 2; ++x) {
+      for (std::int32_t y = low[1] >> 2; y <= high[1] >> 2; ++y) {
+        for (std::int32_t z = low[2] >> 2; z <= high[2] >> 2; ++z)
+          visit(Coordinate{batch, {x, y, z}});
+      }
+    }
+  }
+  /// For one of those.
+  [[nodiscard]] LACUNA_INLINE std::uint64_t cells_in(const Coordinate& brick) const {
+    std::uint64_t cells = ~std::uint64_t{0};
+    LACUNA_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      std::uint64_t inside = 0;
+      LACUNA_UNROLL
+      for (int layer = 0; layer < 4; ++layer) {
+        const std::int32_t at = brick.position[axis] * 4 + layer;
+        const bool is_inside = at >= low[axis] && at <= high[axis];
+        inside |= is_inside ? first_layer(axis) << layer * layer_step(axis) : 0;
+      }
+      cells &= inside;
+    }
+    return cells;
+  }
+};
+
 /// Ranks tell each other about cells in bricks. On a surface that is a sixteenth of the records.
 struct BrickCells {
   Coordinate brick;
