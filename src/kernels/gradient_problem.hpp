@@ -31,6 +31,9 @@ struct GradientProblem {
   RowTable row_table;  ///< for the narrow one
   std::int32_t split_rows = 0;
   std::int32_t splits = 0;
+  /// The input's rows from `first_ghost` on, if they lie apart. See reads_ghosts_apart().
+  const void* ghosts = nullptr;
+  std::int32_t first_ghost = 0;
 
   [[nodiscard]] LACUNA_INLINE std::int64_t weight_count() const {
     return std::int64_t{groups} * out_channels * neighbors.taps * in_channels;

@@ -8,6 +8,7 @@
 
 #include "core/execution.hpp"
 #include "kernels/simd/blocks.hpp"
+#include "kernels/simd/narrow.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -143,11 +144,11 @@ class BlockGradient {
 
   void add_tap(const Item& item, const std::int32_t* input_rows, OuterList<Sum> pairs,
                const Scratch& scratch) const {
-    const T* const input =
-        static_cast<const T*>(problem_.input) + item.group * problem_.in_pitch + item.inputs.first;
-    const std::int64_t pitch = std::int64_t{problem_.groups} * problem_.in_pitch;
+    const int column = item.group * problem_.in_pitch + item.inputs.first;
     const int channels = item.inputs.size;
     if (is_depthwise_) {
+      const T* const input = static_cast<const T*>(problem_.input) + column;
+      const std::int64_t pitch = std::int64_t{problem_.groups} * problem_.in_pitch;
       PairList<Sum> both{pairs.count, adjacent_rows(),  pairs.upstream_rows, scratch.panel,
                          channels,    scratch.upstream, upstream_pitch_,     false};
       if constexpr (std::is_same_v<T, Sum>) {
@@ -164,10 +165,34 @@ class BlockGradient {
     for (int first = 0; first < channels; first += panels.step, pairs.sums += panels.step) {
       const int size = std::min(panels.step, channels - first);
       const int vectors = ceil_divide(size, routines_.lanes);
-      routines_.widen(input + first, pitch, input_rows, pairs.count, size, scratch.panel,
-                      vectors * routines_.lanes);
+      gather(column + first, input_rows, pairs.count, size, scratch.panel,
+             vectors * routines_.lanes);
       routines_.add_outer(pairs, item.outputs.size, vectors);
     }
+  }
+
+  /// Widens some channels of the listed input rows, which may be ghosts.
+  void gather(std::int64_t column, const std::int32_t* rows, int count, int channels, Sum* panel,
+              std::int64_t width) const {
+    const std::int64_t pitch = std::int64_t{problem_.groups} * problem_.in_pitch;
+    const auto widen = [&](const void* array, const std::int32_t* listed, int first, int end) {
+      routines_.widen(static_cast<const T*>(array) + column, pitch, listed, end - first, channels,
+                      panel + first * width, width);
+    };
+    const std::int32_t last_own = problem_.first_ghost - 1;
+    std::int32_t signs = 0;  // few lists have a ghost, and this test needs no branch
+    if (problem_.ghosts != nullptr) {
+      for (int i = 0; i < count; ++i) signs |= last_own - rows[i];
+    }
+    int first = 0;
+    for (int i = 0; signs < 0 && i < count; ++i) {
+      if (rows[i] <= last_own) continue;
+      const std::int32_t ghost = rows[i] - problem_.first_ghost;
+      if (first < i) widen(problem_.input, rows + first, first, i);
+      widen(problem_.ghosts, &ghost, i, i + 1);
+      first = i + 1;
+    }
+    if (first < count) widen(problem_.input, rows + first, first, count);
   }
 
   void store(const Item& item, const Sum* sums) const {
@@ -197,6 +222,13 @@ class BlockGradient {
 };
 
 }  // namespace
+
+bool reads_ghosts_apart(const GradientProblem& problem, const KernelPlan& plan) {
+  constexpr Kernel kernels[] = {Kernel::simd_generic, Kernel::simd_avx2, Kernel::simd_avx512,
+                                Kernel::simd_avx512_bf16, Kernel::simd_amx};
+  return std::count(std::begin(kernels), std::end(kernels), plan.kernel) != 0 &&
+         !plan.is_depthwise && !has_narrow_gradient(problem);
+}
 
 GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const InstructionSet& instructions,
                                const GradientProblem& problem, const KernelPlan& plan) {

@@ -15,5 +15,7 @@ Tile run_simd_bfloat16(const Exec<HostDevice>& exec, const SimdRoutines<std::int
                        const ConvProblem& problem, const KernelPlan& plan);
 GradientTile run_simd_gradient(const Exec<HostDevice>& exec, const InstructionSet& instructions,
                                const GradientProblem& problem, const KernelPlan& plan);
+/// Whether a planned weight gradient runs on that kernel, and so takes GradientProblem::ghosts.
+bool reads_ghosts_apart(const GradientProblem& problem, const KernelPlan& plan);
 
 }  // namespace lacuna::detail
