@@ -191,6 +191,7 @@ class Pass {
 
   void walk(const Exec<Device>& exec, const NodePointer& root, AnyVariable<Device> seed,
             double loss_scale, Walk kind) {
+    PostponedWork weight_gradients;
     std::optional<NoGradient> pause;
     if (tape_ != Tape::extend || kind == Walk::until_half) pause.emplace();
     for (auto& entry : steps_) entry.second.gradient.reset();
@@ -304,7 +305,8 @@ class Pass {
              " a gradient unlike it, expected its scalar type, its set and ", input.channels,
              " channels");
       }
-      if (slots[i].parts_of.is_distributed()) {
+      // For the same bits, one rank must add a leaf's terms in the order that several would.
+      if (slots[i].parts_of.is_distributed() || sum_block_rows(slots[i].parts_of) != 0) {
         keep_part(exec, input.age, part, slots[i].parts_of);
       } else {
         add_to(exec, input.age, part);

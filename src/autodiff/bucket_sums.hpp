@@ -10,6 +10,7 @@ namespace lacuna::detail {
 
 /// Overwrites gradients of float or double, which nothing else shares, with their sums over the
 /// ranks. Each bucket starts as soon as it is full, so that it overlaps the rest of a pass.
+/// Postponed work may have yet to write them. Reproducible ones are sums of all ranks already.
 template <class Device>
 class BucketSums {
  public:
@@ -20,6 +21,7 @@ class BucketSums {
 
   /// `part` must outlive this object.
   void add(const Exec<Device>& exec, const AnyVariable<Device>& part) {
+    if (sum_block_rows(ranks_) != 0) return;
     const Number type = part.index() == 0 ? Number::float64 : Number::float32;
     if (type != type_) start_bucket(exec);
     type_ = type;
@@ -32,6 +34,7 @@ class BucketSums {
   }
 
   void finish(const Exec<Device>& exec) {
+    PostponedWork::finish();
     start_bucket(exec);
     while (!buckets_.empty()) finish_oldest(exec);
   }
@@ -42,6 +45,7 @@ class BucketSums {
 
   void start_bucket(const Exec<Device>& exec) {
     if (arrays_.empty()) return;
+    PostponedWork::finish();
     if (buckets_.size() == most_buckets) finish_oldest(exec);
     buckets_.emplace_back(exec, ranks_, operation_, type_, std::exchange(arrays_, {}));
     values_ = 0;

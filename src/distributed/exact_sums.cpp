@@ -70,10 +70,18 @@ void merge_sums(char* own, const char* theirs, std::int64_t count, bool /*are_lo
   }
 }
 
-/// In place, by way of the host.
 template <class Real, class Device>
-void add_ranks(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
-               const Buffer<ExactSum<Real>>& sums) {
+void round_sums(const Exec<Device>& exec, const Buffer<ExactSum<Real>>& sums, std::int64_t width,
+                std::int64_t lines, Real* totals) {
+  for_each_index(exec, "lacuna::sum_exactly::round", width,
+                 AddSums<Real>{sums.data, lines, width, nullptr, totals});
+}
+
+/// For one line of sums, by way of the host.
+template <class Real, class Device>
+PostponedWork::Ending add_ranks(const Exec<Device>& exec, const Communicator& ranks,
+                                const char* operation, const Buffer<ExactSum<Real>>& sums,
+                                Real* totals) {
   constexpr std::int64_t item_bytes = sizeof(ExactSum<Real>);
   constexpr bool on_host = runs_on_host<Exec<Device>>;
   const std::int64_t bytes = sums.size * item_bytes;
@@ -84,17 +92,22 @@ void add_ranks(const Exec<Device>& exec, const Communicator& ranks, const char* 
   if (!on_host) copy_to_pinned(exec, sums.data, values);
   wait_for(exec);
   const auto owner = std::make_shared<std::pair<Owner, Owner>>(values.owner, scratch.owner);
-  AllReduce(ranks, operation, {values.data, scratch.data, sums.size, item_bytes, owner}, -3,
-            merge_sums<Real>)
-      .wait();
-  if (!on_host) copy_from_pinned(exec, values, sums.data);
+  const auto reduction = std::make_shared<AllReduce>(
+      ranks, operation, AllReduce::Arrays{values.data, scratch.data, sums.size, item_bytes, owner},
+      -3, merge_sums<Real>);
+  return [exec, reduction, values, sums, totals] {
+    reduction->wait();
+    if (!runs_on_host<Exec<Device>>) copy_from_pinned(exec, values, sums.data);
+    round_sums<Real, Device>(exec, sums, sums.size, 1, totals);
+  };
 }
 
 }  // namespace
 
 template <class Real, class Device>
-void sum_exactly(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
-                 const Real* terms, std::int64_t lines, std::int64_t width, Real* totals) {
+PostponedWork::Ending start_exact_sum(const Exec<Device>& exec, const Communicator& ranks,
+                                      const char* operation, const Real* terms, std::int64_t lines,
+                                      std::int64_t width, Real* totals) {
   std::int64_t left = ceil_divide(lines, fan);
   auto sums = allocate_buffer<ExactSum<Real>, Device>(exec, operation, left * width);
   // A CPU thread takes enough columns to fill its vectors, and few enough to stay in its cache.
@@ -108,12 +121,24 @@ void sum_exactly(const Exec<Device>& exec, const Communicator& ranks, const char
                    AddSums<Real>{sums.data, left, width, fewer.data, nullptr});
     sums = fewer;
   }
-  if (ranks.is_distributed()) add_ranks<Real, Device>(exec, ranks, operation, sums);
-  for_each_index(exec, "lacuna::sum_exactly::round", width,
-                 AddSums<Real>{sums.data, left, width, nullptr, totals});
+  if (ranks.is_distributed()) return add_ranks<Real, Device>(exec, ranks, operation, sums, totals);
+  round_sums<Real, Device>(exec, sums, width, left, totals);
+  return nullptr;
 }
 
-#define INSTANTIATE(Real, Device) LACUNA_COMPILE(sum_exactly<Real, Device>)
+template <class Real, class Device>
+void sum_exactly(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
+                 const Real* terms, std::int64_t lines, std::int64_t width, Real* totals) {
+  const PostponedWork::Ending ending =
+      start_exact_sum<Real, Device>(exec, ranks, operation, terms, lines, width, totals);
+  if (!ending) return;
+  PostponedWork::run_during_sum(ranks);
+  ending();
+}
+
+#define INSTANTIATE(Real, Device)               \
+  LACUNA_COMPILE(start_exact_sum<Real, Device>) \
+  LACUNA_COMPILE(sum_exactly<Real, Device>)
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE)
 
 }  // namespace lacuna::detail

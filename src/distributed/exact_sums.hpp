@@ -3,6 +3,8 @@
 #include <lacuna/core/device.hpp>
 #include <lacuna/distributed/communicator.hpp>
 
+#include "distributed/postponed_work.hpp"
+
 #include <cstdint>
 
 namespace lacuna::detail {
@@ -13,5 +15,11 @@ namespace lacuna::detail {
 template <class Real, class Device>
 void sum_exactly(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
                  const Real* terms, std::int64_t lines, std::int64_t width, Real* totals);
+
+/// The first half of that. `totals` are written by the ending, or at once if that is empty.
+template <class Real, class Device>
+PostponedWork::Ending start_exact_sum(const Exec<Device>& exec, const Communicator& ranks,
+                                      const char* operation, const Real* terms, std::int64_t lines,
+                                      std::int64_t width, Real* totals);
 
 }  // namespace lacuna::detail

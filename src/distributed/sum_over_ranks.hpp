@@ -2,6 +2,7 @@
 
 #include "core/buffer.hpp"
 #include "distributed/collectives.hpp"
+#include "distributed/postponed_work.hpp"
 
 #include <type_traits>
 
@@ -46,7 +47,9 @@ template <class Device, class Value>
 void sum_over_ranks(const Exec<Device>& exec, const Communicator& ranks, const char* operation,
                     Value* values, std::int64_t count) {
   if (!ranks.is_distributed()) return;
-  Bucket<Device>(exec, ranks, operation, number_of<Value>, {{values, count}}).finish(exec);
+  Bucket<Device> sum(exec, ranks, operation, number_of<Value>, {{values, count}});
+  PostponedWork::run_during_sum(ranks);
+  sum.finish(exec);
 }
 
 }  // namespace lacuna::detail

@@ -48,10 +48,12 @@ void transpose_filters(const Space& exec, const T* weights, FilterShape shape, b
 }  // namespace
 
 template <class T, class Device>
-void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
-                           const SparseTensor<T, Device>& upstream, const Geometry& geometry,
-                           const ConvSettings& settings, Accumulator<T>* gradient,
-                           std::optional<std::size_t> tile) {
+PostponedWork::Work start_weight_gradient(const Exec<Device>& exec,
+                                          const SparseTensor<T, Device>& x,
+                                          const SparseTensor<T, Device>& upstream,
+                                          const Geometry& geometry, const ConvSettings& settings,
+                                          Accumulator<T>* gradient,
+                                          std::optional<std::size_t> tile) {
   check_target("convolve_weight_gradient", x.coords(), geometry, upstream.coords());
   const Region region("lacuna::convolve_weight_gradient");
   GradientProblem problem;
@@ -69,9 +71,24 @@ void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Devic
   operands.is_weight_gradient = true;
   KernelPlan plan = plan_kernel<Device>(exec, operands, wanted);
   plan.tile = tile;
-  const KernelChoice choice = run_weight_gradient<Device>(
-      exec, {x.coords(), geometry, upstream.coords(), settings.algorithm}, problem, plan);
-  if (settings.report != nullptr) *settings.report = choice;
+  PostponedWork::Work rest = run_weight_gradient<Device>(
+      exec, {x.coords(), geometry, upstream.coords(), settings.algorithm}, problem, plan,
+      settings.report);
+  if (!rest) return nullptr;
+  return [rest = std::move(rest), kept = std::pair(x.features(), upstream.features())] {
+    static_cast<void>(kept);
+    const Region resumed("lacuna::convolve_weight_gradient");
+    return rest();
+  };
+}
+
+template <class T, class Device>
+void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& x,
+                           const SparseTensor<T, Device>& upstream, const Geometry& geometry,
+                           const ConvSettings& settings, Accumulator<T>* gradient,
+                           std::optional<std::size_t> tile) {
+  PostponedWork::run_now(
+      start_weight_gradient(exec, x, upstream, geometry, settings, gradient, tile));
 }
 
 }  // namespace detail
@@ -138,7 +155,9 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
 #define INSTANTIATE(T, Device)                       \
   LACUNA_COMPILE(convolve_input_gradient<T, Device>) \
   LACUNA_COMPILE(convolve_weight_gradient<T, Device>)
-#define INSTANTIATE_DETAIL(T, Device) LACUNA_COMPILE(write_weight_gradient<T, Device>)
+#define INSTANTIATE_DETAIL(T, Device)              \
+  LACUNA_COMPILE(start_weight_gradient<T, Device>) \
+  LACUNA_COMPILE(write_weight_gradient<T, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 namespace detail {
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE_DETAIL)

@@ -111,13 +111,20 @@ struct Layer {
                       {y, weights}, rule, Derivatives::higher);
   }
 
+  /// If `may_postpone`, only PostponedWork::finish() makes sure that it is written.
   [[nodiscard]] SparseTensor<Accumulator<T>, Device> own_weight_gradient(const Exec<Device>& exec,
                                                                          const Tensor& x,
-                                                                         const Tensor& y) const {
+                                                                         const Tensor& y,
+                                                                         bool may_postpone) const {
     const auto lines = row_list<Device>(exec, std::int64_t{y.channels()} * geometry.taps());
     const auto sums = new_tensor<Accumulator<T>>(exec, name, lines, x.channels() / settings.groups);
-    write_weight_gradient(exec, x.tensor(), y.tensor(), geometry, settings, sums.features().data(),
-                          {});
+    auto rest = start_weight_gradient(exec, x.tensor(), y.tensor(), geometry, settings,
+                                      sums.features().data(), {});
+    if (may_postpone && !mask) {
+      PostponedWork::add(x.coords().communicator(), std::move(rest));
+    } else {
+      PostponedWork::run_now(rest);
+    }
     if (mask) mask_in_place(exec, *mask, sums.features());
     return sums;
   }
@@ -129,7 +136,7 @@ struct Layer {
         gradients.set(0, layer.input_gradient(later, y, upstream, x.coords()));
       if (gradients.wants(1)) gradients.set(1, layer.output(later, x, upstream, y.coords()));
     };
-    const auto sums = own_weight_gradient(exec, x, y);
+    const auto sums = own_weight_gradient(exec, x, y, false);
     if (const Communicator& ranks = x.coords().communicator(); sum_block_rows(ranks) == 0) {
       sum_over_ranks<Device>(exec, ranks, name, sums.features().data(), sums.features().size());
     }
@@ -137,11 +144,11 @@ struct Layer {
   }
 };
 
-/// Whether the pass will sum this input's gradient over `ranks` itself, in a bucket with others.
+/// Whether the pass will leave this input's gradient unread until its end, and sum it over `ranks`
+/// itself, in a bucket with others.
 template <class Device>
 bool leave_sum_to_pass(InputGradients<Device>& gradients, std::size_t input,
                        const Communicator& ranks) {
-  if (sum_block_rows(ranks) != 0) return false;
   auto& slot = TapeAccess::slots(gradients)[input];
   if (slot.takes_part) slot.parts_of = ranks;
   return slot.takes_part;
@@ -273,11 +280,11 @@ Variable<T, Device> ConvolveOp::record(
     const Communicator& ranks = x.coords().communicator();
     if (gradients.wants(1)) {
       gradients.set(1, leave_sum_to_pass(gradients, 1, ranks)
-                           ? Master(later, layer.own_weight_gradient(later, x, sum))
+                           ? Master(later, layer.own_weight_gradient(later, x, sum, true))
                            : layer.weight_gradient(later, x, sum));
     }
     if (gradients.wants(2)) {
-      gradients.set(2, leave_sum_to_pass(gradients, 2, ranks)
+      gradients.set(2, sum_block_rows(ranks) == 0 && leave_sum_to_pass(gradients, 2, ranks)
                            ? Master(later, own_channel_sums(later, sum.tensor()))
                            : total(later, sum, Total::channel_sums));
     }

@@ -13,6 +13,7 @@
 #include "core/instantiate.hpp"
 #include "distributed/exact_sums.hpp"
 #include "kernels/gradient_dispatch.hpp"
+#include "kernels/simd/simd.hpp"
 
 #include <utility>
 
@@ -68,9 +69,9 @@ std::int64_t row_bytes(const Problem& problem, std::int32_t group_channels) {
 }
 
 /// Runs `problem` on this rank's own rows while its input's ghosts arrive in `ghosts`.
-template <class Device, class Problem>
+template <class Device>
 KernelChoice run_during_exchange(const Exec<Device>& exec, const char* name,
-                                 const ConvSets<Device>& sets, const Problem& problem,
+                                 const ConvSets<Device>& sets, const ConvProblem& problem,
                                  KernelPlan plan, const Route& route, void* ghosts,
                                  SharedTable<Device> table = nullptr) {
   auto exchange = Exchange<Device>::to_ghosts(exec, name, route, problem.input, ghosts,
@@ -81,46 +82,146 @@ KernelChoice run_during_exchange(const Exec<Device>& exec, const char* name,
   return choice;
 }
 
+/// A weight gradient whose ghosts are on their way.
 template <class Device>
-std::int64_t count_weights(const ConvSets<Device>& sets, const GradientProblem& problem) {
-  return std::int64_t{problem.groups} * problem.out_channels * sets.geometry.taps() *
-         problem.in_channels;
-}
-
-/// A block's pairs must be added in the order that one rank would take, so here the kernel reads
-/// the ghosts along with a copy of the own rows.
-template <class Device>
-KernelChoice run_on_blocks(const Exec<Device>& exec, const char* name, const ConvSets<Device>& sets,
-                           GradientProblem problem, const KernelPlan& plan,
-                           std::int32_t block_rows) {
-  CoordinateSet<Device> input = sets.input;
-  SharedTable<Device> table;
-  Buffer<char> rows;
-  if (needs_halo(sets.input, sets.geometry, sets.output)) {
-    const auto halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
-    rows = with_ghosts<Device>(exec, name, *halo->route, problem.input,
-                               row_bytes(problem, problem.in_channels));
-    problem.input = rows.data;
-    if (halo->ghosts) {
-      input = extend(exec, sets.input, *halo);
-      if (!runs_on_the_fly(sets))
-        table = table_with_ghosts(exec, *halo, sets.input, sets.geometry, sets.output);
-    }
+class StartedGradient {
+ public:
+  /// `halo` may be null if there are `block_rows`.
+  StartedGradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
+                  const GradientProblem& problem, KernelPlan plan,
+                  std::shared_ptr<Halo<Device>> halo, std::int32_t block_rows)
+      : exec_(exec),
+        input_(sets.input),
+        geometry_(sets.geometry),
+        output_(sets.output),
+        algorithm_(sets.algorithm),
+        problem_(problem),
+        plan_(std::move(plan)),
+        halo_(std::move(halo)),
+        block_rows_(block_rows) {
+    if (!halo_) return;
+    const Route& route = *halo_->route;
+    if (block_rows != 0 && halo_->ghosts && !reads_ghosts_apart(problem_, plan_))
+      copied_rows_ = route.own_rows;
+    rows_ = allocate_bytes<Device>(exec, name, (copied_rows_ + route.ghost_rows) * in_bytes());
+    arrival_.emplace(exec, route, problem.input, rows_.data + copied_rows_ * in_bytes(),
+                     in_bytes());
   }
-  problem.split_rows = block_rows;
-  problem.splits = larger(ceil_divide(sets.output.capacity(), block_rows), 1);
-  return with_scalar(problem.scalar, [&](auto scalar) {
-    using Sum = Accumulator<decltype(scalar)>;
-    const std::int64_t count = count_weights(sets, problem);
-    const auto sums = allocate_buffer<Sum, Device>(exec, name, problem.splits * count);
-    auto* const gradient = static_cast<Sum*>(std::exchange(problem.sums, sums.data));
-    const KernelChoice choice = run_on_own_rows<Device>(
-        exec, {input, sets.geometry, sets.output, sets.algorithm}, problem, plan, table);
-    sum_exactly<Sum, Device>(exec, sets.output.communicator(), name, sums.data, problem.splits,
-                             count, gradient);
-    return choice;
-  });
-}
+
+  PostponedWork::Ending run(KernelChoice* report) {
+    return with_scalar(problem_.scalar, [&](auto scalar) {
+      using Sum = Accumulator<decltype(scalar)>;
+      KernelChoice choice;
+      PostponedWork::Ending ending;
+      if (block_rows_ != 0) {
+        ending = this->template add_blocks<Sum>(choice);
+      } else {
+        this->template add_own_rows_and_rim<Sum>(choice);
+      }
+      if (report != nullptr) *report = choice;
+      return ending;
+    });
+  }
+
+  static constexpr const char* name = "convolve_weight_gradient";
+
+ private:
+  struct Arrival {
+    Arrival(const Exec<Device>& exec, const Route& route, const void* rows, void* ghosts,
+            std::int64_t bytes)
+        : exchange(Exchange<Device>::to_ghosts(exec, name, route, rows, ghosts, bytes)) {}
+    Exchange<Device> exchange;
+  };
+
+  [[nodiscard]] std::int64_t in_bytes() const { return row_bytes(problem_, problem_.in_channels); }
+  [[nodiscard]] std::int64_t weights() const {
+    return std::int64_t{problem_.groups} * problem_.out_channels * geometry_.taps() *
+           problem_.in_channels;
+  }
+
+  /// Sums over the ranks move on meanwhile.
+  [[nodiscard]] KernelChoice run_kernel_on(const CoordinateSet<Device>& input,
+                                           const CoordinateSet<Device>& output,
+                                           const GradientProblem& problem,
+                                           SharedTable<Device> table = nullptr) {
+    KernelPlan plan = plan_;
+    if (arrival_) plan.between_blocks = [this] { arrival_->exchange.poll(); };
+    return run_on_own_rows<Device>(exec_, {input, geometry_, output, algorithm_}, problem, plan,
+                                   std::move(table));
+  }
+
+  /// This is a sum over pairs, so the rim need only add those with a ghost in them.
+  template <class Sum>
+  void add_own_rows_and_rim(KernelChoice& choice) {
+    choice = run_kernel_on(input_, output_, problem_);
+    finish_exchange();
+    const auto* const rim = rim_of(exec_, *halo_, input_, output_);
+    if (rim == nullptr) return;
+    const std::int64_t out_bytes = row_bytes(problem_, problem_.out_channels);
+    const Buffer<std::int32_t>& outputs = rim->output_rows;
+    const auto upstream = allocate_bytes<Device>(exec_, name, outputs.size * out_bytes);
+    copy_rows<Device>(exec_, {problem_.upstream, outputs.data}, {upstream.data}, outputs.size,
+                      out_bytes);
+    const auto sums = allocate_buffer<Sum, Device>(exec_, name, weights());
+    GradientProblem on_rim = problem_;
+    on_rim.input = rows_.data;
+    on_rim.upstream = upstream.data;
+    on_rim.sums = sums.data;
+    run_on_own_rows<Device>(exec_, {*halo_->ghosts, geometry_, rim->outputs, algorithm_}, on_rim,
+                            plan_);
+    add_rows<Sum, Device>(exec_, sums.data, static_cast<Sum*>(problem_.sums), nullptr, 1,
+                          sums.size);
+  }
+
+  /// A block's pairs must be added in the order that one rank would take, so here the kernel reads
+  /// the ghosts along with the own rows. Most kernels need a copy of those for that.
+  template <class Sum>
+  PostponedWork::Ending add_blocks(KernelChoice& choice) {
+    GradientProblem problem = problem_;
+    CoordinateSet<Device> input = input_;
+    SharedTable<Device> table;
+    if (halo_ && halo_->ghosts) {
+      if (copied_rows_ > 0) {
+        copy_rows<Device>(exec_, {problem.input}, {rows_.data}, copied_rows_, in_bytes());
+      }
+      if (copied_rows_ == halo_->route->own_rows) {
+        problem.input = rows_.data;
+      } else {
+        problem.ghosts = rows_.data;
+        problem.first_ghost = halo_->route->own_rows;
+      }
+      input = extend(exec_, input_, *halo_);
+      if (!runs_on_the_fly<Device>({input_, geometry_, output_, algorithm_}))
+        table = table_with_ghosts(exec_, *halo_, input_, geometry_, output_);
+    }
+    finish_exchange();
+    problem.split_rows = block_rows_;
+    problem.splits = larger(ceil_divide(output_.capacity(), block_rows_), 1);
+    const auto sums = allocate_buffer<Sum, Device>(exec_, name, problem.splits * weights());
+    problem.sums = sums.data;
+    choice = run_kernel_on(input, output_, problem, table);
+    return start_exact_sum<Sum, Device>(exec_, output_.communicator(), name, sums.data,
+                                        problem.splits, weights(),
+                                        static_cast<Sum*>(problem_.sums));
+  }
+
+  void finish_exchange() {
+    if (arrival_) arrival_->exchange.finish(exec_);
+  }
+
+  Exec<Device> exec_;
+  CoordinateSet<Device> input_;
+  Geometry geometry_;
+  CoordinateSet<Device> output_;
+  Algorithm algorithm_;
+  GradientProblem problem_;
+  KernelPlan plan_;
+  std::shared_ptr<Halo<Device>> halo_;
+  std::int32_t block_rows_;
+  std::int64_t copied_rows_ = 0;
+  Buffer<char> rows_;  ///< room for those, and then the ghosts
+  std::optional<Arrival> arrival_;
+};
 
 }  // namespace
 
@@ -167,42 +268,23 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
   return choice;
 }
 
-// This is a sum over pairs, so the rim need only add those with a ghost in them.
 template <class Device>
-KernelChoice run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
-                                 const GradientProblem& problem, KernelPlan plan) {
-  constexpr const char* name = "convolve_weight_gradient";
-  if (const std::int32_t block_rows = blocks_of(sets.output).checked_rows(name); block_rows != 0)
-    return run_on_blocks(exec, name, sets, problem, plan, block_rows);
-  if (!needs_halo(sets.input, sets.geometry, sets.output))
-    return run_on_own_rows(exec, sets, problem, plan);
-  const auto halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
-  const Route& route = *halo->route;
-  const auto* const rim = rim_of(exec, *halo, sets.input, sets.output);
-  const auto ghosts = allocate_bytes<Device>(
-      exec, name, route.ghost_rows * row_bytes(problem, problem.in_channels));
-  const KernelChoice choice =
-      run_during_exchange(exec, name, sets, problem, plan, route, ghosts.data);
-  if (rim == nullptr) return choice;
-
-  const std::int64_t out_bytes = row_bytes(problem, problem.out_channels);
-  const Buffer<std::int32_t>& outputs = rim->output_rows;
-  const auto upstream = allocate_bytes<Device>(exec, name, outputs.size * out_bytes);
-  copy_rows<Device>(exec, {problem.upstream, outputs.data}, {upstream.data}, outputs.size,
-                    out_bytes);
-  with_scalar(problem.scalar, [&](auto scalar) {
-    using Sum = Accumulator<decltype(scalar)>;
-    const std::int64_t count = count_weights(sets, problem);
-    const auto sums = allocate_buffer<Sum, Device>(exec, name, count);
-    GradientProblem on_rim = problem;
-    on_rim.input = ghosts.data;
-    on_rim.upstream = upstream.data;
-    on_rim.sums = sums.data;
-    run_on_own_rows<Device>(exec, {*halo->ghosts, sets.geometry, rim->outputs, sets.algorithm},
-                            on_rim, plan);
-    add_rows<Sum, Device>(exec, sums.data, static_cast<Sum*>(problem.sums), nullptr, 1, count);
-  });
-  return choice;
+PostponedWork::Work run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
+                                        const GradientProblem& problem, KernelPlan plan,
+                                        KernelChoice* report) {
+  constexpr const char* name = StartedGradient<Device>::name;
+  const std::int32_t block_rows = blocks_of(sets.output).checked_rows(name);
+  std::shared_ptr<Halo<Device>> halo;
+  if (needs_halo(sets.input, sets.geometry, sets.output))
+    halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
+  if (!halo && block_rows == 0) {
+    const KernelChoice choice = run_on_own_rows(exec, sets, problem, plan);
+    if (report != nullptr) *report = choice;
+    return nullptr;
+  }
+  const auto started = std::make_shared<StartedGradient<Device>>(
+      exec, sets, problem, std::move(plan), std::move(halo), block_rows);
+  return [started, report] { return started->run(report); };
 }
 
 #define INSTANTIATE(Device)               \

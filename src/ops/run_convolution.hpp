@@ -3,6 +3,7 @@
 #include <lacuna/coords/coordinate_set.hpp>
 #include <lacuna/coords/geometry.hpp>
 
+#include "distributed/postponed_work.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/gradient_problem.hpp"
 
@@ -28,9 +29,12 @@ template <class Device>
 KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& sets,
                              const ConvProblem& problem, KernelPlan plan);
 
-/// Sums over this rank's output rows only, unless the sums are reproducible.
+/// Sums over this rank's output rows only, unless the sums are reproducible. With a halo or such
+/// sums, it only sends the ghosts and returns the rest of the work, which needs the problem's
+/// arrays and any `report`.
 template <class Device>
-KernelChoice run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
-                                 const GradientProblem& problem, KernelPlan plan);
+PostponedWork::Work run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
+                                        const GradientProblem& problem, KernelPlan plan,
+                                        KernelChoice* report);
 
 }  // namespace lacuna::detail

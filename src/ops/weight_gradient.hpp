@@ -2,6 +2,8 @@
 
 #include <lacuna/ops/convolution_gradients.hpp>
 
+#include "distributed/postponed_work.hpp"
+
 #include <cstddef>
 #include <optional>
 
@@ -14,6 +16,15 @@ void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Devic
                            const SparseTensor<T, Device>& upstream, const Geometry& geometry,
                            const ConvSettings& settings, Accumulator<T>* gradient,
                            std::optional<std::size_t> tile);
+
+/// The same, but on distributed sets it only sends the ghosts, and returns the rest of the work.
+template <class T, class Device>
+PostponedWork::Work start_weight_gradient(const Exec<Device>& exec,
+                                          const SparseTensor<T, Device>& x,
+                                          const SparseTensor<T, Device>& upstream,
+                                          const Geometry& geometry, const ConvSettings& settings,
+                                          Accumulator<T>* gradient,
+                                          std::optional<std::size_t> tile);
 
 /// This rank's part of total() with `Total::channel_sums`, which is the gradient of a bias.
 template <class T, class Device>

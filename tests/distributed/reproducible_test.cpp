@@ -133,6 +133,58 @@ TEST_CASE("every kind of sum is reproducible, and agrees with the usual one", "[
         }) == 1);
 }
 
+TEST_CASE("wide weights that a loss uses several times get the same bits", "[reproducible]") {
+  CHECK(count_results([](MPI_Comm group) {
+          const Instance exec;
+          const auto set = balanced_coords(exec, sheets(in_blocks(group)));
+          nn::ConvConfig grouped;
+          grouped.groups = 2;
+          nn::SubMConv3D<float> layer(38, 38, 3, grouped);
+          layer.reset_parameters(exec, 1);
+          const auto y = layer(exec, layer(exec, values_by_cell<float>(set, 38, 1)));
+          const auto penalty = dot(exec, layer.weight(), layer.weight());
+          backward(exec, dot(exec, layer(exec, y), y) + penalty);
+          return digest_of(values_of(layer.weight().gradient().value()));
+        }) == 1);
+}
+
+TEST_CASE("memory that runs out anywhere in a backward pass fails it on all ranks",
+          "[reproducible]") {
+  const Instance exec;
+  for (const Communicator& ranks : {world(), in_blocks(MPI_COMM_WORLD)}) {
+    const auto x = values_by_cell<float>(balanced_coords(exec, sheets(ranks)), 2, 1);
+    nn::Sequential<float> network(nn::SubMConv3D<float>(2, 9), nn::BatchNorm<float>(9),
+                                  nn::SubMConv3D<float>(9, 9), nn::BatchNorm<float>(9),
+                                  nn::SubMConv3D<float>(9, 2));
+    network.reset_parameters(exec, 1);
+    const auto y = network(exec, x);
+    const auto loss = dot(exec, y, y);
+    const auto differentiate_loss = [&] {
+      std::vector<Variable<float>> all;
+      for (const auto& parameter : network.parameters()) all.push_back(parameter.value);
+      Values found;
+      for (const auto& gradient : gradients(exec, loss, all, Tape::keep)) {
+        const Values values = values_of(gradient.tensor());
+        found.insert(found.end(), values.begin(), values.end());
+      }
+      return found;
+    };
+    const Values expected = differentiate_loss();
+    int failures = 0;
+    Values found;
+    for (std::size_t room = 1000; found.empty() && room < 100'000'000; room += room / 4) {
+      if (unless_last(false, true)) set_memory_limit(memory_usage().live_bytes + room);
+      const std::string error = error_of<OutOfMemory>([&] { found = differentiate_loss(); });
+      set_memory_limit(0);
+      failures += error.find("out of memory") != std::string::npos ? 1 : 0;
+    }
+    const auto counts = gather_by_mpi(std::vector{failures});
+    CHECK(std::count(counts.begin(), counts.end(), failures) == world().size());
+    CHECK(failures > 5);
+    CHECK(found == expected);
+  }
+}
+
 TEST_CASE("a weight gradient is reproducible where a GPU sorts its table", "[reproducible]") {
   CHECK(count_results([](MPI_Comm group) {
           const Instance exec;

@@ -5,6 +5,7 @@
 #include "distributed/transport.hpp"
 
 #include <atomic>
+#include <string_view>
 
 namespace {
 
@@ -160,6 +161,29 @@ TEST_CASE("a norm makes one sum, and cached maps plan nothing", "[traffic]") {
   const Traffic again = traffic_of(ranks, resample);
   CHECK(again.collectives == 1);
   CHECK(again.messages <= 3 * 2);
+}
+
+TEST_CASE("a weight gradient is computed while the next sum travels", "[traffic]") {
+  namespace tools = Kokkos::Tools::Experimental;
+  const Instance exec;
+  const Communicator ranks = patient_ranks();
+  static int resumed = 0;
+  const auto rule = [&](const Instance& on, const Variable<float>& upstream,
+                        InputGradients<>& gradients) {
+    tools::set_push_region_callback([](const char* label) {
+      resumed += std::string_view(label) == "lacuna::convolve_weight_gradient" ? 1 : 0;
+    });
+    sum_of_ranks(on, ranks, make_row_tensor(on, Matrix<float>("zero", 1, 1)));
+    tools::set_push_region_callback(nullptr);
+    gradients.set(0, upstream);
+  };
+  const auto x = Variable<float>::leaf(exec, sheet(ranks, 0));
+  nn::SubMConv3D<float> layer(1, 1);
+  backward(exec, total(exec, layer(exec, record(exec, "summing", x.tensor(), {x}, rule))));
+  CHECK(resumed == (ranks.is_distributed() ? 1 : 0));
+  // With ones on both sides, the taps' gradients add up to the number of pairs.
+  CHECK(item(exec, total(exec, layer.weight().gradient().value())) ==
+        static_cast<double>(KernelMap<>(exec, x.coords(), Geometry::submanifold(3)).pairs(exec)));
 }
 
 TEST_CASE("a short sum takes at most four messages on any number of ranks", "[trees]") {
