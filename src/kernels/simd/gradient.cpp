@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 namespace lacuna::detail {
 namespace {
@@ -55,6 +56,11 @@ class BlockGradient {
     Parts::Range taps;
     int group;
     int split;
+  };
+
+  struct Ghost {
+    int pair;
+    std::int32_t row;  ///< among the ghosts
   };
 
   struct Scratch {
@@ -142,13 +148,13 @@ class BlockGradient {
     }
   }
 
-  void add_tap(const Item& item, const std::int32_t* input_rows, OuterList<Sum> pairs,
+  void add_tap(const Item& item, std::int32_t* input_rows, OuterList<Sum> pairs,
                const Scratch& scratch) const {
     const int column = item.group * problem_.in_pitch + item.inputs.first;
+    const T* const input = static_cast<const T*>(problem_.input) + column;
+    const std::int64_t pitch = std::int64_t{problem_.groups} * problem_.in_pitch;
     const int channels = item.inputs.size;
     if (is_depthwise_) {
-      const T* const input = static_cast<const T*>(problem_.input) + column;
-      const std::int64_t pitch = std::int64_t{problem_.groups} * problem_.in_pitch;
       PairList<Sum> both{pairs.count, adjacent_rows(),  pairs.upstream_rows, scratch.panel,
                          channels,    scratch.upstream, upstream_pitch_,     false};
       if constexpr (std::is_same_v<T, Sum>) {
@@ -161,38 +167,33 @@ class BlockGradient {
       routines_.correlate(both, channels, pairs.sums);
       return;
     }
+    Ghost ghosts[block_rows];
+    const int ghost_count = take_ghosts(input_rows, pairs.count, ghosts);
     const Parts panels(channels, routines_.most_vectors * routines_.lanes, routines_.lanes);
     for (int first = 0; first < channels; first += panels.step, pairs.sums += panels.step) {
       const int size = std::min(panels.step, channels - first);
       const int vectors = ceil_divide(size, routines_.lanes);
-      gather(column + first, input_rows, pairs.count, size, scratch.panel,
-             vectors * routines_.lanes);
+      const std::int64_t width = std::int64_t{vectors} * routines_.lanes;
+      routines_.widen(input + first, pitch, input_rows, pairs.count, size, scratch.panel, width);
+      for (int i = 0; i < ghost_count; ++i) {
+        routines_.widen(static_cast<const T*>(problem_.ghosts) + column + first, pitch,
+                        &ghosts[i].row, 1, size, scratch.panel + ghosts[i].pair * width, width);
+      }
       routines_.add_outer(pairs, item.outputs.size, vectors);
     }
   }
 
-  /// Widens some channels of the listed input rows, which may be ghosts.
-  void gather(std::int64_t column, const std::int32_t* rows, int count, int channels, Sum* panel,
-              std::int64_t width) const {
-    const std::int64_t pitch = std::int64_t{problem_.groups} * problem_.in_pitch;
-    const auto widen = [&](const void* array, const std::int32_t* listed, int first, int end) {
-      routines_.widen(static_cast<const T*>(array) + column, pitch, listed, end - first, channels,
-                      panel + first * width, width);
-    };
+  /// Moves the ghosts among some input rows to a list of their own, and puts row 0 in their places.
+  int take_ghosts(std::int32_t* rows, int count, Ghost* ghosts) const {
+    if (problem_.ghosts == nullptr) return 0;
     const std::int32_t last_own = problem_.first_ghost - 1;
-    std::int32_t signs = 0;  // few lists have a ghost, and this test needs no branch
-    if (problem_.ghosts != nullptr) {
-      for (int i = 0; i < count; ++i) signs |= last_own - rows[i];
-    }
-    int first = 0;
+    std::int32_t signs = 0;  // most lists have none, and this test needs no branch
+    for (int i = 0; i < count; ++i) signs |= last_own - rows[i];
+    int taken = 0;
     for (int i = 0; signs < 0 && i < count; ++i) {
-      if (rows[i] <= last_own) continue;
-      const std::int32_t ghost = rows[i] - problem_.first_ghost;
-      if (first < i) widen(problem_.input, rows + first, first, i);
-      widen(problem_.ghosts, &ghost, i, i + 1);
-      first = i + 1;
+      if (rows[i] > last_own) ghosts[taken++] = {i, std::exchange(rows[i], 0) - last_own - 1};
     }
-    if (first < count) widen(problem_.input, rows + first, first, count);
+    return taken;
   }
 
   void store(const Item& item, const Sum* sums) const {
