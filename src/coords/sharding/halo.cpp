@@ -8,9 +8,9 @@
 #include "coords/sharding/ownership.hpp"
 #include "coords/sharding/partners.hpp"
 #include "coords/sharding/staging.hpp"
-#include "core/copy_rows.hpp"
+#include "core/copy_bytes.hpp"
 #include "core/instantiate.hpp"
-#include "core/select.hpp"
+#include "core/reductions.hpp"
 #include "distributed/collectives.hpp"
 
 namespace lacuna::detail {
@@ -181,28 +181,44 @@ std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* op
   return halo;
 }
 
-template <class Device>
-Buffer<std::int32_t> list_marked(const Exec<Device>& exec, const MarkedRows& rows) {
-  return select_indices<Device>(exec, name, static_cast<std::int32_t>(rows.marks.size),
-                                IsMarked{rows.marks.data}, rows.count);
-}
+/// One side of a rim, among the rows from which it is picked.
+struct RimSide {
+  const std::uint8_t* marks;
+  const Coordinate* cells;
+  std::int64_t rows;
+  std::int32_t* picked_rows;
+  Coordinate* picked_cells;
+};
 
-/// Some rows of `source`, or all if the list is null, and then any ghosts.
-template <class Device>
-CoordinateSet<Device> local_set(const Exec<Device>& exec, const CoordinateSet<Device>& source,
-                                const Buffer<std::int32_t>& list,
-                                const std::optional<CoordinateSet<Device>>& ghosts) {
-  const std::int32_t more = ghosts ? ghosts->capacity() : 0;
-  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, list.size + more, 4);
-  Coordinate* const cells = as_rows(coordinates.data());
-  copy_rows<Device>(exec, {cells_of(exec, source), list.data}, {cells}, list.size,
-                    sizeof(Coordinate));
-  if (ghosts) {
-    copy_rows<Device>(exec, {cells_of(exec, *ghosts)}, {cells + list.size}, more,
-                      sizeof(Coordinate));
+/// The outputs and then the inputs, so that one scan numbers both.
+struct IsOnRim {
+  RimSide outputs;
+  RimSide inputs;
+
+  KOKKOS_INLINE_FUNCTION std::int32_t operator()(std::int64_t i) const {
+    return (i < outputs.rows ? outputs.marks[i] : inputs.marks[i - outputs.rows]) != 0 ? 1 : 0;
   }
-  return trusted_set<Device>(exec, coordinates, on_this_rank(source));
-}
+};
+
+/// For those, and then the ghosts.
+struct PickRim {
+  IsOnRim sides;
+  const std::int32_t* places;
+  const Coordinate* ghosts;
+
+  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
+    const bool is_input = i >= sides.outputs.rows;
+    const RimSide side = is_input ? sides.inputs : sides.outputs;
+    const std::int64_t first = is_input ? sides.outputs.rows : 0;
+    const std::int64_t row = i - first;
+    if (const std::int64_t ghost = row - side.rows; ghost >= 0) {
+      side.picked_cells[places[first + side.rows] - places[first] + ghost] = ghosts[ghost];
+    } else if (side.marks[row] != 0) {
+      side.picked_rows[places[i] - places[first]] = static_cast<std::int32_t>(row);
+      side.picked_cells[places[i] - places[first]] = side.cells[row];
+    }
+  }
+};
 
 }  // namespace
 
@@ -259,10 +275,25 @@ const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>&
                                          const CoordinateSet<Device>& output) {
   if (!halo.ghosts) return nullptr;
   if (halo.rim) return &*halo.rim;
-  const auto output_rows = list_marked<Device>(exec, halo.on_rim);
-  const auto input_rows = list_marked<Device>(exec, halo.read_by_rim);
-  halo.rim = {local_set<Device>(exec, output, output_rows, std::nullopt),
-              local_set(exec, input, input_rows, halo.ghosts), output_rows, input_rows};
+  const MarkedRows& outputs = halo.on_rim;
+  const MarkedRows& inputs = halo.read_by_rim;
+  const std::int32_t ghosts = halo.route->ghost_rows;
+  const auto output_rows = allocate_buffer<std::int32_t, Device>(exec, name, outputs.count);
+  const auto input_rows = allocate_buffer<std::int32_t, Device>(exec, name, inputs.count);
+  const auto output_cells = allocate_matrix<std::int32_t, Device>(exec, name, outputs.count, 4);
+  const auto input_cells =
+      allocate_matrix<std::int32_t, Device>(exec, name, inputs.count + ghosts, 4);
+  const IsOnRim sides{{outputs.marks.data, cells_of(exec, output), outputs.marks.size,
+                       output_rows.data, as_rows(output_cells.data())},
+                      {inputs.marks.data, cells_of(exec, input), inputs.marks.size, input_rows.data,
+                       as_rows(input_cells.data())}};
+  const std::int64_t rows = outputs.marks.size + inputs.marks.size;
+  const auto places = allocate_buffer<std::int32_t, Device>(exec, name, rows + 1);
+  exclusive_sum(exec, "lacuna::rim::number", rows, places.data, sides);
+  for_each_index(exec, "lacuna::rim::pick", rows + ghosts,
+                 PickRim{sides, places.data, cells_of(exec, *halo.ghosts)});
+  halo.rim = {trusted_set<Device>(exec, output_cells, on_this_rank(output)),
+              trusted_set<Device>(exec, input_cells, on_this_rank(input)), output_rows, input_rows};
   halo.on_rim = halo.read_by_rim = {};
   halo.origin.record(exec);
   return &*halo.rim;
@@ -271,9 +302,16 @@ const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>&
 template <class Device>
 CoordinateSet<Device> extend(const Exec<Device>& exec, const CoordinateSet<Device>& source,
                              Halo<Device>& halo) {
-  if (!halo.extended)
-    halo.extended = local_set(exec, source, {nullptr, halo.route->own_rows, nullptr}, halo.ghosts);
-  return *halo.extended;
+  if (halo.extended) return *halo.extended;
+  const Route& route = *halo.route;
+  const auto coordinates = allocate_matrix<std::int32_t, Device>(exec, name, route.all_rows(), 4);
+  Coordinate* const cells = as_rows(coordinates.data());
+  constexpr std::int64_t bytes = sizeof(Coordinate);
+  const ByteCopy regions[] = {{cells_of(exec, source), cells, route.own_rows * bytes},
+                              {halo.ghosts ? cells_of(exec, *halo.ghosts) : nullptr,
+                               cells + route.own_rows, route.ghost_rows * bytes}};
+  copy_bytes<Device>(exec, regions, 2);
+  return halo.extended.emplace(trusted_set<Device>(exec, coordinates, on_this_rank(source)));
 }
 
 template <class Device>
