@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace lacuna::detail {
 namespace {
@@ -206,12 +207,14 @@ ByRank<BrickCells> list_within(const Exec<Device>& exec, const char* operation,
   const auto answer = [&] {
     const Buffer<char> found =
         find_candidates<Device>(exec, operation, territory.bricks(), requests, total);
-    const auto* mask = reinterpret_cast<const std::uint64_t*>(found.data);
+    const auto* const masks = reinterpret_cast<const std::uint64_t*>(found.data);
     for (std::size_t i = 0; i < requests.size(); ++i) {
-      requests[i].box.for_each_brick([&](const Coordinate& brick) {
-        if (const std::uint64_t cells = *mask++; cells != 0)
-          lists_and_tags[i].first->push_back({brick, cells, lists_and_tags[i].second});
-      });
+      const Request& request = requests[i];
+      const auto [list, tag] = lists_and_tags[i];
+      for (int k = 0, end = request.candidates(); k < end; ++k) {
+        if (const std::uint64_t cells = masks[request.first + k]; cells != 0)
+          list->push_back({request.candidate(k), cells, tag});
+      }
     }
     requests.clear();
     lists_and_tags.clear();
