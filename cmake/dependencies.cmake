@@ -85,6 +85,12 @@ if(LACUNA_ENABLE_LZF)
   lacuna_settle_part(LACUNA_ENABLE_LZF "liblzf" liblzf_FOUND)
 endif()
 
+if(LACUNA_ENABLE_LAZ)
+  include(${CMAKE_CURRENT_LIST_DIR}/laszip.cmake)
+  lacuna_settle_part(LACUNA_ENABLE_LAZ "LASzip 3.2 or later (LASzip_ROOT chooses one)"
+    LACUNA_LASZIP_FOUND)
+endif()
+
 if(LACUNA_ENABLE_OPENVDB)
   include(${CMAKE_CURRENT_LIST_DIR}/openvdb.cmake)
   lacuna_settle_part(LACUNA_ENABLE_OPENVDB

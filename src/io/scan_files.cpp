@@ -32,24 +32,30 @@ ClassIds labels_in(const Table& table, std::size_t column, const Points& points)
     } else if (std::isnan(label) && points.is_finite(row)) {
       labels[row] = -1;  // no value, which the caller must choose to ignore
     } else if (points.is_finite(row)) {
-      fail<FileError>("read_labels", table.path, " has the label ", label, " for point ", row + 1,
-                      ", expected a whole number of at most ", largest_id);
+      fail<FileError>("read_labels", table.path, " has the label ", label, " for point ",
+                      table.first_row + row + 1, ", expected a whole number of at most ",
+                      largest_id);
     }
   }
   return labels;
 }
 
-ClassIds read_labels(const std::string& path, const Points& points, const std::string& scan_path) {
+Table open_labels(const std::string& path, std::size_t points, const std::string& scan_path) {
   const PointFileOptions none;
   Source source(path, none, "read_labels");
-  Table table = read_label_table(source, points.size());
+  source.expect_blocks();
+  Table table = read_label_table(source, points);
   table.path = path;
   if (table.columns.size() != 1 || !table.columns[0].fault.empty())
     source.refuse("has ", table.columns.size(), " values for each point, expected one number");
-  if (table.rows != points.size())
-    source.refuse("has ", table.rows, " labels, but ", scan_path, " has ", points.size(),
-                  " points");
-  return labels_in(table, 0, points);
+  if (table.rows != points)
+    source.refuse("has ", table.rows, " labels, but ", scan_path, " has ", points, " points");
+  return table;
+}
+
+ClassIds read_labels(const std::string& path, const Points& points, const std::string& scan_path) {
+  return labels_in(rows_of(open_labels(path, points.size(), scan_path), 0, points.size()), 0,
+                   points);
 }
 
 }  // namespace lacuna::detail

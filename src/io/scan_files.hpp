@@ -41,7 +41,11 @@ Points points_of(const points::Table& table, const std::vector<std::size_t>& col
 ClassIds labels_in(const points::Table& table, std::size_t column, const Points& points);
 
 /// One label for each point: SemanticKITTI's `.label`, whose low 16 bits are the class, a `.npy`,
-/// or lines of text.
+/// or lines of text. The table has one column.
+points::Table open_labels(const std::string& path, std::size_t points,
+                          const std::string& scan_path);
+
+/// All of the same.
 ClassIds read_labels(const std::string& path, const Points& points, const std::string& scan_path);
 
 }  // namespace lacuna::detail

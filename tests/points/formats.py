@@ -308,7 +308,7 @@ class Case(PointsCase):
             ("a.las", patched(las, 247, "<Q", 0), "but holds 6"),
             ("a.las", patched(las, 105, "<H", 12), "needs 30"),
             ("a.las", patched(las, 131, "<d", np.nan), "scale"),
-            ("a.laz", patched(las, 104, "B", 0x86), "laszip -i"),
+            ("a.laz", patched(las, 104, "B", 0x86), "LASzip"),
             ("a.npy", npy(plain % "1000000000, 3"), "promises"),
             ("a.npy", npy(plain % "4294967296, 4294967296, 3"), "at most 1073741824"),
             ("a.npy", npy("[" * 100000), "nests"),

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-/// Point clouds from raw, PLY, PCD, LAS, NumPy, HDF5, text and tensor files. docs/files.md
+/// Point clouds from raw, PLY, PCD, LAS, LAZ, NumPy, HDF5, text and tensor files. docs/files.md
 /// describes the formats. Nothing here needs Kokkos to be running.
 namespace lacuna {
 
@@ -55,7 +55,7 @@ class PointFile {
   PointFile& operator=(const PointFile&) = default;
   ~PointFile() = default;
 
-  /// "raw", "ply", "pcd", "las", "npy", "hdf5", "text" or "tensor".
+  /// "raw", "ply", "pcd", "las" (for LAZ too), "npy", "hdf5", "text" or "tensor".
   [[nodiscard]] const std::string& format() const;
   [[nodiscard]] std::int64_t rows() const;
   [[nodiscard]] PointBounds bounds() const;
@@ -70,6 +70,7 @@ class PointFile {
   [[nodiscard]] std::vector<double> column(const std::string& name) const;
 
  private:
+  friend class PointReader;
   friend PointFile read_points(const std::string& path, const PointFileOptions& options);
   explicit PointFile(std::shared_ptr<const detail::points::Table> table)
       : table_(std::move(table)) {}

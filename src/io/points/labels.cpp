@@ -1,6 +1,7 @@
 // Files with a class id for each point of a scan.
 
 #include "io/points/readers.hpp"
+#include "io/points/text_file.hpp"
 #include "io/points/text_layout.hpp"
 
 #include <algorithm>
@@ -12,7 +13,8 @@ Table read_binary(Source& source, NumberType type, std::size_t stride) {
   Table table;
   table.rows = source.size() / stride;
   source.check_rows(table.rows);
-  table.columns.push_back({"", type, keep(source.read(0, source.size())), 0, stride});
+  table.columns.push_back({"", type, {}, 0, stride});
+  table.body = source.records(0, stride);
   return table;
 }
 
@@ -35,12 +37,12 @@ Table read_bare(Source& source, std::size_t points) {
 
 /// After any titles and a header, each line has a class id, alone or after the row's number.
 Table read_lines(Source& source, std::size_t points) {
-  const std::string text = read_decoded(source);
+  const Text text(source);
   std::vector<double> values;
   std::size_t width = 0;
   double last_index = -1;
   Words fields;
-  for (Lines lines(text); lines.next();) {
+  for (TextLines lines(text); lines.next();) {
     const std::string_view line = lines.line();
     const auto* const delimiter =
         std::find_first_of(delimiters.begin(), delimiters.end(), line.begin(), line.end());

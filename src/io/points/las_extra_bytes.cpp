@@ -10,22 +10,13 @@ namespace {
 constexpr std::size_t entry_bytes = 192;
 
 /// Each program that adds bytes may add a record of its own, or repeat one that is there.
-void append_entries(Source& source, const LasRecords& records, std::string& entries) {
-  const std::size_t lead_bytes = records.are_extended ? 60 : 54;
-  std::uint64_t at = records.start;
-  for (std::uint32_t i = 0; i < records.count && at < records.end; ++i) {
-    if (records.end - at < lead_bytes) return;
-    const std::string lead = source.read(at, lead_bytes);
-    const std::uint64_t length =
-        records.are_extended ? load<std::uint64_t>(&lead[20]) : load<std::uint16_t>(&lead[20]);
-    at += lead_bytes;
-    if (lead.compare(2, 9, "LASF_Spec") == 0 && load<std::uint16_t>(&lead[18]) == 4) {
-      source.check_columns((entries.size() + std::min(length, source.size())) / entry_bytes);
-      std::string own = source.read(at, length);
-      own.resize(own.size() - own.size() % entry_bytes);
-      if (own != entries) entries += own;
-    }
-    at += std::min(length, records.end - at);
+void append_entries(Source& source, const std::vector<LasRecord>& records, std::string& entries) {
+  for (const LasRecord& record : records) {
+    if (!starts_with(record.user, "LASF_Spec") || record.id != 4) continue;
+    source.check_columns((entries.size() + std::min(record.bytes, source.size())) / entry_bytes);
+    std::string own = source.read(record.data, record.bytes);
+    own.resize(own.size() - own.size() % entry_bytes);
+    if (own != entries) entries += own;
   }
 }
 
@@ -58,11 +49,13 @@ Column column_of(const char* entry, std::size_t type, std::size_t i) {
 
 }  // namespace
 
-std::vector<Column> extra_columns(Source& source, const std::array<LasRecords, 2>& records,
-                                  std::size_t offset, std::size_t point_bytes) {
+std::vector<Column> extra_columns(Source& source, const LasHeader& header) {
+  std::size_t offset = las_formats[header.format].bytes;
+  const std::size_t point_bytes = header.point_bytes;
   if (offset == point_bytes) return {};
   std::string entries;
-  for (const LasRecords& some : records) append_entries(source, some, entries);
+  append_entries(source, header.records, entries);
+  append_entries(source, header.extended_records, entries);
   std::vector<Column> columns;
   bool is_lost = false;  // after a value of unknown size
   for (std::size_t at = 0; at < entries.size(); at += entry_bytes) {

@@ -178,12 +178,16 @@ Table read_npy(Source& source) {
   source.check_room(start + length, shape.rows, point_bytes);
   if (const std::uint64_t spare = source.size() - start - length - shape.rows * point_bytes)
     source.refuse("has ", spare, " bytes after its array; expected one array in a file");
-  std::string body = source.read(start + length, source.size());
-  if (order == "True") body = in_c_order(body, extents, item.bytes);
 
   Table table;
   table.rows = shape.rows;
-  const Bytes bytes = keep(std::move(body));
+  Bytes bytes;
+  if (order == "True" || shape.is_transposed) {
+    std::string body = source.read(start + length, source.size());
+    bytes = keep(order == "True" ? in_c_order(body, extents, item.bytes) : std::move(body));
+  } else {
+    table.body = source.records(start + length, point_bytes);
+  }
   for (std::size_t i = 0; i < shape.columns; ++i) {
     for (Column column : item.columns) {
       column.bytes = bytes;

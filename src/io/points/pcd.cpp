@@ -184,16 +184,15 @@ Table read_text_body(Source& source, const Header& header) {
   return table;
 }
 
-std::string read_records(Source& source, const Header& header) {
+std::shared_ptr<const Body> open_records(Source& source, const Header& header) {
   source.check_room(header.bytes, header.points, header.point_bytes);
-  std::string body = source.read(header.bytes, source.size());
   // The library pads its files with zeros.
-  const std::size_t end = header.points * header.point_bytes;
-  if (body.find_first_not_of("\r\n\0", end, 3) != std::string::npos) {
-    source.refuse("has ", body.size() - end, " bytes more than the ", header.points,
+  const std::size_t end = header.bytes + header.points * header.point_bytes;
+  if (!source.ends_in(end, {"\r\n\0", 3})) {
+    source.refuse("has ", source.size() - end, " bytes more than the ", header.points,
                   " points that its header describes");
   }
-  return body;
+  return source.records(header.bytes, header.point_bytes);
 }
 
 /// Two sizes, and then one LZF stream.
@@ -231,12 +230,12 @@ Table read_pcd(Source& source) {
   if (!is_compressed && header.data != "binary")
     source.refuse("has DATA ", excerpt(header.data),
                   ", expected ascii, binary or binary_compressed");
-  const Bytes bytes =
-      keep(is_compressed ? read_compressed(source, header) : read_records(source, header));
+  const Bytes bytes = is_compressed ? keep(read_compressed(source, header)) : nullptr;
 
   // Compressed data lies field after field, and plain data point after point.
   Table table;
   table.rows = header.points;
+  if (!is_compressed) table.body = open_records(source, header);
   std::optional<Column> colour;
   std::size_t offset = 0;
   for (const Field& field : header.fields) {

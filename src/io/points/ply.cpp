@@ -169,14 +169,50 @@ std::size_t read_binary_element(const Source& source, const Element& element, st
   return at;
 }
 
+constexpr std::string_view padding{" \t\r\n\0", 5};
+
+[[noreturn]] void refuse_spare_bytes(const Source& source, std::uint64_t count) {
+  source.refuse("has ", count,
+                " bytes more than its header describes; a count or a property is wrong");
+}
+
+Table table_of_records(const Element& vertices, const Bytes& bytes, std::size_t offset) {
+  Table table;
+  table.rows = vertices.count;
+  for (const Property& property : vertices.properties) {
+    table.columns.push_back({property.name, property.type, bytes, offset, vertices.least_bytes()});
+    offset += property.type.bytes;
+  }
+  return table;
+}
+
+/// Without lists, the header alone says where everything lies.
+Table open_records(Source& source, const Header& header) {
+  const Element& vertices = header.elements[header.vertices];
+  Table table = table_of_records(vertices, nullptr, 0);
+  std::uint64_t end = header.bytes;
+  for (const Element& element : header.elements) {
+    if (&element == &vertices) table.body = source.records(end, vertices.least_bytes());
+    end += element.count * element.least_bytes();
+  }
+  if (!source.ends_in(end, padding)) refuse_spare_bytes(source, source.size() - end);
+  return table;
+}
+
 }  // namespace
 
 Table read_ply(Source& source) {
   const Header header = read_header(source);
   check_promises(source, header);
+  const Element& vertices = header.elements[header.vertices];
+  const auto varies = [](const Element& element) {
+    return element.count > 0 && element.has_lists();
+  };
+  if (!header.is_text && !vertices.has_lists() &&
+      std::none_of(header.elements.begin(), header.elements.end(), varies))
+    return open_records(source, header);
   std::string body = source.read(header.bytes, source.size());
   if (header.is_text) accept_decimal_commas(body);
-  const Element& vertices = header.elements[header.vertices];
   std::vector<double> values;
   Lines lines(body, header.lines);
   std::size_t end = 0;
@@ -188,22 +224,13 @@ Table read_ply(Source& source) {
     if (header.is_text) read_text_element(source, element, lines, kept);
     end = header.is_text ? lines.offset() : read_binary_element(source, element, body, end, kept);
   }
-  if (body.find_first_not_of(" \t\r\n\0", end, 5) != std::string::npos) {
-    source.refuse("has ", body.size() - end,
-                  " bytes more than its header describes; a count or a property is wrong");
-  }
+  if (body.find_first_not_of(padding, end) != std::string::npos)
+    refuse_spare_bytes(source, body.size() - end);
+  if (!header.is_text && !vertices.has_lists())
+    return table_of_records(vertices, keep(std::move(body)), first_vertex);
 
   Table table;
   table.rows = vertices.count;
-  if (!header.is_text && !vertices.has_lists()) {
-    const Bytes bytes = keep(std::move(body));
-    const std::size_t stride = vertices.least_bytes();
-    for (const Property& property : vertices.properties) {
-      table.columns.push_back({property.name, property.type, bytes, first_vertex, stride});
-      first_vertex += property.type.bytes;
-    }
-    return table;
-  }
   std::vector<std::string> names;
   std::vector<std::size_t> floats;
   for (const Property& property : vertices.properties) {

@@ -1,6 +1,7 @@
-// Tells the formats apart, and holds the public handle.
+// Tells the formats apart, and holds the public handles.
 
 #include <lacuna/config.hpp>
+#include <lacuna/io/point_reader.hpp>
 
 #include "io/points/columns.hpp"
 #include "io/points/readers.hpp"
@@ -122,6 +123,24 @@ Table read_as(std::string_view format, Source& source, std::int32_t usual_column
 #endif
 }
 
+Table table_in(Source& source, std::int32_t usual_columns) {
+  const Format* const format = format_of(source);
+  if (format == nullptr) {
+    source.refuse(
+        "is in no known format of points, expected .bin, .ply, .pcd, .las, .laz, .npy, .h5, .xyz, "
+        ".txt, .csv or .pts. Under another name, --columns reads raw values and --delimiter text");
+  }
+  if (!format->refusal.empty()) source.refuse(format->refusal);
+  Table table = read_as(format->name, source, usual_columns);
+  table.path = source.path();
+  table.format = format->name;
+  const auto is_named = [](const Column& column) { return !column.name.empty(); };
+  table.has_own_names =
+      table.format != "raw" && std::any_of(table.columns.begin(), table.columns.end(), is_named);
+  settle_columns(table, source.options().position_columns);
+  return table;
+}
+
 }  // namespace
 
 bool is_point_file(const std::string& path, const PointFileOptions& options) {
@@ -133,18 +152,16 @@ Table read_table(const std::string& path, const PointFileOptions& options,
                  std::int32_t usual_columns) {
   check_options(options);
   Source source(path, options);
-  const Format* const format = format_of(source);
-  if (format == nullptr) {
-    source.refuse(
-        "is in no known format of points, expected .bin, .ply, .pcd, .las, .npy, .h5, .xyz, .txt, "
-        ".csv or .pts. Under another name, --columns reads raw values and --delimiter text");
-  }
-  if (!format->refusal.empty()) source.refuse(format->refusal);
-  Table table = read_as(format->name, source, usual_columns);
-  table.path = path;
-  table.format = format->name;
-  settle_columns(table, options.position_columns);
-  return table;
+  const Table table = table_in(source, usual_columns);
+  return rows_of(table, 0, table.rows);
+}
+
+Table open_table(const std::string& path, const PointFileOptions& options,
+                 std::int32_t usual_columns) {
+  check_options(options);
+  Source source(path, options);
+  source.expect_blocks();
+  return table_in(source, usual_columns);
 }
 
 }  // namespace detail::points
@@ -178,6 +195,23 @@ std::vector<double> PointFile::column(const std::string& name) const {
   std::vector<double> values(table_->rows);
   for (std::size_t row = 0; row < values.size(); ++row) values[row] = column[row];
   return values;
+}
+
+PointReader::PointReader(const std::string& path, const PointFileOptions& options)
+    : table_(std::make_shared<detail::points::Table>(detail::points::open_table(path, options))) {}
+
+const std::string& PointReader::format() const { return table_->format; }
+
+std::int64_t PointReader::rows() const { return static_cast<std::int64_t>(table_->rows); }
+
+std::vector<std::string> PointReader::column_names() const { return names_of(*table_); }
+
+PointFile PointReader::read(std::int64_t first, std::int64_t count) const {
+  if (first < 0 || first > rows() || count < 0) {
+    detail::fail("PointReader::read", "got ", count, " rows from row ", first,
+                 ", expected 0 or more from a row of 0 to ", rows());
+  }
+  return PointFile(std::make_shared<detail::points::Table>(rows_of(*table_, first, count)));
 }
 
 }  // namespace lacuna

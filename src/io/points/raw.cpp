@@ -201,11 +201,12 @@ Table read_raw(Source& source, std::int32_t usual_columns) {
   table.rows = source.size() / stride;
   source.check_rows(table.rows);
 
-  std::string bytes = source.read(0, source.size());
   const bool has_type = !options.dtype.empty();
-  const std::size_t implausible = !has_type && looks_like_round_doubles(sample)
-                                      ? table.rows
-                                      : count_implausible(bytes, type, columns, has_type);
+  std::size_t implausible = 0;
+  const std::size_t piece = sample_bytes / stride * stride;
+  for (std::uint64_t at = 0; at < source.size(); at += piece)
+    implausible += count_implausible(source.read(at, piece), type, columns, has_type);
+  if (!has_type && looks_like_round_doubles(sample)) implausible = table.rows;
   // A layout that is stated in full stands, unless another fits.
   if (implausible > table.rows / 50 &&
       (!has_type || options.columns == 0 || !likely_layout(sample, source.size()).empty())) {
@@ -220,9 +221,9 @@ Table read_raw(Source& source, std::int32_t usual_columns) {
                     " or --columns=", columns);
     }
   }
-  const Bytes kept = keep(std::move(bytes));
+  table.body = source.records(0, stride);
   for (std::size_t i = 0; i < columns; ++i)
-    table.columns.push_back({i == 3 ? "intensity" : "", type, kept, i * type.bytes, stride});
+    table.columns.push_back({i == 3 ? "intensity" : "", type, {}, i * type.bytes, stride});
   if (is_nuscenes && columns == 5) table.columns[4].name = "ring";
   return table;
 }

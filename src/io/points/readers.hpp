@@ -9,11 +9,16 @@ namespace lacuna::detail::points {
 Table read_table(const std::string& path, const PointFileOptions& options,
                  std::int32_t usual_columns = 4);
 
+/// The same, but the values may stay in the file until rows_of() asks for them.
+Table open_table(const std::string& path, const PointFileOptions& options,
+                 std::int32_t usual_columns = 4);
+
 /// Whether read_table() knows the file's first bytes or its extension, if only to refuse it by
 /// name.
 bool is_point_file(const std::string& path, const PointFileOptions& options);
 
-// Each gives rows and columns, and leaves the choice of axes to settle_columns().
+// Each gives rows and columns, perhaps with a Body, and leaves the choice of axes to
+// settle_columns().
 Table read_raw(Source& source, std::int32_t usual_columns);
 Table read_ply(Source& source);
 Table read_pcd(Source& source);
@@ -24,9 +29,6 @@ Table read_text(Source& source);
 
 /// A file of class ids for a scan of so many points, in a format that its extension tells.
 Table read_label_table(Source& source, std::size_t points);
-
-/// The whole of a text file. It is converted to UTF-8 if a byte order mark names another encoding.
-std::string read_decoded(Source& source);
 
 /// The columns of an array of [points], [points, values] or [height, width, values].
 struct ArrayShape {

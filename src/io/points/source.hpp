@@ -14,6 +14,10 @@ class Source {
   Source(const std::string& path, const PointFileOptions& options, const char* reader = operation)
       : reader_(reader), path_(path), options_(options), file_(open_input(reader, path)) {}
 
+  /// The caller will ask for a block of rows at a time.
+  void expect_blocks() { is_read_in_blocks_ = true; }
+  [[nodiscard]] bool is_read_in_blocks() const { return is_read_in_blocks_; }
+
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const PointFileOptions& options() const { return options_; }
   [[nodiscard]] std::uint64_t size() const { return file_.size; }
@@ -27,6 +31,12 @@ class Source {
       refuse("could not be read to its end");
     return bytes;
   }
+
+  /// Records of one size from `offset` on. The result outlives this source.
+  [[nodiscard]] std::shared_ptr<const Body> records(std::uint64_t offset, std::size_t stride) const;
+
+  /// Whether only these bytes follow `offset`.
+  bool ends_in(std::uint64_t offset, std::string_view padding);
 
   /// The parts continue a sentence whose subject is the file.
   template <class... Parts>
@@ -56,6 +66,7 @@ class Source {
   const std::string& path_;
   const PointFileOptions& options_;
   InputFile file_;
+  bool is_read_in_blocks_ = false;
 };
 
 }  // namespace lacuna::detail::points

@@ -74,6 +74,21 @@ void Table::add_doubles(std::vector<double> values, const std::vector<std::strin
     columns.push_back({names[i], {}, bytes, i * sizeof(double), names.size() * sizeof(double)});
 }
 
+Table rows_of(const Table& table, std::size_t first, std::size_t count) {
+  Table part = table;
+  part.rows = std::min(count, table.rows - first);
+  part.first_row += first;
+  part.body = nullptr;
+  const Bytes bytes = table.body ? table.body->read(first, part.rows) : nullptr;
+  for (Column& column : part.columns) {
+    if (table.body)
+      column.bytes = bytes;
+    else
+      column.offset += first * column.stride;
+  }
+  return part;
+}
+
 PointBounds bounds_of(const Table& table) {
   PointBounds bounds{0, {NAN, NAN, NAN}, {NAN, NAN, NAN}};
   for (std::size_t row = 0; row < table.rows; ++row) {

@@ -67,13 +67,28 @@ struct Column {
   [[nodiscard]] double operator[](std::size_t row) const;
 };
 
+/// The part of a file that has the points, which is read on demand. Any thread may call it.
+class Body {
+ public:
+  virtual ~Body() = default;
+  /// One record for each row, to which the offsets and the stride of the columns refer.
+  [[nodiscard]] virtual Bytes read(std::size_t first, std::size_t count) const = 0;
+};
+
+class TextBody;
+
 struct Table {
   std::string path;
   std::string format;
   std::size_t rows = 0;
   std::vector<Column> columns;
   std::array<std::size_t, 3> axes = {};  ///< the columns of x, y and z
-  std::size_t bare_rows = 0;  ///< lines of only delimiters between the rows of a text file
+  std::size_t bare_rows = 0;   ///< lines of only delimiters between the rows of a text file
+  bool has_own_names = false;  ///< the file names a column, and not just its reader
+  std::size_t first_row = 0;   ///< in the file
+  /// If there is one, the columns have no bytes, and only rows_of() gives values.
+  std::shared_ptr<const Body> body;
+  std::shared_ptr<const TextBody> text;  ///< the words of a text file, from open_table()
 
   [[nodiscard]] std::array<double, 3> position(std::size_t row) const {
     return {columns[axes[0]][row], columns[axes[1]][row], columns[axes[2]][row]};
@@ -81,6 +96,9 @@ struct Table {
   /// Appends a column for each name, over values that lie row by row.
   void add_doubles(std::vector<double> values, const std::vector<std::string>& names);
 };
+
+/// Some rows, with their values in memory. Fewer if the table ends first.
+Table rows_of(const Table& table, std::size_t first, std::size_t count);
 
 PointBounds bounds_of(const Table& table);
 

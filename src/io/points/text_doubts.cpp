@@ -12,21 +12,9 @@ constexpr std::size_t enough_rows = 4;
 
 bool has_digit(std::string_view text) { return std::any_of(text.begin(), text.end(), is_digit); }
 
-struct Tally {
-  double sum = 0;
-  double count = 0;
-  double low = HUGE_VAL;
-  double high = -HUGE_VAL;
-
-  void add(double value) {
-    if (!std::isfinite(value)) return;
-    *this = {sum + value, count + 1, std::min(low, value), std::max(high, value)};
-  }
-};
-
 /// Whether a point is the sum of those above it. One with a label of its own may also be their
 /// mean, minimum or maximum.
-bool sums_up(const std::array<double, 3>& point, const std::array<Tally, 3>& above,
+bool sums_up(const std::array<double, 3>& point, const std::array<Summary, 3>& above,
              bool has_label) {
   std::array<bool, 4> holds = {true, has_label, has_label, has_label};
   bool stands_out = false;
@@ -101,22 +89,15 @@ struct Doubts {
     if (layout.is_named_in_full || !options.position_columns.empty() || x + 3 >= layout.columns() ||
         !layout.is_numeric[x + 3])
       return;
-    const Column& column = table.columns[x];
-    const Column& y = table.columns[x + 1];
-    bool rises = table.rows >= enough_rows;
-    bool changes = rises;
-    bool has_fractional_y = false;
-    for (std::size_t row = 0; row < table.rows; ++row) {
-      if (column[row] != std::floor(column[row])) return;
-      rises = rises && (row == 0 || column[row] > column[row - 1]);
-      changes = changes && (row == 0 || column[row] != column[row - 1]);
-      has_fractional_y = has_fractional_y || y[row] > std::floor(y[row]);
-    }
-    const bool counts = rises && column[table.rows - 1] - column[0] < 2.0 * table.rows;
+    const Spelling::Numbers& column = spelling.columns[x];
+    if (!column.is_whole) return;
+    const bool has_enough = table.rows >= enough_rows;
+    const bool counts = has_enough && column.rises && column.last - column.first < 2.0 * table.rows;
     // NumPy prints whole numbers with a decimal point too.
-    const bool is_unlike_y = spelling.columns[x].with_marks > 0
-                                 ? changes && has_fractional_y
-                                 : spelling.columns[x + 1].with_marks > 0 || !layout.header.empty();
+    const bool is_unlike_y =
+        spelling.columns[x].with_marks > 0
+            ? has_enough && column.changes && spelling.columns[x + 1].has_fractions
+            : spelling.columns[x + 1].with_marks > 0 || !layout.header.empty();
     if (!counts && !is_unlike_y) return;
     source.refuse("does not name every column, and column ", x + 1,
                   " has only whole numbers. Pass --position-columns=", x + 2, ",", x + 3, ",",
@@ -143,13 +124,12 @@ struct Doubts {
 
   void check_last_rows(const std::array<std::size_t, 3>& axes) const {
     if (options.skip_footer) return;
-    std::array<Tally, 3> above;
-    const std::size_t first = table.rows - spelling.last_rows.size();
-    for (std::size_t row = 0; row < table.rows; ++row) {
-      std::array<double, 3> point;
-      for (int axis = 0; axis < 3; ++axis) point[axis] = table.columns[axes[axis]][row];
-      if (row >= std::max<std::size_t>(first, 2)) {
-        const auto [line, name] = spelling.last_rows[row - first];
+    std::array<Summary, 3> above;
+    for (int axis = 0; axis < 3; ++axis) above[axis] = spelling.columns[axes[axis]].above;
+    std::size_t row = table.rows - spelling.last_rows.size();
+    for (const auto& [line, name, values] : spelling.last_rows) {
+      const std::array<double, 3> point = {values[axes[0]], values[axes[1]], values[axes[2]]};
+      if (row++ >= 2) {
         const bool has_label =
             has_digit(spelling.first_row[0]) && !has_digit(name) && !parse_field(name);
         if (sums_up(point, above, has_label)) {
@@ -165,6 +145,11 @@ struct Doubts {
 
 }  // namespace
 
+void Summary::add(double value) {
+  if (!std::isfinite(value)) return;
+  *this = {sum + value, count + 1, std::min(low, value), std::max(high, value)};
+}
+
 void Spelling::Numbers::note(const Numeral& number, std::int64_t line) {
   has_minus = has_minus || std::signbit(number.value);
   if (number.decimal == 0) return;
@@ -173,11 +158,30 @@ void Spelling::Numbers::note(const Numeral& number, std::int64_t line) {
   if (first == 0) first = line;
 }
 
-void Spelling::note_row(const Words& fields, std::int64_t line) {
+void Spelling::note_row(const Words& fields, const std::vector<double>& values, std::int64_t line) {
   constexpr std::size_t most_summaries = 8;
-  if (first_row.empty()) first_row = fields;
-  last_rows.push_back({line, fields[0]});
-  if (last_rows.size() > most_summaries) last_rows.pop_front();
+  const bool is_first = first_row.empty();
+  if (is_first) first_row = fields;
+  Row row;
+  if (last_rows.size() == most_summaries) {
+    row = std::move(last_rows.front());
+    last_rows.pop_front();
+  }
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    Numbers& column = columns[i];
+    const double value = values[i];
+    if (!row.values.empty()) column.above.add(row.values[i]);
+    column.is_whole = column.is_whole && value == std::floor(value);
+    column.has_fractions = column.has_fractions || value > std::floor(value);
+    column.rises = column.rises && (is_first || value > column.last);
+    column.changes = column.changes && value != column.last;
+    column.last = value;
+    if (is_first) column.first = value;
+  }
+  row.line = line;
+  row.first_field = fields[0];
+  row.values = values;
+  last_rows.push_back(std::move(row));
 }
 
 void refuse_doubts(const Source& source, const TextLayout& layout, const Spelling& spelling,
