@@ -1,12 +1,13 @@
 #include <lacuna/config.hpp>
 
 #include "cli/arguments.hpp"
-#include "cli/conversions.hpp"
 #include "cli/deployment_commands.hpp"
 #include "cli/info.hpp"
 #include "cli/point_flags.hpp"
 #include "cli/runtime.hpp"
+#include "cli/scan_flags.hpp"
 #include "cli/segmentation.hpp"
+#include "cli/train_flags.hpp"
 #include "io/child_process.hpp"
 #include "io/hdf5_quiet.hpp"
 #include "io/strings.hpp"
@@ -23,97 +24,9 @@ namespace {
 
 using lacuna::Communicator;
 using lacuna::cli::PredictArguments;
-using lacuna::cli::TrainArguments;
 
 #if defined(LACUNA_ENABLE_HDF5)
-using lacuna::cli::at_least;
-using lacuna::cli::split_list;
-
-void check_train(const TrainArguments& arguments) {
-  if (!(arguments.voxel_size > 0) || !std::isfinite(arguments.voxel_size)) {
-    throw CLI::ValidationError("--voxel-size", "expected a finite size above 0");
-  }
-  const auto& labels = arguments.labels;
-  if (!arguments.reading.label_column.empty()) return;
-  if (labels.size() != arguments.scans.size() || std::count(labels.begin(), labels.end(), "") > 0) {
-    throw CLI::ValidationError("--labels", "expected one file for each of the " +
-                                               std::to_string(arguments.scans.size()) +
-                                               " scans, or --label-column");
-  }
-}
-
-/// Follows --labels.
-void add_scan_flags(CLI::App& command, lacuna::cli::ScanArguments& arguments,
-                    const char* usual_features) {
-  command.add_option("--label-column", arguments.label_column, "The scan's own column of labels")
-      ->type_name("NAME")
-      ->excludes("--labels");
-  lacuna::cli::add_feature_columns(command, arguments.feature_columns, usual_features);
-  lacuna::cli::add_column_numbers(command, "--scale", arguments.scales,
-                                  "Multiply a position or feature column, as in intensity:1/255");
-  lacuna::cli::add_column_numbers(command, "--shift", arguments.shifts,
-                                  "Then add to one, as in z:-1.73");
-  command.add_flag("--allow-unlike", arguments.allows_unlike,
-                   "Take scans that are unlike those that the model was trained on");
-  lacuna::cli::add_point_flags(command, arguments.file);
-}
-
-void add_train(CLI::App& app, TrainArguments& arguments, const Communicator& ranks, int& status) {
-  CLI::App& train =
-      *app.add_subcommand("train", "Train a U-Net to label the points of lidar scans");
-  train.footer("Ctrl-C saves and stops. A resumed run gives the same bits as an unbroken one.");
-  train
-      .add_option("scan", arguments.scans,
-                  "Files of points: .bin, .ply, .pcd, .las, .npy, .h5 or text")
-      ->type_name("FILE")
-      ->required();
-  train
-      .add_option_function<std::string>(
-          "--labels",
-          [&arguments](const std::string& text) { arguments.labels = split_list(text); },
-          "A .label, .npy or text file for each scan")
-      ->type_name("FILE[,FILE...]");
-  add_scan_flags(train, arguments.reading,
-                 "What the network sees of a point, or none; default intensity if there is one");
-  train.add_flag("--sensor-frame", arguments.sensor_frame,
-                 "Let it also see the height and the distance from a sensor at the origin");
-  train.add_option("--voxel-size", arguments.voxel_size, "In the units of the scans")->required();
-  train.add_option("--out", arguments.out, "The checkpoint, an HDF5 file")
-      ->type_name("FILE")
-      ->required();
-  train.add_option("--steps", arguments.steps, "The step at which to stop")
-      ->transform(at_least(1))
-      ->capture_default_str();
-  train
-      .add_option("--checkpoint-every", arguments.checkpoint_every,
-                  "Steps between saves; 0 saves only at the end")
-      ->transform(at_least(0))
-      ->capture_default_str();
-  train.add_flag("--resume", arguments.resume, "Go on from --out");
-  train.add_flag("--overwrite", arguments.overwrite, "Start afresh, and replace --out")
-      ->excludes("--resume");
-  train
-      .add_option("--seed", arguments.seed, "For the first weights and the augmentation; default 0")
-      ->transform(at_least(0));
-  train
-      .add_option_function<std::string>(
-          "--ignore",
-          [&arguments](const std::string& text) {
-            for (const std::string& item : split_list(text)) {
-              const char* const end = item.data() + item.size();
-              const auto [stop, error] =
-                  std::from_chars(item.data(), end, arguments.ignore.emplace_back());
-              if (error != std::errc() || stop != end)
-                throw CLI::ValidationError("--ignore", "got '" + item + "', expected a class id");
-            }
-          },
-          "Class ids that are neither learnt nor scored")
-      ->type_name("ID[,ID...]");
-  train.callback([&] {
-    check_train(arguments);
-    status = lacuna::cli::train(arguments, ranks);
-  });
-}
+using lacuna::cli::add_scan_flags;
 
 void add_predict(CLI::App& app, PredictArguments& arguments, const Communicator& ranks) {
   CLI::App& predict = *app.add_subcommand("predict", "Label each point of a scan");
@@ -162,9 +75,8 @@ int run(int argc, char** argv, const Communicator& ranks) {
 #if defined(LACUNA_ENABLE_HDF5)
   lacuna::detail::hdf5::stay_quiet();
   lacuna::detail::allow_child_processes();
-  TrainArguments train_arguments;
   PredictArguments predict_arguments;
-  add_train(app, train_arguments, ranks, status);
+  lacuna::cli::add_train(app, ranks, status);
   add_predict(app, predict_arguments, ranks);
 #endif
   lacuna::cli::InfoArguments info_arguments;

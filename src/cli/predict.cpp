@@ -3,10 +3,10 @@
 #include "cli/equal_files.hpp"
 #include "cli/output.hpp"
 #include "cli/runtime.hpp"
-#include "cli/scan_input.hpp"
 #include "cli/segmentation.hpp"
 #include "io/label_files.hpp"
 #include "segment/likeness.hpp"
+#include "segment/scan_reader.hpp"
 
 #include <cinttypes>
 
@@ -38,8 +38,8 @@ void predict(const PredictArguments& arguments, const Communicator& ranks) {
   const Checkpoint checkpoint = read_checkpoint(arguments.model);
   require_equal_files("predict", {arguments.model}, ranks);
   const segment::Task task = segment::Task::in(checkpoint);
-  const segment::LabelledScan scan =
-      ScanReader("predict", arguments.reading, &task, ranks).read(arguments.scan, arguments.labels);
+  const segment::LabelledScan scan = segment::ScanReader("predict", arguments.reading, &task, ranks)
+                                         .read(arguments.scan, arguments.labels);
   if (!arguments.reading.allows_unlike) segment::require_usual(task, scan);
 
   const KokkosRuntime kokkos(ranks);

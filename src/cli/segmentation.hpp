@@ -1,25 +1,16 @@
 #pragma once
 
 #include <lacuna/distributed/communicator.hpp>
-#include <lacuna/io/point_file.hpp>
+#include <lacuna/segment/scans.hpp>
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace lacuna::cli {
 
-struct ScanArguments {
-  PointFileOptions file;
-  std::optional<std::vector<std::string>> feature_columns;
-  std::string label_column;
-  /// By column. A value is scaled first, and then shifted.
-  std::map<std::string, double> scales;
-  std::map<std::string, double> shifts;
-  bool allows_unlike = false;
-};
+using ScanArguments = segment::ScanOptions;
 
 struct TrainArguments {
   ScanArguments reading;

@@ -2,7 +2,6 @@
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/runtime.hpp"
-#include "cli/scan_input.hpp"
 #include "cli/segmentation.hpp"
 #include "core/fail.hpp"
 #include "distributed/collectives.hpp"
@@ -10,6 +9,7 @@
 #include "io/strings.hpp"
 #include "segment/likeness.hpp"
 #include "segment/origin.hpp"
+#include "segment/scan_reader.hpp"
 #include "segment/trainer.hpp"
 
 #include <cinttypes>
@@ -20,6 +20,7 @@ namespace lacuna::cli {
 namespace {
 
 using detail::fail;
+using segment::ScanReader;
 using segment::Task;
 
 volatile std::sig_atomic_t stop_signal = 0;

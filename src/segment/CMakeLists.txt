@@ -4,7 +4,9 @@ lacuna_compile_for_host_only(lacuna_scan_files)
 target_link_libraries(lacuna_scan_files PRIVATE PNG::PNG)
 
 # Internal: the program and the tests use it, and it is not installed.
-add_library(lacuna_segment STATIC likeness.cpp predict.cpp sampler.cpp task.cpp trainer.cpp
+add_library(lacuna_segment STATIC likeness.cpp predict.cpp scan_reader.cpp task.cpp
   $<TARGET_OBJECTS:lacuna_scan_files>)
 lacuna_configure_target(lacuna_segment)
 target_link_libraries(lacuna_segment PUBLIC lacuna::points PNG::PNG)
+
+include(training.cmake)

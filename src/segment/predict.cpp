@@ -50,7 +50,7 @@ double Score::mean_iou() const {
 Score score(const Task& task, const LabelledScan& scan, const ClassIds& predicted) {
   Score result;
   for (std::size_t p = 0; p < predicted.size(); ++p) {
-    const std::int32_t label = scan.labels[p];
+    const std::int32_t label = task.class_of(scan.labels[p]);
     if (!scan.points.is_finite(p) || task.ignores(label)) continue;
     const int is_right = predicted[p] == label ? 1 : 0;
     ++result.points;

@@ -1,26 +1,24 @@
-#include "cli/scan_input.hpp"
+#include "segment/scan_reader.hpp"
 
-#include "cli/equal_files.hpp"
 #include "io/digest.hpp"
 #include "io/points/columns.hpp"
 #include "io/points/readers.hpp"
 #include "io/strings.hpp"
+#include "segment/equal_ranks.hpp"
 
 #include <cfloat>
-#include <cstdio>
 
-namespace lacuna::cli {
+namespace lacuna::segment {
 
 using namespace detail::points;
-using segment::Task;
 
-ScanReader::ScanReader(const char* command, const ScanArguments& arguments, const Task* task,
+ScanReader::ScanReader(const char* command, const ScanOptions& options, const Task* task,
                        const Communicator& ranks)
     : command_(command),
-      arguments_(arguments),
+      options_(options),
       task_(task),
       ranks_(ranks),
-      features_(arguments.feature_columns) {
+      features_(options.feature_columns) {
   if (task == nullptr) return;
   if (!features_) features_ = task->feature_columns;
   if (features_->size() != task->feature_columns.size()) {
@@ -31,7 +29,7 @@ ScanReader::ScanReader(const char* command, const ScanArguments& arguments, cons
 }
 
 void ScanReader::warn(const std::string& text) const {
-  if (ranks_.rank() == 0) std::fprintf(stderr, "warning: %s\n", detail::printable(text).c_str());
+  if (ranks_.rank() == 0 && options_.warn) options_.warn(text);
 }
 
 detail::Points ScanReader::converted(const Table& table,
@@ -50,8 +48,8 @@ detail::Points ScanReader::converted(const Table& table,
     }
     return numbers;
   };
-  const auto scales = by_index("--scale", arguments_.scales);
-  const auto shifts = by_index("--shift", arguments_.shifts);
+  const auto scales = by_index("--scale", options_.scales);
+  const auto shifts = by_index("--shift", options_.shifts);
   detail::Points points = detail::points_of(table, features);
   if (scales.empty() && shifts.empty()) return points;
   const auto value_at = [&](std::size_t column, std::size_t row) {
@@ -75,13 +73,13 @@ detail::Points ScanReader::points_in(const Table& table, std::optional<std::size
   const auto intensity = intensity_column(table);
   const bool has_intensity = intensity && intensity != label;
   if (!features_) features_ = has_intensity ? Task().feature_columns : std::vector<std::string>{};
-  if (!has_intensity && !arguments_.feature_columns && features_ == Task().feature_columns) {
+  if (!has_intensity && !options_.feature_columns && features_ == Task().feature_columns) {
     if (task_ == nullptr) {
       throw FileError(table.path +
                       " has no intensity, as the first scan has; pass "
                       "--feature-columns=none to train on positions alone");
     }
-    if (!arguments_.allows_unlike) {
+    if (!options_.allows_unlike) {
       throw FileError(
           table.path +
           " has no intensity, which the model was trained on. --feature-columns names another "
@@ -113,11 +111,11 @@ detail::Points ScanReader::points_in(const Table& table, std::optional<std::size
   return converted(table, columns);
 }
 
-segment::LabelledScan ScanReader::read(const std::string& path, const std::string& labels) {
-  const Table table = read_table(path, arguments_.file);
+LabelledScan ScanReader::read(const std::string& path, const std::string& labels) {
+  const Table table = read_table(path, options_.file);
   std::optional<std::size_t> label;
-  if (!arguments_.label_column.empty()) label = find_column(table, arguments_.label_column);
-  segment::LabelledScan scan{path, points_in(table, label), {}};
+  if (!options_.label_column.empty()) label = find_column(table, options_.label_column);
+  LabelledScan scan{path, points_in(table, label), {}};
   if (label) scan.labels = detail::labels_in(table, *label, scan.points);
   if (!labels.empty()) scan.labels = detail::read_labels(labels, scan.points, path);
 
@@ -142,4 +140,4 @@ segment::LabelledScan ScanReader::read(const std::string& path, const std::strin
   return scan;
 }
 
-}  // namespace lacuna::cli
+}  // namespace lacuna::segment
