@@ -1,10 +1,12 @@
 #include "segment/task.hpp"
 
 #include <lacuna/autodiff/operations.hpp>
+#include <lacuna/deploy/voxelized_points.hpp>
 #include <lacuna/ops/distribution.hpp>
 
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
+#include "io/strings.hpp"
 #include "nn/state_checks.hpp"
 #include "segment/likeness.hpp"
 #include "segment/origin.hpp"
@@ -39,19 +41,23 @@ std::vector<std::string> as_names(const nn::Array& bytes) {
   return names;
 }
 
-PointCloud<> cloud_of(const Instance& exec, const Communicator& ranks, const Points& points,
-                      const std::vector<std::int32_t>& all_samples, std::int32_t batch_size,
-                      double voxel_size) {
-  std::vector<double> positions;
+VoxelizedPoints voxelized(const Instance& exec, const Communicator& ranks,
+                          Preprocessing preprocessing, const Points& points,
+                          const std::vector<std::int32_t>& all_samples, std::int32_t batch_size) {
+  preprocessing.centres_scans = false;  // placed() has done that, on the whole scan
+  const std::size_t columns = preprocessing.columns();
   const Share share = even_share(points.size(), ranks);
-  positions.reserve(3 * share.count);
-  for (std::int64_t p = share.first; p < share.first + share.count; ++p)
-    positions.insert(positions.end(), points.positions[p].begin(), points.positions[p].end());
-  const auto held = upload<DefaultDevice>(exec, "segment", positions);
+  std::vector<double> rows;
+  rows.reserve(columns * share.count);
+  for (std::int64_t p = share.first; p < share.first + share.count; ++p) {
+    rows.insert(rows.end(), points.positions[p].begin(), points.positions[p].end());
+    rows.insert(rows.end(), points.features_of(p), points.features_of(p) + (columns - 3));
+  }
+  const auto held = upload<DefaultDevice>(exec, "segment", rows);
   const auto samples = upload<DefaultDevice>(exec, "segment", own_share(all_samples, ranks));
-  return {exec, Matrix<const double>(held.data, share.count, 3),
-          VoxelGrid{{voxel_size, voxel_size, voxel_size}, {}, {}, batch_size, ranks},
-          Vector<const std::int32_t>(samples.data, samples.size)};
+  return {exec, preprocessing, Matrix<const double>(held.data, share.count, columns),
+          VoxelizeOptions{true, ranks, batch_size,
+                          Vector<const std::int32_t>(samples.data, samples.size)}};
 }
 
 Task parse(nn::State state) {
@@ -61,7 +67,16 @@ Task parse(nn::State state) {
   const auto list = [&](const char* name) {
     return EntryForm{{static_cast<std::int64_t>(entry_of(operation, state, name).size())}, true};
   };
+  for (auto entry = state.begin(); entry != state.end();)
+    entry = starts_with(entry->first, training_prefix) ? state.erase(entry) : std::next(entry);
   Task task;
+  if (const auto entry = state.extract("class_names")) task.class_names = as_names(entry.mapped());
+  for (std::string& name : task.class_names) name = as_utf8(name);
+  if (const auto entry = state.extract("class_map")) {
+    const ClassIds pairs = entry.mapped().values<std::int32_t>();
+    if (pairs.size() % 2 != 0) fail(operation, "entry 'class_map' does not hold pairs");
+    for (std::size_t i = 0; i < pairs.size(); i += 2) task.class_map[pairs[i]] = pairs[i + 1];
+  }
   if (const auto entry = state.extract("feature_columns"))
     task.feature_columns = as_names(entry.mapped());
   const auto flag = [&state](const char* name, bool otherwise) {
@@ -70,6 +85,7 @@ Task parse(nn::State state) {
   };
   task.sees_place = flag("sees_place", true);
   task.centres_scans = flag("centres_scans", false);
+  task.sees_offsets = flag("sees_offsets", false);
   const EntryForm per_measure{{static_cast<std::int64_t>(task.measures())}, false};
   StateForm form = {{"voxel_size", {}},
                     {"class_ids", list("class_ids")},
@@ -99,6 +115,8 @@ Task parse(nn::State state) {
   require(task.voxel_size > 0 && std::isfinite(task.voxel_size), "voxel_size");
   const ClassIds& ids = task.class_ids;
   require(!ids.empty() && ids.front() >= 0 && std::is_sorted(ids.begin(), ids.end()), "class_ids");
+  require(task.class_names.empty() || task.class_names.size() == ids.size(), "class_names");
+  if (!task.ignored_ids.empty()) task.not_finite_id = task.ignored_ids.front();
   for (std::size_t i = 0; i < task.measures(); ++i) {
     require(std::isfinite(task.centres[i]), "feature_centres");
     require(task.spreads[i] > 0, "feature_spreads");
@@ -169,6 +187,12 @@ nn::State Task::state() const {
   if (feature_columns != Task().feature_columns)
     state["feature_columns"] = as_bytes(feature_columns);
   if (centres_scans) state["centres_scans"] = single(std::int32_t{1});
+  if (sees_offsets) state["sees_offsets"] = single(std::int32_t{1});
+  if (!class_names.empty()) state["class_names"] = as_bytes(class_names);
+  ClassIds pairs;
+  for (const auto& [label, id] : class_map) pairs.insert(pairs.end(), {label, id});
+  if (!pairs.empty())
+    state["class_map"] = nn::Array(pairs, {static_cast<std::int64_t>(class_map.size()), 2});
   return state;
 }
 
@@ -180,9 +204,19 @@ double Task::measure(const Points& points, std::size_t p, std::size_t which) con
 }
 
 Points Task::placed(Points points) const {
-  if (!sees_place) move_by_whole_voxels(points, voxel_size);
   if (centres_scans) centre(points);
   return points;
+}
+
+std::int32_t Task::class_of(std::int32_t label) const {
+  const auto found = class_map.find(label);
+  return found == class_map.end() ? label : found->second;
+}
+
+std::string Task::name_of(std::int32_t id) const {
+  const auto found = std::find(class_ids.begin(), class_ids.end(), id);
+  if (class_names.empty() || found == class_ids.end()) return {};
+  return class_names[found - class_ids.begin()];
 }
 
 bool Task::ignores(std::int32_t id) const {
@@ -191,34 +225,24 @@ bool Task::ignores(std::int32_t id) const {
 
 Variable<float> score_points(const Instance& exec, const Communicator& ranks,
                              nn::Module<float>& network, const Task& task, const Batch& batch) {
-  const Share share = even_share(batch.points.size(), ranks);
-  std::vector<float> values;
-  values.reserve(task.channels() * share.count);
-  for (std::int64_t p = share.first; p < share.first + share.count; ++p) {
-    for (std::size_t i = 0; i < task.measures(); ++i)
-      values.push_back(static_cast<float>((task.measure(batch.points, p, i) - task.centres[i]) /
-                                          task.spreads[i]));
-    values.push_back(1);
-  }
-  const PointCloud<> cloud =
-      cloud_of(exec, ranks, batch.points, batch.samples, batch.size, task.voxel_size);
-  const auto held = upload<DefaultDevice>(exec, "segment", values);
-  const SparseTensor<float> features(cloud.points(),
-                                     Matrix<float>(held.data, share.count, task.channels()));
-  const SparseTensor<float> voxels = voxelize(exec, features, cloud);
+  const VoxelizedPoints input =
+      voxelized(exec, ranks, task, batch.points, batch.samples, batch.size);
+  const SparseTensor<float>& voxels = input.voxels();
   const Variable<float> scores =
       network(exec, ranks.is_distributed() ? balance(exec, voxels) : voxels);
   if (scores.channels() != static_cast<std::int32_t>(task.class_ids.size())) {
     fail("segment", "the network has ", scores.channels(), " outputs, but entry 'class_ids' has ",
          task.class_ids.size());
   }
-  return devoxelize(exec, scores, cloud);
+  return devoxelize(exec, scores, input.cloud());
 }
 
 std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,
                           double voxel_size, const std::string& name) {
   try {
-    return cloud_of(exec, ranks, points, {}, 1, voxel_size).voxels().global_rows(exec);
+    Preprocessing positions{voxel_size, {}};
+    positions.class_ids = {0};
+    return voxelized(exec, ranks, positions, points, {}, 1).cloud().voxels().global_rows(exec);
   } catch (const InvalidArgument& error) {
     throw InvalidArgument(name + ": " + error.what());
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <lacuna/deploy/preprocessing.hpp>
 #include <lacuna/io/checkpoint.hpp>
 #include <lacuna/ops/points.hpp>
 
@@ -7,6 +8,7 @@
 #include "io/scan_files.hpp"
 
 #include <array>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,6 +19,9 @@ using detail::ClassIds;
 using detail::Points;
 using detail::Position;
 using Instance = Exec<DefaultDevice>;
+
+/// Starts the names of the extras that only a resumed run needs.
+constexpr const char* training_prefix = "training.";
 
 struct LabelledScan {
   std::string name;
@@ -35,24 +40,14 @@ struct Usual {
   double fill = 0;  ///< the fewest voxels of a scan for each of its blocks, or 0 if unknown
 };
 
-/// What a network's inputs and outputs mean. It is saved with the weights.
-///
-/// The input for a point is each of its measures, less the centre and over the spread, and then a
-/// constant 1. A voxel gets the mean of its points, on a grid that starts at placed()'s origin.
-struct Task {
+/// What a network's inputs and outputs mean. It is saved with the weights. Its class ids ascend,
+/// and it has no `bounds`, since `usual` says more.
+struct Task : Preprocessing {
   static constexpr std::size_t most_classes = 1024;
 
-  double voxel_size = 0;
-  std::vector<std::string> feature_columns = {"intensity"};
-  /// The measures are a point's features. With this, its height comes before them and its distance
-  /// from the vertical axis after them.
-  bool sees_place = false;
-  /// Each scan's median point stands in for the sensor. Only stored models have this.
-  bool centres_scans = false;
-  std::vector<double> centres;  ///< of each measure
-  std::vector<double> spreads;
-  ClassIds class_ids;    ///< of the output channels, ascending
   ClassIds ignored_ids;  ///< ascending
+  /// The class id of each label that is not its own. It comes before all that takes ids.
+  std::map<std::int32_t, std::int32_t> class_map;
   std::int64_t seed = 0;
   Usual usual;
   std::vector<std::int64_t> scan_digests;  ///< three for each scan of the last run
@@ -63,18 +58,16 @@ struct Task {
   static Task in(const Checkpoint& checkpoint);
   [[nodiscard]] nn::State state() const;
 
-  [[nodiscard]] std::size_t first_feature() const { return sees_place ? 1 : 0; }
-  [[nodiscard]] std::size_t measures() const {
-    return feature_columns.size() + (sees_place ? 2 : 0);
-  }
   [[nodiscard]] double measure(const Points& points, std::size_t p, std::size_t which) const;
-  [[nodiscard]] std::int32_t channels() const { return static_cast<std::int32_t>(measures() + 1); }
   /// The points as the network is to see them.
   [[nodiscard]] Points placed(Points points) const;
+  [[nodiscard]] std::int32_t class_of(std::int32_t label) const;
   [[nodiscard]] bool ignores(std::int32_t id) const;
+  /// Empty if it has none.
+  [[nodiscard]] std::string name_of(std::int32_t id) const;
 };
 
-/// Finite points, sample after sample.
+/// Points that are placed already, sample after sample.
 struct Batch {
   Points points;
   std::vector<std::int32_t> samples;  ///< empty for one sample
