@@ -98,14 +98,22 @@ if(LACUNA_ENABLE_OPENVDB)
     LACUNA_OPENVDB_FOUND)
 endif()
 
+if(LACUNA_ENABLE_SEGMENT)
+  find_package(nlohmann_json 3.9 QUIET)
+  find_package(PNG QUIET)
+  find_package(Threads QUIET)
+  lacuna_settle_part(LACUNA_ENABLE_SEGMENT "LACUNA_ENABLE_HDF5, nlohmann-json 3.9 and libpng"
+    LACUNA_ENABLE_HDF5 AND nlohmann_json_FOUND AND PNG_FOUND AND Threads_FOUND)
+endif()
+
 if(NOT LACUNA_ENABLE_ONNX AND NOT LACUNA_ENABLE_HDF5)
   set(LACUNA_BUILD_PROGRAM OFF)  # it would have no command that runs a network
 elseif(LACUNA_BUILD_PROGRAM)
   find_package(CLI11 QUIET)
   find_package(nlohmann_json 3.9 QUIET)
-  find_package(PNG QUIET)
-  lacuna_settle_part(LACUNA_BUILD_PROGRAM "CLI11, nlohmann-json 3.9 and libpng"
-    CLI11_FOUND AND nlohmann_json_FOUND AND (PNG_FOUND OR NOT LACUNA_ENABLE_HDF5))
+  lacuna_settle_part(LACUNA_BUILD_PROGRAM
+    "CLI11 and nlohmann-json 3.9, and with HDF5 also LACUNA_ENABLE_SEGMENT"
+    CLI11_FOUND AND nlohmann_json_FOUND AND (LACUNA_ENABLE_SEGMENT OR NOT LACUNA_ENABLE_HDF5))
 endif()
 
 if(LACUNA_BUILD_TESTS)

@@ -94,9 +94,11 @@ if(LACUNA_ENABLE_OPENVDB)
   add_subdirectory(io/vdb)
 endif()
 
+# So does this one, for libpng.
+if(LACUNA_ENABLE_SEGMENT)
+  add_subdirectory(segment)
+endif()
+
 if(LACUNA_BUILD_PROGRAM)
-  if(LACUNA_ENABLE_HDF5)
-    add_subdirectory(segment)
-  endif()
   add_subdirectory(cli)
 endif()

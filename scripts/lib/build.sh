@@ -12,7 +12,7 @@ lacuna: only on Debian 12 are missing dependencies installed for you. Elsewhere,
   - a C++17 compiler with OpenMP, CMake 3.21 or later, and Ninja
   - Kokkos 3.4 or later, and export Kokkos_ROOT=<its prefix>; KokkosKernels there is optional
   - the development files of MPI, parallel HDF5, ONNX, protobuf, CLI11, nlohmann-json, libpng,
-    liblzf, OpenVDB, Boost, Catch2 (2 or 3) and Google Benchmark
+    liblzf, LASzip, OpenVDB, Boost, Catch2 (2 or 3) and Google Benchmark
   - for the tests, Python 3.10 or later with its headers and venv; some also need NumPy, onnx and
     pyopenvdb
 On Ubuntu, all but Kokkos:
@@ -24,6 +24,21 @@ build_packages=(g++ cmake ninja-build libonnx-dev libprotobuf-dev libcli11-dev c
   nlohmann-json3-dev libpng-dev liblzf-dev libopenmpi-dev openmpi-bin libhdf5-openmpi-dev gfortran
   python3-onnx python3-numpy libopenblas0-pthread libopenvdb-dev libboost-dev python3-openvdb)
 
+laszip_home=$PWD/build/laszip
+
+# Debian 12 has no LASzip, so it comes from conda-forge, without the C++ runtime that it would bring.
+install_laszip() {
+  local client
+  [[ ${LACUNA_CMAKE_ARGS:-} != *LACUNA_ENABLE_LAZ=OFF* && -z ${LASzip_ROOT:-} ]] || return 0
+  [[ ! -f $laszip_home/include/laszip/laszip_api.h && ! -d /usr/include/laszip ]] || return 0
+  if client=$(type -P micromamba || type -P mamba || type -P conda); then
+    say "installing LASzip in $laszip_home"
+    "$client" create --yes --quiet --no-deps --prefix "$laszip_home" --override-channels \
+      --channel conda-forge 'laszip>=3.4' >/dev/null && return 0
+  fi
+  say "LAZ files need LASzip. Install it, or micromamba to fetch it, and run this again"
+}
+
 install_dependencies() {
   if is_debian_12; then
     install_packages "${build_packages[@]}"
@@ -31,6 +46,7 @@ install_dependencies() {
   elif [[ -z ${Kokkos_ROOT:-} ]] || ! command -v cmake >/dev/null; then
     explain_requirements
   fi
+  one_at_a_time install_laszip
 }
 
 python_home=$PWD/build/venv-python
@@ -60,6 +76,7 @@ configure() {
   fi
   # CMake remembers the Kokkos and the HDF5 that it found, so a change needs a new cache.
   local settings="${Kokkos_ROOT:-} ${LACUNA_CMAKE_ARGS:-} ${build_packages[*]} ${python[*]}" more
+  [[ ! -d $laszip_home/include ]] || settings+=" laszip"
   if [[ -f build/build.ninja && -f build/settings && $(<build/settings) == "$settings" ]]; then
     return 0
   fi

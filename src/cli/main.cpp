@@ -28,23 +28,33 @@ using lacuna::cli::PredictArguments;
 #if defined(LACUNA_ENABLE_HDF5)
 using lacuna::cli::add_scan_flags;
 
-void add_predict(CLI::App& app, PredictArguments& arguments, const Communicator& ranks) {
-  CLI::App& predict = *app.add_subcommand("predict", "Label each point of a scan");
+void add_predict(CLI::App& app, PredictArguments& arguments, const Communicator& ranks,
+                 int& status) {
+  CLI::App& predict = *app.add_subcommand("predict", "Label each point of scans of any size");
   predict.add_option("model", arguments.model, "A checkpoint from lacuna train")
       ->type_name("FILE")
       ->required();
-  predict.add_option("scan", arguments.scan, "A file of points")->type_name("FILE")->required();
-  predict
-      .add_option("--out", arguments.out,
-                  "Labels as .label, .npy or coloured .ply, or a top view as .png")
+  predict.add_option("scan", arguments.scans, "Files of points, folders, patterns or @lists")
       ->type_name("FILE")
       ->required();
-  predict.add_flag("--overwrite", arguments.overwrite, "Replace --out, whatever it holds");
-  predict.add_option("--labels", arguments.labels, "A .label, .npy or text file to score against")
+  predict
+      .add_option("--out", arguments.out,
+                  "A .las, .laz, .ply or .csv with the labels, those alone as .label or .npy, or a "
+                  "top view as .png. For many scans a folder, or a name such as out/{}.ply")
       ->type_name("FILE");
+  predict.add_flag("--overwrite", arguments.overwrite, "Replace --out, whatever it holds");
+  predict.add_flag("--json", arguments.as_json, "Print one JSON object in place of the table");
+  predict.add_flag("--score", arguments.scores,
+                   "Score against the labels beside the scans, as it does without --out");
+  predict.add_option("--labels", arguments.labels, "A .label, .npy or text file for each scan")
+      ->type_name("FILE[,FILE...]");
   add_scan_flags(predict, arguments.reading,
                  "In place of the columns that the model was trained on");
-  predict.callback([&] { lacuna::cli::predict(arguments, ranks); });
+  predict
+      .add_option("--tile-voxels", arguments.tile_voxels,
+                  "Fewer take less memory and more time, and give the same labels; default 1500000")
+      ->transform(lacuna::cli::at_least(1));
+  predict.callback([&] { status = lacuna::cli::predict(arguments, ranks); });
 }
 #endif
 
@@ -77,7 +87,7 @@ int run(int argc, char** argv, const Communicator& ranks) {
   lacuna::detail::allow_child_processes();
   PredictArguments predict_arguments;
   lacuna::cli::add_train(app, ranks, status);
-  add_predict(app, predict_arguments, ranks);
+  add_predict(app, predict_arguments, ranks, status);
 #endif
   lacuna::cli::InfoArguments info_arguments;
   add_info(app, info_arguments);

@@ -33,12 +33,16 @@ int train(const TrainArguments& arguments, const Communicator& ranks);
 struct PredictArguments {
   ScanArguments reading;
   std::string model;
-  std::string scan;
+  std::vector<std::string> scans;
   std::string out;
   bool overwrite = false;
   std::string labels;
+  bool scores = false;
+  bool as_json = false;
+  std::optional<std::int64_t> tile_voxels;
 };
 
-void predict(const PredictArguments& arguments, const Communicator& ranks);
+/// Returns the exit status: 0, or 128 plus the signal that stopped it early.
+int predict(const PredictArguments& arguments, const Communicator& ranks);
 
 }  // namespace lacuna::cli

@@ -50,6 +50,7 @@ Task new_task(const std::vector<segment::LabelledScan>& scans, const ScanReader&
   Task task;
   task.voxel_size = arguments.voxel_size;
   task.feature_columns = reader.features();
+  task.unnamed_columns = reader.unnamed_columns();
   task.sees_place = arguments.sensor_frame;
   task.ignored_ids = arguments.ignore;
   task.seed = arguments.seed.value_or(0);

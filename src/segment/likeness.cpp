@@ -99,12 +99,11 @@ std::string conversion_advice(const std::string& column) {
 }
 
 /// In too small a unit every point is alone, and in too large a unit all are in a few voxels.
-void require_usual_spacing(const Task& task, const LabelledScan& scan) {
+void require_usual_spacing(const Task& task, const LabelledScan& scan, const Occupancy& occupied) {
   constexpr std::size_t enough_to_tell = 200;
-  if (task.usual.fill == 0) return;
-  const std::size_t voxels = count_cubes(scan.points, task.voxel_size);
-  if (voxels < enough_to_tell && scan.points.size() < enough_to_tell * voxels) return;
-  const double fill = fill_of(task, scan.points, voxels);
+  if (occupied.voxels < enough_to_tell && occupied.points < enough_to_tell * occupied.voxels)
+    return;
+  const double fill = static_cast<double>(occupied.voxels) / static_cast<double>(occupied.blocks);
   if (fill >= task.usual.fill / 6) return;
   refuse(scan.name, " occupies ", fill, " voxels in each block of 8 x 8 x 8 that it touches, but ",
          "the model's scans had at least ", task.usual.fill, ". If it is in another unit, convert ",
@@ -153,7 +152,13 @@ void take_in(Task& task, const std::vector<LabelledScan>& scans) {
 }
 
 void require_usual(const Task& task, const LabelledScan& scan) {
-  require_usual_spacing(task, scan);
+  require_usual(task, scan,
+                {scan.points.size(), count_cubes(scan.points, task.voxel_size),
+                 count_cubes(scan.points, block_voxels * task.voxel_size)});
+}
+
+void require_usual(const Task& task, const LabelledScan& scan, const Occupancy& occupied) {
+  require_usual_spacing(task, scan, occupied);
   const Usual& usual = task.usual;
   const Points points = task.placed(scan.points);
   // From the last, since a scan in map coordinates has the wrong heights too.

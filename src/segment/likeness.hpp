@@ -16,6 +16,16 @@ void take_in(Task& task, const std::vector<LabelledScan>& scans);
 /// Refuses a scan outside `task.usual`.
 void require_usual(const Task& task, const LabelledScan& scan);
 
+/// What a whole scan has, and how many voxels and blocks of 8 x 8 x 8 voxels it occupies.
+struct Occupancy {
+  std::size_t points;
+  std::size_t voxels;
+  std::size_t blocks;
+};
+
+/// The same where `scan` is only a fair sample of the points.
+void require_usual(const Task& task, const LabelledScan& scan, const Occupancy& occupied);
+
 /// Refuses scans that have one feature in different units.
 void require_one_scale(const Task& task, const std::vector<LabelledScan>& scans);
 

@@ -39,22 +39,14 @@ bool is_far_from_origin(const detail::Points& points) {
   return distance > 4 * width;
 }
 
-void centre(detail::Points& points) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const double median = spread_of(points, axis).median;
-    for (detail::Position& position : points.positions) position[axis] -= median;
-  }
+detail::Position median_of(const detail::Points& points) {
+  return {spread_of(points, 0).median, spread_of(points, 1).median, spread_of(points, 2).median};
 }
 
-void move_by_whole_voxels(detail::Points& points, double voxel_size) {
-  constexpr double coarsest_stride = 1 << 16;
-  for (int axis = 0; axis < 3; ++axis) {
-    const double middle = spread_of(points, axis).median / voxel_size;
-    const double cells = coarsest_stride * std::round(middle / coarsest_stride);
-    if (cells == 0 || std::abs(cells) > 0x1p50) continue;
-    // To the voxel's centre, since a rounding could otherwise carry a point over a face.
-    for (detail::Position& position : points.positions)
-      position[axis] = (std::floor(position[axis] / voxel_size) - cells + 0.5) * voxel_size;
+void centre(detail::Points& points) {
+  const detail::Position median = median_of(points);
+  for (detail::Position& position : points.positions) {
+    for (int axis = 0; axis < 3; ++axis) position[axis] -= median[axis];
   }
 }
 

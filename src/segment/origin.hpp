@@ -8,12 +8,11 @@ namespace lacuna::segment {
 /// Whether the origin is several times further from the points than they are from each other.
 bool is_far_from_origin(const detail::Points& points);
 
+/// Axis by axis.
+detail::Position median_of(const detail::Points& points);
+
 /// Moves the median point to the origin.
 void centre(detail::Points& points);
-
-/// Brings map coordinates within reach of int32 cells. The voxels of every level of a network hold
-/// the same points as before, so it makes no difference which part of a survey is moved.
-void move_by_whole_voxels(detail::Points& points, double voxel_size);
 
 /// The occupied cubes of this size, on a grid that moves with the points.
 std::size_t count_cubes(const detail::Points& points, double size);

@@ -1,12 +1,13 @@
 #include "segment/scan_reader.hpp"
 
+#include <lacuna/io/point_reader.hpp>
+
 #include "io/digest.hpp"
 #include "io/points/columns.hpp"
 #include "io/points/readers.hpp"
+#include "io/points/words.hpp"
 #include "io/strings.hpp"
 #include "segment/equal_ranks.hpp"
-
-#include <cfloat>
 
 namespace lacuna::segment {
 
@@ -20,6 +21,7 @@ ScanReader::ScanReader(const char* command, const ScanOptions& options, const Ta
       ranks_(ranks),
       features_(options.feature_columns) {
   if (task == nullptr) return;
+  unnamed_columns_ = task->unnamed_columns;
   if (!features_) features_ = task->feature_columns;
   if (features_->size() != task->feature_columns.size()) {
     throw InvalidArgument("--feature-columns names " + std::to_string(features_->size()) +
@@ -32,46 +34,48 @@ void ScanReader::warn(const std::string& text) const {
   if (ranks_.rank() == 0 && options_.warn) options_.warn(text);
 }
 
-detail::Points ScanReader::converted(const Table& table,
-                                     const std::vector<std::size_t>& features) const {
-  const auto by_index = [&](const char* flag, const std::map<std::string, double>& by_name) {
-    std::map<std::size_t, double> numbers;
-    for (const auto& [name, number] : by_name) {
-      const std::size_t column = find_column(table, name);
-      const bool is_used = std::count(table.axes.begin(), table.axes.end(), column) +
-                               std::count(features.begin(), features.end(), column) >
-                           0;
-      if (!is_used)
-        detail::fail(command_, flag, " names ", name, ", which is no position or feature");
-      if (!numbers.emplace(column, number).second)
-        detail::fail(command_, flag, " names the column ", name, " twice");
-    }
-    return numbers;
-  };
-  const auto scales = by_index("--scale", options_.scales);
-  const auto shifts = by_index("--shift", options_.shifts);
-  detail::Points points = detail::points_of(table, features);
-  if (scales.empty() && shifts.empty()) return points;
-  const auto value_at = [&](std::size_t column, std::size_t row) {
-    double value = table.columns[column][row];
-    if (const auto scale = scales.find(column); scale != scales.end()) value *= scale->second;
-    if (const auto shift = shifts.find(column); shift != shifts.end()) value += shift->second;
-    return value;
-  };
-  for (std::size_t p = 0; p < points.size(); ++p) {
-    for (int axis = 0; axis < 3; ++axis) points.positions[p][axis] = value_at(table.axes[axis], p);
-    for (std::size_t k = 0; k < features.size(); ++k) {
-      const double value = value_at(features[k], p);
-      points.features[p * features.size() + k] =
-          std::abs(value) <= FLT_MAX ? static_cast<float>(value) : NAN;
-    }
-  }
-  return points;
+/// A file that names no column gets names that depend on its extension: the fifth of a .pcd.bin is
+/// its ring, and the fourth of seven is the intensity in a .pts but not in a .txt. This finds such
+/// a column in the same layout under another extension.
+std::optional<std::size_t> ScanReader::by_place(const Table& table, const std::string& name) const {
+  if (table.has_own_names || !matching_columns(names_of(table), name).empty()) return {};
+  const std::size_t columns = table.columns.size();
+  std::size_t number = 0;
+  if (name == "ring" && columns == 5) number = 5;
+  if (name == "intensity" && columns == static_cast<std::size_t>(unnamed_columns())) number = 4;
+  if (detail::starts_with(name, "column")) number = parse_count(name.substr(6)).value_or(0);
+  if (number == 0 || number > columns) return {};
+  if (std::count(table.axes.begin(), table.axes.end(), number - 1) > 0) return {};
+  return usable_column(table, number - 1);
 }
 
-detail::Points ScanReader::points_in(const Table& table, std::optional<std::size_t> label) {
-  const auto intensity = intensity_column(table);
-  const bool has_intensity = intensity && intensity != label;
+std::map<std::size_t, double> ScanReader::by_column(
+    const Scan& scan, const char* flag, const std::map<std::string, double>& by_name) const {
+  const Table& table = scan.table;
+  std::map<std::size_t, double> numbers;
+  for (const auto& [name, number] : by_name) {
+    const auto placed = by_place(table, name);
+    const std::size_t column = placed ? *placed : find_column(table, name);
+    if (std::count(table.axes.begin(), table.axes.end(), column) == 0 &&
+        std::count(scan.features.begin(), scan.features.end(), column) == 0)
+      detail::fail(command_, flag, " names ", name, ", which is no position or feature");
+    if (!numbers.emplace(column, number).second)
+      detail::fail(command_, flag, " names the column ", name, " twice");
+  }
+  return numbers;
+}
+
+void ScanReader::choose_features(Scan& scan) {
+  constexpr std::size_t least_with_colours = 6;
+  const Table& table = scan.table;
+  auto intensity = intensity_column(table);
+  if (!unnamed_columns_) {
+    const bool needs_count =
+        !table.has_own_names && table.columns.size() >= least_with_colours && intensity == 3;
+    unnamed_columns_ = needs_count ? static_cast<std::int32_t>(table.columns.size()) : 0;
+  }
+  if (!intensity) intensity = by_place(table, "intensity");
+  const bool has_intensity = intensity && intensity != scan.label_column;
   if (!features_) features_ = has_intensity ? Task().feature_columns : std::vector<std::string>{};
   if (!has_intensity && !options_.feature_columns && features_ == Task().feature_columns) {
     if (task_ == nullptr) {
@@ -86,58 +90,67 @@ detail::Points ScanReader::points_in(const Table& table, std::optional<std::size
           "column, and --allow-unlike gives each point the mean of the model's scans");
     }
     if (names_.empty()) names_ = *features_;
-    detail::Points points = converted(table, {});
-    points.channels = 1;
-    points.features.assign(points.size(),
-                           static_cast<float>(task_->centres[task_->first_feature()]));
-    return points;
+    scan.stand_in = static_cast<float>(task_->centres[task_->first_feature()]);
+    return;
   }
-  std::vector<std::size_t> columns;
   for (const std::string& name : *features_) {
     try {
-      columns.push_back(find_column(table, name));
+      const auto placed = by_place(table, name);
+      scan.features.push_back(placed ? *placed : find_column(table, name));
     } catch (const FileError& error) {
       throw FileError(error.what() + std::string(". --feature-columns says which to use"));
     }
-    if (columns.back() == label)
+    if (scan.features.back() == scan.label_column)
       throw InvalidArgument("the column " + detail::excerpt(name) +
                             " is both a feature and the label");
   }
   // A number means nothing in another file, and a synonym is found under the usual name too.
-  if (names_.empty()) {
-    for (const std::size_t column : columns)
-      names_.push_back(column == intensity ? "intensity" : table.columns[column].name);
+  if (!names_.empty()) return;
+  for (const std::size_t column : scan.features)
+    names_.push_back(column == intensity ? "intensity" : table.columns[column].name);
+}
+
+Scan ScanReader::open(const std::string& path, const std::string& labels) {
+  Scan scan{open_table(path, options_.file)};
+  if (!options_.label_column.empty())
+    scan.label_column = find_column(scan.table, options_.label_column);
+  choose_features(scan);
+  scan.scales = by_column(scan, "--scale", options_.scales);
+  scan.shifts = by_column(scan, "--shift", options_.shifts);
+  if (!labels.empty()) scan.label_file = detail::open_labels(labels, scan.rows(), path);
+  return scan;
+}
+
+void ScanReader::close(const Scan& scan, std::size_t finite_points, std::int64_t digest) const {
+  const Table& table = scan.table;
+  if (finite_points == 0) {
+    for (std::size_t first = 0; first < table.rows; first += PointReader::block_rows) {
+      if (bounds_of(rows_of(table, first, PointReader::block_rows)).points == 0) continue;
+      throw FileError(table.path +
+                      " has no point whose features are finite; choose others, or none, with "
+                      "--feature-columns");
+    }
+    throw FileError(table.path + " has no finite point");
   }
-  return converted(table, columns);
+  if (table.bare_rows > 0)
+    warn(std::to_string(table.bare_rows) + " empty rows between the points of " + table.path +
+         " are passed over, and get no label");
+  if (finite_points < table.rows)
+    warn(std::to_string(table.rows - finite_points) + " points of " + table.path +
+         " are not finite, and are left out");
+  require_equal(command_, "the points or labels of " + table.path, digest, ranks_);
 }
 
 LabelledScan ScanReader::read(const std::string& path, const std::string& labels) {
-  const Table table = read_table(path, options_.file);
-  std::optional<std::size_t> label;
-  if (!options_.label_column.empty()) label = find_column(table, options_.label_column);
-  LabelledScan scan{path, points_in(table, label), {}};
-  if (label) scan.labels = detail::labels_in(table, *label, scan.points);
-  if (!labels.empty()) scan.labels = detail::read_labels(labels, scan.points, path);
-
-  std::size_t unusable = 0;
-  for (std::size_t p = 0; p < table.rows; ++p) unusable += scan.points.is_finite(p) ? 0 : 1;
-  if (unusable == table.rows) {
-    throw FileError(path + (bounds_of(table).points == 0
-                                ? " has no finite point"
-                                : " has no point whose features are finite; choose others, or "
-                                  "none, with --feature-columns"));
-  }
-  if (table.bare_rows > 0)
-    warn(std::to_string(table.bare_rows) + " empty rows between the points of " + path +
-         " are passed over, and get no label");
-  if (unusable > 0)
-    warn(std::to_string(unusable) + " points of " + path + " are not finite, and are left out");
-  if (ranks_.is_distributed()) {
-    detail::Digest digest;
-    digest.add(scan.points.positions).add(scan.points.features).add(scan.labels);
-    require_equal(command_, "the points or labels of " + path, digest.value(), ranks_);
-  }
-  return scan;
+  const Scan scan = open(path, labels);
+  Scan::Rows rows = scan.read(0, scan.rows());
+  std::size_t finite_points = 0;
+  for (std::size_t p = 0; p < scan.rows(); ++p) finite_points += rows.points.is_finite(p) ? 1 : 0;
+  detail::Digest digest;
+  if (ranks_.is_distributed())
+    digest.add(rows.points.positions).add(rows.points.features).add(rows.labels);
+  close(scan, finite_points, digest.value());
+  return {path, std::move(rows.points), std::move(rows.labels)};
 }
 
 }  // namespace lacuna::segment

@@ -2,6 +2,7 @@
 
 #include <lacuna/segment/scans.hpp>
 
+#include "segment/scan.hpp"
 #include "segment/task.hpp"
 
 namespace lacuna::segment {
@@ -14,17 +15,25 @@ class ScanReader {
   ScanReader(const char* command, const ScanOptions& options, const Task* task,
              const Communicator& ranks);
 
-  /// Collective. Without a path or a column for labels, it has none. Says how many points are left
-  /// out.
+  /// Without a path or a column for labels, it has none.
+  Scan open(const std::string& path, const std::string& labels);
+  /// Collective, and for when all rows have been read. Says how many points are left out, and
+  /// refuses a scan that has no others or whose digest differs between ranks.
+  void close(const Scan& scan, std::size_t finite_points, std::int64_t digest) const;
+  /// All of a scan, by those two.
   LabelledScan read(const std::string& path, const std::string& labels);
 
   /// Their names in the first scan.
   [[nodiscard]] const std::vector<std::string>& features() const { return names_; }
+  /// Task::unnamed_columns, for the first scan.
+  [[nodiscard]] std::int32_t unnamed_columns() const { return unnamed_columns_.value_or(0); }
 
  private:
-  [[nodiscard]] detail::Points converted(const detail::points::Table& table,
-                                         const std::vector<std::size_t>& features) const;
-  detail::Points points_in(const detail::points::Table& table, std::optional<std::size_t> label);
+  [[nodiscard]] std::optional<std::size_t> by_place(const detail::points::Table& table,
+                                                    const std::string& name) const;
+  void choose_features(Scan& scan);
+  [[nodiscard]] std::map<std::size_t, double> by_column(
+      const Scan& scan, const char* flag, const std::map<std::string, double>& by_name) const;
   void warn(const std::string& text) const;
 
   const char* command_;
@@ -33,6 +42,7 @@ class ScanReader {
   const Communicator& ranks_;
   std::optional<std::vector<std::string>> features_;
   std::vector<std::string> names_;
+  std::optional<std::int32_t> unnamed_columns_;
 };
 
 }  // namespace lacuna::segment

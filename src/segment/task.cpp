@@ -79,6 +79,8 @@ Task parse(nn::State state) {
   }
   if (const auto entry = state.extract("feature_columns"))
     task.feature_columns = as_names(entry.mapped());
+  if (const auto entry = state.extract("unnamed_columns"); entry && entry.mapped().size() == 1)
+    task.unnamed_columns = entry.mapped().values<std::int32_t>().front();
   const auto flag = [&state](const char* name, bool otherwise) {
     const auto entry = state.extract(name);
     return entry ? entry.mapped() == single(std::int32_t{1}) : otherwise;
@@ -187,6 +189,7 @@ nn::State Task::state() const {
   if (feature_columns != Task().feature_columns)
     state["feature_columns"] = as_bytes(feature_columns);
   if (centres_scans) state["centres_scans"] = single(std::int32_t{1});
+  if (unnamed_columns != 0) state["unnamed_columns"] = single(unnamed_columns);
   if (sees_offsets) state["sees_offsets"] = single(std::int32_t{1});
   if (!class_names.empty()) state["class_names"] = as_bytes(class_names);
   ClassIds pairs;

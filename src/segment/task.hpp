@@ -48,6 +48,9 @@ struct Task : Preprocessing {
   ClassIds ignored_ids;  ///< ascending
   /// The class id of each label that is not its own. It comes before all that takes ids.
   std::map<std::int32_t, std::int32_t> class_map;
+  /// If the intensity was the fourth of six or more columns that had no names: how many. Otherwise
+  /// 0.
+  std::int32_t unnamed_columns = 0;
   std::int64_t seed = 0;
   Usual usual;
   std::vector<std::int64_t> scan_digests;  ///< three for each scan of the last run

@@ -1,6 +1,6 @@
 #include "segment/text_lines.hpp"
 
-#include "io/points/readers.hpp"
+#include "io/points/text_file.hpp"
 
 #include <sstream>
 
@@ -18,7 +18,7 @@ std::string_view trimmed(std::string_view text, const char* characters) {
 std::string read_plain_text(const char* operation, const std::string& path) {
   const PointFileOptions none;
   detail::points::Source source(path, none, operation);
-  const std::string raw = detail::points::read_decoded(source);
+  const std::string raw(detail::points::Text(source).view());
   std::string text;
   for (std::size_t i = detail::starts_with(raw, "\xef\xbb\xbf") ? 3 : 0; i < raw.size(); ++i) {
     if (raw[i] == '\r' && raw[i + 1] == '\n') continue;

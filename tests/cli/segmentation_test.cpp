@@ -35,7 +35,7 @@ TEST_CASE("a trained model labels each point in every format") {
   CHECK_THAT(npy.substr(10, 118), mentions("'<i4'") && mentions("(400,)"));
   CHECK(npy.substr(128) == bytes_of(room.classes));
   const std::string ply = predicted("out.ply");
-  CHECK(ply.size() == ply.find("end_header\n") + 11 + 400 * 31);
+  CHECK(ply.size() == ply.find("end_header\n") + 11 + 400 * 35);
   CHECK(values_in<std::int32_t>(ply.substr(ply.size() - 4)).front() == 259);
 
   const std::string png = predicted("out.png");
@@ -44,7 +44,7 @@ TEST_CASE("a trained model labels each point in every format") {
   REQUIRE(png_image_begin_read_from_memory(&image, png.data(), png.size()) != 0);
   std::vector<std::array<std::uint8_t, 3>> pixels(std::size_t{image.width} * image.height);
   REQUIRE(png_image_finish_read(&image, nullptr, pixels.data(), 0, nullptr) != 0);
-  CHECK(std::set(pixels.begin(), pixels.end()).size() == 3);
+  CHECK(std::set(pixels.begin(), pixels.end()).size() == 4);  // with the legend's ink
 
   // With 50 of the floor's 200 points called wall.
   std::vector<std::int32_t> labels = room.classes;

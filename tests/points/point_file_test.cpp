@@ -1,6 +1,6 @@
 // The interface, and damage. tests/points/ holds each format to files that Python writes.
 
-#include <lacuna/io/point_file.hpp>
+#include <lacuna/io/point_reader.hpp>
 
 #include "fuzz/parsers.hpp"
 #include "support/catch.hpp"
@@ -12,6 +12,30 @@
 namespace lacuna::test {
 
 using Values = std::vector<double>;
+
+TEST_CASE("a reader gives any block of a file's rows") {
+  constexpr int rows = 270000;  // more than a text file's first pass keeps
+  std::string text = "x y z i\n";
+  std::vector<float> values;
+  for (int row = 0; row < rows; ++row) {
+    text += std::to_string(row) + " 2 3 1\n" + (row % 777 == 0 ? "\n# a note\n" : "");
+    values.insert(values.end(), {static_cast<float>(row), 2, 3, 1});
+  }
+  const std::string raw(reinterpret_cast<const char*>(values.data()),
+                        values.size() * sizeof(float));
+  const Scratch directory;
+  PointFileOptions options;
+  options.columns = 4;
+  for (const std::string& path : {directory.write("a.txt", text), directory.write("a.bin", raw)}) {
+    const PointReader reader(path, options);
+    CHECK(reader.rows() == rows);
+    CHECK(reader.read(rows - 1).positions() == Values{rows - 1, 2, 3});
+    CHECK(reader.read(1999, 3).column("x") == Values{1999, 2000, 2001});
+    CHECK(reader.read(0).rows() == PointReader::block_rows);
+    CHECK(reader.read(rows).rows() == 0);
+    CHECK_THROWS_WITH(reader.read(rows + 1), mentions("0 to 270000"));
+  }
+}
 
 TEST_CASE("a point file gives its rows in order and its columns by name or number") {
   const Scratch directory;
