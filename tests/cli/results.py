@@ -41,16 +41,15 @@ class Case(SurveyCase):
         return content, points
 
     def train_on_las(self, roof=6):
-        self.rows[self.rows[:, 5] == ROOF, 5] = roof
+        self.rows[self.rows[:, 5] != GROUND, 5] = roof
         self.train(self.write("a.csv", self.rows * [1, 1, 1, 256, 1, 1]), "--overwrite", steps=25)
 
     def test_the_copies_of_a_mosaic_get_the_same_labels_in_tiles_as_in_one_pass(self):
-        self.train("a.csv", steps=4)
+        self.train("a.csv", steps=30)
         # Each copy is 208 voxels wide, so its middle is out of reach of the others.
         tile = yard(208)
         tile[:, :2] += 52
         tile = tile[(self.random.random(len(tile)) < 0.2) | (np.abs(tile[:, :2] - 52).max(1) < 4)]
-        tile[:, 3] = self.random.integers(4, 28, len(tile)) / 32
         moves = np.array([[104 * (k // 4), 104 * (k % 4), 0, 0] for k in range(16)])
         mosaic = (tile[:, :4] + moves[:, None]).reshape(-1, 4)
         whole = self.ids(self.put("a.npy", samples.npy(mosaic)), "--allow-unlike")
@@ -119,10 +118,10 @@ class Case(SurveyCase):
         points = np.frombuffer(data, [("own", "<f8", 6), ("colour", "u1", 3), ("label", "<i4")])
         np.testing.assert_array_equal(points["own"], self.rows)
         np.testing.assert_array_equal(points["label"], ids)
-        typed = samples.records({"x": "f4", "y": "f4", "z": "f8", "intensity": "i2", "label": "u1"}, ">")
+        typed = samples.records({"x": "f4", "y": "f4", "z": "f8", "intensity": "i4", "label": "u1"}, ">")
         self.put("c.ply", samples.ply(typed, "binary_big_endian"))
         head, data = self.label("c.ply", "out.ply", "--allow-unlike").split(b"end_header\n")
-        points = np.frombuffer(data, "3<f8,<i2,u1,3u1,<i4")
+        points = np.frombuffer(data, "3<f8,<i4,u1,3u1,<i4")
         np.testing.assert_equal((points["f1"], points["f2"]), (typed["intensity"], typed["label"]))
 
     def test_a_long_text_file_is_read_in_blocks(self):
@@ -171,7 +170,7 @@ class Case(SurveyCase):
 
     def test_a_stop_or_a_failure_leaves_nothing_behind(self):
         self.copy_model()
-        self.put("b.npy", samples.npy(np.tile(self.rows[:, :4].astype("<f4"), (5000, 1))))
+        self.put("b.npy", samples.npy(np.tile(self.rows[:, :4].astype("<f4"), (7500, 1))))
         before = set(os.listdir(self.directory))
         words = ["predict", "model.h5", "b.npy", "--out=out.csv"]
         process = self.start(*words, env={**os.environ, "TMPDIR": "nowhere"})

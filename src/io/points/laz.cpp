@@ -175,7 +175,7 @@ void check_chunks(Source& source, const LasHeader& header) {
 /// Takes the bytes of a writer, but tells it the position that its owner sets.
 class PretendFile : public std::streambuf {
  public:
-  std::uint64_t position = 0;
+  std::uint64_t position = 8;  // to LASzip, chunks from 0 on are none
   std::string since_last_seek;
 
  protected:
