@@ -29,9 +29,11 @@
 #include <lacuna/deploy/calibration.hpp>
 #include <lacuna/deploy/engine.hpp>
 #include <lacuna/deploy/model.hpp>
+#include <lacuna/deploy/preprocessing.hpp>
 #include <lacuna/deploy/quantization.hpp>
 #include <lacuna/deploy/to_module.hpp>
 #include <lacuna/deploy/trace.hpp>
+#include <lacuna/deploy/voxelized_points.hpp>
 #include <lacuna/distributed/communicator.hpp>
 #include <lacuna/distributed/mpi.hpp>
 #include <lacuna/io/checkpoint.hpp>

@@ -5,6 +5,7 @@
 #include "core/allocate.hpp"
 #include "core/fill.hpp"
 #include "deploy/model_from_graph.hpp"
+#include "deploy/stored_preprocessing.hpp"
 #include "io/checkpoint_graph.hpp"
 #include "nn/bound_graph.hpp"
 #include "nn/masks.hpp"
@@ -111,7 +112,8 @@ ModelData model_of_graph(const Exec<DefaultDevice>& exec, const Checkpoint& chec
 }  // namespace
 
 Model checkpoint_model(const Exec<DefaultDevice>& exec, const Checkpoint& checkpoint,
-                       const Domain& grid, const TraceOptions& options) {
+                       const Domain& grid, const TraceOptions& options,
+                       std::string* why_no_points) {
   if (!is_ready_made(checkpoint.architecture))
     return ModelAccess::model(model_of_graph(exec, checkpoint, grid, options));
   const bool has_doubles = std::any_of(
@@ -121,7 +123,14 @@ Model checkpoint_model(const Exec<DefaultDevice>& exec, const Checkpoint& checkp
       (has_doubles ? traced_in<double> : traced_in<float>)(exec, checkpoint, grid, options));
   model.takes_segmentation_features =
       checkpoint.extras.count("class_ids") != 0 && checkpoint.extras.count("feature_centres") != 0;
-  return ModelAccess::model(std::move(model));
+  Model result = ModelAccess::model(std::move(model));
+  if (!ModelAccess::data(result).takes_segmentation_features) return result;
+  try {
+    return result.with_preprocessing(preprocessing_in(checkpoint.extras));
+  } catch (const InvalidArgument& error) {
+    if (why_no_points != nullptr) *why_no_points = error.what();
+    return result;
+  }
 }
 
 }  // namespace lacuna::detail

@@ -1,9 +1,11 @@
+#include <lacuna/core/detail/call_name.hpp>
 #include <lacuna/deploy/engine.hpp>
 
 #include "core/device_locks.hpp"
 #include "core/fail.hpp"
 #include "core/instantiate.hpp"
-#include "runtime/engine_core.hpp"
+#include "deploy/classify.hpp"
+#include "deploy/model_data.hpp"
 
 namespace lacuna {
 namespace {
@@ -80,8 +82,8 @@ EngineOutput<T> typed_output(const RawOutput& raw) {
 }  // namespace
 
 template <class T>
-Engine<T>::Engine(const Exec<DefaultDevice>& exec, const Model& model,
-                  const EngineOptions& options) {
+Engine<T>::Engine(const Exec<DefaultDevice>& exec, const Model& model, const EngineOptions& options)
+    : preprocessing_(model.preprocessing()), allows_unlike_(options.allows_unlike) {
   options.communicator.together([&] {
     const FenceLock lock;
     core_ = std::make_unique<EngineCore>(exec, model, scalar_type_of<T>, options);
@@ -96,6 +98,8 @@ Engine<T>& Engine<T>::operator=(Engine&& other) noexcept {
   const FenceLock lock;
   core_ = std::move(other.core_);
   outputs_ = std::move(other.outputs_);
+  preprocessing_ = std::move(other.preprocessing_);
+  allows_unlike_ = other.allows_unlike_;
   return *this;
 }
 
@@ -129,6 +133,19 @@ const std::vector<EngineOutput<T>>& Engine<T>::run(const Exec<DefaultDevice>& ex
     }
   });
   return outputs_;
+}
+
+template <class T>
+Vector<std::int32_t> Engine<T>::classify_any(const Exec<DefaultDevice>& exec,
+                                             const AnyPositions<DefaultDevice>& points) {
+  const CallName call("Engine::classify");
+  return core().ranks().together([&] {
+    if (!preprocessing_) refuse_raw_points(name);
+    const PointFrame frame(exec, *preprocessing_, points, scalar_type_of<T>,
+                           {allows_unlike_, core_->ranks()});
+    outputs_.clear();
+    return frame.classes(exec, *core_);
+  });
 }
 
 template <class T>

@@ -1,6 +1,7 @@
 #include <lacuna/deploy/model.hpp>
 
 #include "coords/describe.hpp"
+#include "core/fail.hpp"
 #include "deploy/dialect.hpp"
 #include "deploy/model_data.hpp"
 #include "graph/markers.hpp"
@@ -81,7 +82,64 @@ std::string describe(const ModelData& model, const ModelInput& input) {
              : text;
 }
 
+std::string describe(const Preprocessing& preprocessing) {
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  text << "takes raw points of x, y, z";
+  for (const std::string& column : preprocessing.feature_columns) text << ", " << printable(column);
+  text << ", in voxels of " << preprocessing.voxel_size
+       << (preprocessing.sees_place && !preprocessing.centres_scans ? ", in the sensor's frame\n"
+                                                                    : "\n");
+  for (std::size_t k = 0; k < preprocessing.feature_columns.size(); ++k) {
+    const std::size_t i = preprocessing.first_feature() + k;
+    text << "  " << printable(preprocessing.feature_columns[k]) << " had the mean "
+         << preprocessing.centres[i] << " and the standard deviation " << preprocessing.spreads[i]
+         << " in training\n";
+  }
+  text << "gives the classes";
+  for (std::size_t i = 0; i < preprocessing.class_ids.size(); ++i) {
+    text << (i == 0 ? " " : ", ") << preprocessing.class_ids[i];
+    if (!preprocessing.class_names.empty() && !preprocessing.class_names[i].empty())
+      text << " (" << printable(preprocessing.class_names[i]) << ")";
+  }
+  text << ", and " << preprocessing.not_finite_id << " to points that are not finite\n";
+  return text.str();
+}
+
+void check_fit(const ModelData& model, const Preprocessing& preprocessing) {
+  const auto refuse = [](const auto&... parts) {
+    fail("Model::with_preprocessing", "the model ", parts...);
+  };
+  const Graph& graph = model.graph;
+  if (graph.input_count() != 1 || graph.outputs.size() != 1) {
+    refuse("has ", graph.input_count(), " inputs and ", graph.outputs.size(),
+           " outputs, expected one of each");
+  }
+  const InputOp& input = *graph.nodes.front().op.as<InputOp>();
+  if (model.axes != 3 || input.is_list || input.stride != InputOp().stride ||
+      input.refinement != InputOp().refinement ||
+      model.inputs.front().domain.value_or(Domain()) != Domain()) {
+    refuse("has an input that is not on an unbounded 3D grid of stride 1");
+  }
+  if (input.channels != 0 && input.channels != preprocessing.channels()) {
+    refuse("takes ", input.channels, " channels, but the preprocessing gives ",
+           preprocessing.channels());
+  }
+  const Form& output = graph.forms[graph.outputs.front()];
+  if (output.kind != ValueKind::tensor || output.set.node != 0)
+    refuse("has an output that is not on the cells of its input");
+  if (static_cast<std::size_t>(output.channels) != preprocessing.class_ids.size()) {
+    refuse("gives ", output.channels, " channels, but the preprocessing has ",
+           preprocessing.class_ids.size(), " classes");
+  }
+}
+
 }  // namespace
+
+void detail::refuse_raw_points(const char* operation) {
+  fail(operation, "the model carries no preprocessing, and so takes voxels and not raw points. ",
+       "lacuna export, without --grid_size, makes one that does from a checkpoint of lacuna train");
+}
 
 Model detail::ModelAccess::model(ModelData data) {
   data.inputs.resize(data.graph.input_count());
@@ -123,6 +181,17 @@ bool Model::has_ranges() const {
                      [](const Node& node) { return node.int8.is_int8 && node.int8.range(0) > 0; });
 }
 
+const std::optional<Preprocessing>& Model::preprocessing() const { return data_->preprocessing; }
+
+Model Model::with_preprocessing(const Preprocessing& preprocessing) const {
+  preprocessing.check();
+  check_fit(*data_, preprocessing);
+  ModelData data = *data_;
+  data.preprocessing = preprocessing;
+  data.inputs.front().domain = Domain();
+  return ModelAccess::model(std::move(data));
+}
+
 std::string Model::summary() const {
   constexpr std::array<const char*, 4> types = {"float16", "float32", "int8", "float64"};
   const ModelData& model = *data_;
@@ -149,7 +218,11 @@ std::string Model::summary() const {
   text << model.axes << "D model of " << count << " nodes and " << parameter_count()
        << " parameters in " << types.at(static_cast<std::size_t>(model.weight_type)) << ", "
        << (has_ranges() ? "with" : "without") << " int8 ranges\n";
-  if (model.takes_segmentation_features) text << "takes the voxel features of lacuna train\n";
+  if (model.preprocessing) {
+    text << describe(*model.preprocessing);
+  } else if (model.takes_segmentation_features) {
+    text << "takes the voxel features of lacuna train, and no raw points\n";
+  }
   for (const ModelInput& input : model.inputs) text << "input " << describe(model, input) << '\n';
   text << nodes;
   for (const int output : graph.outputs) {

@@ -24,11 +24,15 @@ struct ModelData {
   /// It was saved by Lacuna 0.1.0, and keeps that release's results.
   bool is_from_first_release = false;
   std::map<std::string, std::string> metadata = {};  ///< the file's own, which saving keeps
+  std::optional<Preprocessing> preprocessing = {};
 };
 
 struct ModelAccess {
   static const ModelData& data(const Model& model) { return *model.data_; }
   static Model model(ModelData data);
 };
+
+/// Throws InvalidArgument, and says how a model comes to have a Preprocessing.
+[[noreturn]] void refuse_raw_points(const char* operation);
 
 }  // namespace lacuna::detail

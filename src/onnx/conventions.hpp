@@ -14,6 +14,8 @@ constexpr std::array<const char*, 4> activation_names = {"None", "ReLU", "LeakyR
 constexpr const char* own_producer = "lacuna";
 /// The key of the metadata that says whether a model takes `segmentation` or `plain` features.
 constexpr const char* features_key = "lacuna.features";
+/// The key of the metadata with a model's Preprocessing, as to_text() gives it.
+constexpr const char* preprocessing_key = "lacuna.preprocessing";
 
 /// The domain of the nodes that libspconv's dialect lacks. Each is an operation of the table, with
 /// its own name and attributes.

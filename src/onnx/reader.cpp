@@ -1,6 +1,7 @@
 #include <lacuna/io/onnx.hpp>
 
 #include "core/arithmetic.hpp"
+#include "deploy/stored_preprocessing.hpp"
 #include "graph/markers.hpp"
 #include "io/files.hpp"
 #include "kernels/quantize.hpp"
@@ -512,7 +513,15 @@ Model load_onnx(const std::string& path, const OnnxOptions& options) {
     fail<FileError>(operation, path, ": ", error.what());
   }
   read_origin(model, data);
-  return ModelAccess::model(std::move(data));
+  const auto stored = data.metadata.extract(preprocessing_key);
+  Model result = ModelAccess::model(std::move(data));
+  if (!stored) return result;
+  try {
+    return result.with_preprocessing(preprocessing_from(stored.mapped()));
+  } catch (const InvalidArgument& error) {
+    fail<FileError>(operation, path, ": its metadata '", preprocessing_key,
+                    "' is not valid: ", error.what());
+  }
 }
 
 }  // namespace lacuna

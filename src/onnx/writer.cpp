@@ -3,6 +3,7 @@
 #include <lacuna/io/onnx.hpp>
 
 #include "core/fail.hpp"
+#include "deploy/stored_preprocessing.hpp"
 #include "graph/markers.hpp"
 #include "io/files.hpp"
 #include "onnx/conventions.hpp"
@@ -322,6 +323,7 @@ std::map<std::string, std::string> own_metadata(const ModelData& model, const On
                                                 bool has_own_nodes) {
   std::map<std::string, std::string> metadata = model.metadata;
   metadata[features_key] = model.takes_segmentation_features ? "segmentation" : "plain";
+  if (model.preprocessing) metadata[preprocessing_key] = to_text(*model.preprocessing);
   for (int i = 0; i < model.graph.input_count(); ++i) {
     InputOp input = *model.graph.nodes[i].op.as<InputOp>();
     input.domain = model.inputs[i].domain;

@@ -2,6 +2,7 @@
 
 #include <lacuna/coords/coordinate_set.hpp>
 #include <lacuna/coords/domain.hpp>
+#include <lacuna/coords/point_cloud.hpp>
 #include <lacuna/core/detail/row_major.hpp>
 #include <lacuna/core/device.hpp>
 #include <lacuna/core/scalar.hpp>
@@ -47,6 +48,8 @@ struct EngineOptions {
   /// of a sparse output and the whole of a dense one. The constructor, run() and profile() are
   /// collective.
   Communicator communicator = {};
+  /// Has classify() skip the check that its points are like those of training.
+  bool allows_unlike = false;
 };
 
 /// One frame of one input, in the device's memory. Of repeated coordinates the first row counts.
@@ -151,6 +154,16 @@ class Engine {
                                           const std::vector<EngineInput<T>>& inputs,
                                           const std::vector<EngineBuffer<T>>& buffers = {});
 
+  /// The class id of each raw point, for a model that has a Preprocessing. `points` is a float or
+  /// double View of [N, x, y, z and the feature columns], in any layout. It is turned into voxels
+  /// on the device, in memory from the shared pool, and those are one frame. Returns when the
+  /// classes are ready, and throws as VoxelizedPoints and run() do. On several ranks it is
+  /// collective, and each gives any of the points.
+  template <class View>
+  Vector<std::int32_t> classify(const Exec<DefaultDevice>& exec, const View& points) {
+    return classify_any(exec, detail::any_positions<DefaultDevice>(points));
+  }
+
   /// Runs a frame one layer at a time, and keeps no output.
   std::vector<LayerReport> profile(const Exec<DefaultDevice>& exec,
                                    const std::vector<EngineInput<T>>& inputs);
@@ -164,9 +177,13 @@ class Engine {
 
  private:
   [[nodiscard]] detail::EngineCore& core() const;
+  Vector<std::int32_t> classify_any(const Exec<DefaultDevice>& exec,
+                                    const detail::AnyPositions<DefaultDevice>& points);
 
   std::unique_ptr<detail::EngineCore> core_;
   std::vector<EngineOutput<T>> outputs_;
+  std::optional<Preprocessing> preprocessing_;
+  bool allows_unlike_ = false;
 };
 
 }  // namespace lacuna

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <lacuna/coords/domain.hpp>
+#include <lacuna/deploy/preprocessing.hpp>
 
 #include <cstdint>
 #include <memory>
@@ -44,6 +45,13 @@ class Model {
   [[nodiscard]] bool has_ranges() const;
   /// Its inputs, a line for each node, and its outputs.
   [[nodiscard]] std::string summary() const;
+
+  /// What it makes of raw points, if it is a segmentation. See Engine::classify().
+  [[nodiscard]] const std::optional<Preprocessing>& preprocessing() const;
+  /// A copy that carries `preprocessing`, also into its file. Throws InvalidArgument unless the
+  /// model has one input, of its channels on an unbounded 3D grid, and one output, with a score for
+  /// each of its classes on the same cells.
+  [[nodiscard]] Model with_preprocessing(const Preprocessing& preprocessing) const;
 
  private:
   friend struct detail::ModelAccess;
