@@ -171,7 +171,10 @@ int lacuna_infer(lacuna_model* model, int input_count, const lacuna_array* input
 int lacuna_calibrate(lacuna_model* model, int input_count, const lacuna_array* inputs) {
   constexpr const char* name = "calibrate";
   return collective_status(name, model, [&](CModel& own) {
-    own.network.calibrate(own.exec(), own.frame(name, input_count, inputs));
+    std::vector<SparseTensor<float>> frame;
+    for (const ArrayOnSet& x : own.frame(name, input_count, inputs))
+      frame.push_back(as_tensor<float>(own.exec(), x));
+    own.network.calibrate(own.exec(), frame);
   });
 }
 

@@ -103,6 +103,7 @@ void CModel::set_stream([[maybe_unused]] const char* operation, void* stream) {
   wait();
   inputs.reset(inputs.ranks());
   outputs.clear();
+  network.drop_engine();
   const FenceLock lock;
 #if defined(KOKKOS_ENABLE_CUDA)
   exec_ = Instance(static_cast<cudaStream_t>(stream));

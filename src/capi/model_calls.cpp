@@ -29,8 +29,9 @@ Communicator from_handle(const char* operation, [[maybe_unused]] int handle) {
 LoadSettings settings_of(const char* operation, int scalar, int flags) {
   constexpr int both_int8 = LACUNA_INT8 | LACUNA_INT8_WEIGHTS;
   constexpr int both_pointwise = LACUNA_POINTWISE_SPCONV | LACUNA_POINTWISE_AS_SHAPED;
+  constexpr int known = both_int8 | both_pointwise | LACUNA_ALLOW_UNLIKE | LACUNA_NO_GRAPH;
   LoadSettings settings{model_scalar(operation, scalar)};
-  if ((flags & ~(both_int8 | both_pointwise)) != 0 || (flags & both_int8) == both_int8 ||
+  if ((flags & ~known) != 0 || (flags & both_int8) == both_int8 ||
       (flags & both_pointwise) == both_pointwise) {
     fail(operation, "got flags ", flags,
          ", expected at most one LACUNA_INT8 flag and one LACUNA_POINTWISE flag");
@@ -42,6 +43,8 @@ LoadSettings settings_of(const char* operation, int scalar, int flags) {
   if ((flags & LACUNA_POINTWISE_SPCONV) != 0) settings.file.pointwise = PointwiseWeights::spconv;
   if ((flags & LACUNA_POINTWISE_AS_SHAPED) != 0)
     settings.file.pointwise = PointwiseWeights::as_shaped;
+  settings.allows_unlike = (flags & LACUNA_ALLOW_UNLIKE) != 0;
+  settings.uses_graph = (flags & LACUNA_NO_GRAPH) == 0;
   return settings;
 }
 

@@ -73,6 +73,7 @@ void Network::use_model(const Instance& exec, const Model& model) {
           {settings_.scalar, settings_.quantization}, false, Kernel::automatic, model.axes()});
   model_ = model;
   calibration_.reset();
+  drop_engine();
 }
 
 void Network::follow_trainer(const Instance& exec) {
@@ -90,6 +91,24 @@ std::int64_t Network::steps() const {
 const Executor& Network::executor(const Instance& exec) {
   follow_trainer(exec);
   return *executor_;
+}
+
+EngineCore& Network::engine(const Instance& exec, const Communicator& ranks) {
+  follow_trainer(exec);
+  if (engine_ && engine_->ranks() == ranks) return *engine_;
+  EngineOptions options;
+  options.quantization = settings_.quantization;
+  options.uses_graph = settings_.uses_graph;
+  options.communicator = ranks;
+  const FenceLock lock;
+  engine_ = std::make_unique<EngineCore>(exec, model_, settings_.scalar, options);
+  return *engine_;
+}
+
+void Network::drop_engine() {
+  if (!engine_) return;
+  const FenceLock lock;
+  engine_.reset();
 }
 
 Trainer& Network::trainer(const char* operation, const Instance& exec) {
@@ -114,13 +133,10 @@ Trainer& Network::trainer(const char* operation, const Instance& exec) {
   return *trainer_;
 }
 
-void Network::calibrate(const Instance& exec, const std::vector<ArrayOnSet>& inputs) {
+void Network::calibrate(const Instance& exec, const std::vector<SparseTensor<float>>& inputs) {
   follow_trainer(exec);
-  std::vector<SparseTensor<float>> frame;
-  frame.reserve(inputs.size());
-  for (const ArrayOnSet& x : inputs) frame.push_back(as_tensor<float>(exec, x));
   Calibration widened = calibration_ ? *calibration_ : Calibration(model_);
-  widened.add_frame(exec, frame);
+  widened.add_frame(exec, inputs);
   calibration_ = widened;
 }
 

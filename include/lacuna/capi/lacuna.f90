@@ -1,6 +1,7 @@
 ! lacuna.h for Fortran 2018, which has the contracts. Each function returns a status. Arrays have
-! their axes reversed: cells(4, rows) and features(channels, rows). Inputs and outputs are numbered
-! from 1, and batch indices and positions from 0. The texts of errors count everything from 0.
+! their axes reversed: cells(4, rows) and features(channels, rows). Inputs, outputs, columns and
+! classes are numbered from 1, and batch indices and positions from 0. The texts of errors count
+! everything from 0.
 module lacuna
   use, intrinsic :: iso_c_binding
   implicit none
@@ -11,7 +12,8 @@ module lacuna
   integer, parameter, public :: lacuna_float64 = 0, lacuna_float32 = 1, lacuna_float16 = 2, &
                                 lacuna_bfloat16 = 3
   integer, parameter, public :: lacuna_int8 = 1, lacuna_int8_weights = 2, &
-                                lacuna_pointwise_spconv = 4, lacuna_pointwise_as_shaped = 8
+                                lacuna_pointwise_spconv = 4, lacuna_pointwise_as_shaped = 8, &
+                                lacuna_allow_unlike = 16, lacuna_no_graph = 32
   integer, parameter, public :: lacuna_unbounded = 0, lacuna_bounded = 1, lacuna_periodic = 2
   integer, parameter, public :: lacuna_mean_squared_error = 0, lacuna_mean_absolute_error = 1, &
                                 lacuna_cross_entropy = 2
@@ -51,6 +53,8 @@ module lacuna
             lacuna_set_input_cells, lacuna_set_input_features, lacuna_run_inputs, &
             lacuna_output_columns, lacuna_describe_output, lacuna_array_of, lacuna_infer, &
             lacuna_calibrate, lacuna_set_stream, lacuna_save_checkpoint, lacuna_save_onnx
+  public :: lacuna_describe_points, lacuna_point_column, lacuna_describe_class, &
+            lacuna_classify_points, lacuna_calibrate_points
   public :: lacuna_use_sgd, lacuna_use_adamw, lacuna_set_learning_rate, lacuna_step_count, &
             lacuna_set_loss, lacuna_train_step, lacuna_vjp, lacuna_backward, lacuna_optimizer_step
   public :: lacuna_new_builder, lacuna_free_builder, lacuna_add_input, lacuna_add_convolution, &
@@ -215,6 +219,40 @@ module lacuna
       integer(c_int), value :: input_count
       type(lacuna_array), intent(in) :: inputs(*)
     end function
+    integer(c_int) function c_describe_points(model, columns, classes) bind(c, &
+        name='lacuna_describe_points')
+      import
+      type(c_ptr), value :: model
+      integer(c_int32_t), intent(out) :: columns, classes
+    end function
+    integer(c_int) function c_point_column(model, column, name) bind(c, name='lacuna_point_column')
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: column
+      type(c_ptr), intent(out) :: name
+    end function
+    integer(c_int) function c_describe_class(model, index, id, name) bind(c, &
+        name='lacuna_describe_class')
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: index
+      integer(c_int32_t), intent(out) :: id
+      type(c_ptr), intent(out) :: name
+    end function
+    integer(c_int) function c_classify_points(model, points, room, classes) bind(c, &
+        name='lacuna_classify_points')
+      import
+      type(c_ptr), value :: model
+      type(lacuna_array), intent(in) :: points
+      integer(c_int64_t), value :: room
+      integer(c_int32_t), intent(inout) :: classes(*)
+    end function
+    integer(c_int) function c_calibrate_points(model, points) bind(c, &
+        name='lacuna_calibrate_points')
+      import
+      type(c_ptr), value :: model
+      type(lacuna_array), intent(in) :: points
+    end function
     integer(c_int) function c_describe_output(model, output, channels, cells_of) bind(c, &
         name='lacuna_describe_output')
       import
@@ -368,9 +406,15 @@ contains
 
   function lacuna_last_error() result(text)
     character(:), allocatable :: text
+    text = string_at(c_last_error())
+  end function
+
+  function string_at(start) result(text)
+    type(c_ptr), intent(in) :: start
+    character(:), allocatable :: text
     character(kind=c_char), pointer :: letters(:)
     integer :: i
-    call c_f_pointer(c_last_error(), letters, [c_length(c_last_error())])
+    call c_f_pointer(start, letters, [c_length(start)])
     allocate (character(size(letters)) :: text)
     do i = 1, size(letters)
       text(i:i) = letters(i)
@@ -707,6 +751,46 @@ contains
     type(lacuna_model), intent(in) :: model
     type(lacuna_array), intent(in) :: inputs(:)
     status = c_calibrate(model%handle, size(inputs), inputs)
+  end function
+
+  integer function lacuna_describe_points(model, columns, classes) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(out) :: columns, classes
+    status = c_describe_points(model%handle, columns, classes)
+  end function
+
+  integer function lacuna_point_column(model, column, name) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(in) :: column
+    character(:), allocatable, intent(out) :: name
+    type(c_ptr) :: text
+    status = c_point_column(model%handle, column - 1, text)
+    name = ''
+    if (status == lacuna_ok) name = string_at(text)
+  end function
+
+  integer function lacuna_describe_class(model, index, id, name) result(status)
+    type(lacuna_model), intent(in) :: model
+    integer, intent(in) :: index
+    integer, intent(out) :: id
+    character(:), allocatable, intent(out) :: name
+    type(c_ptr) :: text
+    status = c_describe_class(model%handle, index - 1, id, text)
+    name = ''
+    if (status == lacuna_ok) name = string_at(text)
+  end function
+
+  integer function lacuna_classify_points(model, points, classes) result(status)
+    type(lacuna_model), intent(in) :: model
+    type(lacuna_array), intent(in) :: points
+    integer(c_int32_t), intent(inout) :: classes(:)
+    status = c_classify_points(model%handle, points, size(classes, kind=c_int64_t), classes)
+  end function
+
+  integer function lacuna_calibrate_points(model, points) result(status)
+    type(lacuna_model), intent(in) :: model
+    type(lacuna_array), intent(in) :: points
+    status = c_calibrate_points(model%handle, points)
   end function
 
   integer function lacuna_use_sgd(model, learning_rate, momentum, weight_decay, &

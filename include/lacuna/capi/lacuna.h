@@ -28,7 +28,7 @@ enum lacuna_scalar {
   LACUNA_BFLOAT16 = 3
 };
 
-/* For lacuna_load_model_with(), joined by |. They are for ONNX models. */
+/* For lacuna_load_model_with(), joined by |. The first four are for ONNX models. */
 enum lacuna_load_flag {
   /* Each layer follows its precision and int8 ranges in the model. It needs LACUNA_FLOAT16. */
   LACUNA_INT8 = 1,
@@ -37,7 +37,12 @@ enum lacuna_load_flag {
   /* If the file does not say, its 1x1x1 weights are [in, out], as from spconv 2, */
   LACUNA_POINTWISE_SPCONV = 4,
   /* or [out, in], as from spconv 1. */
-  LACUNA_POINTWISE_AS_SHAPED = 8
+  LACUNA_POINTWISE_AS_SHAPED = 8,
+  /* Raw points are taken even if they are unlike those of training. */
+  LACUNA_ALLOW_UNLIKE = 16,
+  /* lacuna_classify_points() captures no CUDA graph. Give this if another thread may synchronise
+   * the whole device during that call, which would make both fail. */
+  LACUNA_NO_GRAPH = 32
 };
 
 enum lacuna_boundary { LACUNA_UNBOUNDED = 0, LACUNA_BOUNDED = 1, LACUNA_PERIODIC = 2 };
@@ -166,6 +171,26 @@ int lacuna_infer(lacuna_model* model, int input_count, const lacuna_array* input
 /* Widens the int8 ranges to hold this frame's values. It needs a model on one rank. Training
  * discards the ranges. */
 int lacuna_calibrate(lacuna_model* model, int input_count, const lacuna_array* inputs);
+
+/* A segmentation from `lacuna train` carries its preprocessing, in a checkpoint and in an exported
+ * model alike. It takes raw points: rows of x, y, z and then the features that it learnt from. */
+
+/* The values in a point, and the number of classes. Both are 0 for a model that takes no raw
+ * points. Pass NULL for what you do not need. */
+int lacuna_describe_points(const lacuna_model* model, int32_t* columns, int32_t* classes);
+/* The name of a column, counted from 0. Here and below, names live as long as the model. */
+int lacuna_point_column(const lacuna_model* model, int column, const char** name);
+/* The id of a class, counted from 0, and its name or "". Pass NULL for what you do not need. */
+int lacuna_describe_class(const lacuna_model* model, int index, int32_t* id, const char** name);
+/* Gives each point's class id. `room` is the number of values that `classes` can take. Map
+ * coordinates need LACUNA_FLOAT64. A point that is not finite gets the lowest id that training
+ * ignored, or 0. Points whose features or places are unlike those of training give
+ * LACUNA_INVALID_ARGUMENT. On several ranks, each passes any of the points. It waits for the
+ * network, even on a stream, and leaves the model's cells, features and outputs as they were. */
+int lacuna_classify_points(lacuna_model* model, const lacuna_array* points, int64_t room,
+                           int32_t* classes);
+/* As lacuna_calibrate(), on raw points. */
+int lacuna_calibrate_points(lacuna_model* model, const lacuna_array* points);
 
 int lacuna_output_count(const lacuna_model* model, int* count);
 /* `cells_of` is the first input whose rows the output has, or -1 if it has rows of its own or is
