@@ -1,5 +1,6 @@
 #include <lacuna/coords/row_list.hpp>
 #include <lacuna/deploy/calibration.hpp>
+#include <lacuna/deploy/voxelized_points.hpp>
 
 #include "cli/frames.hpp"
 #include "cli/output.hpp"
@@ -41,6 +42,14 @@ std::vector<SparseTensor<float>> tensors_of(const Frames& frames, const Frame& f
   return inputs;
 }
 
+SparseTensor<float> voxels_of(const Preprocessing& preprocessing, const detail::Voxels& points,
+                              bool allows_unlike) {
+  return VoxelizedPoints({}, preprocessing,
+                         uploaded<double>(points.features.data(), points.rows, points.channels),
+                         {allows_unlike})
+      .voxels();
+}
+
 }  // namespace
 
 void calibrate(const CalibrateArguments& arguments) {
@@ -52,7 +61,13 @@ void calibrate(const CalibrateArguments& arguments) {
   for (std::size_t index = 0; index < frames.size(); ++index) {
     const Frame frame = frames.read(index, detail::ScalarType::f32, {});
     try {
-      calibration.add_frame({}, tensors_of(frames, frame));
+      const auto& preprocessing = frames.model().preprocessing();
+      if (preprocessing && frames.are_raw_points()) {
+        calibration.add_frame(
+            {}, {voxels_of(*preprocessing, frame.front(), arguments.frames.allows_unlike)});
+      } else {
+        calibration.add_frame({}, tensors_of(frames, frame));
+      }
     } catch (const InvalidArgument& error) {
       throw InvalidArgument(arguments.frames.onnx + " on " + frame.front().feature_source.path +
                             ": " + error.what());

@@ -5,6 +5,7 @@
 
 #include "io/scan_voxels.hpp"
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,10 @@ struct FrameArguments {
   std::vector<std::int32_t> grid_size;
   std::vector<std::string> scans;
   detail::ScanSettings scan;
+  // For a model that carries its preprocessing. A column is scaled first, and then shifted.
+  std::map<std::string, double> scales;
+  std::map<std::string, double> shifts;
+  bool allows_unlike = false;
 };
 
 /// The flags that change how a frame runs, and not its result.
@@ -43,6 +48,8 @@ struct InferArguments {
   bool stress = false;
   bool verbose = false;
   std::optional<int> runs;
+  std::string out;  ///< for the classes of raw points
+  bool overwrite = false;
   // Only printed.
   bool fp16 = true;
   bool sortmask = false;

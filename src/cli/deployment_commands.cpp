@@ -3,6 +3,7 @@
 #include <lacuna/config.hpp>
 
 #include "cli/arguments.hpp"
+#include "cli/conversions.hpp"
 #include "cli/deployment.hpp"
 #include "cli/point_flags.hpp"
 
@@ -119,14 +120,24 @@ void add_frames(CLI::App& command, FrameArguments& frames) {
   add_choice<bool>(command, "--format", frames.scan.is_xyz, {{"zyx", false}, {"xyz", true}},
                    "For a scan: the order of the model's axes; default what it says, else zyx");
   add_feature_columns(command, frames.scan.feature_columns,
-                      "For a scan: the channels after x, y and z; default intensity for 4 "
-                      "channels, else all others");
+                      "For a scan: the channels after x, y and z; default those that the model "
+                      "names, else intensity for 4 channels, else all others");
+  add_column_numbers(command, "--scale", frames.scales,
+                     "For a segmentation: multiply a column, as in intensity:1/255");
+  add_column_numbers(command, "--shift", frames.shifts, "Then add to one, as in z:-1.73");
+  for (const char* const flag : {"--scale", "--shift"}) command.get_option(flag)->take_all();
+  command.add_flag("--allow-unlike", frames.allows_unlike,
+                   "For a segmentation: take scans unlike those that it was trained on");
   add_point_flags(command, frames.scan.file);
 }
 
-bool takes_only_lists(const std::string& path) {
-  const Model model = load_onnx(path, {PointwiseWeights::as_shaped});
-  return std::all_of(model.inputs().begin(), model.inputs().end(),
+/// A segmentation that cannot take scans gets its own message later.
+bool needs_no_voxel_flags(const FrameArguments& frames) {
+  const Model model = load_onnx(frames.onnx, {PointwiseWeights::as_shaped});
+  const bool segments =
+      model.preprocessing() || detail::ModelAccess::data(model).takes_segmentation_features;
+  return (segments && !frames.scans.empty()) ||
+         std::all_of(model.inputs().begin(), model.inputs().end(),
                      [](const ModelInput& input) { return input.is_list; });
 }
 
@@ -137,11 +148,12 @@ void check_frames(const FrameArguments& frames) {
       !frames.feature.empty() && !frames.indice.empty() && frames.scans.empty();
   const bool has_rows = frames.indice.empty() && frames.feature.empty() != frames.scans.empty();
   if ((has_tensors && lacks_voxel_flags) || (has_rows && has_voxel_flags) ||
-      (has_rows && lacks_voxel_flags && takes_only_lists(frames.onnx))) {
+      (has_rows && lacks_voxel_flags && needs_no_voxel_flags(frames))) {
     return;
   }
   throw CLI::ValidationError(
-      "expected either --feature and --indice, or a scan with --voxel-size and --range");
+      "expected either --feature and --indice, or a scan with --voxel-size and --range, or a scan "
+      "alone for a model that carries its preprocessing");
 }
 
 void add_infer(CLI::App& app, const Communicator& ranks) {
@@ -151,8 +163,15 @@ void add_infer(CLI::App& app, const Communicator& ranks) {
       "A switch is on alone or as --name=true, and off with any other value.\n"
       "Output i is saved as output<i>_<name>.tensor in the current directory, and the indices of "
       "a\n"
-      "sparse one as output<i>_<name>.indices.tensor.");
+      "sparse one as output<i>_<name>.indices.tensor.\n"
+      "A segmentation from lacuna train takes a scan alone, and saves each point's class.");
   add_frames(command, arguments->frame);
+  command
+      .add_option("--out", arguments->out,
+                  "For a segmentation: the classes, in a format of predict; default "
+                  "output0_classes.tensor")
+      ->type_name("FILE");
+  command.add_flag("--overwrite", arguments->overwrite, "Replace --out, whatever it holds");
   add_choice<Precision>(command, "--precision", arguments->precision,
                         {{"f16", Precision::f16},
                          {"bf16", Precision::bf16},

@@ -1,6 +1,7 @@
 #include "cli/frames.hpp"
 
 #include "cli/arguments.hpp"
+#include "cli/raw_points.hpp"
 #include "coords/describe.hpp"
 #include "deploy/model_data.hpp"
 #include "distributed/collectives.hpp"
@@ -118,15 +119,31 @@ Frames::Frames(const FrameArguments& arguments, bool is_single)
   if (!arguments.scan.range.empty())
     scans_.insert(scans_.end(), features_.begin(), features_.end());
   if (scans_.empty()) assign_index_files();
-  if (!scans_.empty() && ModelAccess::data(model_).takes_segmentation_features) {
-    throw InvalidArgument(arguments.onnx +
-                          " comes from lacuna train, and takes that command's voxels and features, "
-                          "not a scan's x, y and z. Run lacuna predict with its checkpoint on " +
-                          scans_.front() + ", or give tensor files of such features");
-  }
+  check_scan_flags();
   if (is_single && size() != 1)
     throw InvalidArgument("got " + std::to_string(size()) + " frames, expected one");
-  grids_ = choose_grids();
+  grids_ = are_raw_points() ? std::vector{Domain()} : choose_grids();
+}
+
+void Frames::check_scan_flags() const {
+  const detail::ScanSettings& scan = arguments_.scan;
+  if (are_raw_points()) {
+    if (scan.range.empty() && scan.max_points == 0 && !scan.is_xyz && arguments_.grid_size.empty())
+      return;
+    throw InvalidArgument(arguments_.onnx + " carries its own preprocessing; leave out " +
+                          "--voxel-size, --range, --max-points, --format and --grid_size");
+  }
+  if (!scans_.empty() && ModelAccess::data(model_).takes_segmentation_features) {
+    throw InvalidArgument(
+        arguments_.onnx + " comes from lacuna train, but does not carry its preprocessing, and " +
+        "so cannot take " + scans_.front() + ". Export its checkpoint again without --grid_size, " +
+        "run lacuna predict with that checkpoint, or give tensor files of its voxel features");
+  }
+  if (!arguments_.scales.empty() || !arguments_.shifts.empty() || arguments_.allows_unlike) {
+    throw InvalidArgument(
+        "--scale, --shift and --allow-unlike are for a scan, and a model that carries its "
+        "preprocessing");
+  }
 }
 
 /// Inputs that share their cells may all name a file of them, or leave that to the first.
@@ -228,6 +245,10 @@ Voxels Frames::read_input(std::size_t index, std::size_t input, detail::ScalarTy
 Frame Frames::read(std::size_t index, detail::ScalarType scalar, const Communicator& ranks) const {
   const std::vector<ModelInput>& inputs = model_.inputs();
   Frame frame;
+  if (const auto& preprocessing = model_.preprocessing(); preprocessing && are_raw_points()) {
+    frame.push_back(read_raw_points(scans_[index], arguments_, *preprocessing, ranks));
+    return frame;
+  }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Voxels& voxels = frame.emplace_back(read_input(index, i, scalar, ranks));
     check_voxels(voxels, inputs[i], grids_[i], ranks);

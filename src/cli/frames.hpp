@@ -4,7 +4,8 @@
 
 namespace lacuna::cli {
 
-/// The voxels for each input of a model.
+/// The voxels for each input of a model, or else one list of raw points, as read_raw_points()
+/// gives.
 using Frame = std::vector<detail::Voxels>;
 
 /// The frames that the arguments name, each read when it is asked for.
@@ -15,6 +16,8 @@ class Frames {
   Frames(const FrameArguments& arguments, bool is_single);
 
   [[nodiscard]] const Model& model() const { return model_; }
+  /// Whether the frames are raw points, for the model's own preprocessing.
+  [[nodiscard]] bool are_raw_points() const { return model_.preprocessing() && !scans_.empty(); }
   /// For each input: the model's domain, with the extents of --grid_size or else of --range.
   [[nodiscard]] const std::vector<Domain>& grids() const { return grids_; }
   [[nodiscard]] std::size_t size() const;
@@ -26,6 +29,7 @@ class Frames {
                            const Communicator& ranks) const;
 
  private:
+  void check_scan_flags() const;
   void assign_index_files();
   [[nodiscard]] std::vector<Domain> choose_grids() const;
   [[nodiscard]] detail::Voxels read_input(std::size_t index, std::size_t input,

@@ -1,6 +1,7 @@
 #include "cli/deployment.hpp"
 #include "cli/equal_files.hpp"
 #include "cli/output.hpp"
+#include "cli/raw_points.hpp"
 #include "cli/runner.hpp"
 #include "cli/runtime.hpp"
 #include "coords/describe.hpp"
@@ -91,6 +92,9 @@ class Inference {
   void run() const {
     if (arguments_.int8 && !is_int8_)
       warn("--int8 is ignored, since the model has no ranges; see lacuna calibrate");
+    std::optional<ClassFile> class_file;
+    const bool saves = !arguments_.profiling && !arguments_.search_best_perf && !arguments_.stress;
+    if (saves && frames_.are_raw_points()) class_file.emplace(arguments_, frames_.paths(), ranks_);
     auto runner = runner_for(arguments_.tuning);
     print_arguments();
     if (!arguments_.profiling && arguments_.search_best_perf) return search();
@@ -113,7 +117,11 @@ class Inference {
     } else {
       const std::vector<HostOutput> outputs = runner->outputs();
       if (arguments_.verbose && !ranks_.is_distributed()) print_layers(runner->profile());
-      save(outputs);
+      if (class_file) {
+        class_file->save(frame_.front(), outputs.front().values);
+      } else {
+        save(outputs);
+      }
     }
     std::printf("Done inference task: %s\n", task_);
   }
@@ -146,6 +154,8 @@ class Inference {
 
   [[nodiscard]] std::unique_ptr<Runner> runner_for(const Tuning& tuning) const {
     EngineOptions options{frames_.grids(), channels_of(frame_), batch_size_of(frame_)};
+    if (frames_.are_raw_points()) options.channels.clear();
+    options.allows_unlike = arguments_.frame.allows_unlike;
     if (arguments_.int8_weights) options.quantization = Quantization::weights;
     if (is_int8_) options.quantization = Quantization::int8;
     options.allow_tf32 = precision_ == Precision::tf32;
@@ -153,7 +163,7 @@ class Inference {
     options.overlaps_maps = tuning.auxiliary_stream;
     options.communicator = ranks_;
     return naming_model([&] {
-      return std::make_unique<Runner>(frames_.model(), frame_, scalar(), options,
+      return std::make_unique<Runner>(frames_, frame_, scalar(), options,
                                       tuning.dds && !ranks_.is_distributed());
     });
   }
@@ -164,6 +174,12 @@ class Inference {
     std::printf("%s\nLoad inference task from arguments: %s\n  onnx: %s\n", rule.c_str(), task_,
                 task_);
     for (std::size_t i = 0; i < frame_.size(); ++i) {
+      if (frames_.are_raw_points()) {
+        const detail::VoxelSource& scan = frame_[i].feature_source;
+        std::printf("  points: %" PRId64 "x%" PRId64 " : %s\n", scan.shape[0], scan.shape[1],
+                    detail::printable(scan.path).c_str());
+        continue;
+      }
       print_source("feature", frame_[i].feature_source);
       if (frame_[i].columns == 0) continue;
       print_source("indice", frame_[i].index_source);
@@ -301,6 +317,11 @@ class Inference {
 
 void infer(const InferArguments& arguments, const Communicator& ranks) {
   const Frames frames(arguments.frame, true);
+  if (!arguments.out.empty() && !frames.are_raw_points()) {
+    throw InvalidArgument(
+        "--out is for the classes of a scan, from a model that carries its preprocessing; other "
+        "outputs are saved in the current directory");
+  }
   require_equal_files("infer", frames.paths(), ranks);
   const KokkosRuntime kokkos(ranks);
   Inference(arguments, frames, ranks).run();

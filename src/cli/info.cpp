@@ -229,6 +229,24 @@ Json domain_json(const Domain& domain) {
   return axes;
 }
 
+Json preprocessing_json(const Preprocessing& preprocessing) {
+  Json classes;
+  for (std::size_t i = 0; i < preprocessing.class_ids.size(); ++i) {
+    classes.push_back(
+        {{"id", preprocessing.class_ids[i]},
+         {"name", preprocessing.class_names.empty() ? "" : preprocessing.class_names[i]}});
+  }
+  return {{"columns", preprocessing.column_names()},
+          {"voxel_size", preprocessing.voxel_size},
+          {"sees_place", preprocessing.sees_place},
+          {"sees_offsets", preprocessing.sees_offsets},
+          {"centres_scans", preprocessing.centres_scans},
+          {"centres", preprocessing.centres},
+          {"spreads", preprocessing.spreads},
+          {"classes", classes},
+          {"not_finite_id", preprocessing.not_finite_id}};
+}
+
 Description describe_model(const std::string& path) {
   // A summary is the same for both ways to read 1x1x1 weights.
   const Model model = load_onnx(path, {PointwiseWeights::as_shaped});
@@ -238,6 +256,8 @@ Description describe_model(const std::string& path) {
                  {"parameters", model.parameter_count()},
                  {"has_ranges", model.has_ranges()},
                  {"outputs", model.output_names()}};
+  const std::optional<Preprocessing>& preprocessing = model.preprocessing();
+  result.json["preprocessing"] = preprocessing ? preprocessing_json(*preprocessing) : Json();
   for (const ModelInput& input : model.inputs()) {
     Json grid;
     for (int axis = 0; axis < 3 && input.grid; ++axis) grid.push_back((*input.grid)[axis]);

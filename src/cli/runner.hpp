@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/frames.hpp"
-#include "runtime/engine_core.hpp"
+#include "deploy/classify.hpp"
 
 namespace lacuna::cli {
 
@@ -18,17 +18,15 @@ struct HostOutput {
 /// An engine, with one frame on the device. On several ranks, its calls are collective.
 class Runner {
  public:
-  Runner(const Model& model, const Frame& frame, detail::ScalarType scalar,
+  Runner(const Frames& frames, const Frame& frame, detail::ScalarType scalar,
          const EngineOptions& options, bool counts_on_device);
 
-  /// Runs the first `share` of each input's rows, with every map built anew, and waits.
-  void run(double share) { engine_.run(detail::Instance(), inputs(share)); }
-  /// Of the last run.
+  /// Runs the first `share` of each input's rows, with all voxels and maps made anew, and waits.
+  void run(double share);
+  /// Of the last run. Raw points give one, whose values are their classes as int32.
   [[nodiscard]] std::vector<HostOutput> outputs() const;
   [[nodiscard]] std::int64_t repeated_rows() const { return engine_.repeated_rows(); }
-  [[nodiscard]] std::vector<LayerReport> profile() {
-    return engine_.profile(detail::Instance(), inputs(1));
-  }
+  [[nodiscard]] std::vector<LayerReport> profile();
   /// Null unless the row count is read on the device.
   [[nodiscard]] const void* row_count_address() const { return counts_.data; }
 
@@ -40,12 +38,19 @@ class Runner {
   };
 
   std::vector<detail::RawInput> inputs(double share);
+  [[nodiscard]] detail::PointFrame point_frame(const Preprocessing& preprocessing,
+                                               double share) const;
 
   std::vector<Input> inputs_;
   detail::EngineCore engine_;
   bool is_2d_;
   detail::Buffer<std::int32_t> counts_;
   double counted_share_ = -1;
+  // For raw points.
+  std::optional<Preprocessing> preprocessing_;
+  detail::ScalarType scalar_;
+  bool allows_unlike_;
+  Vector<std::int32_t> classes_;
 };
 
 }  // namespace lacuna::cli
