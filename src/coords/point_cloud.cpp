@@ -7,6 +7,7 @@
 #include "coords/set_state.hpp"
 #include "core/fill.hpp"
 #include "core/instantiate.hpp"
+#include "core/pinned.hpp"
 #include "distributed/collectives.hpp"
 
 #include <cmath>
@@ -147,18 +148,28 @@ typename PointCloud<Device>::State PointCloud<Device>::create(
                                    cells.data,
                                    fractions.data,
                                    faults.data});
-    const PointFaults found = read_back(exec, faults.data);
-    if (found.bad_batch != ~0U) {
-      fail(name, "point ", found.bad_batch, " has batch index ",
-           read_back(exec, batches.data() + found.bad_batch), ", expected one in [0, ",
-           grid.batch_size, ")");
-    }
-    if (found.too_far != ~0U) {
-      fail(name, "the cell of point ", found.too_far,
-           " overflows int32; move the origin nearer, or use larger voxels");
+    const Buffer<char> pinned = allocate_pinned(exec, name, sizeof(PointFaults));
+    copy_to_pinned(exec, faults.data, pinned);
+    const auto refuse_faults = [&] {
+      const PointFaults found = *reinterpret_cast<const PointFaults*>(pinned.data);
+      if (found.bad_batch != ~0U) {
+        fail(name, "point ", found.bad_batch, " has batch index ",
+             read_back(exec, batches.data() + found.bad_batch), ", expected one in [0, ",
+             grid.batch_size, ")");
+      }
+      if (found.too_far != ~0U) {
+        fail(name, "the cell of point ", found.too_far,
+             " overflows int32; move the origin nearer, or use larger voxels");
+      }
+    };
+    // Bad cells must not go to other ranks. On one, the wait of the grouping brings the faults.
+    if (grid.communicator.is_distributed()) {
+      wait_for(exec);
+      refuse_faults();
     }
     const auto groups =
         group_across_ranks<Device>(exec, grid.communicator, name, cells.data, points);
+    refuse_faults();
     return std::make_shared<CloudState<Device>>(CloudState<Device>{
         cells, fractions, groups, row_list<Device>(exec, points, grid.communicator),
         trusted_set<Device>(exec, groups.cells, options_of(grid))});
