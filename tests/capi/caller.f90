@@ -1,4 +1,5 @@
 ! Runs the file "net" on space_time_inputs(20), and writes all that it learns to "numbers".
+! With an argument, it labels the points of "scan.bin" by "model.onnx" instead.
 program caller
   use, intrinsic :: iso_c_binding
   use lacuna
@@ -11,8 +12,13 @@ program caller
   real(c_double), allocatable :: values(:, :)
   integer :: i, unit, count, channels, columns, cells_of
 
-  open (newunit=unit, file='numbers')
   call check(lacuna_start_kokkos(-1))
+  if (command_argument_count() > 0) then
+    call classify()
+    call check(lacuna_stop_kokkos())
+    stop
+  end if
+  open (newunit=unit, file='numbers')
   call check(lacuna_load_model('net', lacuna_float64, model))
   call check(lacuna_input_count(model, count))
   write (unit, *) count
@@ -57,6 +63,29 @@ contains
     if (status == lacuna_ok) return
     print *, lacuna_last_error()
     error stop
+  end subroutine
+
+  subroutine classify()
+    real(c_float), allocatable, target :: points(:, :)
+    integer(c_int32_t), allocatable :: classes(:)
+    character(:), allocatable :: column, name
+    integer :: bytes, id
+    call check(lacuna_load_model('model.onnx', lacuna_float32, model))
+    call check(lacuna_describe_points(model, columns, count))
+    call check(lacuna_point_column(model, columns, column))
+    call check(lacuna_describe_class(model, count, id, name))
+    print '(2(i0, 1x), a, 1x, i0, 3a)', columns, count, column, id, ' [', name, ']'
+    open (newunit=unit, file='scan.bin', access='stream')
+    inquire (unit=unit, size=bytes)
+    allocate (points(columns, bytes/4/columns), classes(bytes/4/columns))
+    read (unit) points
+    close (unit)
+    call check(lacuna_calibrate_points(model, lacuna_array_of(points)))
+    call check(lacuna_classify_points(model, lacuna_array_of(points), classes))
+    open (newunit=unit, file='classes', access='stream')
+    write (unit) classes
+    close (unit)
+    call lacuna_free_model(model)
   end subroutine
 
   function eighths(width, seed)

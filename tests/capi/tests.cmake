@@ -56,6 +56,12 @@ endif()
 
 lacuna_add_tests(capi inputs interface training)
 target_link_libraries(test_capi PRIVATE lacuna_test_models)
+if(TARGET test_cli AND LACUNA_ENABLE_MPI)
+  list(JOIN mpirun " " command)
+  lacuna_add_capi_test("raw points on 3 ranks"
+    ${CMAKE_COMMAND} -E env "LACUNA_MPIRUN=${command}" $<TARGET_FILE:test_cli> [ranks]
+    PROPERTIES PROCESSORS 3 FAIL_REGULAR_EXPRESSION "No test cases matched")
+endif()
 if(NOT CMAKE_Fortran_COMPILER)
   return()
 endif()
@@ -63,6 +69,10 @@ endif()
 lacuna_add_caller(test_fortran_caller capi/caller.f90 ${lacuna_FORTRAN_MODULE})
 add_dependencies(test_capi test_fortran_caller)
 set_source_files_properties(capi/inputs_test.cpp PROPERTIES COMPILE_DEFINITIONS LACUNA_TESTS_FORTRAN)
+if(TARGET test_cli)
+  add_dependencies(test_cli test_fortran_caller)
+  set_property(SOURCE cli/raw_points_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS LACUNA_TESTS_FORTRAN)
+endif()
 
 if(LACUNA_BUILD_PYTHON AND LACUNA_ENABLE_MPI AND LACUNA_ENABLE_HDF5)
   find_package(MPI COMPONENTS Fortran)

@@ -5,5 +5,5 @@ lacuna_optimize_lightly(lacuna_test_models)
 target_include_directories(lacuna_test_models PRIVATE .)
 target_link_libraries(lacuna_test_models PRIVATE lacuna::onnx_messages)
 
-lacuna_add_tests(deploy engine export onnx overflow precision trace user_network)
+lacuna_add_tests(deploy engine export onnx overflow points precision trace user_network)
 target_link_libraries(test_deploy PRIVATE lacuna_test_models)
