@@ -72,9 +72,15 @@ void write_classes(const std::string& path, const std::vector<char>& rows, std::
   detail::Points points;
   detail::ClassIds ids(classes.size() / sizeof(std::int32_t));
   std::copy(classes.begin(), classes.end(), reinterpret_cast<char*>(ids.data()));
+  bool has_finite = false;
   for (std::size_t p = 0; p < ids.size(); ++p) {
     points.positions.push_back(
         detail::points::load<detail::Position>(&rows[p * columns * sizeof(double)]));
+    has_finite = has_finite || points.is_finite(p);
+  }
+  if (!has_finite) {
+    throw FileError("the scan has no finite point to write to " + path +
+                    "; a .tensor file takes the classes of any scan");
   }
   detail::write_labels(path, points, ids);
 }

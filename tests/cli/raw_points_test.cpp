@@ -159,6 +159,10 @@ TEST_CASE("the program and C name what is wrong with raw points") {
   }
   CHECK_THAT(yard.run("infer --onnx=model.onnx scan.bin --out=scan.label", 1),
              mentions("--overwrite"));
+  static_cast<void>(yard.write("void.bin", bytes_of(std::vector<Record>{{NAN, 0, 0, 0}})));
+  CHECK_THAT(yard.run("infer --onnx=model.onnx void.bin --out=a.png", 1),
+             mentions("no finite point"));
+  CHECK_THAT(yard.run("infer --onnx=model.onnx void.bin"), mentions("classes of 1 points"));
   CHECK(yard.labels("infer --onnx=model.onnx other.csv --feature-columns=heat").size() == 2);
 
   const Loaded loaded(yard.path("model.onnx"));
