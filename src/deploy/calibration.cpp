@@ -63,6 +63,13 @@ bool suits_int8(const Graph& graph, const std::vector<bool>& is_raw, int value) 
          (convolve->settings.groups == 1 || inputs >= least_group_channels);
 }
 
+/// A sum or a 1x1x1 layer: a network's shortcuts and its head. They pass a value's rounding on
+/// whole, where a larger kernel averages it over many cells, and they are little of the work.
+bool is_pointwise(const Node& node) {
+  const auto* const convolve = node.op.as<ConvolveOp>();
+  return convolve == nullptr ? is_sum(node) : convolve->geometry.taps() == 1;
+}
+
 bool has_int8_output(const Graph& graph, const Node& node) {
   if (node.op.as<ScatterDenseOp>() == nullptr || node.int8.range(0) == 0) return false;
   const Node& maker = graph.nodes[node.inputs.front()];
@@ -147,7 +154,9 @@ Model Calibration::result() const {
     const std::vector<std::size_t> inputs = int8_inputs(graph, value);
     Int8Settings& int8 = node.int8;
     int8.input_ranges.clear();
-    int8.is_int8 = !inputs.empty() && suits_int8(graph, is_raw, value);
+    // The classes of a segmentation hang on small differences between scores.
+    const bool stays_in_half = model.preprocessing && is_pointwise(node);
+    int8.is_int8 = !inputs.empty() && !stays_in_half && suits_int8(graph, is_raw, value);
     int8.gives_int8 = !inputs.empty() && feeds_int8;
     for (const std::size_t i : inputs) {
       int8.input_ranges.push_back(ranges_[measured(graph, node.inputs[i])]);

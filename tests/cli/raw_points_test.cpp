@@ -108,6 +108,7 @@ TEST_CASE("an exported model labels raw points as predict does, from C and in in
     CHECK(Loaded(yard.path(file)).classes(points) == predicted);
 
   yard.run("calibrate --onnx=model.onnx scan.bin --out=int8.onnx");
+  CHECK_THAT(yard.run("info int8.onnx"), mentions("ReLU, int8") && mentions(" -> 5\noutput"));
   const Ids quantised = Loaded(yard.path("int8.onnx"), LACUNA_FLOAT16, LACUNA_INT8).classes(points);
   CHECK(agreement(quantised, predicted) >= 0.99);
   CHECK(yard.labels("infer --onnx=int8.onnx scan.bin --int8") == quantised);

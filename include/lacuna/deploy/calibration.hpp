@@ -24,7 +24,8 @@ class Calibration {
 
   /// The model with its ranges. Layers that read an input stay in float16, since the channels of
   /// raw features differ too much in size to share a range. So do those with fewer than 8 channels
-  /// in a group. Throws InvalidArgument unless some frame had rows.
+  /// in a group, and the sums and 1x1x1 layers of a model that has a Preprocessing. Throws
+  /// InvalidArgument unless some frame had rows.
   [[nodiscard]] Model result() const;
 
  private:
