@@ -15,8 +15,11 @@ Progress::Progress(std::int64_t first_step, std::int64_t last_step, bool is_laun
       last_step_(last_step),
       is_terminal_(!is_launched && isatty(STDOUT_FILENO) != 0) {}
 
-Progress::~Progress() {
+Progress::~Progress() { end_line(); }
+
+void Progress::end_line() {
   if (has_open_line_) std::puts("");
+  has_open_line_ = false;
 }
 
 void Progress::update(std::int64_t step, double loss) {

@@ -17,6 +17,8 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
 
   void update(std::int64_t step, double loss);
+  /// Lets other text be printed below the bar.
+  void end_line();
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -1,123 +1,144 @@
+#include "cli/train.hpp"
+
+#include <lacuna/segment/trainer.hpp>
+
 #include "cli/equal_files.hpp"
 #include "cli/output.hpp"
 #include "cli/progress.hpp"
 #include "cli/runtime.hpp"
-#include "cli/segmentation.hpp"
-#include "core/fail.hpp"
-#include "distributed/collectives.hpp"
+#include "cli/stop_signals.hpp"
 #include "io/digest.hpp"
 #include "io/strings.hpp"
-#include "segment/likeness.hpp"
-#include "segment/origin.hpp"
-#include "segment/scan_reader.hpp"
-#include "segment/trainer.hpp"
+#include "segment/listed.hpp"
 
 #include <cinttypes>
-#include <csignal>
-#include <set>
+#include <filesystem>
 
 namespace lacuna::cli {
 namespace {
 
-using detail::fail;
-using segment::ScanReader;
-using segment::Task;
+namespace fs = std::filesystem;
+using segment::Trainer;
+using Instance = Exec<DefaultDevice>;
 
-volatile std::sig_atomic_t stop_signal = 0;
+std::vector<std::string> inputs_of(const TrainArguments& arguments) {
+  std::vector<std::string> inputs = arguments.other_inputs;
+  inputs.push_back(arguments.from);
+  for (const auto* const scans : {&arguments.options.scans, &arguments.options.validation}) {
+    for (const segment::ScanFiles& scan : *scans)
+      inputs.insert(inputs.end(), {scan.points, scan.labels});
+  }
+  return inputs;
+}
 
-/// The step under way is finished and saved first. Batch systems send SIGTERM, SIGXCPU or a
-/// user signal before they kill, and a terminal that closes sends SIGHUP.
-void catch_stop_signals() {
-  struct sigaction action = {};
-  action.sa_handler = [](int signal) { stop_signal = signal; };
-  action.sa_flags = SA_RESTART;
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGXCPU, SIGUSR1, SIGUSR2}) {
-    struct sigaction earlier = {};
-    sigaction(signal, nullptr, &earlier);
-    const bool is_under_nohup = signal == SIGHUP && earlier.sa_handler == SIG_IGN;
-    if (!is_under_nohup) sigaction(signal, &action, nullptr);
+/// The files of a run: model.h5, model.training.svg, and with validation scans model.best.h5.
+class Outputs {
+ public:
+  Outputs(const TrainArguments& arguments, const Communicator& ranks) : ranks_(ranks) {
+    const std::vector<std::string> inputs = inputs_of(arguments);
+    const auto output = [&](const std::string& path, Output::Kind kind, bool is_own) {
+      return std::make_unique<Output>("train", path, inputs, kind, arguments.overwrite || is_own,
+                                      ranks);
+    };
+    const std::string extension = fs::path(arguments.out).extension();
+    const std::string stem = arguments.out.substr(0, arguments.out.size() - extension.size());
+    latest = output(arguments.out, Output::Kind::checkpoint, arguments.resume);
+    if (!arguments.options.validation.empty())
+      best = output(stem + ".best" + extension, Output::Kind::checkpoint, arguments.resume);
+    const std::string picture = stem + ".training.svg";
+    plot = output(picture, Output::Kind::result, segment::is_training_plot(picture));
+  }
+
+  void save(const Instance& exec, const Trainer& trainer, bool is_best) const {
+    const Checkpoint checkpoint = trainer.checkpoint(exec);
+    if (is_best) best->save([&] { write_checkpoint(best->path(), checkpoint, ranks_); });
+    latest->save([&] { write_checkpoint(latest->path(), checkpoint, ranks_); });
+    if (ranks_.rank() != 0) return;
+    plot->save([&] { write_training_plot(plot->path(), trainer.history(), latest->path()); });
+  }
+
+  std::unique_ptr<Output> latest;
+  std::unique_ptr<Output> best;
+  std::unique_ptr<Output> plot;
+
+ private:
+  const Communicator& ranks_;
+};
+
+void print_scans_read(std::size_t read, std::size_t all) {
+  if (read % 500 != 0) return;
+  std::printf("Read %zu of %zu scans\n", read, all);
+  std::fflush(stdout);
+}
+
+Trainer start(const Instance& exec, const TrainArguments& arguments, const Communicator& ranks) {
+  segment::TrainOptions options = arguments.options;
+  options.on_scan = print_scans_read;
+  // The folder for temporary files is often small, or lies in memory.
+  if (options.scratch_folder.empty())
+    options.scratch_folder = fs::absolute(arguments.out).parent_path();
+  if (!arguments.resume && arguments.from.empty()) return {exec, options, ranks};
+  const std::string& path = arguments.resume ? arguments.out : arguments.from;
+  const Checkpoint earlier = read_checkpoint(path);
+  require_equal_files("train", {path}, ranks);
+  return arguments.resume ? Trainer::resume(exec, earlier, options, ranks)
+                          : Trainer::fine_tune(exec, earlier, options, ranks);
+}
+
+void print_start(const Trainer& trainer, const TrainArguments& arguments, int ranks) {
+  constexpr std::array precisions = {"float32", "float16", "bfloat16"};
+  const segment::TrainingSummary& summary = trainer.summary();
+  std::printf("Training a U-Net of %" PRId64 " parameters on %" PRId64
+              " points of %zu classes, with %s in %s\n",
+              summary.parameters, summary.points, trainer.history().class_ids.size(),
+              Instance::name(), precisions.at(static_cast<std::size_t>(summary.precision)));
+  std::printf("Scans: %zu to learn from, and %zu to validate on\n", summary.scans,
+              arguments.options.validation.size());
+  if (const segment::ScanFiles& first = arguments.options.scans.front(); !first.labels.empty())
+    std::printf("Labels: %s\n", detail::printable(first.labels + " for " + first.points).c_str());
+  std::printf("Features: %s%s\n", detail::printable(segment::listed(summary.features)).c_str(),
+              summary.sensor_frame ? ", with the height and the distance from the sensor" : "");
+  if (ranks > 1) std::printf("Sharing each batch between %d ranks\n", ranks);
+  if (arguments.resume) {
+    std::printf("Resuming from step %" PRId64 "\n", trainer.steps());
+  } else if (!arguments.from.empty()) {
+    std::printf("Starting from %s\n", detail::printable(arguments.from).c_str());
   }
 }
 
-std::string listed(const std::vector<std::string>& names) {
-  std::string list;
-  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
-  return list.empty() ? "none" : list;
+/// Validation then takes a small share of the time, however many points it has.
+std::int64_t usual_validation_period(const Trainer& trainer) {
+  constexpr std::int64_t points_per_hundred_steps = 1'000'000;
+  return 100 * (trainer.summary().validation_points / points_per_hundred_steps + 1);
 }
 
-Task new_task(const std::vector<segment::LabelledScan>& scans, const ScanReader& reader,
-              const TrainArguments& arguments) {
-  Task task;
-  task.voxel_size = arguments.voxel_size;
-  task.feature_columns = reader.features();
-  task.sees_place = arguments.sensor_frame;
-  task.ignored_ids = arguments.ignore;
-  task.seed = arguments.seed.value_or(0);
-  for (const segment::LabelledScan& scan : scans) {
-    if (task.sees_place && segment::is_far_from_origin(scan.points)) {
-      fail("train", scan.name, " lies far from the origin; leave out --sensor-frame, or move its ",
-           "sensor there with --shift");
-    }
-  }
-  task.fit(scans);
-  if (!arguments.reading.allows_unlike) segment::require_one_scale(task, scans);
-  return task;
-}
-
-Task resumed_task(const Checkpoint& earlier, const TrainArguments& arguments) {
-  Task task = Task::in(earlier);
-  const auto require = [&](bool holds, const char* flag, const auto& stored) {
-    if (!holds) fail("train", flag, " differs from that of ", arguments.out, ", which is ", stored);
-  };
-  require(arguments.voxel_size == task.voxel_size, "--voxel-size", task.voxel_size);
-  require(arguments.seed.value_or(task.seed) == task.seed, "--seed", task.seed);
-  require(!arguments.sensor_frame || task.sees_place, "--sensor-frame", "off");
-  const auto as_set = [](const auto& ids) {
-    return std::set<std::int32_t>(ids.begin(), ids.end());
-  };
-  require(arguments.ignore.empty() || as_set(arguments.ignore) == as_set(task.ignored_ids),
-          "--ignore", nn::to_string({task.ignored_ids.begin(), task.ignored_ids.end()}));
-  return task;
-}
-
-void check_resumed_scans(const Task& task, const std::vector<segment::LabelledScan>& scans,
-                         const ScanReader& reader, const TrainArguments& arguments) {
-  if (arguments.reading.allows_unlike) return;
-  const auto spelling = [](const auto& names) { return detail::lower_case(listed(names)); };
-  if (arguments.reading.feature_columns &&
-      spelling(reader.features()) != spelling(task.feature_columns)) {
-    fail("train", "--feature-columns differs from that of ", arguments.out, ", which is ",
-         listed(task.feature_columns),
-         "; if these are the same values under other names, pass --allow-unlike");
-  }
-  for (const segment::LabelledScan& scan : scans) {
-    segment::require_same_reading(task, scan);
-    segment::require_usual(task, scan);
-  }
-}
-
-void require_equal_settings(const Task& task, const TrainArguments& arguments,
-                            const Communicator& ranks) {
-  detail::Digest digest;
-  digest.add(std::vector{arguments.steps, arguments.checkpoint_every});
-  for (const auto& [name, array] : task.state()) digest.add(array.data(), array.byte_count());
-  require_equal("train", "their settings", digest.value(), ranks);
-}
-
-/// Returns the signal that stopped it, or 0.
-int run_steps(const segment::Instance& exec, const Communicator& ranks, segment::Trainer& trainer,
-              const TrainArguments& arguments, Output& out) {
+/// Returns the signal that stopped it, or 0. The step under way is finished and saved first.
+int run_steps(const Instance& exec, const Communicator& ranks, Trainer& trainer,
+              const TrainArguments& arguments, const Outputs& outputs) {
+  const auto is_due = [&](std::int64_t every) { return every > 0 && trainer.steps() % every == 0; };
+  const auto validate_every = arguments.validate_every.value_or(usual_validation_period(trainer));
+  const std::vector periods = {arguments.steps, arguments.checkpoint_every, validate_every};
+  require_equal("train", "their settings", detail::Digest().add(periods).value(), ranks);
   std::int64_t signal = 0;
   Progress progress(trainer.steps(), arguments.steps, ranks.is_distributed());
   for (bool is_last = false; !is_last;) {
     const double loss = trainer.step(exec);
     progress.update(trainer.steps(), loss);
     signal = detail::all_reduce(ranks, "train", stop_signal, detail::Combine::max);
-    is_last = trainer.steps() == arguments.steps || signal != 0;
-    const std::int64_t every = arguments.checkpoint_every;
-    if (is_last || (every > 0 && trainer.steps() % every == 0)) {
-      out.save([&] { write_checkpoint(arguments.out, trainer.checkpoint(exec), ranks); });
-    }
+    const bool is_finished = trainer.steps() == arguments.steps;
+    is_last = is_finished || signal != 0;
+    const bool must_save = is_last || is_due(arguments.checkpoint_every);
+    // Before a validation too, since a long one may be killed.
+    if (must_save) outputs.save(exec, trainer, false);
+    if (!outputs.best || !(is_finished || is_due(validate_every))) continue;
+    const segment::Validation validation = trainer.validate(exec);
+    const bool is_best = trainer.history().best()->step == validation.step;
+    progress.end_line();
+    std::printf("Validation at step %" PRId64 ": mean IoU %.2f%%, accuracy %.2f%%%s\n",
+                validation.step, 100 * validation.mean_iou, 100 * validation.accuracy,
+                is_best ? ", the best so far" : "");
+    std::fflush(stdout);
+    if (must_save || is_best) outputs.save(exec, trainer, is_best);
   }
   return static_cast<int>(signal);
 }
@@ -125,51 +146,32 @@ int run_steps(const segment::Instance& exec, const Communicator& ranks, segment:
 }  // namespace
 
 int train(const TrainArguments& arguments, const Communicator& ranks) {
-  std::vector<std::string> inputs = arguments.scans;
-  inputs.insert(inputs.end(), arguments.labels.begin(), arguments.labels.end());
-  Output out("train", arguments.out, inputs, Output::Kind::checkpoint,
-             arguments.overwrite || arguments.resume, ranks);
-  std::optional<Checkpoint> earlier;
-  if (arguments.resume) {
-    earlier = read_checkpoint(arguments.out);
-    require_equal_files("train", {arguments.out}, ranks);
-  }
-  Task task = earlier ? resumed_task(*earlier, arguments) : Task();
-  ScanReader reader("train", arguments.reading, earlier ? &task : nullptr, ranks);
-  std::vector<segment::LabelledScan> scans;
-  std::size_t points = 0;
-  for (std::size_t i = 0; i < arguments.scans.size(); ++i) {
-    scans.push_back(
-        reader.read(arguments.scans[i], arguments.labels.empty() ? "" : arguments.labels[i]));
-    points += scans.back().points.size();
-  }
-  if (earlier) {
-    check_resumed_scans(task, scans, reader, arguments);
-  } else {
-    task = new_task(scans, reader, arguments);
-  }
-  segment::take_in(task, scans);
-  require_equal_settings(task, arguments, ranks);
+  const Outputs outputs(arguments, ranks);
   const KokkosRuntime kokkos(ranks);
-  const segment::Instance exec;
-  segment::Trainer trainer(exec, ranks, task, std::move(scans), earlier);
+  const Instance exec;
+  Trainer trainer = start(exec, arguments, ranks);
   if (trainer.steps() >= arguments.steps) {
-    std::printf("%s is at step %" PRId64 " already; raise --steps to go on\n", out.name(),
-                trainer.steps());
+    std::printf("%s is at step %" PRId64 " already; raise --steps to go on\n",
+                outputs.latest->name(), trainer.steps());
     return 0;
   }
+  if (arguments.resume && outputs.best && trainer.history().validations.empty() &&
+      fs::exists(outputs.best->path())) {
+    detail::fail<FileError>("train", outputs.best->path(), " was not chosen on the scans of this ",
+                            "--validate, and would be replaced; move it away first");
+  }
   catch_stop_signals();
-  out.hold();
-  std::printf("Training a U-Net of %" PRId64 " parameters on %zu points of %zu classes, with %s\n",
-              trainer.parameter_count(), points, task.class_ids.size(), segment::Instance::name());
-  std::printf("Features: %s%s\n", detail::printable(listed(task.feature_columns)).c_str(),
-              task.sees_place ? ", with the height and the distance from the sensor" : "");
-  if (ranks.is_distributed()) std::printf("Sharing each batch between %d ranks\n", ranks.size());
-  if (earlier) std::printf("Resuming from step %" PRId64 "\n", trainer.steps());
-  const int signal = run_steps(exec, ranks, trainer, arguments, out);
+  outputs.latest->hold();
+  print_start(trainer, arguments, ranks.size());
+  const int signal = run_steps(exec, ranks, trainer, arguments, outputs);
 
   const bool is_finished = trainer.steps() == arguments.steps;
-  std::printf("Saved %s at step %" PRId64 "%s\n", out.name(), trainer.steps(),
+  if (const segment::Validation* const best = trainer.history().best(); best && outputs.best) {
+    std::printf("Kept %s from step %" PRId64 ", with a mean IoU of %.2f%%\n", outputs.best->name(),
+                best->step, 100 * best->mean_iou);
+  }
+  std::printf("Drew %s\nSaved %s at step %" PRId64 "%s\n", outputs.plot->name(),
+              outputs.latest->name(), trainer.steps(),
               is_finished ? "" : "; add --resume to go on");
   return is_finished ? 0 : 128 + signal;
 }

@@ -12,7 +12,6 @@
 #include "segment/origin.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace lacuna::segment {
 namespace {
@@ -133,38 +132,6 @@ Task parse(nn::State state) {
 }
 
 }  // namespace
-
-void Task::fit(const std::vector<LabelledScan>& scans) {
-  const std::set<std::int32_t> ignored(ignored_ids.begin(), ignored_ids.end());
-  ignored_ids.assign(ignored.begin(), ignored.end());
-  centres = spreads = std::vector<double>(measures());
-  std::set<std::int32_t> ids;
-  double count = 0;
-  for (const LabelledScan& scan : scans) {
-    const Points& points = scan.points;
-    for (std::size_t p = 0; p < points.size(); ++p) {
-      if (!points.is_finite(p)) continue;
-      if (ignored.count(scan.labels[p]) == 0) ids.insert(scan.labels[p]);
-      ++count;
-      for (std::size_t i = 0; i < measures(); ++i) {  // Welford's update
-        const double value = measure(points, p, i);
-        const double deviation = value - centres[i];
-        centres[i] += deviation / count;
-        spreads[i] += deviation * (value - centres[i]);
-      }
-    }
-  }
-  if (!ids.empty() && *ids.begin() < 0)
-    fail("train", "the labels have the negative class ", *ids.begin(),
-         "; pass --ignore=", *ids.begin());
-  // A measure that never varied in training must not be magnified later.
-  for (double& spread : spreads) spread = spread > 1e-12 * count ? std::sqrt(spread / count) : 1;
-  if (ids.size() < 2 || ids.size() > most_classes) {
-    fail("train", "the labels have ", ids.size(), " classes that are not ignored, expected 2 to ",
-         most_classes);
-  }
-  class_ids.assign(ids.begin(), ids.end());
-}
 
 Task Task::in(const Checkpoint& checkpoint) {
   return blaming(checkpoint, "extras", [&] { return parse(checkpoint.extras); });

@@ -52,8 +52,6 @@ struct Task : Preprocessing {
   Usual usual;
   std::vector<std::int64_t> scan_digests;  ///< three for each scan of the last run
 
-  /// Takes the classes, and the centre and spread of each measure, from the finite points.
-  void fit(const std::vector<LabelledScan>& scans);
   /// Throws FileError if the checkpoint is not of a segmentation.
   static Task in(const Checkpoint& checkpoint);
   [[nodiscard]] nn::State state() const;

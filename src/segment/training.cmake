@@ -1,3 +1,9 @@
-target_sources(lacuna_scan_files PRIVATE find_labels.cpp find_scans.cpp text_lines.cpp)
+target_sources(lacuna_scan_files PRIVATE class_tables.cpp find_labels.cpp find_scans.cpp
+  scratch_file.cpp text_lines.cpp training_plot.cpp)
 target_link_libraries(lacuna_scan_files PRIVATE nlohmann_json::nlohmann_json)
-target_sources(lacuna_segment PRIVATE sampler.cpp trainer.cpp)
+target_sources(lacuna_segment PRIVATE data_set.cpp learner.cpp pieces.cpp recipe.cpp sampler.cpp
+  scan_parts.cpp scan_statistics.cpp trainer.cpp validation.cpp)
+
+# By its flag, so that an installed package need not look for a target.
+find_package(Threads REQUIRED)
+target_link_libraries(lacuna_segment PUBLIC ${CMAKE_THREAD_LIBS_INIT})

@@ -107,12 +107,12 @@ TEST_CASE("infer on several ranks refuses an overflow, but not a partial sum on 
 
 TEST_CASE("train and predict share their grid, and resume on other ranks") {
   const Room room;
-  const Outcome started = room.train("--out=model.h5 --steps=1", 3);
+  const Outcome started = room.train("--out=model.h5 --steps=1 --precision=float32", 3);
   REQUIRE(started.status == 0);
   CHECK(occurrences(started.text, "Saved model.h5") == 1);
   CHECK(occurrences(started.text, "are not finite") == 1);
   // Running means follow the first forward pass alone, which Adam has not yet magnified.
-  REQUIRE(room.train("--out=alone.h5 --steps=1").status == 0);
+  REQUIRE(room.train("--out=alone.h5 --steps=1 --precision=float32").status == 0);
   const auto means = [&](const char* name) {
     return read_checkpoint(room.path(name)).model.at("merge4.0.bn2.running_mean").values<double>();
   };
