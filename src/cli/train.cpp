@@ -75,8 +75,8 @@ Trainer start(const Instance& exec, const TrainArguments& arguments, const Commu
   segment::TrainOptions options = arguments.options;
   options.on_scan = print_scans_read;
   // The folder for temporary files is often small, or lies in memory.
-  if (options.scratch_folder.empty())
-    options.scratch_folder = fs::absolute(arguments.out).parent_path();
+  if (options.scratch_directory.empty())
+    options.scratch_directory = fs::absolute(arguments.out).parent_path();
   if (!arguments.resume && arguments.from.empty()) return {exec, options, ranks};
   const std::string& path = arguments.resume ? arguments.out : arguments.from;
   const Checkpoint earlier = read_checkpoint(path);
@@ -124,7 +124,7 @@ int run_steps(const Instance& exec, const Communicator& ranks, Trainer& trainer,
   for (bool is_last = false; !is_last;) {
     const double loss = trainer.step(exec);
     progress.update(trainer.steps(), loss);
-    signal = detail::all_reduce(ranks, "train", stop_signal, detail::Combine::max);
+    signal = detail::all_reduce(ranks, "train", StopSignals::caught(), detail::Combine::max);
     const bool is_finished = trainer.steps() == arguments.steps;
     is_last = is_finished || signal != 0;
     const bool must_save = is_last || is_due(arguments.checkpoint_every);
@@ -160,7 +160,7 @@ int train(const TrainArguments& arguments, const Communicator& ranks) {
     detail::fail<FileError>("train", outputs.best->path(), " was not chosen on the scans of this ",
                             "--validate, and would be replaced; move it away first");
   }
-  catch_stop_signals();
+  const StopSignals stop_signals;
   outputs.latest->hold();
   print_start(trainer, arguments, ranks.size());
   const int signal = run_steps(exec, ranks, trainer, arguments, outputs);

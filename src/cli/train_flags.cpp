@@ -83,7 +83,7 @@ void add_data_flags(CLI::App& train, Flags& flags) {
                   "Steps between scores, or 0 for only the last; default 100 per million points")
       ->transform(at_least(0));
   train
-      .add_option("--scratch", options.scratch_folder,
+      .add_option("--scratch", options.scratch_directory,
                   "Where a copy of the points is kept meanwhile; default beside --out")
       ->type_name("FOLDER");
 }

@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "io/digest.hpp"
 #include "io/files.hpp"
+#include "io/in_order.hpp"
 #include "io/strings.hpp"
 #include "segment/likeness.hpp"
 #include "segment/listed.hpp"
@@ -80,6 +81,7 @@ struct Prepared {
 /// It runs on a thread of its own, and so reads no file and sends no message.
 Prepared prepare(const Task& task, LabelledScan part, bool is_resumed, bool allows_unlike,
                  double sample_voxels) {
+  detail::unbind_thread();
   std::vector<LabelledScan> alone;
   LabelledScan& scan = alone.emplace_back(std::move(part));
   if (is_resumed && !allows_unlike) {
@@ -106,9 +108,22 @@ DataReader::DataReader(const TrainOptions& options, const Task* model, const Com
 
 void DataReader::read(const ScanFiles& files, const Task& task,
                       const std::function<void(LabelledScan)>& take) {
-  LabelledScan whole = reader_.read(files.points, files.labels);
-  const ScanRows rows{0, [&](std::size_t, std::size_t) { return std::move(whole); }};
-  for_each_part(rows, most_points_in_part, options_.scratch_folder, [&](LabelledScan part) {
+  const Scan scan = reader_.open(files.points, files.labels);
+  std::size_t rows_seen = 0;
+  std::size_t finite_points = 0;
+  detail::Digest digest;
+  const auto read_rows = [&](std::size_t first, std::size_t count) {
+    Scan::Rows range = scan.read(first, count);
+    if (first == rows_seen) {  // a large scan is read twice
+      for (std::size_t p = 0; p < count; ++p) finite_points += range.points.is_finite(p) ? 1 : 0;
+      digest.add(range.points.positions).add(range.points.features).add(range.labels);
+      rows_seen += count;
+      if (rows_seen == scan.rows()) reader_.close(scan, finite_points, digest.value());
+    }
+    return LabelledScan{files.points, std::move(range.points), std::move(range.labels)};
+  };
+  const ScanRows rows{scan.rows(), read_rows};
+  for_each_part(rows, most_points_in_part, options_.scratch_directory, [&](LabelledScan part) {
     for (std::int32_t& label : part.labels) label = task.class_of(label);
     take(std::move(part));
   });
@@ -136,7 +151,10 @@ ClassCounts DataReader::read_training_scans(Task& task, bool is_resumed, double 
     bool is_near_origin = !task.sees_place || task.centres_scans || is_resumed;
     read(files, task, [&](LabelledScan part) {
       if (std::exchange(is_first, false)) {
-        if (!is_resumed) task.feature_columns = features();
+        if (!is_resumed) {
+          task.feature_columns = features();
+          task.unnamed_columns = reader_.unnamed_columns();
+        }
         if (reading.feature_columns && !reading.allows_unlike)
           require_same_features(task, features());
       }

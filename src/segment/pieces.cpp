@@ -94,7 +94,7 @@ std::vector<Piece> cut_into_pieces(const Task& task, LabelledScan scan, double s
 void PieceStore::add(const Piece& piece, std::size_t record_size) {
   record_size_ = record_size;
   entries_.push_back(
-      {file_.append(piece.records), piece.records.size() / record_size, piece.wedge_points});
+      {file_.add(piece.records).offset, piece.records.size() / record_size, piece.wedge_points});
 }
 
 std::vector<float> PieceStore::wedge(std::size_t piece, std::uint64_t first) const {
@@ -103,9 +103,9 @@ std::vector<float> PieceStore::wedge(std::size_t piece, std::uint64_t first) con
   first %= entry.points;
   const std::size_t to_end = std::min<std::size_t>(entry.wedge_points, entry.points - first);
   std::vector<float> records(entry.wedge_points * record_size_);
-  file_.read(entry.offset + first * bytes_each, records.data(), to_end * bytes_each);
-  file_.read(entry.offset, records.data() + to_end * record_size_,
-             (entry.wedge_points - to_end) * bytes_each);
+  file_.read({entry.offset + first * bytes_each, to_end * bytes_each}, records.data());
+  file_.read({entry.offset, (entry.wedge_points - to_end) * bytes_each},
+             records.data() + to_end * record_size_);
   return records;
 }
 

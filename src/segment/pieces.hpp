@@ -1,6 +1,6 @@
 #pragma once
 
-#include "segment/scratch_file.hpp"
+#include "segment/spill.hpp"
 #include "segment/task.hpp"
 
 /// Scans as training samples are cut from them. A sample is a wedge, of about the same number of
@@ -20,7 +20,7 @@ std::vector<Piece> cut_into_pieces(const Task& task, LabelledScan scan, double s
 /// Keeps pieces on disk, where a wedge is at most two runs of bytes.
 class PieceStore {
  public:
-  explicit PieceStore(const std::string& scratch_folder) : file_(scratch_folder) {}
+  explicit PieceStore(const std::string& scratch_directory) : file_(scratch_directory, 0) {}
 
   void add(const Piece& piece, std::size_t record_size);
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
@@ -35,7 +35,7 @@ class PieceStore {
     std::size_t wedge_points;
   };
 
-  ScratchFile file_;
+  Spill file_;
   std::vector<Entry> entries_;
   std::size_t record_size_ = 0;
 };

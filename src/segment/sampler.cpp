@@ -1,6 +1,7 @@
 #include "segment/sampler.hpp"
 
 #include "core/draw.hpp"
+#include "io/in_order.hpp"
 
 #include <algorithm>
 
@@ -87,8 +88,11 @@ LabelledBatch Sampler::batch(std::int64_t step) const {
 
 LabelledBatch Sampler::batch_reading_ahead(std::int64_t step) {
   for (std::int64_t next = step; next <= step + steps_ahead; ++next) {
-    if (ahead_.count(next) == 0)
-      ahead_[next] = std::async(std::launch::async, [this, next] { return batch(next); });
+    if (ahead_.count(next) != 0) continue;
+    ahead_[next] = std::async(std::launch::async, [this, next] {
+      detail::unbind_thread();
+      return batch(next);
+    });
   }
   return ahead_.extract(step).mapped().get();
 }

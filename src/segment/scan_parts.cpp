@@ -1,7 +1,7 @@
 #include "segment/scan_parts.hpp"
 
 #include "core/draw.hpp"
-#include "segment/scratch_file.hpp"
+#include "segment/spill.hpp"
 
 #include <tuple>
 
@@ -65,23 +65,24 @@ class Partition {
   std::vector<Split> splits_;  ///< each lies between the leaf of its number and the one before
 };
 
-/// The points that one range of rows gave to one part: positions, features and then labels.
+/// The points that one range of rows gave to one part.
 struct Run {
-  std::uint64_t offset;
-  std::size_t points;
+  Spill::Extent positions;
+  Spill::Extent features;
+  Spill::Extent labels;
 };
 
 template <class Value>
-void read_more(const ScratchFile& file, std::uint64_t& offset, std::size_t count,
-               std::vector<Value>& values) {
-  values.resize(values.size() + count);
-  file.read(offset, values.data() + values.size() - count, count * sizeof(Value));
-  offset += count * sizeof(Value);
+void read_more(const Spill& file, Spill::Extent extent, std::vector<Value>& values) {
+  const std::size_t held = values.size();
+  values.resize(held + extent.bytes / sizeof(Value));
+  file.read(extent, values.data() + held);
 }
 
 }  // namespace
 
-void for_each_part(const ScanRows& rows, std::size_t most_points, const std::string& scratch_folder,
+void for_each_part(const ScanRows& rows, std::size_t most_points,
+                   const std::string& scratch_directory,
                    const std::function<void(LabelledScan)>& take) {
   if (rows.count <= most_points) return take(rows.read(0, rows.count));
 
@@ -105,7 +106,7 @@ void for_each_part(const ScanRows& rows, std::size_t most_points, const std::str
   const std::size_t parts = sample.size() * period / most_points + 1;
   const Partition partition(std::move(sample), parts);
 
-  ScratchFile file(scratch_folder);
+  Spill file(scratch_directory);
   std::vector<std::vector<Run>> runs(parts);
   each_range([&](const LabelledScan& range, std::size_t first) {
     std::vector<LabelledScan> shares(parts, empty);
@@ -119,18 +120,17 @@ void for_each_part(const ScanRows& rows, std::size_t most_points, const std::str
     for (std::size_t part = 0; part < parts; ++part) {
       const LabelledScan& share = shares[part];
       if (share.labels.empty()) continue;
-      runs[part].push_back({file.append(share.points.positions), share.labels.size()});
-      file.append(share.points.features);
-      file.append(share.labels);
+      runs[part].push_back({file.add(share.points.positions), file.add(share.points.features),
+                            file.add(share.labels)});
     }
   });
 
   for (const std::vector<Run>& own : runs) {
     LabelledScan part = empty;
-    for (Run run : own) {
-      read_more(file, run.offset, run.points, part.points.positions);
-      read_more(file, run.offset, run.points * part.points.channels, part.points.features);
-      read_more(file, run.offset, run.points, part.labels);
+    for (const Run& run : own) {
+      read_more(file, run.positions, part.points.positions);
+      read_more(file, run.features, part.points.features);
+      read_more(file, run.labels, part.labels);
     }
     if (!own.empty()) take(std::move(part));
   }

@@ -15,7 +15,8 @@ struct ScanRows {
 /// Calls `take` with compact parts of a scan, of about `most_points` or fewer, which together hold
 /// each finite point once. It holds one part at a time, and the others in a scratch file. A scan
 /// that is small enough is passed on whole.
-void for_each_part(const ScanRows& rows, std::size_t most_points, const std::string& scratch_folder,
+void for_each_part(const ScanRows& rows, std::size_t most_points,
+                   const std::string& scratch_directory,
                    const std::function<void(LabelledScan)>& take);
 
 }  // namespace lacuna::segment

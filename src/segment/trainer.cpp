@@ -195,7 +195,7 @@ struct Trainer::Run {
 
 Trainer::Run::Run(const Instance& exec, const TrainOptions& given, const Communicator& communicator,
                   const Checkpoint* earlier, bool is_resumed)
-    : options(given), ranks(communicator), pieces(given.scratch_folder) {
+    : options(given), ranks(communicator), pieces(given.scratch_directory) {
   check(options);
   const Task stored = earlier != nullptr ? Task::in(*earlier) : Task();
   const Task* const model = earlier != nullptr ? &stored : nullptr;

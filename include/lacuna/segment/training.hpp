@@ -56,8 +56,8 @@ struct TrainOptions {
   /// For the first weights and the augmentation.
   std::optional<std::int64_t> seed = {};
 
-  /// Where the prepared scans are kept during the run. By default, the folder for temporary files.
-  std::string scratch_folder = {};
+  /// Where the prepared scans are kept during the run. By default it is `TMPDIR`, or else /var/tmp.
+  std::string scratch_directory = {};
   /// Is told how many of all scans have been read, after each.
   std::function<void(std::size_t read, std::size_t all)> on_scan = {};
 };
