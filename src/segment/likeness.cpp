@@ -197,20 +197,6 @@ void require_usual(const Task& task, const LabelledScan& scan, const Occupancy& 
   }
 }
 
-void require_one_scale(const Task& task, const std::vector<LabelledScan>& scans) {
-  constexpr double most_ratio = 64;
-  for (std::size_t k = 0; k < task.feature_columns.size(); ++k) {
-    std::map<double, std::string> sizes;
-    for (const LabelledScan& scan : scans)
-      sizes[size_of(values_of(task, scan.points, task.first_feature() + k))] = scan.name;
-    sizes.erase(0);
-    if (sizes.empty() || sizes.rbegin()->first <= most_ratio * sizes.begin()->first) continue;
-    refuse("the ", task.feature_columns[k], " is about ", sizes.begin()->first, " in ",
-           sizes.begin()->second, " and about ", sizes.rbegin()->first, " in ",
-           sizes.rbegin()->second, ". Save all scans in one unit");
-  }
-}
-
 void require_same_reading(const Task& task, const LabelledScan& scan) {
   const auto now = digests_of(task, scan);
   const char* changed = nullptr;

@@ -26,9 +26,6 @@ struct Occupancy {
 /// The same where `scan` is only a fair sample of the points.
 void require_usual(const Task& task, const LabelledScan& scan, const Occupancy& occupied);
 
-/// Refuses scans that have one feature in different units.
-void require_one_scale(const Task& task, const std::vector<LabelledScan>& scans);
-
 /// Refuses a scan that the model was trained on, if only some of its positions, features and labels
 /// are as they were then.
 void require_same_reading(const Task& task, const LabelledScan& scan);

@@ -14,9 +14,6 @@
 namespace lacuna::segment {
 namespace {
 
-/// Offsets below this are in memory, whose pages are taken only as they are used.
-constexpr std::uint64_t memory_bytes = 1 << 24;
-
 std::string usual_directory() {
   const char* const chosen = std::getenv("TMPDIR");
   if (chosen != nullptr && *chosen != '\0') return chosen;
@@ -37,8 +34,10 @@ int move_all(std::uint64_t bytes, const Move& move) {
 
 }  // namespace
 
-Spill::Spill(std::string directory)
-    : directory_(directory.empty() ? usual_directory() : std::move(directory)),
+Spill::Spill(std::string directory, std::uint64_t memory_bytes)
+    : is_chosen_(!directory.empty()),
+      directory_(directory.empty() ? usual_directory() : std::move(directory)),
+      memory_bytes_(memory_bytes),
       memory_(new char[memory_bytes]) {}
 
 Spill::~Spill() {
@@ -46,9 +45,10 @@ Spill::~Spill() {
 }
 
 void Spill::refuse(int error) const {
-  detail::fail<FileError>("segment", "cannot use a temporary file in ", directory_, ": ",
-                          std::generic_category().message(error),
-                          ". Set TMPDIR to a folder with more room");
+  detail::fail<FileError>(
+      "segment", "cannot use a temporary file in ", directory_, ": ",
+      std::generic_category().message(error),
+      is_chosen_ ? ". Choose another scratch folder" : ". Set TMPDIR to a folder with more room");
 }
 
 void Spill::open_file() {
@@ -64,9 +64,9 @@ void Spill::open_file() {
 
 Spill::Extent Spill::reserve(std::uint64_t bytes) {
   const std::lock_guard<std::mutex> lock(mutex_);
-  if (descriptor_ < 0 && end_ + bytes > memory_bytes) {
+  if (descriptor_ < 0 && end_ + bytes > memory_bytes_) {
     open_file();
-    end_ = memory_bytes;
+    end_ = memory_bytes_;
   }
   end_ += bytes;
   return {end_ - bytes, bytes};
@@ -74,26 +74,26 @@ Spill::Extent Spill::reserve(std::uint64_t bytes) {
 
 void Spill::write(Extent extent, const void* data) {
   const auto* const bytes = static_cast<const char*>(data);
-  if (extent.offset < memory_bytes) {
+  if (extent.offset < memory_bytes_) {
     std::copy_n(bytes, extent.bytes, &memory_[extent.offset]);
     return;
   }
   const int error = move_all(extent.bytes, [&](std::uint64_t done) {
     return ::pwrite(descriptor_, bytes + done, extent.bytes - done,
-                    static_cast<off_t>(extent.offset - memory_bytes + done));
+                    static_cast<off_t>(extent.offset - memory_bytes_ + done));
   });
   if (error != 0) refuse(error);
 }
 
 void Spill::read(Extent extent, void* data) const {
   auto* const bytes = static_cast<char*>(data);
-  if (extent.offset < memory_bytes) {
+  if (extent.offset < memory_bytes_) {
     std::copy_n(&memory_[extent.offset], extent.bytes, bytes);
     return;
   }
   const int error = move_all(extent.bytes, [&](std::uint64_t done) {
     return ::pread(descriptor_, bytes + done, extent.bytes - done,
-                   static_cast<off_t>(extent.offset - memory_bytes + done));
+                   static_cast<off_t>(extent.offset - memory_bytes_ + done));
   });
   if (error != 0) refuse(error);
 }

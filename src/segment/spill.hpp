@@ -20,7 +20,7 @@ class Spill {
   };
 
   /// Without a directory it takes TMPDIR, or else /var/tmp, since /tmp is often in memory.
-  explicit Spill(std::string directory);
+  explicit Spill(std::string directory, std::uint64_t memory_bytes = 1 << 24);
   ~Spill();
   Spill(const Spill&) = delete;
   Spill& operator=(const Spill&) = delete;
@@ -47,7 +47,10 @@ class Spill {
   void open_file();
   [[noreturn]] void refuse(int error) const;
 
+  bool is_chosen_;
   std::string directory_;
+  /// Offsets below this are in memory, whose pages are taken only as they are used.
+  std::uint64_t memory_bytes_;
   std::unique_ptr<char[]> memory_;
   std::mutex mutex_;
   std::uint64_t end_ = 0;
