@@ -94,7 +94,9 @@ class Inference {
       warn("--int8 is ignored, since the model has no ranges; see lacuna calibrate");
     std::optional<ClassFile> class_file;
     const bool saves = !arguments_.profiling && !arguments_.search_best_perf && !arguments_.stress;
-    if (saves && frames_.are_raw_points()) class_file.emplace(arguments_, frames_.paths(), ranks_);
+    const auto& preprocessing = frames_.model().preprocessing();
+    if (saves && preprocessing && frames_.are_raw_points())
+      class_file.emplace(arguments_, *preprocessing, frames_.paths(), ranks_);
     auto runner = runner_for(arguments_.tuning);
     print_arguments();
     if (!arguments_.profiling && arguments_.search_best_perf) return search();

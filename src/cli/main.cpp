@@ -4,9 +4,9 @@
 #include "cli/deployment_commands.hpp"
 #include "cli/info.hpp"
 #include "cli/point_flags.hpp"
+#include "cli/predict.hpp"
 #include "cli/runtime.hpp"
 #include "cli/scan_flags.hpp"
-#include "cli/segmentation.hpp"
 #include "cli/train_flags.hpp"
 #include "io/child_process.hpp"
 #include "io/hdf5_quiet.hpp"
@@ -52,7 +52,7 @@ void add_predict(CLI::App& app, PredictArguments& arguments, const Communicator&
                  "In place of the columns that the model was trained on");
   predict
       .add_option("--tile-voxels", arguments.tile_voxels,
-                  "Fewer take less memory and more time, and give the same labels; default 1500000")
+                  "Fewer take less memory and more time, and give the same labels; default 1000000")
       ->transform(lacuna::cli::at_least(1));
   predict.callback([&] { status = lacuna::cli::predict(arguments, ranks); });
 }

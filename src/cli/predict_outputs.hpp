@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/output.hpp"
-#include "cli/segmentation.hpp"
+#include "cli/predict.hpp"
 
 #include <memory>
 

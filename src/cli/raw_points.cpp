@@ -3,38 +3,27 @@
 #include <lacuna/config.hpp>
 
 #include "distributed/collectives.hpp"
-#include "io/label_files.hpp"
+#include "io/labels/label_files.hpp"
 #include "io/points/columns.hpp"
+#include "io/points/model_columns.hpp"
 #include "io/points/readers.hpp"
 #include "io/strings.hpp"
 
 #include <cinttypes>
 #include <cstdio>
-#include <set>
 
 namespace lacuna::cli {
 namespace {
 
-using detail::points::find_column;
 using detail::points::Table;
 
-/// Those of x, y, z and the features.
-std::vector<std::size_t> columns_in(const Table& table, const FrameArguments& arguments,
-                                    const Preprocessing& preprocessing) {
+std::vector<std::size_t> features_in(const Table& table, const FrameArguments& arguments,
+                                     const Preprocessing& preprocessing) {
   const auto names = arguments.scan.feature_columns.value_or(preprocessing.feature_columns);
-  if (names.size() != preprocessing.feature_columns.size()) {
-    throw InvalidArgument("--feature-columns names " + std::to_string(names.size()) +
-                          ", but the model was trained on " +
-                          std::to_string(preprocessing.feature_columns.size()));
-  }
-  std::vector<std::size_t> columns(table.axes.begin(), table.axes.end());
+  detail::points::check_feature_count(names.size(), preprocessing.feature_columns.size());
+  std::vector<std::size_t> columns;
   for (const std::string& name : names) {
-    try {
-      columns.push_back(find_column(table, name));
-    } catch (const FileError& error) {
-      throw FileError(error.what() + std::string(". The model was trained on it, and ") +
-                      "--feature-columns says which to use");
-    }
+    columns.push_back(feature_column(table, name));
     // "i" beside "j" is an index.
     if (name == "intensity" && !arguments.scan.feature_columns && !intensity_column(table)) {
       throw FileError(table.path + " has no intensity, which the model was trained on. " +
@@ -46,43 +35,35 @@ std::vector<std::size_t> columns_in(const Table& table, const FrameArguments& ar
 
 /// For each of `columns`, the number that a flag gives it.
 std::vector<double> numbers_for(const Table& table, const std::vector<std::size_t>& columns,
-                                const std::string& flag, const std::map<std::string, double>& given,
+                                const char* flag, const std::map<std::string, double>& given,
                                 double otherwise) {
-  std::vector<double> numbers(columns.size(), otherwise);
-  std::set<std::size_t> named;
-  const auto refuse = [&flag](const std::string& name, const char* cause) {
-    throw InvalidArgument(flag + " names " + name + cause);
-  };
-  for (const auto& [name, number] : given) {
-    const std::size_t column = find_column(table, name);
-    if (std::count(columns.begin(), columns.end(), column) == 0)
-      refuse(name, ", which is no position or feature");
-    if (!named.insert(column).second) refuse(name, " twice");
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (columns[i] == column) numbers[i] = number;
-    }
-  }
+  auto by_column = numbers_by_column(table, columns, flag, given);
+  std::vector<double> numbers;
+  numbers.reserve(columns.size());
+  for (const std::size_t column : columns)
+    numbers.push_back(by_column.try_emplace(column, otherwise).first->second);
   return numbers;
 }
 
 #if defined(LACUNA_ENABLE_HDF5)
-/// `rows` holds doubles, `columns` for each point.
-void write_classes(const std::string& path, const std::vector<char>& rows, std::size_t columns,
+void write_classes(const std::string& path, Table scan, const Preprocessing& preprocessing,
                    const std::vector<char>& classes) {
-  detail::Points points;
-  detail::ClassIds ids(classes.size() / sizeof(std::int32_t));
-  std::copy(classes.begin(), classes.end(), reinterpret_cast<char*>(ids.data()));
-  bool has_finite = false;
-  for (std::size_t p = 0; p < ids.size(); ++p) {
-    points.positions.push_back(
-        detail::points::load<detail::Position>(&rows[p * columns * sizeof(double)]));
-    has_finite = has_finite || points.is_finite(p);
+  detail::LabelledFile file{std::move(scan), {}};
+  for (std::size_t i = 0; i < preprocessing.class_ids.size(); ++i) {
+    file.classes[preprocessing.class_ids[i]] =
+        preprocessing.class_names.empty() ? "" : preprocessing.class_names[i];
   }
-  if (!has_finite) {
-    throw FileError("the scan has no finite point to write to " + path +
-                    "; a .tensor file takes the classes of any scan");
-  }
-  detail::write_labels(path, points, ids);
+  if (file.table.rows * sizeof(std::int32_t) != classes.size())
+    throw FileError(file.table.path + " changed while it was labelled");
+  file.labels = [&classes](std::size_t first, std::size_t count) {
+    detail::ClassIds ids(count);
+    std::memcpy(ids.data(), &classes[first * sizeof ids[0]], count * sizeof ids[0]);
+    return ids;
+  };
+  file.warn = [](const std::string& text) {
+    std::fprintf(stderr, "warning: %s\n", detail::printable(text).c_str());
+  };
+  detail::write_labels(path, file);
 }
 #endif
 
@@ -91,7 +72,8 @@ void write_classes(const std::string& path, const std::vector<char>& rows, std::
 detail::Voxels read_raw_points(const std::string& path, const FrameArguments& arguments,
                                const Preprocessing& preprocessing, const Communicator& ranks) {
   const Table table = detail::points::read_table(path, arguments.scan.file);
-  const std::vector<std::size_t> columns = columns_in(table, arguments, preprocessing);
+  std::vector<std::size_t> columns = features_in(table, arguments, preprocessing);
+  columns.insert(columns.begin(), table.axes.begin(), table.axes.end());
   const auto scales = numbers_for(table, columns, "--scale", arguments.scales, 1);
   const auto shifts = numbers_for(table, columns, "--shift", arguments.shifts, 0);
   const auto rows = static_cast<std::int64_t>(table.rows);
@@ -123,9 +105,11 @@ detail::Voxels read_raw_points(const std::string& path, const FrameArguments& ar
   return points;
 }
 
-ClassFile::ClassFile(const InferArguments& arguments, const std::vector<std::string>& inputs,
-                     const Communicator& ranks)
+ClassFile::ClassFile(const InferArguments& arguments, Preprocessing preprocessing,
+                     const std::vector<std::string>& inputs, const Communicator& ranks)
     : ranks_(ranks),
+      file_(arguments.frame.scan.file),
+      preprocessing_(std::move(preprocessing)),
       is_tensor_(arguments.out.empty() || detail::has_extension(arguments.out, ".tensor")),
       output_("infer", arguments.out.empty() ? "output0_classes.tensor" : arguments.out, inputs,
               is_tensor_ ? Output::Kind::tensor : Output::Kind::result, arguments.overwrite,
@@ -147,17 +131,16 @@ void ClassFile::save(const detail::Voxels& points, const std::vector<char>& clas
     });
   } else {
 #if defined(LACUNA_ENABLE_HDF5)
-    const auto on_first_rank = [this](const std::vector<char>& own) {
-      std::vector<char> all;
-      detail::relay_to_first(ranks_, "infer", {own.data(), own.size()}, [&](std::string_view part) {
-        all.insert(all.end(), part.begin(), part.end());
+    std::vector<char> all;
+    detail::relay_to_first(
+        ranks_, "infer", {classes.data(), classes.size()},
+        [&](std::string_view part) { all.insert(all.end(), part.begin(), part.end()); });
+    if (ranks_.rank() == 0) {
+      output_.save([&] {
+        write_classes(output_.path(), detail::points::open_table(points.feature_source.path, file_),
+                      preprocessing_, all);
       });
-      return all;
-    };
-    const std::vector<char> rows = on_first_rank(points.features);
-    const std::vector<char> ids = on_first_rank(classes);
-    if (ranks_.rank() == 0)
-      output_.save([&] { write_classes(output_.path(), rows, points.channels, ids); });
+    }
 #endif
   }
   std::printf("Save the classes of %" PRId64 " points to %s\n", count, output_.name());

@@ -14,14 +14,16 @@ detail::Voxels read_raw_points(const std::string& path, const FrameArguments& ar
 class ClassFile {
  public:
   /// Checks all that it can before the work.
-  ClassFile(const InferArguments& arguments, const std::vector<std::string>& inputs,
-            const Communicator& ranks);
+  ClassFile(const InferArguments& arguments, Preprocessing preprocessing,
+            const std::vector<std::string>& inputs, const Communicator& ranks);
 
   /// Collective. `classes` has an int32 for each of this rank's points.
   void save(const detail::Voxels& points, const std::vector<char>& classes);
 
  private:
   Communicator ranks_;
+  PointFileOptions file_;
+  Preprocessing preprocessing_;
   bool is_tensor_;
   Output output_;
 };

@@ -1,3 +1,4 @@
+#include <lacuna/core/memory.hpp>
 #include <lacuna/segment/predict.hpp>
 
 #include "core/host_threads.hpp"
@@ -152,6 +153,11 @@ struct Predictor::State {
     // A GPU takes less time for a tile than one thread takes to make it ready.
     const int ahead = std::min(result.file.workers, is_on_cpu ? 1 : 3);
     const auto run = [&](const TileVoxels& tile) {
+      // The pool would keep up to three times what a tile needs.
+      constexpr std::size_t bytes_per_voxel = 1000;
+      if (is_on_cpu && memory_usage().cached_bytes / bytes_per_voxel >
+                           static_cast<std::size_t>(options.tile_voxels))
+        release_cached_memory();
       auto channels = network.classify(exec, tile);
       if (!channels) {
         fail<Error>(name, "the model in ", source, " gives scores that are not finite on ",

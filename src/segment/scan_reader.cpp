@@ -4,8 +4,8 @@
 
 #include "io/digest.hpp"
 #include "io/points/columns.hpp"
+#include "io/points/model_columns.hpp"
 #include "io/points/readers.hpp"
-#include "io/points/words.hpp"
 #include "io/strings.hpp"
 #include "segment/equal_ranks.hpp"
 
@@ -23,46 +23,11 @@ ScanReader::ScanReader(const char* command, const ScanOptions& options, const Ta
   if (task == nullptr) return;
   unnamed_columns_ = task->unnamed_columns;
   if (!features_) features_ = task->feature_columns;
-  if (features_->size() != task->feature_columns.size()) {
-    throw InvalidArgument("--feature-columns names " + std::to_string(features_->size()) +
-                          ", but the model was trained on " +
-                          std::to_string(task->feature_columns.size()));
-  }
+  check_feature_count(features_->size(), task->feature_columns.size());
 }
 
 void ScanReader::warn(const std::string& text) const {
   if (ranks_.rank() == 0 && options_.warn) options_.warn(text);
-}
-
-/// A file that names no column gets names that depend on its extension: the fifth of a .pcd.bin is
-/// its ring, and the fourth of seven is the intensity in a .pts but not in a .txt. This finds such
-/// a column in the same layout under another extension.
-std::optional<std::size_t> ScanReader::by_place(const Table& table, const std::string& name) const {
-  if (table.has_own_names || !matching_columns(names_of(table), name).empty()) return {};
-  const std::size_t columns = table.columns.size();
-  std::size_t number = 0;
-  if (name == "ring" && columns == 5) number = 5;
-  if (name == "intensity" && columns == static_cast<std::size_t>(unnamed_columns())) number = 4;
-  if (detail::starts_with(name, "column")) number = parse_count(name.substr(6)).value_or(0);
-  if (number == 0 || number > columns) return {};
-  if (std::count(table.axes.begin(), table.axes.end(), number - 1) > 0) return {};
-  return usable_column(table, number - 1);
-}
-
-std::map<std::size_t, double> ScanReader::by_column(
-    const Scan& scan, const char* flag, const std::map<std::string, double>& by_name) const {
-  const Table& table = scan.table;
-  std::map<std::size_t, double> numbers;
-  for (const auto& [name, number] : by_name) {
-    const auto placed = by_place(table, name);
-    const std::size_t column = placed ? *placed : find_column(table, name);
-    if (std::count(table.axes.begin(), table.axes.end(), column) == 0 &&
-        std::count(scan.features.begin(), scan.features.end(), column) == 0)
-      detail::fail(command_, flag, " names ", name, ", which is no position or feature");
-    if (!numbers.emplace(column, number).second)
-      detail::fail(command_, flag, " names the column ", name, " twice");
-  }
-  return numbers;
 }
 
 void ScanReader::choose_features(Scan& scan) {
@@ -74,7 +39,7 @@ void ScanReader::choose_features(Scan& scan) {
         !table.has_own_names && table.columns.size() >= least_with_colours && intensity == 3;
     unnamed_columns_ = needs_count ? static_cast<std::int32_t>(table.columns.size()) : 0;
   }
-  if (!intensity) intensity = by_place(table, "intensity");
+  if (!intensity) intensity = column_by_place(table, "intensity", unnamed_columns());
   const bool has_intensity = intensity && intensity != scan.label_column;
   if (!features_) features_ = has_intensity ? Task().feature_columns : std::vector<std::string>{};
   if (!has_intensity && !options_.feature_columns && features_ == Task().feature_columns) {
@@ -94,12 +59,7 @@ void ScanReader::choose_features(Scan& scan) {
     return;
   }
   for (const std::string& name : *features_) {
-    try {
-      const auto placed = by_place(table, name);
-      scan.features.push_back(placed ? *placed : find_column(table, name));
-    } catch (const FileError& error) {
-      throw FileError(error.what() + std::string(". --feature-columns says which to use"));
-    }
+    scan.features.push_back(feature_column(table, name, unnamed_columns()));
     if (scan.features.back() == scan.label_column)
       throw InvalidArgument("the column " + detail::excerpt(name) +
                             " is both a feature and the label");
@@ -115,8 +75,10 @@ Scan ScanReader::open(const std::string& path, const std::string& labels) {
   if (!options_.label_column.empty())
     scan.label_column = find_column(scan.table, options_.label_column);
   choose_features(scan);
-  scan.scales = by_column(scan, "--scale", options_.scales);
-  scan.shifts = by_column(scan, "--shift", options_.shifts);
+  scan.scales =
+      numbers_by_column(scan.table, scan.features, "--scale", options_.scales, unnamed_columns());
+  scan.shifts =
+      numbers_by_column(scan.table, scan.features, "--shift", options_.shifts, unnamed_columns());
   if (!labels.empty()) scan.label_file = detail::open_labels(labels, scan.rows(), path);
   return scan;
 }

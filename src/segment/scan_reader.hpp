@@ -29,11 +29,7 @@ class ScanReader {
   [[nodiscard]] std::int32_t unnamed_columns() const { return unnamed_columns_.value_or(0); }
 
  private:
-  [[nodiscard]] std::optional<std::size_t> by_place(const detail::points::Table& table,
-                                                    const std::string& name) const;
   void choose_features(Scan& scan);
-  [[nodiscard]] std::map<std::size_t, double> by_column(
-      const Scan& scan, const char* flag, const std::map<std::string, double>& by_name) const;
   void warn(const std::string& text) const;
 
   const char* command_;

@@ -6,6 +6,7 @@
 
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
+#include "deploy/stored_preprocessing.hpp"
 #include "io/strings.hpp"
 #include "nn/state_checks.hpp"
 #include "segment/likeness.hpp"
@@ -26,18 +27,6 @@ nn::Array as_bytes(const std::vector<std::string>& names) {
     bytes.push_back(0);
   }
   return nn::Array(bytes);
-}
-
-std::vector<std::string> as_names(const nn::Array& bytes) {
-  std::vector<std::string> names(1);
-  for (const std::int32_t byte : bytes.values<std::int32_t>()) {
-    if (byte == 0)
-      names.emplace_back();
-    else
-      names.back() += static_cast<char>(byte);
-  }
-  names.pop_back();
-  return names;
 }
 
 VoxelizedPoints voxelized(const Instance& exec, const Communicator& ranks,
@@ -69,24 +58,19 @@ Task parse(nn::State state) {
   for (auto entry = state.begin(); entry != state.end();)
     entry = starts_with(entry->first, training_prefix) ? state.erase(entry) : std::next(entry);
   Task task;
-  if (const auto entry = state.extract("class_names")) task.class_names = as_names(entry.mapped());
+  static_cast<Preprocessing&>(task) = preprocessing_in(state);
+  task.bounds.clear();
+  for (const char* const optional :
+       {"class_names", "feature_columns", "sees_place", "centres_scans", "sees_offsets"})
+    state.erase(optional);
   for (std::string& name : task.class_names) name = as_utf8(name);
   if (const auto entry = state.extract("class_map")) {
     const ClassIds pairs = entry.mapped().values<std::int32_t>();
     if (pairs.size() % 2 != 0) fail(operation, "entry 'class_map' does not hold pairs");
     for (std::size_t i = 0; i < pairs.size(); i += 2) task.class_map[pairs[i]] = pairs[i + 1];
   }
-  if (const auto entry = state.extract("feature_columns"))
-    task.feature_columns = as_names(entry.mapped());
   if (const auto entry = state.extract("unnamed_columns"); entry && entry.mapped().size() == 1)
     task.unnamed_columns = entry.mapped().values<std::int32_t>().front();
-  const auto flag = [&state](const char* name, bool otherwise) {
-    const auto entry = state.extract(name);
-    return entry ? entry.mapped() == single(std::int32_t{1}) : otherwise;
-  };
-  task.sees_place = flag("sees_place", true);
-  task.centres_scans = flag("centres_scans", false);
-  task.sees_offsets = flag("sees_offsets", false);
   const EntryForm per_measure{{static_cast<std::int64_t>(task.measures())}, false};
   StateForm form = {{"voxel_size", {}},
                     {"class_ids", list("class_ids")},
@@ -104,24 +88,13 @@ Task parse(nn::State state) {
                  {"scan_digests", list("scan_digests")}});
   }
   check_form(operation, state, form);
-  task.voxel_size = state.at("voxel_size").values<double>().front();
-  task.class_ids = state.at("class_ids").values<std::int32_t>();
   task.ignored_ids = state.at("ignored_ids").values<std::int32_t>();
-  task.centres = state.at("feature_centres").values<double>();
-  task.spreads = state.at("feature_spreads").values<double>();
   task.seed = state.at("seed").values<std::int64_t>().front();
   const auto require = [&](bool holds, const char* entry) {
     if (!holds) fail(operation, "entry '", entry, "' is out of range");
   };
-  require(task.voxel_size > 0 && std::isfinite(task.voxel_size), "voxel_size");
   const ClassIds& ids = task.class_ids;
-  require(!ids.empty() && ids.front() >= 0 && std::is_sorted(ids.begin(), ids.end()), "class_ids");
-  require(task.class_names.empty() || task.class_names.size() == ids.size(), "class_names");
-  if (!task.ignored_ids.empty()) task.not_finite_id = task.ignored_ids.front();
-  for (std::size_t i = 0; i < task.measures(); ++i) {
-    require(std::isfinite(task.centres[i]), "feature_centres");
-    require(task.spreads[i] > 0, "feature_spreads");
-  }
+  require(ids.front() >= 0 && std::is_sorted(ids.begin(), ids.end()), "class_ids");
   task.usual = usual_by_moments(task);
   if (has_usual) {
     const auto numbers = [&state](const char* name) { return state.at(name).values<double>(); };
@@ -205,17 +178,6 @@ Variable<float> score_points(const Instance& exec, const Communicator& ranks,
          task.class_ids.size());
   }
   return devoxelize(exec, scores, input.cloud());
-}
-
-std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,
-                          double voxel_size, const std::string& name) {
-  try {
-    Preprocessing positions{voxel_size, {}};
-    positions.class_ids = {0};
-    return voxelized(exec, ranks, positions, points, {}, 1).cloud().voxels().global_rows(exec);
-  } catch (const InvalidArgument& error) {
-    throw InvalidArgument(name + ": " + error.what());
-  }
 }
 
 }  // namespace lacuna::segment

@@ -79,11 +79,7 @@ struct Batch {
 Variable<float> score_points(const Instance& exec, const Communicator& ranks,
                              nn::Module<float>& network, const Task& task, const Batch& batch);
 
-/// Throws InvalidArgument, naming the scan, if its points do not fit a grid.
-std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,
-                          double voxel_size, const std::string& name);
-
-/// The same share of anything that has a value for each point, or none at all.
+/// The even_share() of anything that has a value for each point, or none at all.
 template <class Value>
 std::vector<Value> own_share(const std::vector<Value>& values, const Communicator& ranks) {
   const detail::Share share = detail::even_share(values.size(), ranks);

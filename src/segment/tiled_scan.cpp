@@ -272,6 +272,10 @@ void TiledScan::classify(
   for (std::size_t tile = 0; tile < shares.size(); ++tile) {
     if (tiling.tiles()[tile].rank == ranks_.rank()) own.push_back(tile);
   }
+  // From the largest on, so that each fits in the memory of those before it.
+  std::stable_sort(own.begin(), own.end(), [&tiling](std::size_t a, std::size_t b) {
+    return tiling.tiles()[a].voxels > tiling.tiles()[b].voxels;
+  });
   const auto answer = [&](const Ready& ready) {
     const std::vector<std::int32_t> found = classify(ready.voxels);
     std::vector<std::int32_t> channels(ready.voxels.coordinates.size() / 4);

@@ -23,7 +23,7 @@ struct PredictOptions {
   ScanOptions reading = {};
   /// About the most voxels in a tile, with its overlap. It sets the memory that is needed, and
   /// changes no label. A tile is never cut to much less than the overlap's width.
-  std::int64_t tile_voxels = 1500000;
+  std::int64_t tile_voxels = 1000000;
   /// Where large scans are kept meanwhile, in files that have no name and so cannot be left behind.
   /// By default it is `TMPDIR`, or else /var/tmp.
   std::string scratch_directory = {};

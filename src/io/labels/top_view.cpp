@@ -36,7 +36,7 @@ std::vector<Position> sample_of(const LabelledFile& file) {
   for_each_block(file, pick, [&](const std::vector<Position>& picked) {
     sample.insert(sample.end(), picked.begin(), picked.end());
   });
-  if (sample.empty()) sample.emplace_back();
+  if (sample.empty()) fail<FileError>(operation, file.table.path, " has no finite point to draw");
   return sample;
 }
 

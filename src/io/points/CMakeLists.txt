@@ -3,8 +3,8 @@ lacuna_add_library(lacuna_points points)
 target_link_libraries(lacuna_points PUBLIC lacuna)
 target_sources(lacuna_points PRIVATE ../scan_voxels.cpp)
 
-set(readers arrays columns labels las las_extra_bytes las_header npy pcd ply point_file raw source
-  table text text_doubts text_fields text_file text_header text_layout words)
+set(readers arrays columns labels las las_extra_bytes las_header model_columns npy pcd ply point_file
+  raw source table text text_doubts text_fields text_file text_header text_layout words)
 list(TRANSFORM readers APPEND .cpp)
 lacuna_add_host_sources(readers ${readers} ../scan_files.cpp TO lacuna_points)
 

@@ -227,6 +227,7 @@ std::string LazEncoder::chunk(std::string_view records) const {
 // The table is compressed too, and LASzip makes it only from the positions at which its own chunks
 // end. So it writes chunks of one point here, and is told that they end where the real ones do.
 std::string LazEncoder::chunk_table(const std::vector<std::uint64_t>& chunk_bytes) const {
+  if (chunk_bytes.empty()) return {"\0\0\0\0\0\0\0\0", 8};  // a version and a count
   PretendFile file;
   std::ostream out(&file);
   const Compressor coder(format_, point_bytes_, 1);

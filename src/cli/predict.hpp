@@ -10,10 +10,8 @@
 
 namespace lacuna::cli {
 
-using ScanArguments = segment::ScanOptions;
-
 struct PredictArguments {
-  ScanArguments reading;
+  segment::ScanOptions reading;
   std::string model;
   std::vector<std::string> scans;
   std::string out;
