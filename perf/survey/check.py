@@ -5,6 +5,7 @@ python3 perf/survey/check.py 5000000.las 5000000.labelled.laz
 """
 
 import sys
+from collections.abc import Iterator
 
 import laspy
 import numpy as np
@@ -15,7 +16,7 @@ HEADER = (
 )
 
 
-def records(header):
+def records(header: laspy.LasHeader) -> list[list[tuple[str, int, str, bytes]]]:
     """But for those that say how the points are compressed."""
     return [
         [
@@ -27,7 +28,7 @@ def records(header):
     ]
 
 
-def differences(source, result):
+def differences(source: str, result: str) -> Iterator[str]:
     """Yields the name of whatever differs, and prints how many classes are the same."""
     with laspy.open(source) as old, laspy.open(result) as new:
         for name in HEADER.split():

@@ -9,8 +9,12 @@ and ponds (9). Every field is in use, and so are extra bytes and records before 
 import argparse
 import struct
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
 
 DENSITY = 8
 ORIGIN = (351000.0, 4821000.0, 0.0)
@@ -37,11 +41,11 @@ WKT = (
 )
 
 
-def ground_at(x, y):
+def ground_at(x: Array, y: Array) -> Any:
     return 600 + 6 * np.sin(x / 90) + 4 * np.cos(y / 70)
 
 
-def landscape(x, y, random):
+def landscape(x: Array, y: Array, random: np.random.Generator) -> tuple[Array, Array]:
     """The height and class of each point. Each plot of 24 m has a house, a tree, a pond or nothing."""
     i, j = (x // 24).astype(np.int64), (y // 24).astype(np.int64)
     lot = (i * 73856093 ^ j * 19349663) % 1009
@@ -57,7 +61,7 @@ def landscape(x, y, random):
     return z + random.normal(0, 0.03, len(x)), np.select(kinds, [6, 5, 9], 2)
 
 
-def strip(first, count, side, random):
+def strip(first: int, count: int, side: float, random: np.random.Generator) -> Array:
     """The scanner sweeps along x, and flies along y."""
     index = first + np.arange(count)
     line, place = np.divmod(index, int(side * DENSITY**0.5))
@@ -78,7 +82,7 @@ def strip(first, count, side, random):
     return points
 
 
-def write(path, count, shuffles=False):
+def write(path: Path, count: int, shuffles: bool) -> None:
     random = np.random.default_rng(count)
     side = (count / DENSITY) ** 0.5
     width = struct.pack("<2xBB32s156x", 3, 0, b"pulse_width")

@@ -9,13 +9,14 @@ and the result N.labelled.laz, which check.py compares with N.las.
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 
-def run(*command):
+def run(*command: object) -> tuple[str, float, resource.struct_rusage]:
     """Returns the output, the seconds, and the use of resources."""
     start = time.perf_counter()
     process = subprocess.Popen([str(word) for word in command], stdout=subprocess.PIPE, text=True)
@@ -27,7 +28,7 @@ def run(*command):
     return text, time.perf_counter() - start, usage
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("program", type=Path)
     parser.add_argument("folder", type=Path)
@@ -36,14 +37,15 @@ def main():
     parser.add_argument("--shuffle", action="store_true", help="put the points in no order")
     parser.add_argument("--tile-voxels", type=int)
     arguments = parser.parse_args()
-    lacuna, folder = arguments.program.resolve(), arguments.folder
+    lacuna: Path = arguments.program.resolve()
+    folder: Path = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
 
-    def generate(path, count, *flags):
+    def generate(path: Path, count: int, *flags: str) -> None:
         # In another process, since a child starts with the peak memory of its parent.
         run(sys.executable, Path(__file__).with_name("generate.py"), path, count, *flags)
 
-    def train(name, voxel_size, steps):
+    def train(name: str, voxel_size: float, steps: int) -> Path:
         flags = [f"--voxel-size={voxel_size}", f"--steps={steps}", f"--out={folder / name}"]
         if not (folder / name).exists():
             run(lacuna, "train", folder / "training.las", "--label-column=classification", *flags)

@@ -97,7 +97,13 @@ class Case(SurveyCase):
         # Another coder, lazrs, compressed this file.
         other = self.label(DATA / "points_by_lazrs.laz", "out.csv", "--allow-unlike")
         table = np.genfromtxt(other.decode().splitlines(), delimiter=",", names=True)
-        for name, step in {"x": 0.25, "intensity": 7, "gps_time": 0.5, "nir": 3, "width": 2}.items():
+        for name, step in {
+            "x": 0.25,
+            "intensity": 7,
+            "gps_time": 0.5,
+            "nir": 3,
+            "width": 2,
+        }.items():
             np.testing.assert_array_equal(table[name], step * np.arange(20))
 
     def test_csv_and_ply_keep_the_columns_and_text_stays_text(self):
@@ -108,7 +114,9 @@ class Case(SurveyCase):
         text = "".join(f"{line};{note}\n" for line, note in zip(lines, notes))
         ids = self.ids(self.put("b.csv", ("x;y;z;intensity;dull;label;=note\n" + text).encode()))
         head, *body = csv.reader(self.label("b.csv", "out.csv").decode().splitlines())
-        self.assertEqual(head, "x y z intensity dull input_label '=note label".split())
+        self.assertEqual(
+            head, ["x", "y", "z", "intensity", "dull", "input_label", "'=note", "label"]
+        )
         self.assertEqual([row.pop(6) for row in body], safe)
         np.testing.assert_array_equal(np.array(body, float), np.column_stack([self.rows, ids]))
 
@@ -118,7 +126,9 @@ class Case(SurveyCase):
         points = np.frombuffer(data, [("own", "<f8", 6), ("colour", "u1", 3), ("label", "<i4")])
         np.testing.assert_array_equal(points["own"], self.rows)
         np.testing.assert_array_equal(points["label"], ids)
-        typed = samples.records({"x": "f4", "y": "f4", "z": "f8", "intensity": "i4", "label": "u1"}, ">")
+        typed = samples.records(
+            {"x": "f4", "y": "f4", "z": "f8", "intensity": "i4", "label": "u1"}, ">"
+        )
         self.put("c.ply", samples.ply(typed, "binary_big_endian"))
         head, data = self.label("c.ply", "out.ply", "--allow-unlike").split(b"end_header\n")
         points = np.frombuffer(data, "3<f8,<i4,u1,3u1,<i4")
@@ -135,7 +145,10 @@ class Case(SurveyCase):
     def test_one_layout_works_under_any_extension(self):
         rows = np.column_stack([self.rows[:, :5], self.rows[:, :2]]).astype("<f4")
         self.put("a.label", self.rows[:, 5].astype("<u4").tobytes())
-        for width, name, features in ((7, "a.pts", "intensity"), (5, "a.pcd.bin", "intensity,ring")):
+        for width, name, features in (
+            (7, "a.pts", "intensity"),
+            (5, "a.pcd.bin", "intensity,ring"),
+        ):
             table = rows[:, :width]
             text = samples.lines_of(table.astype(float)).encode()
             files = {"a.pts": text, "a.txt": text, "a.npy": samples.npy(table)}
@@ -159,7 +172,10 @@ class Case(SurveyCase):
         table = self.lacuna("predict", "model.h5", "set/*/velodyne/*.bin", "--out=out/", "--score")
         parts = [self.read(f"out/{n}/velodyne/0.label") for n in ("00", "01")]
         found, truth = np.frombuffer(b"".join(parts), "<u4"), np.r_[truth, truth[:400]]
-        ious = [np.sum((found == k) & (truth == k)) / np.sum((found == k) | (truth == k)) for k in (GROUND, ROOF)]
+        ious = [
+            np.sum((found == k) & (truth == k)) / np.sum((found == k) | (truth == k))
+            for k in (GROUND, ROOF)
+        ]
         self.assertEqual([entry["iou"] for entry in report["classes"]], ious)
         self.assertEqual([scan["points"] for scan in report["scans"]], [576, 400])
         self.assertEqual(report["accuracy"], np.mean(found == truth))

@@ -31,6 +31,11 @@ if(lacuna_HAS_OPENVDB)
   target_link_libraries(vdb_consumer PRIVATE lacuna::vdb)
 endif()
 
+if(lacuna_HAS_SEGMENT)
+  add_executable(segment_consumer segment.cpp)
+  target_link_libraries(segment_consumer PRIVATE lacuna::segment)
+endif()
+
 # Each installed header must compile by itself, and twice.
 if(WAY STREQUAL "installed")
   get_target_property(include_dir lacuna::lacuna INTERFACE_INCLUDE_DIRECTORIES)
