@@ -1,16 +1,18 @@
 #include "segment/task.hpp"
 
 #include <lacuna/autodiff/operations.hpp>
+#include <lacuna/deploy/voxelized_points.hpp>
 #include <lacuna/ops/distribution.hpp>
 
 #include "core/buffer.hpp"
 #include "core/fail.hpp"
+#include "deploy/stored_preprocessing.hpp"
+#include "io/strings.hpp"
 #include "nn/state_checks.hpp"
 #include "segment/likeness.hpp"
 #include "segment/origin.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace lacuna::segment {
 namespace {
@@ -27,31 +29,23 @@ nn::Array as_bytes(const std::vector<std::string>& names) {
   return nn::Array(bytes);
 }
 
-std::vector<std::string> as_names(const nn::Array& bytes) {
-  std::vector<std::string> names(1);
-  for (const std::int32_t byte : bytes.values<std::int32_t>()) {
-    if (byte == 0)
-      names.emplace_back();
-    else
-      names.back() += static_cast<char>(byte);
-  }
-  names.pop_back();
-  return names;
-}
-
-PointCloud<> cloud_of(const Instance& exec, const Communicator& ranks, const Points& points,
-                      const std::vector<std::int32_t>& all_samples, std::int32_t batch_size,
-                      double voxel_size) {
-  std::vector<double> positions;
+VoxelizedPoints voxelized(const Instance& exec, const Communicator& ranks,
+                          Preprocessing preprocessing, const Points& points,
+                          const std::vector<std::int32_t>& all_samples, std::int32_t batch_size) {
+  preprocessing.centres_scans = false;  // placed() has done that, on the whole scan
+  const std::size_t columns = preprocessing.columns();
   const Share share = even_share(points.size(), ranks);
-  positions.reserve(3 * share.count);
-  for (std::int64_t p = share.first; p < share.first + share.count; ++p)
-    positions.insert(positions.end(), points.positions[p].begin(), points.positions[p].end());
-  const auto held = upload<DefaultDevice>(exec, "segment", positions);
+  std::vector<double> rows;
+  rows.reserve(columns * share.count);
+  for (std::int64_t p = share.first; p < share.first + share.count; ++p) {
+    rows.insert(rows.end(), points.positions[p].begin(), points.positions[p].end());
+    rows.insert(rows.end(), points.features_of(p), points.features_of(p) + (columns - 3));
+  }
+  const auto held = upload<DefaultDevice>(exec, "segment", rows);
   const auto samples = upload<DefaultDevice>(exec, "segment", own_share(all_samples, ranks));
-  return {exec, Matrix<const double>(held.data, share.count, 3),
-          VoxelGrid{{voxel_size, voxel_size, voxel_size}, {}, {}, batch_size, ranks},
-          Vector<const std::int32_t>(samples.data, samples.size)};
+  return {exec, preprocessing, Matrix<const double>(held.data, share.count, columns),
+          VoxelizeOptions{true, ranks, batch_size,
+                          Vector<const std::int32_t>(samples.data, samples.size)}};
 }
 
 Task parse(nn::State state) {
@@ -61,15 +55,22 @@ Task parse(nn::State state) {
   const auto list = [&](const char* name) {
     return EntryForm{{static_cast<std::int64_t>(entry_of(operation, state, name).size())}, true};
   };
+  for (auto entry = state.begin(); entry != state.end();)
+    entry = starts_with(entry->first, training_prefix) ? state.erase(entry) : std::next(entry);
   Task task;
-  if (const auto entry = state.extract("feature_columns"))
-    task.feature_columns = as_names(entry.mapped());
-  const auto flag = [&state](const char* name, bool otherwise) {
-    const auto entry = state.extract(name);
-    return entry ? entry.mapped() == single(std::int32_t{1}) : otherwise;
-  };
-  task.sees_place = flag("sees_place", true);
-  task.centres_scans = flag("centres_scans", false);
+  static_cast<Preprocessing&>(task) = preprocessing_in(state);
+  task.bounds.clear();
+  for (const char* const optional :
+       {"class_names", "feature_columns", "sees_place", "centres_scans", "sees_offsets"})
+    state.erase(optional);
+  for (std::string& name : task.class_names) name = as_utf8(name);
+  if (const auto entry = state.extract("class_map")) {
+    const ClassIds pairs = entry.mapped().values<std::int32_t>();
+    if (pairs.size() % 2 != 0) fail(operation, "entry 'class_map' does not hold pairs");
+    for (std::size_t i = 0; i < pairs.size(); i += 2) task.class_map[pairs[i]] = pairs[i + 1];
+  }
+  if (const auto entry = state.extract("unnamed_columns"); entry && entry.mapped().size() == 1)
+    task.unnamed_columns = entry.mapped().values<std::int32_t>().front();
   const EntryForm per_measure{{static_cast<std::int64_t>(task.measures())}, false};
   StateForm form = {{"voxel_size", {}},
                     {"class_ids", list("class_ids")},
@@ -87,22 +88,13 @@ Task parse(nn::State state) {
                  {"scan_digests", list("scan_digests")}});
   }
   check_form(operation, state, form);
-  task.voxel_size = state.at("voxel_size").values<double>().front();
-  task.class_ids = state.at("class_ids").values<std::int32_t>();
   task.ignored_ids = state.at("ignored_ids").values<std::int32_t>();
-  task.centres = state.at("feature_centres").values<double>();
-  task.spreads = state.at("feature_spreads").values<double>();
   task.seed = state.at("seed").values<std::int64_t>().front();
   const auto require = [&](bool holds, const char* entry) {
     if (!holds) fail(operation, "entry '", entry, "' is out of range");
   };
-  require(task.voxel_size > 0 && std::isfinite(task.voxel_size), "voxel_size");
   const ClassIds& ids = task.class_ids;
-  require(!ids.empty() && ids.front() >= 0 && std::is_sorted(ids.begin(), ids.end()), "class_ids");
-  for (std::size_t i = 0; i < task.measures(); ++i) {
-    require(std::isfinite(task.centres[i]), "feature_centres");
-    require(task.spreads[i] > 0, "feature_spreads");
-  }
+  require(ids.front() >= 0 && std::is_sorted(ids.begin(), ids.end()), "class_ids");
   task.usual = usual_by_moments(task);
   if (has_usual) {
     const auto numbers = [&state](const char* name) { return state.at(name).values<double>(); };
@@ -115,38 +107,6 @@ Task parse(nn::State state) {
 }
 
 }  // namespace
-
-void Task::fit(const std::vector<LabelledScan>& scans) {
-  const std::set<std::int32_t> ignored(ignored_ids.begin(), ignored_ids.end());
-  ignored_ids.assign(ignored.begin(), ignored.end());
-  centres = spreads = std::vector<double>(measures());
-  std::set<std::int32_t> ids;
-  double count = 0;
-  for (const LabelledScan& scan : scans) {
-    const Points& points = scan.points;
-    for (std::size_t p = 0; p < points.size(); ++p) {
-      if (!points.is_finite(p)) continue;
-      if (ignored.count(scan.labels[p]) == 0) ids.insert(scan.labels[p]);
-      ++count;
-      for (std::size_t i = 0; i < measures(); ++i) {  // Welford's update
-        const double value = measure(points, p, i);
-        const double deviation = value - centres[i];
-        centres[i] += deviation / count;
-        spreads[i] += deviation * (value - centres[i]);
-      }
-    }
-  }
-  if (!ids.empty() && *ids.begin() < 0)
-    fail("train", "the labels have the negative class ", *ids.begin(),
-         "; pass --ignore=", *ids.begin());
-  // A measure that never varied in training must not be magnified later.
-  for (double& spread : spreads) spread = spread > 1e-12 * count ? std::sqrt(spread / count) : 1;
-  if (ids.size() < 2 || ids.size() > most_classes) {
-    fail("train", "the labels have ", ids.size(), " classes that are not ignored, expected 2 to ",
-         most_classes);
-  }
-  class_ids.assign(ids.begin(), ids.end());
-}
 
 Task Task::in(const Checkpoint& checkpoint) {
   return blaming(checkpoint, "extras", [&] { return parse(checkpoint.extras); });
@@ -169,6 +129,13 @@ nn::State Task::state() const {
   if (feature_columns != Task().feature_columns)
     state["feature_columns"] = as_bytes(feature_columns);
   if (centres_scans) state["centres_scans"] = single(std::int32_t{1});
+  if (unnamed_columns != 0) state["unnamed_columns"] = single(unnamed_columns);
+  if (sees_offsets) state["sees_offsets"] = single(std::int32_t{1});
+  if (!class_names.empty()) state["class_names"] = as_bytes(class_names);
+  ClassIds pairs;
+  for (const auto& [label, id] : class_map) pairs.insert(pairs.end(), {label, id});
+  if (!pairs.empty())
+    state["class_map"] = nn::Array(pairs, {static_cast<std::int64_t>(class_map.size()), 2});
   return state;
 }
 
@@ -180,9 +147,19 @@ double Task::measure(const Points& points, std::size_t p, std::size_t which) con
 }
 
 Points Task::placed(Points points) const {
-  if (!sees_place) move_by_whole_voxels(points, voxel_size);
   if (centres_scans) centre(points);
   return points;
+}
+
+std::int32_t Task::class_of(std::int32_t label) const {
+  const auto found = class_map.find(label);
+  return found == class_map.end() ? label : found->second;
+}
+
+std::string Task::name_of(std::int32_t id) const {
+  const auto found = std::find(class_ids.begin(), class_ids.end(), id);
+  if (class_names.empty() || found == class_ids.end()) return {};
+  return class_names[found - class_ids.begin()];
 }
 
 bool Task::ignores(std::int32_t id) const {
@@ -191,37 +168,16 @@ bool Task::ignores(std::int32_t id) const {
 
 Variable<float> score_points(const Instance& exec, const Communicator& ranks,
                              nn::Module<float>& network, const Task& task, const Batch& batch) {
-  const Share share = even_share(batch.points.size(), ranks);
-  std::vector<float> values;
-  values.reserve(task.channels() * share.count);
-  for (std::int64_t p = share.first; p < share.first + share.count; ++p) {
-    for (std::size_t i = 0; i < task.measures(); ++i)
-      values.push_back(static_cast<float>((task.measure(batch.points, p, i) - task.centres[i]) /
-                                          task.spreads[i]));
-    values.push_back(1);
-  }
-  const PointCloud<> cloud =
-      cloud_of(exec, ranks, batch.points, batch.samples, batch.size, task.voxel_size);
-  const auto held = upload<DefaultDevice>(exec, "segment", values);
-  const SparseTensor<float> features(cloud.points(),
-                                     Matrix<float>(held.data, share.count, task.channels()));
-  const SparseTensor<float> voxels = voxelize(exec, features, cloud);
+  const VoxelizedPoints input =
+      voxelized(exec, ranks, task, batch.points, batch.samples, batch.size);
+  const SparseTensor<float>& voxels = input.voxels();
   const Variable<float> scores =
       network(exec, ranks.is_distributed() ? balance(exec, voxels) : voxels);
   if (scores.channels() != static_cast<std::int32_t>(task.class_ids.size())) {
     fail("segment", "the network has ", scores.channels(), " outputs, but entry 'class_ids' has ",
          task.class_ids.size());
   }
-  return devoxelize(exec, scores, cloud);
-}
-
-std::int64_t count_voxels(const Instance& exec, const Communicator& ranks, const Points& points,
-                          double voxel_size, const std::string& name) {
-  try {
-    return cloud_of(exec, ranks, points, {}, 1, voxel_size).voxels().global_rows(exec);
-  } catch (const InvalidArgument& error) {
-    throw InvalidArgument(name + ": " + error.what());
-  }
+  return devoxelize(exec, scores, input.cloud());
 }
 
 }  // namespace lacuna::segment
