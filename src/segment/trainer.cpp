@@ -151,10 +151,10 @@ Checkpoint adapted_network(const Instance& exec, const Task& task, const Checkpo
   if (task.class_ids == model.class_ids) return start;
   start.architecture.settings["outputs"] =
       detail::single(static_cast<std::int32_t>(task.class_ids.size()));
-  const auto fresh = nn::make_network<float>(start.architecture);
-  fresh->reset_parameters(exec, task.seed);
-  for (auto& [name, array] : fresh->state(exec)) {
-    if (detail::starts_with(name, "head.")) start.model[name] = std::move(array);
+  // Zeros, since the gradients of a random layer would undo what the others have learnt.
+  for (const auto& [name, array] : nn::make_network<float>(start.architecture)->state(exec)) {
+    if (detail::starts_with(name, "head."))
+      start.model[name] = nn::Array(array.type(), array.shape());
   }
   return start;
 }

@@ -69,7 +69,9 @@ class Case(SurveyCase):
         links = [{"sample_data_token": t, "filename": s[3:]} for t, s in zip("ba", labels)]
         self.put("nu/v1.0-mini/sample_data.json", json.dumps(data))
         self.put("nu/v1.0-mini/lidarseg.json", json.dumps(links))
-        self.assertTrue(self.model_of("nu") == self.model_of(*scans, "--labels=" + ",".join(labels)))
+        self.assertTrue(
+            self.model_of("nu") == self.model_of(*scans, "--labels=" + ",".join(labels))
+        )
         self.put("nu/v1.0-mini/sample_data.json", json.dumps(data)[:-20])
         self.assertIn("sample_data.json is no table", self.refusal("nu"))
 
@@ -133,8 +135,13 @@ class Case(SurveyCase):
 
     def test_the_plot_keeps_names_as_text_and_replaces_only_a_plot(self):
         name = "</text><script>é&amp;\x07"
-        self.put("names.csv", f'id,name\n{GROUND},"low, flat"\n{ROOF},{name}\n')
-        flags = ["--widths=8,8", "--class-names=names.csv", "--validate", self.write("v.csv", yard())]
+        self.put("names.csv", f'id,name\n{GROUND},"low, flat"\n{ROOF},"{name}"\n')
+        flags = [
+            "--widths=8,8",
+            "--class-names=names.csv",
+            "--validate",
+            self.write("v.csv", yard()),
+        ]
         self.train("a.csv", *flags, out="<b>.h5", steps=5)
         root = ElementTree.fromstring(self.read("<b>.training.svg"))
         texts = {element.text for element in root}

@@ -107,7 +107,10 @@ class Case(SurveyCase):
         first.kill()
         first.wait()
         self.train("a.csv")
-        self.assertEqual(sorted(os.listdir(self.directory)), ["a.csv", "link.h5", "model.h5", "model.training.svg"])
+        self.assertEqual(
+            sorted(os.listdir(self.directory)),
+            ["a.csv", "link.h5", "model.h5", "model.training.svg"],
+        )
 
     def test_a_file_that_arrives_during_a_run_is_spared(self):
         process = self.start_training()
