@@ -37,7 +37,8 @@ inline void apply_config_file(CLI::App& command, const std::string& path) {
       joined += (joined.empty() ? "" : ",") + value;
     }
     const bool is_list = option->get_type_name().find(',') != std::string::npos;
-    if (joined.empty()) continue;
+    if (item.inputs.empty()) continue;
+    if (joined.empty()) refuse(" has no value");
     if (option->get_expected_min() == 0) {
       const std::string word = detail::lower_case(joined);
       if (word != "true" && word != "false") refuse(" is " + word + ", expected true or false");

@@ -22,7 +22,10 @@ std::optional<double> number_in(const std::string& text) {
   return std::nullopt;
 }
 
+/// Tables of floats write 40 as "40.0", but "1.000" may be a thousand.
 std::optional<std::int32_t> id_in(const std::string& text) {
+  const std::size_t point = text.find('.');
+  if (point != nowhere && text.substr(point) != ".0") return std::nullopt;
   const std::optional<double> number = number_in(text);
   if (!number || *number != std::floor(*number) || std::abs(*number) > 65535) return std::nullopt;
   return static_cast<std::int32_t>(*number);
@@ -66,6 +69,16 @@ bool starts_with_number(std::string_view line) {
   return line.find_first_of("0123456789") == 0;
 }
 
+/// A line with any digit, in full width too, may be a damaged pair.
+bool may_be_header(const std::string& line) {
+  for (char digit = 0; digit < 10; ++digit) {
+    const std::string wide = std::string("\xef\xbc") + static_cast<char>(0x90 + digit);
+    if (line.find(static_cast<char>('0' + digit)) != nowhere || line.find(wide) != nowhere)
+      return false;
+  }
+  return true;
+}
+
 /// `parse` gives nothing for a bad value, and `expected` says what a good one is.
 template <class Value>
 std::map<std::int32_t, Value> read_table(const std::string& source, const char* expected,
@@ -82,7 +95,7 @@ std::map<std::int32_t, Value> read_table(const std::string& source, const char* 
   }
   std::map<std::int32_t, Value> table;
   for (const TextLine& line : lines) {
-    if (table.empty() && !starts_with_number(line.text)) continue;  // a title or a header
+    if (table.empty() && may_be_header(line.text)) continue;
     const auto refuse = [&](const std::string& cause) {
       if (is_inline) detail::fail(operation, "got ", detail::excerpt(line.text), cause);
       detail::fail<FileError>(operation, "line ", line.number, " of ", source, " is ",

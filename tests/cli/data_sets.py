@@ -118,7 +118,13 @@ class Case(SurveyCase):
         for text in ("map:\n  107 : 7  # ground\n  140: 40\n", "from;to\r\n107;7;\r\n140.0;40"):
             self.put("map", text)
             self.assertTrue(self.model_of(*flags, "--class-map=map") == expected)
-        for text in ("107,7\n0,140,40", "107 7\n140", "107 7\n107 40", "107 7\nroof 40"):
+        for text in (
+            "107,7\n0,140,40",
+            "107 7\n140",
+            "107 7\n107 40",
+            "id to\nn/a 40",
+            "107 7\n1.000 40",
+        ):
             self.put("map", text)
             self.assertIn("line 2 of map", self.refusal(*flags, "--class-map=map"))
 
@@ -204,6 +210,7 @@ class Case(SurveyCase):
             "learning-rat = 1": "'learning-rat' is no setting",
             "batch-size = 4": "set twice",
             "from = my model.h5": "in quotes",
+            "half-life =": "has no value",
             "half-life = -1": "--half-life",
         }.items():
             self.put("run.toml", config + line)
