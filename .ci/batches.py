@@ -4,9 +4,9 @@
     .ci/batches.py tidy BUILD [FILE...]       by default every source file in the tree
     .ci/batches.py compile BUILD [FILE...]    by default the build's; the objects are not kept
 
-Both tools spend most of a file's time in Kokkos's headers. So files with the same flags are joined
-into batches: as text, because some checks look only at the main file. Files whose names clash are
-kept apart, and a batch that still does not compile is halved.
+Both tools spend most of a file's time in Kokkos's headers. So files are joined into batches: as
+text, because some checks look only at the main file. Files whose names clash are kept apart, and a
+batch that still does not compile is halved.
 """
 
 import argparse
@@ -18,21 +18,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ROOT = Path(__file__).resolve().parent.parent
+from joining import ROOT, can_join, configures_a_header, is_program, join
+
 FOLDERS = ("src", "python", "tests", "perf", "examples")
-BATCH_SIZE = 20
+BATCH_SIZE = 32
 # These do not parse here: one has intrinsics for Arm, and the other needs hypre.
 LEFT_OUT = ("int8_sdot.cpp", "boomeramg.cpp")
-
-# A declaration at namespace scope, which clang-format starts in the first column.
-DECLARATION = re.compile(
-    r"^(?:(?:struct|class|enum class|enum) (\w+)|(?=\w)(?!template|namespace)[^(={\n]*?(\w+)(?:\[\w*\])?(?:[({;]| =))",
-    re.MULTILINE,
-)
 
 
 @dataclass
@@ -41,84 +35,62 @@ class Batch:
     files: list[Path] = field(default_factory=list)
 
 
+def sources_in(file: Path) -> list[Path]:
+    """The files that a source of CMake's unity build stands for. Any other stands for itself."""
+    if file.parent.name != "Unity":
+        return [file]
+    names = re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE)
+    return [Path(name).resolve() for name in names]
+
+
 def read_flags(build: Path) -> dict[Path, list[str]]:
     """Each file's compiler and flags, less those for its output and GCC's precompiled header."""
     unwanted = r' (-o|-c|-include) ("[^"]*"|\S+)| -Winvalid-pch'
     entries = json.loads((build / "compile_commands.json").read_text())
     return {
-        Path(entry["file"]).resolve(): shlex.split(re.sub(unwanted, "", entry["command"]))
+        file: shlex.split(re.sub(unwanted, "", entry["command"]))
         for entry in entries
-        if entry["file"].endswith((".cpp", ".c"))
+        for file in sources_in(Path(entry["file"]).resolve())
+        if file.suffix in (".cpp", ".c")
     }
 
 
-@cache
-def read_source(file: Path) -> str:
-    """A file's text. Many have a constant called `name`, which here gets a name of its own."""
-    text = file.read_text()
-    has_constant = re.search(r"^constexpr .* name = ", text, re.MULTILINE)
-    has_namesake = re.search(r"(\.|->|::)name\b|(?<!return)(?<=[\w&*>]) name[,);]", text)
-    if has_constant and not has_namesake:
-        return re.sub(r"\bname\b", f"name_in_{file.parent.name}_{file.stem}", text)
-    return text
-
-
-@cache
-def declared_names(file: Path) -> set[str]:
-    names = {kind or other for kind, other in DECLARATION.findall(read_source(file))}
-    return {name for name in names if not name.isupper()}  # those are calls of macros
-
-
-@cache
-def with_headers(file: Path) -> set[Path]:
-    """The file, and the project's headers that it reaches."""
-    reached = {file}
-    for name in re.findall(r'^#include [<"](.+\.hpp)', read_source(file), re.MULTILINE):
-        for folder in (file.parent, ROOT / "include", ROOT / "src", ROOT / "tests"):
-            if (folder / name).exists():
-                reached |= with_headers(folder / name)
-    return reached
-
-
-def disturbs(first: Path, second: Path) -> bool:
-    """Whether the first file brings in another meaning for a name that the second declares."""
-    foreign = with_headers(first) - with_headers(second)
-    return any(declared_names(file) & declared_names(second) for file in foreign)
+def merge_flags(flags: dict[Path, list[str]]) -> dict[Path, list[str]]:
+    """Gives all C++ files the same flags but for the instruction set, so that any can be joined."""
+    kept = r"-(?:[DI]|isystem |std=c\+\+|W(?!no-)|fopenmp)"
+    shared: dict[tuple[str, ...], None] = {}
+    for given in (given for file, given in flags.items() if file.suffix == ".cpp"):
+        for flag, following in zip(given, [*given[1:], ""]):
+            if re.match(kept, f"{flag} "):
+                shared[(flag, following) if flag == "-isystem" else (flag,)] = None
+    merged = [word for option in shared for word in option]
+    return {
+        file: [given[0], "-O1", *merged, *(flag for flag in given if re.match("-m(?!tls)", flag))]
+        if file.suffix == ".cpp"
+        else given
+        for file, given in flags.items()
+    }
 
 
 def make_batches(files: list[Path], flags: dict[Path, list[str]]) -> list[Batch]:
+    """Programs come last in their batches, where their using-directives reach no other file."""
     alone: list[Batch] = []
     batches: list[Batch] = []
-    for file in files:
-        configures_a_header = "#define" in read_source(file).partition("#include")[0]
-        if file not in flags or configures_a_header:
+    for file in sorted(files, key=is_program):
+        if file not in flags or file.suffix != ".cpp" or configures_a_header(file):
             alone.append(Batch(flags.get(file, []), [file]))
             continue
         for batch in batches:
-            if len(batch.files) == BATCH_SIZE or batch.flags != flags[file]:
+            is_full = len(batch.files) >= BATCH_SIZE and not is_program(file)
+            if is_full or batch.flags != flags[file]:
                 continue
-            if not any(disturbs(file, other) or disturbs(other, file) for other in batch.files):
+            if all(can_join(file, other) for other in batch.files):
                 break
         else:
             batch = Batch(flags[file])
             batches.append(batch)
         batch.files.append(file)
     return sorted(batches + alone, key=lambda batch: -len(batch.files))
-
-
-def join(files: list[Path]) -> list[tuple[str, str]]:
-    """The lines of a batch, each with the place that it came from."""
-    lines = []
-    for file in files:
-        text = read_source(file)
-        for number, line in enumerate(text.split("\n"), 1):
-            include = re.match(r'#include "(.+)"', line)
-            if include and (file.parent / include[1]).exists():
-                line = f'#include "{file.parent / include[1]}"'
-            lines.append((line, f"{file}:{number}"))
-        for macro in re.findall(r"^#define (\w+)", text, re.MULTILINE):
-            lines.append((f"#undef {macro}", str(file)))
-    return lines
 
 
 def run(*command: str | Path) -> tuple[bool, str]:
@@ -167,6 +139,8 @@ def main() -> int:
     arguments = parser.parse_args()
 
     flags = read_flags(arguments.build)
+    if arguments.tool == "tidy":
+        flags = merge_flags(flags)
     if arguments.files:
         files = [file.resolve() for file in arguments.files]
     elif arguments.tool == "compile":

@@ -12,7 +12,7 @@
 #include <functional>
 
 // HDF5 1.10 leaks a buffer of its own whenever a header's checksum fails.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier)
 extern "C" const char* __lsan_default_suppressions() { return "leak:libhdf5"; }
 
 namespace lacuna::test {
