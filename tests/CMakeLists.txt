@@ -13,7 +13,7 @@ lacuna_optimize_lightly(lacuna_test_support)
 lacuna_precompile_headers(lacuna_test_support PRIVATE <lacuna/lacuna.hpp> support/catch.hpp)
 # These configure Catch2 before they include it.
 set_source_files_properties(support/main.cpp distributed/main.cpp
-  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 
 function(lacuna_add_test_program name)
   add_executable(${name} ${ARGN})
