@@ -13,6 +13,13 @@ from pathlib import Path
 from batches import make_batches, run, sources_in
 from joining import join
 
+# After a #line, GCC takes each file for a header, where a class must not hold a private type.
+PREAMBLE = """\
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
+"""
+
 
 def value_of(option: str, command: list[str]) -> str:
     return command[command.index(option) + 1]
@@ -20,6 +27,7 @@ def value_of(option: str, command: list[str]) -> str:
 
 def write_joined(files: list[Path], joined: Path) -> None:
     with joined.open("w") as out:
+        out.write(PREAMBLE)
         for line, place in join(files):
             if place.endswith(":1"):
                 out.write(f'#line 1 "{place.removesuffix(":1")}"\n')
