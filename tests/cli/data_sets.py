@@ -69,7 +69,9 @@ class Case(SurveyCase):
         links = [{"sample_data_token": t, "filename": s[3:]} for t, s in zip("ba", labels)]
         self.put("nu/v1.0-mini/sample_data.json", json.dumps(data))
         self.put("nu/v1.0-mini/lidarseg.json", json.dumps(links))
-        self.assertTrue(self.model_of("nu") == self.model_of(*scans, "--labels=" + ",".join(labels)))
+        self.assertTrue(
+            self.model_of("nu") == self.model_of(*scans, "--labels=" + ",".join(labels))
+        )
         self.put("nu/v1.0-mini/sample_data.json", json.dumps(data)[:-20])
         self.assertIn("sample_data.json is no table", self.refusal("nu"))
 
@@ -116,7 +118,13 @@ class Case(SurveyCase):
         for text in ("map:\n  107 : 7  # ground\n  140: 40\n", "from;to\r\n107;7;\r\n140.0;40"):
             self.put("map", text)
             self.assertTrue(self.model_of(*flags, "--class-map=map") == expected)
-        for text in ("107,7\n0,140,40", "107 7\n140", "107 7\n107 40", "107 7\nroof 40"):
+        for text in (
+            "107,7\n0,140,40",
+            "107 7\n140",
+            "107 7\n107 40",
+            "id to\nn/a 40",
+            "107 7\n1.000 40",
+        ):
             self.put("map", text)
             self.assertIn("line 2 of map", self.refusal(*flags, "--class-map=map"))
 
@@ -133,8 +141,13 @@ class Case(SurveyCase):
 
     def test_the_plot_keeps_names_as_text_and_replaces_only_a_plot(self):
         name = "</text><script>é&amp;\x07"
-        self.put("names.csv", f'id,name\n{GROUND},"low, flat"\n{ROOF},{name}\n')
-        flags = ["--widths=8,8", "--class-names=names.csv", "--validate", self.write("v.csv", yard())]
+        self.put("names.csv", f'id,name\n{GROUND},"low, flat"\n{ROOF},"{name}"\n')
+        flags = [
+            "--widths=8,8",
+            "--class-names=names.csv",
+            "--validate",
+            self.write("v.csv", yard()),
+        ]
         self.train("a.csv", *flags, out="<b>.h5", steps=5)
         root = ElementTree.fromstring(self.read("<b>.training.svg"))
         texts = {element.text for element in root}
@@ -197,6 +210,7 @@ class Case(SurveyCase):
             "learning-rat = 1": "'learning-rat' is no setting",
             "batch-size = 4": "set twice",
             "from = my model.h5": "in quotes",
+            "half-life =": "has no value",
             "half-life = -1": "--half-life",
         }.items():
             self.put("run.toml", config + line)
