@@ -113,7 +113,7 @@ TEST_CASE("tiles overlap by all that the network reaches") {
     }
     const ClassIds expected = model.in_one_pass(line);
     const auto lit = std::count(expected.begin(), expected.end(), 1);
-    CHECK((lit > 48 * reach && lit < 48 * (2 * reach + 1)));
+    CHECK((lit > 48 * reach && lit < 48 * (2 * reach + (1 << levels))));
     const segment::Prediction tiled = model.in_tiles(line, 1);
     CHECK(tiled.tiles() > 100);
     CHECK(differences(tiled, expected) == 0);

@@ -115,7 +115,7 @@ class LazBody : public Body {
         points_(header.points) {}
 
   [[nodiscard]] Bytes read(std::size_t first, std::size_t count) const override {
-    const Coder coder(operation, printable(path_) + " has damaged compressed points");
+    const Coder coder(operation, printable(path_) + " has points that LASzip cannot decompress");
     laszip_BOOL is_compressed = 0;
     coder.check(laszip_open_reader(coder.get(), path_.c_str(), &is_compressed));
     if (las_formats[format_].bytes + coder.point().num_extra_bytes != point_bytes_)
