@@ -29,6 +29,8 @@ void Preprocessing::check() const {
     detail::fail(name, "got ", centres[i], " in centres and ", spreads[i],
                  " in spreads, expected a finite centre and a spread above 0");
   }
+  if (!(least_fill >= 0))
+    detail::fail(name, "got the least_fill ", least_fill, ", expected at least 0");
   for (const auto& [low, high, least_size] : bounds) {
     if (low <= high && least_size >= 0) continue;
     detail::fail(name, "got bounds from ", low, " to ", high, " with the least size ", least_size,

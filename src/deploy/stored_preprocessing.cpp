@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "deploy/unlike_points.hpp"
 #include "graph/attributes.hpp"
 
 #include <algorithm>
@@ -100,6 +101,7 @@ void all_fields(Fields field, Preprocessing& all) {
   field("centres", all.centres);
   field("spreads", all.spreads);
   name_fields(field, "class_names", all.class_names);
+  field("least_fill", all.least_fill);
   field("not_finite_id", all.not_finite_id);
 
   std::vector<double> bounds;
@@ -133,6 +135,8 @@ Preprocessing preprocessing_in(const nn::State& state) {
   result.centres = extras.list<double>("feature_centres", result.measures());
   result.spreads = extras.list<double>("feature_spreads", result.measures());
   result.bounds = bounds_in(extras, result);
+  if (extras.has("usual_fill"))
+    result.least_fill = extras.list<double>("usual_fill", 1).front() / Occupancy::margin;
   result.class_ids = extras.list<std::int32_t>("class_ids");
   if (extras.has("class_names")) result.class_names = extras.names("class_names");
   const auto ignored = extras.list<std::int32_t>("ignored_ids");

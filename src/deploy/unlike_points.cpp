@@ -72,4 +72,12 @@ void refuse_unlike_points(const char* operation, const Preprocessing& preprocess
   }
 }
 
+void refuse_sparse_points(const char* operation, const Preprocessing& preprocessing,
+                          const Occupancy& occupied) {
+  if (!occupied.is_sparser_than(preprocessing.least_fill)) return;
+  fail(operation, "these points occupy ", occupied.fill(), " voxels in each block of 8 x 8 x 8 ",
+       "that they touch, expected at least ", preprocessing.least_fill,
+       "; give their positions in the unit of the training scans", way_out);
+}
+
 }  // namespace lacuna::detail

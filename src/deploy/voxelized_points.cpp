@@ -1,3 +1,4 @@
+#include <lacuna/coords/kernel_map.hpp>
 #include <lacuna/deploy/voxelized_points.hpp>
 #include <lacuna/ops/points.hpp>
 
@@ -291,6 +292,16 @@ Buffer<char> send_sample(const Instance& exec, const RawPoints& points, int meas
   return pinned;
 }
 
+/// Waits for `exec`.
+Occupancy occupancy_of(const Instance& exec, const PointCloud<>& cloud) {
+  const auto count = [&](const CoordinateSet<>& set) {
+    return static_cast<std::size_t>(set.global_rows(exec));
+  };
+  const Geometry blocks = Geometry::strided(Occupancy::block_side, Occupancy::block_side);
+  return {count(cloud.points()), count(cloud.voxels()),
+          count(output_coords(exec, cloud.voxels(), blocks))};
+}
+
 VoxelizedState voxelized(const Instance& exec, const Preprocessing& preprocessing,
                          const AnyPositions<DefaultDevice>& values,
                          const VoxelizeOptions& options) {
@@ -314,6 +325,8 @@ VoxelizedState voxelized(const Instance& exec, const Preprocessing& preprocessin
     refuse_unlike_points(name, preprocessing,
                          of_all_ranks(ranks, sample.data, sample.size / sizeof(double)));
   }
+  if (!options.allows_unlike && preprocessing.least_fill > 0)
+    refuse_sparse_points(name, preprocessing, occupancy_of(exec, cloud));
   return {positions, cloud, voxelize(exec, SparseTensor<float>(cloud.points(), inputs), cloud),
           preprocessing.class_ids, preprocessing.not_finite_id};
 }

@@ -11,7 +11,7 @@
 namespace lacuna::segment {
 namespace {
 
-constexpr double block_voxels = 8;
+constexpr double block_voxels = Occupancy::block_side;
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
@@ -98,14 +98,10 @@ std::string conversion_advice(const std::string& column) {
   return "Convert it with --scale=" + column + ":FACTOR or --shift=" + column + ":OFFSET";
 }
 
-/// In too small a unit every point is alone, and in too large a unit all are in a few voxels.
 void require_usual_spacing(const Task& task, const LabelledScan& scan, const Occupancy& occupied) {
-  constexpr std::size_t enough_to_tell = 200;
-  if (occupied.voxels < enough_to_tell && occupied.points < enough_to_tell * occupied.voxels)
-    return;
-  const double fill = static_cast<double>(occupied.voxels) / static_cast<double>(occupied.blocks);
-  if (fill >= task.usual.fill / 6) return;
-  refuse(scan.name, " occupies ", fill, " voxels in each block of 8 x 8 x 8 that it touches, but ",
+  if (!occupied.is_sparser_than(task.usual.fill / Occupancy::margin)) return;
+  refuse(scan.name, " occupies ", occupied.fill(),
+         " voxels in each block of 8 x 8 x 8 that it touches, but ",
          "the model's scans had at least ", task.usual.fill, ". If it is in another unit, convert ",
          "it with --scale=x:FACTOR,y:FACTOR,z:FACTOR");
 }

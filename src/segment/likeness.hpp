@@ -1,11 +1,14 @@
 #pragma once
 
+#include "deploy/unlike_points.hpp"
 #include "segment/task.hpp"
 
 /// A network gives confident and wrong labels for scans unlike those that it learnt from. These
 /// checks catch other units and other origins, and pass any part of an ordinary scan. They take
 /// scans as they were read, and throw InvalidArgument, naming the flags that help.
 namespace lacuna::segment {
+
+using detail::Occupancy;
 
 /// What a model's means and standard deviations alone say about its scans.
 Usual usual_by_moments(const Task& task);
@@ -15,13 +18,6 @@ void take_in(Task& task, const std::vector<LabelledScan>& scans);
 
 /// Refuses a scan outside `task.usual`.
 void require_usual(const Task& task, const LabelledScan& scan);
-
-/// What a whole scan has, and how many voxels and blocks of 8 x 8 x 8 voxels it occupies.
-struct Occupancy {
-  std::size_t points;
-  std::size_t voxels;
-  std::size_t blocks;
-};
 
 /// The same where `scan` is only a fair sample of the points.
 void require_usual(const Task& task, const LabelledScan& scan, const Occupancy& occupied);

@@ -60,6 +60,7 @@ Task parse(nn::State state) {
   Task task;
   static_cast<Preprocessing&>(task) = preprocessing_in(state);
   task.bounds.clear();
+  task.least_fill = 0;
   for (const char* const optional :
        {"class_names", "feature_columns", "sees_place", "centres_scans", "sees_offsets"})
     state.erase(optional);

@@ -211,6 +211,11 @@ TEST_CASE("points and preprocessing that do not fit a model are refused") {
     CHECK_FAILS(InvalidArgument, "the intensity of these points", engine.classify(exec, unlike));
     CHECK(lenient.classify(exec, unlike).size() == 900);
   }
+  task.all.least_fill = 2;
+  Engine<float> dense(exec, task.plain.with_preprocessing(task.all));
+  CHECK(dense.classify(exec, rows_of(points)).size() == 900);
+  CHECK_FAILS(InvalidArgument, "voxels in each block",
+              dense.classify(exec, rows_of(changed(0, 1e5, 0))));
   CHECK_FAILS(InvalidArgument, "keep map coordinates in float64",
               engine.classify(exec, upload<Matrix<float>>(changed(1, 1, 5e6), 900, 4)));
   CHECK_FAILS(InvalidArgument, "Engine::classify: got points of 3 columns, expected 4: x, y, z, in",

@@ -31,10 +31,13 @@ struct Preprocessing {
   bool sees_offsets = false;
   /// A frame is first moved so that its median point is the origin, as for models of version 0.1.0.
   bool centres_scans = false;
-  std::vector<double> centres = {};          ///< one for each measure
-  std::vector<double> spreads = {};          ///< one for each measure
-  std::vector<Bounds> bounds = {};           ///< one for each measure, or none to accept any values
-  std::vector<std::int32_t> class_ids = {};  ///< one for each output channel
+  std::vector<double> centres = {};  ///< one for each measure
+  std::vector<double> spreads = {};  ///< one for each measure
+  std::vector<Bounds> bounds = {};   ///< one for each measure, or none to accept any values
+  /// A frame must occupy at least this many voxels for each block of 8 x 8 x 8 that it touches. In
+  /// too small a unit, each point would be alone.
+  double least_fill = 0;
+  std::vector<std::int32_t> class_ids = {};   ///< one for each output channel
   std::vector<std::string> class_names = {};  ///< one for each class id, or none
   std::int32_t not_finite_id = 0;  ///< for a point whose position or features are not finite
 
