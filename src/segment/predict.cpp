@@ -142,6 +142,11 @@ struct Predictor::State {
            "its cell overflows int32, for voxels of ", task.voxel_size);
     }
     if (options.reading.allows_unlike) return;
+    // A tiny scan may straddle the faces of the grid. Its sample is counted on one that moves with
+    // it.
+    constexpr std::int64_t few_voxels = 4096;
+    if (census.voxels.estimate() < few_voxels)
+      return require_usual(task, {path, census.sample, {}});
     require_usual(task, {path, census.sample, {}},
                   {census.finite_points, static_cast<std::size_t>(census.voxels.estimate()),
                    static_cast<std::size_t>(census.bricks.estimate())});
