@@ -102,7 +102,7 @@ class Case(PointsCase):
     def test_labels_that_are_no_class_ids_are_refused(self):
         self.assertIn("whole number", self.train("a.bin", "--label-column=x", status=1))
         (self.directory / "a.label").unlink()
-        self.assertIn("--label-column", self.train("a.bin", status=2))
+        self.assertIn("--label-column", self.train("a.bin", status=1))
         self.write("labels.npy", samples.npy(np.where(np.arange(256) < 9, -1, self.label)))
         self.assertIn("--ignore=-1", self.train("a.bin", "--labels=labels.npy", status=1))
         self.train("a.bin", "--labels=labels.npy", "--ignore=-1")
