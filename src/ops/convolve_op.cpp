@@ -107,12 +107,14 @@ struct Layer {
                           InputGradients<Device>& gradients) const {
     auto& slot = TapeAccess::slots(gradients).front();
     const Tensor* const earlier = std::get_if<Tensor>(slot.earlier);
-    if (mask || earlier == nullptr || !same_coords(earlier->coords(), x.coords())) {
+    if (mask || earlier == nullptr) {
       return gradients.set(0, Tensor(exec, plain_input_gradient(exec, y, weights, x.coords())));
     }
+    // A rule that was recorded again may have a set of its own, with the same rows.
+    const SparseTensor<T, Device> on_same_set(x.coords(), earlier->features());
     const auto sum = new_tensor<T>(exec, name, x.coords(), x.channels());
     write_input_gradient<T, Device>(exec, y.tensor(), {weights.features().data(), false}, geometry,
-                                    settings, sum, earlier->tensor());
+                                    settings, sum, on_same_set);
     gradients.set(0, Tensor(exec, sum));
     slot.includes_earlier = true;
   }

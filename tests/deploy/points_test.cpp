@@ -211,7 +211,7 @@ TEST_CASE("points and preprocessing that do not fit a model are refused") {
     CHECK_FAILS(InvalidArgument, "the intensity of these points", engine.classify(exec, unlike));
     CHECK(lenient.classify(exec, unlike).size() == 900);
   }
-  task.all.least_fill = 2;
+  task.all.least_fill = 10;
   Engine<float> dense(exec, task.plain.with_preprocessing(task.all));
   CHECK(dense.classify(exec, rows_of(points)).size() == 900);
   CHECK_FAILS(InvalidArgument, "voxels in each block",
