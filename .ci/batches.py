@@ -104,6 +104,7 @@ def run_tool(tool: str, file: Path, flags: list[str], work: Path) -> tuple[bool,
         with TemporaryDirectory() as folder:
             return run(*flags, "-c", file, "-o", Path(folder) / "batch.o")
     tidy = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", "--extra-arg=-Wno-error"]
+    tidy.append("--extra-arg-before=-Wreserved-identifier")
     if file.is_relative_to(work):
         return run(*tidy, file, "--", *flags[1:])
     return run(*tidy, "-p", work, file)

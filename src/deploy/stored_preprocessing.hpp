@@ -7,7 +7,7 @@
 namespace lacuna::detail {
 
 /// From the extras of a checkpoint that `lacuna train` wrote.
-Preprocessing preprocessing_in(const nn::State& extras);
+Preprocessing preprocessing_in(const nn::State& state);
 
 /// One line that loses no bit, for the metadata of a model.
 std::string to_text(Preprocessing preprocessing);
