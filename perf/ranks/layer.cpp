@@ -5,8 +5,6 @@
 
 #include <cmath>
 #include <cstdio>
-#include <string_view>
-#include <utility>
 
 namespace lacuna::perf {
 namespace {
@@ -31,27 +29,6 @@ void forget_neighbors(const Communicator& ranks) {
   detail::Transport::of(ranks).protocol.neighborhood = nullptr;
 }
 
-/// The times that the host waits for work that it has launched, the last included. On a shared GPU
-/// each costs a context switch.
-template <class Work>
-int count_waits(const Work& work) {
-  namespace tools = Kokkos::Tools::Experimental;
-  static int waits = 0;
-  static bool is_busy = false;
-  const tools::EventSet earlier = tools::get_callbacks();
-  const auto launch = [](const char*, std::uint32_t, std::uint64_t*) { is_busy = true; };
-  tools::set_begin_parallel_for_callback(launch);
-  tools::set_begin_parallel_scan_callback(launch);
-  tools::set_begin_parallel_reduce_callback(launch);
-  tools::set_begin_fence_callback([](const char* label, std::uint32_t, std::uint64_t*) {
-    if (std::string_view(label) == "lacuna::wait" && std::exchange(is_busy, false)) ++waits;
-  });
-  waits = 0;
-  work();
-  tools::set_callbacks(earlier);
-  return waits + (std::exchange(is_busy, false) ? 1 : 0);
-}
-
 }  // namespace
 
 void measure_layer(const Communicator& ranks, int channels, int radius, int repeats) {
@@ -65,7 +42,6 @@ void measure_layer(const Communicator& ranks, int channels, int radius, int repe
     const KernelMap<> map(exec, CoordinateSet<>(exec, cells, options), geometry);
   };
   const double making = milliseconds(repeats, make);
-  const double waits = over_ranks(count_waits(make), MPI_MAX);
   CoordinateSet<> set(exec, cells, options);
   const double balancing = milliseconds(repeats, [&] { balanced_coords(exec, set); });
   std::vector<CoordinateSet<>> fresh;  // each has no map, hash table or bricks yet
@@ -111,9 +87,6 @@ void measure_layer(const Communicator& ranks, int channels, int radius, int repe
       "most on a rank: MiB %.0f ghosts %.0f rim %.0f peers %.0f\n",
       ranks.size(), Exec<HostDevice>().concurrency(), static_cast<long>(set.global_rows(exec)),
       channels, forward, backward, mapping, making, balancing, memory, ghosts, rim, peers);
-  // On a CPU nothing waits.
-  if (!std::is_same_v<DefaultDevice, HostDevice>)
-    std::printf("  set and map | waits for the device: %.0f\n", waits);
 }
 
 }  // namespace lacuna::perf

@@ -194,10 +194,11 @@ KernelMap<Device>::KernelMap(const Exec<Device>& exec, const CoordinateSet<Devic
   checked_call<Device>(exec, name, {input, target}, {setting_of(geometry)}, [&] {
     check_target(name, input, geometry, target);
     // The plan comes first, since it waits for the device, and makes the bricks for the table.
+    const auto find_table = [&] { table_ = cached_table(exec, input, geometry, target); };
     const auto halo = needs_halo(input, geometry, target)
-                          ? cached_halo(exec, name, input, geometry, target)
+                          ? cached_halo(exec, name, input, geometry, target, find_table)
                           : nullptr;
-    table_ = cached_table(exec, input, geometry, target);
+    find_table();
     if (!halo) return;
     const Route& route = *halo->route;
     halo_ = {route.ghost_rows, route.sent_rows.size, 0, static_cast<int>(route.receives.size())};

@@ -8,14 +8,6 @@
 
 namespace lacuna::detail {
 
-Box hull(Box a, const Box& b) {
-  for (int i = 0; i < Box::places; ++i) {
-    a.low[i] = std::min(a.low[i], b.low[i]);
-    a.high[i] = std::max(a.high[i], b.high[i]);
-  }
-  return a;
-}
-
 std::optional<Box> overlap(Box a, const Box& b) {
   for (int i = 0; i < Box::places; ++i) {
     a.low[i] = std::max(a.low[i], b.low[i]);
@@ -47,31 +39,36 @@ Box Topology::widened(Box box, std::int64_t margin) const {
   return box;
 }
 
-std::vector<Box> Topology::wrapped(const Box& box) const {
+std::optional<unsigned> Topology::wrap(Box& box) const {
   using Limits = std::numeric_limits<std::int32_t>;
-  std::vector<Box> pieces = {box};
+  unsigned cut_axes = 0;
   for (int axis = 0; axis < axes; ++axis) {
-    const std::int64_t period = periods[axis];
-    const std::int64_t length = box.high[axis] - box.low[axis] + 1;
-    std::int64_t low = std::max<std::int64_t>(box.low[axis], Limits::min());
-    std::int64_t high = std::min<std::int64_t>(box.high[axis], Limits::max());
-    if (period != 0) {
-      low = length >= period ? 0 : (box.low[axis] % period + period) % period;
+    std::int64_t& low = box.low[axis];
+    std::int64_t& high = box.high[axis];
+    if (const std::int64_t period = periods[axis]; period != 0) {
+      const std::int64_t length = high - low + 1;
+      low = length >= period ? 0 : (low % period + period) % period;
       high = low + std::min(length, period) - 1;
+      if (high >= period) cut_axes |= 1U << axis;
+    } else {
+      low = std::max<std::int64_t>(low, Limits::min());
+      high = std::min<std::int64_t>(high, Limits::max());
     }
-    if (low > high) return {};
-    for (std::size_t i = 0, count = pieces.size(); i < count; ++i) {
-      if (period != 0 && high >= period) {
-        Box beyond = pieces[i];
-        beyond.low[axis] = 0;
-        beyond.high[axis] = high - period;
-        pieces.push_back(beyond);
-      }
-      pieces[i].low[axis] = low;
-      pieces[i].high[axis] = period != 0 ? std::min(high, period - 1) : high;
+    if (low > high) return std::nullopt;
+  }
+  return cut_axes;
+}
+
+Box Topology::piece_of(Box box, unsigned beyond) const {
+  for (int axis = 0; axis < axes; ++axis) {
+    if ((beyond >> axis & 1) != 0) {
+      box.low[axis] = 0;
+      box.high[axis] -= periods[axis];
+    } else if (periods[axis] != 0) {
+      box.high[axis] = std::min(box.high[axis], periods[axis] - 1);
     }
   }
-  return pieces;
+  return box;
 }
 
 std::int64_t Topology::gap(const Box& a, const Box& b) const {
@@ -86,30 +83,24 @@ std::int64_t Topology::gap(const Box& a, const Box& b) const {
   return largest;
 }
 
-std::vector<Box> read_by(const std::vector<Box>& outputs, const Geometry& geometry,
-                         const Topology& input) {
+Box read_by(Box outputs, const Geometry& geometry, int axes) {
   const Index4 kernel = geometry.kernel_4d();
   const Index4 stride = geometry.stride_4d();
   const Index4 padding = geometry.padding_4d();
   const Index4 dilation = geometry.dilation_4d();
-  std::vector<Box> read;
-  read.reserve(outputs.size());
-  for (Box box : outputs) {
-    for (int axis = 0; axis < input.axes; ++axis) {
-      const std::int64_t span = std::int64_t{kernel[axis] - 1} * dilation[axis];
-      std::int64_t& low = box.low[axis];
-      std::int64_t& high = box.high[axis];
-      if (geometry.is_transposed()) {
-        low = -floor_divide(span - padding[axis] - low, stride[axis]);
-        high = floor_divide(high + padding[axis], stride[axis]);
-      } else {
-        low = low * stride[axis] - padding[axis];
-        high = high * stride[axis] - padding[axis] + span;
-      }
+  for (int axis = 0; axis < axes; ++axis) {
+    const std::int64_t span = std::int64_t{kernel[axis] - 1} * dilation[axis];
+    std::int64_t& low = outputs.low[axis];
+    std::int64_t& high = outputs.high[axis];
+    if (geometry.is_transposed()) {
+      low = -floor_divide(span - padding[axis] - low, stride[axis]);
+      high = floor_divide(high + padding[axis], stride[axis]);
+    } else {
+      low = low * stride[axis] - padding[axis];
+      high = high * stride[axis] - padding[axis] + span;
     }
-    for (const Box& piece : input.wrapped(box)) read.push_back(piece);
   }
-  return read;
+  return outputs;
 }
 
 BoxTree::BoxTree(std::vector<Box> boxes, Order order) : boxes_(std::move(boxes)) {

@@ -3,6 +3,7 @@
 #include <lacuna/coords/domain.hpp>
 #include <lacuna/coords/geometry.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -20,7 +21,13 @@ struct Box {
   std::array<std::int64_t, places> high = {};
 };
 
-Box hull(Box a, const Box& b);
+inline Box hull(Box a, const Box& b) {
+  for (int i = 0; i < Box::places; ++i) {
+    a.low[i] = std::min(a.low[i], b.low[i]);
+    a.high[i] = std::max(a.high[i], b.high[i]);
+  }
+  return a;
+}
 std::optional<Box> overlap(Box a, const Box& b);
 /// The least by which `outer` would have to grow on each side to hold `inner`.
 std::int64_t overhang(const Box& inner, const Box& outer);
@@ -30,8 +37,14 @@ struct Topology {
   explicit Topology(const Domain& domain);
 
   [[nodiscard]] Box widened(Box box, std::int64_t margin) const;
-  /// The same cells within the periods, and within int32.
-  [[nodiscard]] std::vector<Box> wrapped(const Box& box) const;
+  /// Visits the boxes that hold the same cells within the periods, and within int32.
+  template <class Visit>
+  void for_each_wrapped(Box box, const Visit& visit) const {
+    const std::optional<unsigned> cut_axes = wrap(box);
+    for (unsigned beyond = 0; cut_axes && beyond <= *cut_axes; ++beyond) {
+      if ((beyond & ~*cut_axes) == 0) visit(piece_of(box, beyond));
+    }
+  }
   /// The largest distance along an axis between the nearest cells of two wrapped boxes.
   [[nodiscard]] std::int64_t gap(const Box& a, const Box& b) const;
 
@@ -41,11 +54,17 @@ struct Topology {
 
   int axes;
   std::array<std::int64_t, 4> periods = {};  ///< 0 if an axis does not wrap
+
+ private:
+  /// Moves a box to start within the periods. Gives a bit for each axis on which it then passes the
+  /// period's end, or nothing if no cell is left.
+  std::optional<unsigned> wrap(Box& box) const;
+  /// The part of such a box that is past the end on the axes of `beyond`, and on no other.
+  [[nodiscard]] Box piece_of(Box box, unsigned beyond) const;
 };
 
-/// Wrapped boxes that hold every input cell which outputs in these boxes read.
-std::vector<Box> read_by(const std::vector<Box>& outputs, const Geometry& geometry,
-                         const Topology& input);
+/// Holds every input cell that outputs in a box read. It is not wrapped.
+Box read_by(Box outputs, const Geometry& geometry, int axes);
 
 /// Finds the boxes that overlap another in logarithmic time.
 class BoxTree {

@@ -10,7 +10,7 @@
 #include "coords/sharding/staging.hpp"
 #include "core/copy_bytes.hpp"
 #include "core/instantiate.hpp"
-#include "core/reductions.hpp"
+#include "core/warp.hpp"
 #include "distributed/collectives.hpp"
 
 namespace lacuna::detail {
@@ -69,6 +69,12 @@ ByRank<std::uint64_t> masks_for(const ByRank<BrickCells>& offers, const std::uin
   return lists;
 }
 
+std::size_t count_of(const ByRank<BrickCells>& offers) {
+  std::size_t bricks = 0;
+  for (const auto& entry : offers) bricks += entry.second.size();
+  return bricks;
+}
+
 /// The chosen cells of some offers. Each brick's tag is the number of cells before it.
 struct Chosen {
   std::vector<BrickCells> bricks;
@@ -92,11 +98,11 @@ struct Chosen {
 /// Writes the cells of the ghosts, and the rows in `own` of the cells that are sent.
 template <class Device>
 void expand(const Exec<Device>& exec, const Chosen& ghosts, Coordinate* cells, const Chosen& sent,
-            Bricks own, std::int32_t* rows) {
+            Bricks own, std::int32_t* rows, Upload<BrickCells, Device>& upload) {
   std::vector<BrickCells> both = ghosts.bricks;
   const std::int64_t first_sent = 64 * static_cast<std::int64_t>(both.size());
   both.insert(both.end(), sent.bricks.begin(), sent.bricks.end());
-  const auto on_device = start_upload<Device>(exec, name, both);
+  const auto on_device = upload.start(exec, both);
   const ListedBricks listed{on_device.data};
   for_each_index(
       exec, "lacuna::plan_halo::expand", 64 * on_device.size, KOKKOS_LAMBDA(std::int64_t i) {
@@ -117,7 +123,8 @@ struct Readers {
   std::int32_t rows;
   Domain domain;
   Placement placement;
-  const Coordinate* cells = nullptr;  ///< null if no rim will be wanted
+  const Coordinate* cells = nullptr;     ///< null if no rim will be wanted
+  std::function<void()> meanwhile = {};  ///< as in cached_halo()
 };
 
 /// The cells of each offer that the outputs read. It also marks the halo's rim, so that one wait
@@ -146,7 +153,8 @@ ByRank<std::uint64_t> answer_offers(const Exec<Device>& exec, const CoordinateSe
                 marker(input, geometry, output.domain, true, territory_of(exec, input), read.data),
                 reinterpret_cast<std::int32_t*>(words.data));
   }
-  const auto found = Download<std::uint32_t, Device>(exec, name, words).finish(exec);
+  const auto found =
+      Download<std::uint32_t, Device>(exec, name, words).finish(exec, output.meanwhile);
   halo.on_rim.count = static_cast<std::int32_t>(found[0]);
   halo.read_by_rim.count = static_cast<std::int32_t>(found[1]);
   return masks_for(offers, found.data() + 2);
@@ -167,6 +175,7 @@ std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* op
                               {output.territory.boxes, output.placement}, false));
 
   const auto halo = std::make_shared<Halo<Device>>();
+  Upload<BrickCells, Device> chosen(exec, name, count_of(offers.received) + count_of(offers.sent));
   const auto needed = answer_offers(exec, input, geometry, output, offers.received, *halo);
   const Chosen ghosts(offers.received, needed);
   const Chosen sent(offers.sent, exchange_with(ranks, operation, needed, ranks_in(offers.sent)));
@@ -174,7 +183,8 @@ std::shared_ptr<Halo<Device>> plan_halo(const Exec<Device>& exec, const char* op
   Route route = make_route(ranks, operation, input.rows(exec), sent.rows, ghosts.rows);
   route.sent_rows = allocate_buffer<std::int32_t, Device>(exec, name, route.sent_rows.size);
   const auto cells = allocate_matrix<std::int32_t, Device>(exec, name, route.ghost_rows, 4);
-  expand<Device>(exec, ghosts, as_rows(cells.data()), sent, own.bricks(), route.sent_rows.data);
+  expand<Device>(exec, ghosts, as_rows(cells.data()), sent, own.bricks(), route.sent_rows.data,
+                 chosen);
   if (route.ghost_rows > 0) halo->ghosts = trusted_set<Device>(exec, cells, on_this_rank(input));
   halo->route = std::make_shared<Route>(std::move(route));
   halo->origin.record(exec);
@@ -233,7 +243,8 @@ template <class Device>
 std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* operation,
                                           const CoordinateSet<Device>& input,
                                           const Geometry& geometry,
-                                          const CoordinateSet<Device>& output) {
+                                          const CoordinateSet<Device>& output,
+                                          const std::function<void()>& meanwhile) {
   SetState<Device>& state = state_on(exec, input);
   {
     const std::lock_guard<std::recursive_mutex> lock(state.mutex);
@@ -243,9 +254,10 @@ std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* 
     }
   }
   const Placement placement = placement_of(exec, operation, output);
-  const auto halo = plan_halo<Device>(exec, operation, input, geometry,
-                                      {territory_of(exec, output), output.rows(exec),
-                                       output.domain(), placement, cells_of(exec, output)});
+  const auto halo =
+      plan_halo<Device>(exec, operation, input, geometry,
+                        {territory_of(exec, output), output.rows(exec), output.domain(), placement,
+                         cells_of(exec, output), meanwhile});
   const std::lock_guard<std::recursive_mutex> lock(state.mutex);
   state.halos.add(geometry, Access::state(output), halo, Stamp(input.communicator()));
   return halo;
@@ -288,10 +300,12 @@ const typename Halo<Device>::Rim* rim_of(const Exec<Device>& exec, Halo<Device>&
                       {inputs.marks.data, cells_of(exec, input), inputs.marks.size, input_rows.data,
                        as_rows(input_cells.data())}};
   const std::int64_t rows = outputs.marks.size + inputs.marks.size;
-  const auto places = allocate_buffer<std::int32_t, Device>(exec, name, rows + 1);
-  exclusive_sum(exec, "lacuna::rim::number", rows, places.data, sides);
+  const auto zeros = allocate_buffer<std::int32_t, Device>(exec, name, scan_zeros + rows + 1);
+  std::int32_t* const places = zeros.data + scan_zeros;
+  fill<Device>(exec, {{zeros.data, std::int64_t{4} * scan_zeros, 0}});
+  chained_sum(exec, "lacuna::rim::number", rows, places, zeros.data, sides);
   for_each_index(exec, "lacuna::rim::pick", rows + ghosts,
-                 PickRim{sides, places.data, cells_of(exec, *halo.ghosts)});
+                 PickRim{sides, places, cells_of(exec, *halo.ghosts)});
   halo.rim = {trusted_set<Device>(exec, output_cells, on_this_rank(output)),
               trusted_set<Device>(exec, input_cells, on_this_rank(input)), output_rows, input_rows};
   halo.on_rim = halo.read_by_rim = {};

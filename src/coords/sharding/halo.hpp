@@ -6,6 +6,8 @@
 #include "core/origin.hpp"
 #include "distributed/route.hpp"
 
+#include <functional>
+
 namespace lacuna::detail {
 
 template <class Device>
@@ -48,12 +50,14 @@ template <class Device>
 bool needs_halo(const CoordinateSet<Device>& input, const Geometry& geometry,
                 const CoordinateSet<Device>& output);
 
-/// Collective. The halo of a kernel map, from the input's cache, and planned if need be.
+/// Collective. The halo of a kernel map, from the input's cache, and planned if need be. A plan
+/// may call `meanwhile`, to give the device other work while its last messages travel.
 template <class Device>
 std::shared_ptr<Halo<Device>> cached_halo(const Exec<Device>& exec, const char* operation,
                                           const CoordinateSet<Device>& input,
                                           const Geometry& geometry,
-                                          const CoordinateSet<Device>& output);
+                                          const CoordinateSet<Device>& output,
+                                          const std::function<void()>& meanwhile = {});
 
 /// Collective. The halo of some cells of the input's own grid, which may repeat. Those with a
 /// negative batch index are left out. If they are this rank's cells of `finer`, divided by

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 namespace lacuna::detail {
@@ -67,7 +68,7 @@ void add_keepers(const Box& box, const Shifts& shifts, int ranks, std::set<int>&
   const Region first = region_of(box.low, shifts);
   const Region last = region_of(box.high, shifts);
   Region region = first;
-  for (int carry = 0; carry < Box::places;) {
+  for (int carry = 0; carry < Box::places && static_cast<int>(keepers.size()) < ranks;) {
     std::uint64_t hash = 0;
     for (const std::int64_t index : region) hash = draw(hash, index);
     keepers.insert(static_cast<int>(hash % ranks));
@@ -80,32 +81,42 @@ void add_keepers(const Box& box, const Shifts& shifts, int ranks, std::set<int>&
 /// A keeper's answers to the ranks that have written to it.
 ByRank<Contact> introduce(const ByRank<Contact>& reports, const Topology& topology,
                           std::int64_t reach) {
-  std::vector<Box> hulls;
+  // A tree for each owner, since most of the hulls near an asker's are its own.
   std::vector<int> owners;
-  for (const Contact& report : joined(reports)) {
-    if (report.is_asking) continue;
-    hulls.push_back(report.hull);
-    owners.push_back(report.rank);
+  std::vector<BoxTree> held;
+  std::vector<Box> bounds;
+  for (const auto& [rank, own_reports] : reports) {
+    std::vector<Box> hulls;
+    for (const Contact& report : own_reports) {
+      if (!report.is_asking) hulls.push_back(report.hull);
+    }
+    if (hulls.empty()) continue;
+    owners.push_back(rank);
+    bounds.push_back(std::accumulate(hulls.begin(), hulls.end(), hulls.front(), hull));
+    held.emplace_back(std::move(hulls), BoxTree::Order::sorted);
   }
-  const BoxTree held(std::move(hulls));
+  const BoxTree all(std::move(bounds));
   ByRank<Contact> answers;
   for (const auto& [asker, own_reports] : reports) {
-    std::map<std::size_t, std::int64_t> gaps;
+    std::map<std::pair<std::size_t, std::size_t>, std::int64_t> gaps;  // by owner and hull
     for (const Contact& report : own_reports) {
       if (!report.is_asking) continue;
-      for (const Box& piece : topology.wrapped(topology.widened(report.hull, reach))) {
-        held.for_each_overlap(piece, [&](std::size_t i) {
-          if (owners[i] == report.rank) return;
-          const std::int64_t gap = topology.gap(report.hull, held.boxes()[i]);
-          std::int64_t& least = gaps.try_emplace(i, gap).first->second;
-          least = std::min(least, gap);
+      topology.for_each_wrapped(topology.widened(report.hull, reach), [&](const Box& piece) {
+        all.for_each_overlap(piece, [&](std::size_t owner) {
+          if (owners[owner] == report.rank) return;
+          held[owner].for_each_overlap(piece, [&](std::size_t i) {
+            const std::int64_t gap = topology.gap(report.hull, held[owner].boxes()[i]);
+            std::int64_t& least = gaps.try_emplace({owner, i}, gap).first->second;
+            least = std::min(least, gap);
+          });
         });
-      }
+      });
     }
     std::vector<Contact>& found = answers[asker];
-    for (const auto& [i, gap] : gaps) {
-      found.push_back({held.boxes()[i], owners[i], false, gap});
-      answers[owners[i]].push_back({{}, asker, true, gap});
+    for (const auto& [place, gap] : gaps) {
+      const auto [owner, i] = place;
+      found.push_back({held[owner].boxes()[i], owners[owner], false, gap});
+      answers[owners[owner]].push_back({{}, asker, true, gap});
     }
   }
   return answers;
@@ -120,9 +131,9 @@ std::shared_ptr<const Neighborhood> meet(const Communicator& ranks, const char* 
   ByRank<Contact> reports;
   const auto report = [&](const Box& box, bool is_asking) {
     std::set<int> keepers;
-    for (const Box& piece : topology.wrapped(topology.widened(box, is_asking ? reach : 0))) {
+    topology.for_each_wrapped(topology.widened(box, is_asking ? reach : 0), [&](const Box& piece) {
       add_keepers(piece, shifts, ranks.size(), keepers);
-    }
+    });
     for (const int keeper : keepers) reports[keeper].push_back({box, ranks.rank(), is_asking, 0});
   };
   for (const Box& box : met.own_hulls.boxes()) report(box, false);
@@ -258,14 +269,18 @@ Placement place_outputs(const Communicator& ranks, Placement input, const Geomet
 Inquiry inquire(const Communicator& ranks, const char* operation, const Topology& input_topology,
                 const Footprint& input, const Geometry& geometry, const Footprint& output,
                 bool asks_only_lower_ranks) {
-  const auto read = [&](const std::vector<Box>& outputs) {
-    return read_by(outputs, geometry, input_topology);
+  const auto for_each_read = [&](const Box& outputs, const auto& visit) {
+    input_topology.for_each_wrapped(read_by(outputs, geometry, input_topology.axes), visit);
   };
   const std::optional<double> known = reach_within(input.placement, geometry, output.placement);
-  const Placement placement =
-      known ? input.placement
-            : Placement{meet(ranks, operation, input_topology, input.boxes.boxes(),
-                             read(output.boxes.boxes()), 0, shifts_for(geometry))};
+  Placement placement = input.placement;
+  if (!known) {
+    std::vector<Box> read;
+    for (const Box& outputs : output.boxes.boxes())
+      for_each_read(outputs, [&](const Box& box) { read.push_back(box); });
+    placement = {
+        meet(ranks, operation, input_topology, input.boxes.boxes(), read, 0, shifts_for(geometry))};
+  }
   const Neighborhood& near = *placement.neighborhood;
   const auto counts = [&](const Contact& contact) {
     const bool has_order = (contact.rank > ranks.rank()) == contact.is_asking;
@@ -277,25 +292,29 @@ Inquiry inquire(const Communicator& ranks, const char* operation, const Topology
   for (const Contact& owner : near.owners) {
     if (counts(owner)) questions.try_emplace(owner.rank);
   }
-  const auto owners_within = [&](const Box& box) {
-    std::set<int> owners;
-    for (const Box& piece : near.topology.wrapped(in_neighborhood(box, placement))) {
+  // An owner may come up several times.
+  const auto for_each_owner = [&](const Box& box, const auto& visit) {
+    near.topology.for_each_wrapped(in_neighborhood(box, placement), [&](const Box& piece) {
       near.near_hulls.for_each_overlap(piece, [&](std::size_t i) {
-        if (counts(near.owners[i])) owners.insert(near.owners[i].rank);
+        if (counts(near.owners[i])) visit(near.owners[i].rank);
       });
-    }
-    return owners;
+    });
   };
   // Most boxes lie far from other ranks, and whole branches of those are passed over at once.
   const auto reaches_others = [&](const Box& outputs) {
-    const std::vector<Box> boxes = read({outputs});
-    return std::any_of(boxes.begin(), boxes.end(),
-                       [&](const Box& box) { return !owners_within(box).empty(); });
+    bool reaches = false;
+    for_each_read(outputs,
+                  [&](const Box& box) { for_each_owner(box, [&](int) { reaches = true; }); });
+    return reaches;
   };
   output.boxes.for_each_if(reaches_others, [&](std::size_t i) {
-    for (const Box& box : read({output.boxes.boxes()[i]})) {
-      for (const int owner : owners_within(box)) questions[owner].push_back(box);
-    }
+    for_each_read(output.boxes.boxes()[i], [&](const Box& box) {
+      for_each_owner(box, [&](int owner) {
+        std::vector<Box>& asked = questions[owner];
+        if (asked.empty() || asked.back().low != box.low || asked.back().high != box.high)
+          asked.push_back(box);
+      });
+    });
   });
   Inquiry inquiry;
   for (const auto& [owner, boxes] : questions) {

@@ -5,6 +5,7 @@
 #include "core/pinned.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 /// Lists on their way between a plan's kernels and its messages. Waiting for an idle device costs
@@ -12,23 +13,61 @@
 /// So a plan launches all that it can, and then fetches all the results at once.
 namespace lacuna::detail {
 
-/// upload(), but it waits for `exec` before the copy and not after it. Call it before any launch.
-/// A short list stays in pinned memory, where kernels read it sooner than a copy would arrive.
+/// Waits for the work that `exec` has now. On CUDA it first calls any `meanwhile`, whose kernels
+/// then keep the device busy while the host deals with the results.
+template <class Space>
+void wait_for_earlier_work(const Space& exec,
+                           [[maybe_unused]] const std::function<void()>& meanwhile) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  if constexpr (!runs_on_host<Space>) {
+    cudaEvent_t event = nullptr;
+    if (meanwhile && use_device(exec.cuda_device()) == cudaSuccess &&
+        cudaEventCreateWithFlags(&event, cudaEventDisableTiming) == cudaSuccess) {
+      const std::shared_ptr<void> owner(event, cudaEventDestroy);
+      const bool is_recorded = cudaEventRecord(event, exec.cuda_stream()) == cudaSuccess;
+      meanwhile();
+      if (is_recorded && cudaEventSynchronize(event) == cudaSuccess) return;
+    }
+  }
+#endif
+  wait_for(exec);  // which also reports any fault of the device
+}
+
+/// upload() in two halves. A short list stays in pinned memory, where kernels read it sooner than a
+/// copy would arrive.
+template <class Value, class Device>
+class Upload {
+ public:
+  /// Waits for `exec`, so make it before any launch.
+  Upload(const Exec<Device>& exec, const char* purpose, std::size_t most_values)
+      : purpose_(purpose), pinned_(allocate_pinned(exec, purpose, most_values * sizeof(Value))) {
+    wait_for(exec);
+  }
+
+  /// Once only. Does not wait.
+  [[nodiscard]] Buffer<Value> start(const Exec<Device>& exec, const std::vector<Value>& values) {
+    constexpr std::int64_t most_bytes_in_place = 1 << 16;
+    const auto count = static_cast<std::int64_t>(values.size());
+    auto* const staged = reinterpret_cast<Value*>(pinned_.data);
+    std::copy(values.begin(), values.end(), staged);
+    pinned_.size = count * sizeof(Value);
+    if (runs_on_host<Exec<Device>> || pinned_.size <= most_bytes_in_place)
+      return {staged, count, pinned_.owner};
+    auto buffer = allocate_buffer<Value, Device>(exec, purpose_, count);
+    copy_from_pinned(exec, pinned_, buffer.data);
+    return buffer;
+  }
+
+ private:
+  const char* purpose_;
+  Buffer<char> pinned_;
+};
+
 template <class Device, class Value>
 Buffer<Value> start_upload(const Exec<Device>& exec, const char* purpose,
                            const std::vector<Value>& values) {
-  constexpr std::int64_t most_bytes_in_place = 1 << 16;
   if (values.empty()) return {};
-  const auto count = static_cast<std::int64_t>(values.size());
-  const Buffer<char> pinned = allocate_pinned(exec, purpose, count * sizeof(Value));
-  auto* const staged = reinterpret_cast<Value*>(pinned.data);
-  wait_for(exec);
-  std::copy(values.begin(), values.end(), staged);
-  if (runs_on_host<Exec<Device>> || pinned.size <= most_bytes_in_place)
-    return {staged, count, pinned.owner};
-  auto buffer = allocate_buffer<Value, Device>(exec, purpose, count);
-  copy_from_pinned(exec, pinned, buffer.data);
-  return buffer;
+  return Upload<Value, Device>(exec, purpose, values.size()).start(exec, values);
 }
 
 template <class Value>
@@ -61,9 +100,10 @@ class Download {
                    WriteToHost<Value>{values_.data, count, values_.size, room_, copy(), size()});
   }
 
-  /// Waits for `exec`, and a second time for the rest of a long list.
-  [[nodiscard]] std::vector<Value> finish(const Exec<Device>& exec) const {
-    wait_for(exec);
+  /// Waits as wait_for_earlier_work() does, and a second time for the rest of a long list.
+  [[nodiscard]] std::vector<Value> finish(const Exec<Device>& exec,
+                                          const std::function<void()>& meanwhile = {}) const {
+    wait_for_earlier_work(exec, meanwhile);
     std::vector<Value> all(*size());
     const std::int64_t staged = std::min(*size(), room_);
     std::copy_n(copy(), staged, all.data());
