@@ -43,7 +43,7 @@ function(lacuna_add_host_sources name)
 endfunction()
 
 lacuna_add_sources(core any_matrix buffer chained_launch copy_bytes copy_rows device_locks fill
-  host_threads memory owning_view pinned pool start_kokkos)
+  host_threads memory owning_view pinned pool side_stream start_kokkos)
 lacuna_add_host_sources(host_core core/call_name.cpp core/dry_run.cpp core/frame_reads.cpp
   core/write_watch.cpp)
 lacuna_add_sources(matrix structured)

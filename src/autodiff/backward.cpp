@@ -6,7 +6,9 @@
 #include "autodiff/node.hpp"
 #include "autodiff/recomputation.hpp"
 #include "core/copy_bytes.hpp"
+#include "core/execution.hpp"
 #include "core/instantiate.hpp"
+#include "core/side_stream.hpp"
 #include "distributed/collectives.hpp"
 #include "ops/support.hpp"
 
@@ -192,6 +194,8 @@ class Pass {
   void walk(const Exec<Device>& exec, const NodePointer& root, AnyVariable<Device> seed,
             double loss_scale, Walk kind) {
     PostponedWork weight_gradients;
+    std::optional<SideStream> side_stream;
+    if constexpr (!runs_on_host<Exec<Device>>) side_stream.emplace(exec);
     std::optional<NoGradient> pause;
     if (tape_ != Tape::extend || kind == Walk::until_half) pause.emplace();
     for (auto& entry : steps_) entry.second.gradient.reset();
@@ -213,12 +217,13 @@ class Pass {
           // The recorded gradients will refer to the values and sets of this run.
           if (tape_ != Tape::extend) restored.push_back(recomputation);
         }
-        apply_rule(exec, *step.node, *step.gradient);
+        apply_rule(exec, *step.node, *step.gradient, side_stream);
       }
       if (step.runs && tape_ == Tape::release && kind == Walk::last) step.node->release();
       if (!step.is_target) step.gradient.reset();
     }
     while (!restored.empty()) drop_last();
+    side_stream.reset();
     sum_parts(exec);
   }
 
@@ -274,7 +279,11 @@ class Pass {
   }
 
   void apply_rule(const Exec<Device>& exec, const TapeNode<Device>& node,
-                  const AnyVariable<Device>& upstream) {
+                  const AnyVariable<Device>& upstream, std::optional<SideStream>& side_stream) {
+    // Before a leaf's gradient gets a second term, its first must be complete.
+    const auto complete = [&](const TapeNode<Device>& input) {
+      if (side_stream && input.is_leaf && steps_.at(input.age).gradient) side_stream->join();
+    };
     InputGradients<Device> gradients;
     auto& slots = TapeAccess::slots(gradients);
     slots.resize(node.inputs.size());
@@ -284,6 +293,7 @@ class Pass {
       slots[i].takes_part =
           slots[i].is_wanted && node.inputs[i].node->is_leaf && tape_ != Tape::extend;
       if (!slots[i].is_wanted) continue;
+      complete(*node.inputs[i].node);
       const auto& earlier = steps_.at(node.inputs[i].node->age).gradient;
       slots[i].earlier = earlier ? &*earlier : nullptr;
     }
@@ -314,6 +324,7 @@ class Pass {
       } else if (slots[i].includes_earlier) {
         steps_.at(input.age).gradient = part;
       } else {
+        complete(input);
         add_to(exec, input.age, part);
       }
     }

@@ -51,10 +51,7 @@ void check_parameters(const SparseTensor<T, Device>& x, const FilterBank& weight
          x.channels() / groups,
          groups == 1 ? ", as in the input" : ", as in each group of the input");
   }
-  if (weights.inputs * geometry.taps() > max_filter_values) {
-    fail(name, "got ", weights.inputs * geometry.taps(),
-         " weights per output channel, expected at most ", max_filter_values);
-  }
+  check_filter_size(name, weights.inputs * geometry.taps());
   if (const std::int64_t biases = options.bias.size(); biases != 0 && biases != weights.outputs) {
     fail(name, "got a bias of ", biases, " channels, expected ", weights.outputs);
   }

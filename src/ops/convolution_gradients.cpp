@@ -82,8 +82,8 @@ PostponedWork::Work start_weight_gradient(const Exec<Device>& exec,
                                           const SparseTensor<T, Device>& x,
                                           const SparseTensor<T, Device>& upstream,
                                           const Geometry& geometry, const ConvSettings& settings,
-                                          Accumulator<T>* gradient,
-                                          std::optional<std::size_t> tile) {
+                                          Accumulator<T>* gradient, std::optional<std::size_t> tile,
+                                          const Owner& arrays) {
   check_target("convolve_weight_gradient", x.coords(), geometry, upstream.coords());
   const Region region("lacuna::convolve_weight_gradient");
   GradientProblem problem;
@@ -103,7 +103,7 @@ PostponedWork::Work start_weight_gradient(const Exec<Device>& exec,
   plan.tile = tile;
   PostponedWork::Work rest = run_weight_gradient<Device>(
       exec, {x.coords(), geometry, upstream.coords(), settings.algorithm}, problem, plan,
-      settings.report);
+      settings.report, arrays);
   if (!rest) return nullptr;
   return [rest = std::move(rest), kept = std::pair(x.features(), upstream.features())] {
     static_cast<void>(kept);
@@ -145,10 +145,7 @@ SparseTensor<T, Device> convolve_input_gradient(
         const std::int64_t inputs = weights.extent_int(4) * std::int64_t{settings.groups};
         check_groups(name, settings.groups, inputs, upstream.channels());
         check_channels(name, inputs);
-        if (weights.extent(4) * geometry.taps() > max_filter_values) {
-          fail(name, "got ", weights.extent(4) * geometry.taps(),
-               " weights per output channel, expected at most ", max_filter_values);
-        }
+        check_filter_size(name, weights.extent_int(4) * std::int64_t{geometry.taps()});
         const auto gradient = new_tensor<T>(exec, name, input, static_cast<std::int32_t>(inputs));
         write_input_gradient<T, Device>(exec, upstream, {weights.data(), false}, geometry, settings,
                                         gradient, {});

@@ -11,6 +11,7 @@
 
 #include "autodiff/node.hpp"
 #include "coords/describe.hpp"
+#include "core/execution.hpp"
 #include "distributed/sum_over_ranks.hpp"
 #include "graph/define.hpp"
 #include "ops/filter_matrix.hpp"
@@ -18,6 +19,8 @@
 #include "ops/limits.hpp"
 #include "ops/support.hpp"
 #include "ops/weight_gradient.hpp"
+
+#include <tuple>
 
 namespace lacuna {
 namespace detail {
@@ -131,16 +134,23 @@ struct Layer {
                       {y, weights}, rule, Derivatives::higher);
   }
 
-  /// If `may_postpone`, only PostponedWork::finish() makes sure that it is written.
+  /// If `may_postpone`, it is sure to be written only after PostponedWork::finish() and
+  /// SideStream::join().
   [[nodiscard]] SparseTensor<Accumulator<T>, Device> own_weight_gradient(const Exec<Device>& exec,
                                                                          const Tensor& x,
                                                                          const Tensor& y,
                                                                          bool may_postpone) const {
     const auto lines = row_list<Device>(exec, std::int64_t{y.channels()} * geometry.taps());
     const auto sums = new_tensor<Accumulator<T>>(exec, name, lines, x.channels() / settings.groups);
+    const bool postpones = may_postpone && !mask;
+    Owner arrays;
+    if (postpones && !runs_on_host<Exec<Device>> && !x.coords().communicator().is_distributed()) {
+      const std::tuple all(x.tensor(), y.tensor(), sums);
+      arrays = std::make_shared<decltype(all)>(all);
+    }
     auto rest = start_weight_gradient(exec, x.tensor(), y.tensor(), geometry, settings,
-                                      sums.features().data(), {});
-    if (may_postpone && !mask) {
+                                      sums.features().data(), {}, arrays);
+    if (postpones) {
       PostponedWork::add(x.coords().communicator(), std::move(rest));
     } else {
       PostponedWork::run_now(rest);

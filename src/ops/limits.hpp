@@ -16,6 +16,14 @@ inline void check_channels(const char* operation, std::int64_t channels) {
   }
 }
 
+/// `values` are the weights of one output channel.
+inline void check_filter_size(const char* operation, std::int64_t values) {
+  if (values > max_filter_values) {
+    fail(operation, "got ", values, " weights per output channel, expected at most ",
+         max_filter_values);
+  }
+}
+
 inline void check_groups(const char* operation, std::int32_t groups, std::int64_t inputs,
                          std::int64_t outputs) {
   if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {

@@ -11,10 +11,13 @@
 #include "coords/sharding/rim_tables.hpp"
 #include "core/copy_rows.hpp"
 #include "core/instantiate.hpp"
+#include "core/side_stream.hpp"
 #include "distributed/exact_sums.hpp"
+#include "kernels/families.hpp"
 #include "kernels/gradient_dispatch.hpp"
 #include "kernels/simd/simd.hpp"
 
+#include <array>
 #include <utility>
 
 namespace lacuna::detail {
@@ -44,10 +47,19 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
   return run_kernel<Device>(exec, problem, plan);
 }
 
+/// A smaller layer takes the host longer to launch than the device to run.
+template <class Device>
+bool repays_side_stream(const GradientProblem& problem, const KernelPlan& plan) {
+  constexpr double least_products = 1 << 24;  // for one tap
+  return family_of<Device>(plan.kernel).is_tiled() &&
+         1.0 * problem.capacity * problem.groups * problem.in_channels * problem.out_channels >=
+             least_products;
+}
+
 template <class Device>
 KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& sets,
                              GradientProblem problem, const KernelPlan& plan,
-                             SharedTable<Device> table = nullptr) {
+                             SharedTable<Device> table = nullptr, const Owner& arrays = {}) {
   // Weights cannot carry a deferred fault.
   problem.input_rows = {sets.input.rows(exec)};
   const RowCount rows{sets.output.rows(exec)};
@@ -58,6 +70,19 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
     if (!table) table = cached_table(exec, sets.input, sets.geometry, sets.output);
     problem.neighbors = table->neighbors(rows, sets.geometry.taps());
     if (plan.reads_row_table) problem.row_table = table->row_table(exec, problem.neighbors);
+  }
+  if constexpr (!runs_on_host<Exec<Device>>) {
+    if (arrays && table && repays_side_stream<Device>(problem, plan)) {
+      // Whatever the map caches is made on `exec`, where its other readers are.
+      const PairLists pairs = table->pairs(exec, problem.neighbors);
+      KernelChoice choice;
+      SideStream::run(
+          exec, std::make_shared<std::array<Owner, 2>>(std::array<Owner, 2>{arrays, table}),
+          [&](const Exec<Device>& side) {
+            choice = run_gradient_kernel<Device>(side, problem, plan, [&] { return pairs; });
+          });
+      return choice;
+    }
   }
   return run_gradient_kernel<Device>(exec, problem, plan,
                                      [&] { return table->pairs(exec, problem.neighbors); });
@@ -231,7 +256,9 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
   constexpr const char* name = "convolve";
   if (!needs_halo(sets.input, sets.geometry, sets.output))
     return run_on_own_rows(exec, sets, problem, plan);
-  const auto halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
+  const auto halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output, [&] {
+    if (!runs_on_the_fly(sets)) cached_table(exec, sets.input, sets.geometry, sets.output);
+  });
   const Route& route = *halo->route;
   const auto* const rim = rim_of(exec, *halo, sets.input, sets.output);
   if (rim == nullptr) return run_during_exchange(exec, name, sets, problem, plan, route, nullptr);
@@ -271,14 +298,14 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
 template <class Device>
 PostponedWork::Work run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
                                         const GradientProblem& problem, KernelPlan plan,
-                                        KernelChoice* report) {
+                                        KernelChoice* report, const Owner& arrays) {
   constexpr const char* name = StartedGradient<Device>::name;
   const std::int32_t block_rows = blocks_of(sets.output).checked_rows(name);
   std::shared_ptr<Halo<Device>> halo;
   if (needs_halo(sets.input, sets.geometry, sets.output))
     halo = cached_halo(exec, name, sets.input, sets.geometry, sets.output);
   if (!halo && block_rows == 0) {
-    const KernelChoice choice = run_on_own_rows(exec, sets, problem, plan);
+    const KernelChoice choice = run_on_own_rows<Device>(exec, sets, problem, plan, nullptr, arrays);
     if (report != nullptr) *report = choice;
     return nullptr;
   }

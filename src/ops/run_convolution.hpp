@@ -3,6 +3,7 @@
 #include <lacuna/coords/coordinate_set.hpp>
 #include <lacuna/coords/geometry.hpp>
 
+#include "core/buffer.hpp"
 #include "distributed/postponed_work.hpp"
 #include "kernels/dispatch.hpp"
 #include "kernels/gradient_problem.hpp"
@@ -31,10 +32,11 @@ KernelChoice run_convolution(const Exec<Device>& exec, const ConvSets<Device>& s
 
 /// Sums over this rank's output rows only, unless the sums are reproducible. With a halo or such
 /// sums, it only sends the ghosts and returns the rest of the work, which needs the problem's
-/// arrays and any `report`.
+/// arrays and any `report`. Otherwise, given an owner of those `arrays`, it may run on the thread's
+/// SideStream.
 template <class Device>
 PostponedWork::Work run_weight_gradient(const Exec<Device>& exec, const ConvSets<Device>& sets,
                                         const GradientProblem& problem, KernelPlan plan,
-                                        KernelChoice* report);
+                                        KernelChoice* report, const Owner& arrays);
 
 }  // namespace lacuna::detail

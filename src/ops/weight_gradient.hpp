@@ -2,6 +2,7 @@
 
 #include <lacuna/ops/convolution_gradients.hpp>
 
+#include "core/buffer.hpp"
 #include "distributed/postponed_work.hpp"
 
 #include <cstddef>
@@ -18,13 +19,14 @@ void write_weight_gradient(const Exec<Device>& exec, const SparseTensor<T, Devic
                            std::optional<std::size_t> tile);
 
 /// The same, but on distributed sets it only sends the ghosts, and returns the rest of the work.
+/// Given an owner of the three arrays, it may run on the thread's SideStream.
 template <class T, class Device>
 PostponedWork::Work start_weight_gradient(const Exec<Device>& exec,
                                           const SparseTensor<T, Device>& x,
                                           const SparseTensor<T, Device>& upstream,
                                           const Geometry& geometry, const ConvSettings& settings,
-                                          Accumulator<T>* gradient,
-                                          std::optional<std::size_t> tile);
+                                          Accumulator<T>* gradient, std::optional<std::size_t> tile,
+                                          const Owner& arrays = {});
 
 /// This rank's part of total() with `Total::channel_sums`, which is the gradient of a bias.
 template <class T, class Device>

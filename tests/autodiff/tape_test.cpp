@@ -37,6 +37,48 @@ TEST_CASE("gradients add up over uses and over passes") {
   CHECK_FAILS(InvalidArgument, "freed by an earlier pass", backward(exec, total(exec, y)));
 }
 
+TEST_CASE("large layers get the same weight gradients in a pass as on their own") {
+  // On CUDA these run on a second stream, while the pass frees their operands and adds up their
+  // uses.
+  const Instance exec;
+  constexpr int side = 17;
+  constexpr int channels = 64;
+  std::vector<std::int32_t> cells;
+  for (int i = 0; i < side * side * side; ++i)
+    cells.insert(cells.end(), {0, i / side / side, i / side % side, i % side});
+  const CoordinateSet<> set(exec, upload<Matrix<std::int32_t>>(cells, cells.size() / 4, 4));
+  const SparseTensor<float> input(set, Matrix<float>("input", set.capacity(), channels));
+  fill_random(exec, input.features(), 1);
+  const Geometry geometry = Geometry::submanifold(Index3(3, 1, 1));
+  const std::vector weights = {random_weights(3 * channels, channels),
+                               random_weights(3 * channels, channels),
+                               random_weights(3 * channels, channels)};
+  const std::vector<int> layers = {0, 1, 2, 1, 0};
+
+  std::vector<Values> expected(weights.size(), Values(3 * channels * channels));
+  {
+    std::vector<Value> values = {Value(exec, input)};
+    const NoGradient pause;
+    for (const int layer : layers)
+      values.push_back(convolve(exec, values.back(), weights[layer], geometry));
+    SparseTensor<float> upstream = input;
+    for (std::size_t i = layers.size(); i-- > 0;) {
+      const Values term =
+          download(convolve_weight_gradient(exec, values[i].tensor(), upstream, geometry));
+      Values& sum = expected[layers[i]];
+      for (std::size_t k = 0; k < sum.size(); ++k) sum[k] = static_cast<float>(sum[k] + term[k]);
+      const Weights<const float> shaped(weights[layers[i]].features().data(), channels, 3, 1, 1,
+                                        channels);
+      upstream = convolve_input_gradient(exec, upstream, shaped, geometry, set);
+    }
+  }
+
+  Value y(exec, input);
+  for (const int layer : layers) y = convolve(exec, y, weights[layer], geometry);
+  backward(exec, y, Tape::release, Value(exec, input));
+  for (std::size_t i = 0; i < weights.size(); ++i) CHECK(gradient_of(weights[i]) == expected[i]);
+}
+
 TEST_CASE("gradients for chosen values leave the leaves alone") {
   const Instance exec;
   const Value x = leaf({3});

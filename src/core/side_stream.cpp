@@ -1,0 +1,133 @@
+#include "core/side_stream.hpp"
+
+#include "core/execution.hpp"
+#include "core/fail.hpp"
+#include "core/pool.hpp"
+
+#include <array>
+#include <utility>
+
+namespace lacuna::detail {
+namespace {
+
+thread_local SideStream* innermost = nullptr;
+
+}  // namespace
+
+SideStream::SideStream(const Instance& exec)
+    : exec_(exec), outer_(std::exchange(innermost, this)) {}
+
+SideStream::~SideStream() {
+  join();
+  innermost = outer_;
+}
+
+#if defined(KOKKOS_ENABLE_CUDA)
+namespace {
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  static_cast<void>(cudaGetLastError());
+  fail<Error>("backward", "cannot use a second stream: ", cudaGetErrorString(status));
+}
+
+/// All threads share it. The stream itself stays, since the pool's blocks name it.
+const Kokkos::Cuda& second_instance() {
+  static const auto* const instance = [] {
+    const FenceLock may_allocate;
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    const auto* const made = new Kokkos::Cuda(stream);
+    Kokkos::push_finalize_hook([made] { delete made; });
+    return made;
+  }();
+  return *instance;
+}
+
+class Event {
+ public:
+  Event() { check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming)); }
+  ~Event() { static_cast<void>(cudaEventDestroy(event_)); }
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+
+  /// If CUDA refuses either call, the host waits instead.
+  void record(const Kokkos::Cuda& exec) noexcept {
+    if (cudaEventRecord(event_, exec.cuda_stream()) != cudaSuccess)
+      static_cast<void>(cudaStreamSynchronize(exec.cuda_stream()));
+  }
+  void hold_up(const Kokkos::Cuda& exec) const noexcept {
+    if (cudaStreamWaitEvent(exec.cuda_stream(), event_, 0) != cudaSuccess)
+      static_cast<void>(cudaEventSynchronize(event_));
+  }
+
+ private:
+  cudaEvent_t event_ = nullptr;
+};
+
+/// A graph that is being captured, and an engine's private pool, must stay on their own streams.
+bool may_fork(const Kokkos::Cuda& exec) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  return !has_pool_scope() && exec.cuda_device() == Kokkos::Cuda().cuda_device() &&
+         cudaStreamIsCapturing(exec.cuda_stream(), &status) == cudaSuccess &&
+         status == cudaStreamCaptureStatusNone;
+}
+
+}  // namespace
+
+struct SideStream::State {
+  struct Job {
+    Event done;
+    Owner operands;
+
+    void end(const Instance& exec) noexcept {
+      if (operands) done.hold_up(exec);
+      operands = nullptr;
+    }
+  };
+
+  Event forked;
+  /// Each keeps its operands in memory, so only the last few may be unfinished.
+  std::array<Job, 2> jobs;
+  std::size_t started = 0;
+};
+
+void SideStream::run(const Instance& exec, Owner operands,
+                     const std::function<void(const Instance&)>& work) {
+  if (innermost == nullptr || queue_key(exec) != queue_key(innermost->exec_)) return work(exec);
+  check(use_device(exec.cuda_device()));
+  if (!may_fork(exec)) return work(exec);
+  const Instance& second = second_instance();
+  if (!innermost->state_) innermost->state_ = std::make_unique<State>();
+  State& state = *innermost->state_;
+  State::Job& job = state.jobs[state.started++ % state.jobs.size()];
+  state.forked.record(exec);
+  state.forked.hold_up(second);
+  job.end(exec);
+  job.operands = std::move(operands);
+  try {
+    work(second);
+  } catch (...) {
+    job.done.record(second);
+    throw;
+  }
+  job.done.record(second);
+}
+
+void SideStream::join() noexcept {
+  if (!state_) return;
+  for (State::Job& job : state_->jobs) job.end(exec_);
+}
+#else
+struct SideStream::State {};
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): CUDA's version keeps it
+void SideStream::run(const Instance& exec, Owner /*operands*/,
+                     const std::function<void(const Instance&)>& work) {
+  work(exec);
+}
+
+void SideStream::join() noexcept {}
+#endif
+
+}  // namespace lacuna::detail
