@@ -62,7 +62,9 @@ def compare(name: str, device: str) -> dict[str, Any]:
     error = float((results[0] - results[1]).norm() / results[1].norm())
     if not error < (1e-4 if device == "cpu" else 0.05):
         raise SystemExit(f"{name}: the results differ by {error:.1e} of their norm")
-    calls = [min(max(int(20 / milliseconds(run, 1, device)), 1), 500) for run in runs]
+    # Networks run step after step. A lone step would mostly show how cold the other library has
+    # left the host's caches.
+    calls = [min(max(int(200 / milliseconds(run, 1, device)), 1), 500) for run in runs]
     rounds = [
         [milliseconds(run, count, device) for run, count in zip(runs, calls)]
         for _ in range(ROUNDS[device])

@@ -78,11 +78,15 @@ class Convolution:
         target: Handle,
         y: Tensor,
     ) -> None: ...
-    def input_gradient(
-        self, upstream: Tensor, target: Handle, weights: Tensor, input: Handle, gradient: Tensor, /
-    ) -> None: ...
-    def weight_gradient(
-        self, x: Tensor, input: Handle, upstream: Tensor, target: Handle, gradient: Tensor, /
+    def gradients(
+        self,
+        x: Tensor | None,
+        input: Handle,
+        weights: Tensor | None,
+        upstream: Tensor,
+        target: Handle,
+        for_x: Tensor | None,
+        for_weights: Tensor | None,
     ) -> None: ...
 
 def batch_norm(

@@ -143,29 +143,35 @@ void bind_tensor_calls(nb::module_& module) {
                          Tensor bias, const Handle& target, Tensor y) {
     const TensorReader& read = reader();
     call_unlocked(&Convolution::output, self, read(x), input, read(weights), read.unless_none(bias),
-                  target, read(y));
+                  target, read.own(y));
   };
-  const auto gradient = [](auto kernel) {
-    return [kernel](const Convolution& self, Tensor first, const Handle& its_set, Tensor second,
-                    const Handle& other_set, Tensor result) {
-      const TensorReader& read = reader();
-      call_unlocked(kernel, self, read(first), its_set, read(second), other_set, read(result));
-    };
+  const auto gradients = [](const Convolution& self, Tensor x, const Handle& input, Tensor weights,
+                            Tensor upstream, const Handle& target, Tensor for_x,
+                            Tensor for_weights) {
+    const TensorReader& read = reader();
+    const Array from = read(upstream);
+    const std::optional<Array> dx = read.own_unless_none(for_x);
+    const std::optional<Array> dw = read.own_unless_none(for_weights);
+    const Array filters = dx ? read(weights) : Array();
+    const Array features = dw ? read(x) : Array();
+    const Unlocked released;
+    if (dx) self.input_gradient(from, target, filters, input, *dx);
+    if (dw) self.weight_gradient(features, input, from, target, *dw);
   };
   nb::class_<Convolution>(module, "Convolution")
       .def(nb::init<Op, int, bool>())
       .def("output", output, "x"_a, "input"_a, "weights"_a, "bias"_a.none(), "target"_a, "y"_a)
-      .def("input_gradient", gradient(&Convolution::input_gradient))
-      .def("weight_gradient", gradient(&Convolution::weight_gradient));
+      .def("gradients", gradients, "x"_a.none(), "input"_a, "weights"_a.none(), "upstream"_a,
+           "target"_a, "for_x"_a.none(), "for_weights"_a.none());
 
   const auto normalize = [](Tensor x, Tensor weight, Tensor bias, Tensor mean, Tensor variance,
                             double epsilon, bool is_rectified, Tensor batches, double momentum,
                             Tensor saved, Tensor y) {
     const TensorReader& read = reader();
-    call_unlocked(&batch_norm, read(x),
+    call_unlocked(&batch_norm, read.own(x),
                   BatchNorm{read(weight), read(bias), read(mean), read(variance), epsilon,
                             is_rectified, read.unless_none(batches), momentum},
-                  read.unless_none(saved), read(y));
+                  read.own_unless_none(saved), read.own(y));
   };
   module.def("batch_norm", normalize, "x"_a, "weight"_a, "bias"_a, "mean"_a, "variance"_a,
              "epsilon"_a, "is_rectified"_a, "batches"_a.none(), "momentum"_a, "saved"_a.none(),
@@ -175,10 +181,11 @@ void bind_tensor_calls(nb::module_& module) {
                                         Tensor for_bias) {
     const TensorReader& read = reader();
     call_unlocked(&batch_norm_gradients, read(upstream), read(x), read(saved), is_training,
-                  is_rectified, BatchNormGradients{read(for_x), read(for_weight), read(for_bias)});
+                  is_rectified,
+                  BatchNormGradients{read.own(for_x), read.own(for_weight), read.own(for_bias)});
   });
   module.def("write_dense", [](Tensor x, const Handle& set, bool has_channels_first, Tensor dense) {
-    call_unlocked(&write_dense, reader()(x), set, has_channels_first, reader()(dense));
+    call_unlocked(&write_dense, reader()(x), set, has_channels_first, reader().own(dense));
   });
   module.def("allocate_on_host", &allocate_on_host, unlocked);
 }

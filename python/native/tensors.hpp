@@ -30,14 +30,18 @@ class TensorReader {
   }
 
   /// The array is valid as long as `tensor` is.
-  Array operator()(nb::handle tensor) const {
-    if (!share_.is_valid()) throw Error("lacuna::python: import lacuna.torch first");
-    std::optional<Array> array = in_place(tensor);
-    return array ? std::move(*array) : nb::cast<Array>(share_(tensor));
-  }
+  Array operator()(nb::handle tensor) const { return read(tensor, true); }
 
   [[nodiscard]] std::optional<Array> unless_none(nb::handle tensor) const {
     return tensor.is_none() ? std::nullopt : std::optional((*this)(tensor));
+  }
+
+  /// For a tensor that the package has made. Those are never lazily negated, and asking whether one
+  /// is takes longer than all the rest.
+  [[nodiscard]] Array own(nb::handle tensor) const { return read(tensor, false); }
+
+  [[nodiscard]] std::optional<Array> own_unless_none(nb::handle tensor) const {
+    return tensor.is_none() ? std::nullopt : std::optional(own(tensor));
   }
 
  private:
@@ -51,10 +55,16 @@ class TensorReader {
     Describe describe;
   };
 
-  [[nodiscard]] std::optional<Array> in_place(nb::handle tensor) const {
+  [[nodiscard]] Array read(nb::handle tensor, bool may_be_negated) const {
+    if (!share_.is_valid()) throw Error("lacuna::python: import lacuna.torch first");
+    std::optional<Array> array = in_place(tensor, may_be_negated);
+    return array ? std::move(*array) : nb::cast<Array>(share_(tensor));
+  }
+
+  [[nodiscard]] std::optional<Array> in_place(nb::handle tensor, bool may_be_negated) const {
     const nb::handle type = tensor.type();
     if (describe_ == nullptr || !(type.is(tensor_) || type.is(parameter_))) return std::nullopt;
-    if (is_negated_(tensor).is(Py_True)) return std::nullopt;
+    if (may_be_negated && is_negated_(tensor).is(Py_True)) return std::nullopt;
     nb::dlpack::dltensor given;
     if (describe_(tensor.ptr(), &given) != 0) {
       PyErr_Clear();

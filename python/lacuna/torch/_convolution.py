@@ -57,13 +57,16 @@ class Layer(NamedTuple):
 
     def input_gradient(self, upstream: Tensor, weights: Tensor, channels: int) -> Tensor:
         gradient = new_empty(upstream, self.input.rows, channels)
-        self.native.input_gradient(upstream, self.target, weights, self.input, gradient)
+        self.native.gradients(None, self.input, weights, upstream, self.target, gradient, None)
         return gradient
 
     def weight_gradient(self, x: Tensor, upstream: Tensor) -> Tensor:
-        gradient = x.new_empty(*self.weight_shape, dtype=sum_type(x.dtype))
-        self.native.weight_gradient(x, self.input, upstream, self.target, gradient)
+        gradient = self._room_for_weights(x)
+        self.native.gradients(x, self.input, None, upstream, self.target, None, gradient)
         return gradient
+
+    def _room_for_weights(self, x: Tensor) -> Tensor:
+        return x.new_empty(self.weight_shape, dtype=sum_type(x.dtype))
 
     def gradients(
         self, upstream: Tensor, x: Tensor, weights: Tensor, wanted: Sequence[bool]
@@ -74,8 +77,10 @@ class Layer(NamedTuple):
             for_x = _input_gradient(self, upstream, weights, x.shape[1]) if wants_x else None
             for_weights = _weight_gradient(self, x, upstream) if wants_weights else None
         else:
-            for_x = self.input_gradient(upstream, weights, x.shape[1]) if wants_x else None
-            for_weights = self.weight_gradient(x, upstream) if wants_weights else None
+            native, source, target, _ = self
+            for_x = new_empty(upstream, source.rows, x.size(1)) if wants_x else None
+            for_weights = self._room_for_weights(x) if wants_weights else None
+            native.gradients(x, source, weights, upstream, target, for_x, for_weights)
         for_bias = upstream.sum(0, dtype=sum_type(upstream.dtype)) if wants_bias else None
         return for_x, for_weights, for_bias
 

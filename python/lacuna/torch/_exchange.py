@@ -126,8 +126,9 @@ def sum_type(dtype: torch.dtype) -> torch.dtype:
 if hasattr(torch, "get_autocast_dtype"):
 
     def autocast_type(x: Tensor) -> torch.dtype | None:
-        device = "cuda" if x.is_cuda else "cpu"
-        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+        if x.is_cuda:  # naming the device costs more than the question
+            return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else None
+        return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
 
 else:
 

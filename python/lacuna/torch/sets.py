@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -96,7 +97,7 @@ class CoordinateSet:
 
     @opaque
     def _derive(self, geometry: Geometry) -> CoordinateSet:
-        made = self._derived[geometry] = derive_set(geometry.op("OutputCoords"), self)
+        made = self._derived[geometry] = derive_set(_output_op(geometry), self)
         return made
 
     def with_rows(self, coordinates: Tensor, batch_size: int) -> CoordinateSet:
@@ -139,6 +140,11 @@ class CoordinateSet:
     def __repr__(self) -> str:
         grid = "a list" if self.is_list else f"spatial_shape={self.spatial_shape}"
         return f"CoordinateSet({self.rows} rows, {grid}, batch_size={self.batch_size})"
+
+
+@lru_cache(maxsize=4096)
+def _output_op(geometry: Geometry) -> _native.Op:
+    return geometry.op("OutputCoords")
 
 
 def _rebuild(cells: Tensor, is_list: bool, *settings: Any) -> CoordinateSet:
