@@ -12,7 +12,7 @@ struct TrainArguments {
   bool overwrite = false;
   bool resume = false;
   std::string from;
-  std::int64_t steps = 2000;
+  std::int64_t steps = 1500;
   std::int64_t checkpoint_every = 100;
   std::optional<std::int64_t> validate_every;
 };

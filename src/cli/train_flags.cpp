@@ -139,10 +139,10 @@ void add_learning_flags(CLI::App& train, segment::TrainOptions& options) {
                  [&](const std::string& text) { options.precision = precision_named(text); }),
         train.add_option("--learning-rate", options.learning_rate, "At its highest; default 0.004"),
         train.add_option("--half-life", options.half_life,
-                         "Steps in which the learning rate halves; default 1000"),
+                         "Steps in which the learning rate halves; default 750"),
         train.add_option("--batch-size", options.batch_size, "Samples in a step; default 2")
             ->transform(at_least(1)),
-        train.add_option("--sample-voxels", options.sample_voxels, "A sample's size; default 4000")
+        train.add_option("--sample-voxels", options.sample_voxels, "A sample's size; default 8000")
             ->transform(at_least(100)),
         train
             .add_option("--seed", options.seed,

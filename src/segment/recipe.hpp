@@ -9,9 +9,9 @@ namespace lacuna::segment {
 /// How a network is trained.
 struct Recipe {
   double learning_rate = 4e-3;
-  double half_life = 1000;
+  double half_life = 750;
   std::int32_t batch_size = 2;
-  std::int32_t sample_voxels = 4000;
+  std::int32_t sample_voxels = 8000;
   TrainingPrecision precision = TrainingPrecision::float32;
   std::vector<float> class_weights = {};  ///< one for each class, or none
   bool averages_weights = true;
@@ -22,6 +22,9 @@ struct Recipe {
   double jitter = 0.3;
   /// The most by which a sample grows or shrinks, as a share of its size.
   double scaling = 0.15;
+  /// The steepest slope along either axis by which a sample is tilted. A level floor on the border
+  /// of two layers of voxels looks like no other, and few untilted samples would have one.
+  double tilt = 0.05;
 
   /// A checkpoint without a recipe was trained as version 0.1.0 did.
   static Recipe in(const Checkpoint& checkpoint, std::size_t classes);

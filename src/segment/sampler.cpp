@@ -42,10 +42,12 @@ Sampler::Sampler(const Task& task, const Recipe& recipe, const PieceStore& piece
     : task_(task),
       recipe_(recipe),
       pieces_(pieces),
-      most_shift_(most_shift(task, coarsest_stride)) {}
+      most_shift_(most_shift(task, coarsest_stride)),
+      // Heights must keep their meaning for a network that sees them.
+      most_slope_(task.sees_place ? recipe.tilt / 10 : recipe.tilt) {}
 
 LabelledBatch Sampler::batch(std::int64_t step) const {
-  // Two sequences, so that a recipe without mixing and jitter has the same wedges and moves.
+  // Two sequences, so that a recipe without mixing, jitter and tilt has the same wedges and moves.
   Dice moves(detail::draw(task_.seed, step));
   Dice changes(detail::mix(detail::draw(task_.seed, step)));
   const std::size_t channels = task_.feature_columns.size();
@@ -69,13 +71,15 @@ LabelledBatch Sampler::batch(std::int64_t step) const {
       jitters[k] = changes.within(recipe_.jitter * task_.spreads[task_.first_feature() + k]);
     const bool is_mixed = wedge % 2 == 1 && std::abs(changes.within(1)) < recipe_.mixing;
     if (!is_mixed) ++result.batch.size;
+    const double slopes[] = {changes.within(most_slope_), changes.within(most_slope_)};
 
     for (auto record = records.begin(); record != records.end(); record += channels + 4) {
-      const double x = record[0];
-      const double y = record[1];
+      const double x = record[0] - slopes[0] * record[2];
+      const double y = record[1] - slopes[1] * record[2];
+      const double z = record[2] + slopes[0] * record[0] + slopes[1] * record[1];
       points.positions.push_back({cosine * x - sine * y + shift[0],
                                   mirror * (sine * x + cosine * y) + shift[1],
-                                  scale * record[2] + shift[2]});
+                                  scale * z + shift[2]});
       for (std::size_t k = 0; k < channels; ++k)
         points.features.push_back(record[3 + k] + jitters[k]);
       result.channels.push_back(

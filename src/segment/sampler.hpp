@@ -29,6 +29,7 @@ class Sampler {
   const Recipe& recipe_;
   const PieceStore& pieces_;
   Position most_shift_;
+  double most_slope_;
   std::map<std::int64_t, std::future<LabelledBatch>> ahead_;
 };
 

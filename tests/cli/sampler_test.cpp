@@ -4,6 +4,7 @@
 #include "support/catch.hpp"
 
 #include <numeric>
+#include <set>
 
 namespace lacuna::test {
 namespace {
@@ -51,6 +52,31 @@ TEST_CASE("training samples of a large survey are compact, and keep their labels
     // A quarter of the strip reaches 255 from its middle, before it is scaled and shifted.
     CHECK(reach < 255 * (1 + recipe.scaling) + 12);
   }
+}
+
+TEST_CASE("flat ground crosses the borders of voxel layers in training samples") {
+  segment::Task task;
+  task.voxel_size = 1;
+  task.spreads = {1};
+  segment::Recipe recipe;
+  recipe.batch_size = 1;
+  segment::PieceStore pieces("");
+  for (const segment::Piece& piece : cut_into_pieces(task, strip(100, 0, 10000), 10000))
+    pieces.add(piece, 5);
+  const auto count_crossing = [&] {
+    const segment::Sampler sampler(task, recipe, pieces, 16);
+    int crossing = 0;
+    for (int step = 0; step < 20; ++step) {
+      std::set<double> layers;
+      const segment::LabelledBatch drawn = sampler.batch(step);
+      for (const auto& at : drawn.batch.points.positions) layers.insert(std::floor(at[2]));
+      crossing += layers.size() > 1 ? 1 : 0;
+    }
+    return crossing;
+  };
+  CHECK(count_crossing() >= 18);
+  recipe.tilt = 0;
+  CHECK(count_crossing() == 0);
 }
 
 TEST_CASE("a scan too large to hold is cut into compact parts with each point once") {
