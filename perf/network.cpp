@@ -1,5 +1,5 @@
-// CenterPoint from coordinates on the device to the dense output, with every map built each time:
-// in an Engine, and through the modules, one operation after another.
+// Whole networks from coordinates on the device to their output, with every map built each time: in
+// an Engine, and through the modules, one operation after another.
 
 #include <lacuna/deploy/calibration.hpp>
 #include <lacuna/deploy/engine.hpp>
@@ -40,11 +40,11 @@ struct Detector {
 };
 
 /// The float64 kernels stand in for a reference; the tests hold them to an independent one.
-template <class View>
-void check_against_double(const View& dense, double tolerance) {
-  const auto got = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), dense);
-  const auto expected =
-      Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), Detector<double>().infer());
+template <class View, class Reference>
+void check_against(const View& output, const Reference& in_double, double tolerance) {
+  const auto got = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), output);
+  const auto expected = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), in_double);
+  require(got.size() == expected.size(), "the output has the right size");
   double error = 0;
   double size = 0;
   for (std::size_t i = 0; i < expected.size(); ++i) {
@@ -69,7 +69,7 @@ void run_modules(benchmark::State& state) {
   state.counters["MiB"] =
       mebibytes(memory_usage().live_bytes + memory_usage().cached_bytes - before);
   const Dense<T> output = detector.infer();
-  check_against_double(output, rounding<T>);
+  check_against(output, Detector<double>().infer(), rounding<T>);
   detector.save_with(output);
 }
 
@@ -92,7 +92,7 @@ void run_engine(benchmark::State& state, const EngineOptions& options) {
   state.counters["MiB"] = mebibytes(engine.memory_bytes() - weight_bytes);
   const auto output = engine.run(exec, inputs).front().values;
   // In int8 that is a cosine of 0.998.
-  check_against_double(output, is_int8 ? std::sqrt(2 * 0.002) : rounding<T>);
+  check_against(output, Detector<double>().infer(), is_int8 ? std::sqrt(2 * 0.002) : rounding<T>);
   source.save_with(output);
 }
 
@@ -102,11 +102,33 @@ void add_engine(const std::string& name, const EngineOptions& options = {}) {
                 [options](benchmark::State& state) { run_engine<T>(state, options); });
 }
 
+void run_unet(benchmark::State& state) {
+  const Instance exec;
+  const Workload& scan = workload("kitti1");
+  nn::UNet<double> network({4, 20});
+  network.reset_parameters(exec, 1);
+  network.eval();
+  const SparseTensor<double> input(scan.new_set(),
+                                   Matrix<double>("features", scan.cells.size(), 4));
+  fill_random(exec, input.features(), 1);
+  Engine<Usual> engine(exec, trace(exec, network, input));
+  const std::size_t weight_bytes = engine.memory_bytes();
+  const std::vector<EngineInput<Usual>> inputs = {
+      {scan.coordinates, convert<Usual>(exec, input).features()}};
+  measure(state, [&] { engine.run(exec, inputs); });
+  state.counters["MiB"] = mebibytes(engine.memory_bytes() - weight_bytes);
+  const NoGradient no_gradient;
+  // It is about twice as deep as CenterPoint.
+  check_against(engine.run(exec, inputs).front().values, network(exec, input).features(),
+                2 * rounding<Usual>);
+}
+
 }  // namespace
 
 void add_network_benchmarks() {
   add_benchmark(std::string("centerpoint/modules/") + scalar_name<Usual>(false),
                 run_modules<Usual>);
+  add_benchmark(std::string("minkunet/engine/") + scalar_name<Usual>(false), run_unet);
   add_engine<half>("f16");
   add_engine<half>("int8", {{}, {}, 1, Quantization::int8});
   if (on_cpu) return add_engine<float>("f32");
