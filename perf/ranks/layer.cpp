@@ -24,7 +24,7 @@ void check_products(const Instance& exec, const SparseTensor<float>& x,
   }
 }
 
-/// So that a plan pays for finding its neighbours, as the first of a run does.
+/// So that a plan pays for finding its neighbours, as the first of a run does, or one after a jump.
 void forget_neighbors(const Communicator& ranks) {
   detail::Transport::of(ranks).protocol.neighborhood = nullptr;
 }
@@ -38,9 +38,12 @@ void measure_layer(const Communicator& ranks, int channels, int radius, int repe
   const SetOptions options = shared_by(ranks, Domain::bounded(2 * radius + 4));
   const Matrix<std::int32_t> cells = slab_of_shell(ranks, radius);
   const auto make = [&] {
-    forget_neighbors(ranks);
     const KernelMap<> map(exec, CoordinateSet<>(exec, cells, options), geometry);
   };
+  const double searching = milliseconds(repeats, [&] {
+    forget_neighbors(ranks);
+    make();
+  });
   const double making = milliseconds(repeats, make);
   CoordinateSet<> set(exec, cells, options);
   const double balancing = milliseconds(repeats, [&] { balanced_coords(exec, set); });
@@ -49,7 +52,6 @@ void measure_layer(const Communicator& ranks, int channels, int radius, int repe
   for (int i = 0; i < repeats; ++i) fresh.push_back(balanced_coords(exec, set));
   HaloSize halo;
   const double mapping = milliseconds(repeats, [&] {
-    forget_neighbors(ranks);
     set = fresh.back();
     fresh.pop_back();
     halo = KernelMap<>(exec, set, geometry).halo();
@@ -83,10 +85,11 @@ void measure_layer(const Communicator& ranks, int channels, int radius, int repe
   if (ranks.rank() != 0) return;
   std::printf(
       "ranks %d threads %d voxels %ld channels %d | ms: forward %.2f backward %.2f map %.2f "
-      "set and map %.2f balance %.2f | "
+      "set and map %.2f with search %.2f balance %.2f | "
       "most on a rank: MiB %.0f ghosts %.0f rim %.0f peers %.0f\n",
       ranks.size(), Exec<HostDevice>().concurrency(), static_cast<long>(set.global_rows(exec)),
-      channels, forward, backward, mapping, making, balancing, memory, ghosts, rim, peers);
+      channels, forward, backward, mapping, making, searching, balancing, memory, ghosts, rim,
+      peers);
 }
 
 }  // namespace lacuna::perf

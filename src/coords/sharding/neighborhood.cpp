@@ -155,15 +155,20 @@ std::shared_ptr<const Neighborhood> meet(const Communicator& ranks, const char* 
 /// How far the boxes lie outside the hulls for which a neighbourhood was found.
 std::int64_t drift_of(const std::vector<Box>& boxes, const BoxTree& hulls) {
   std::int64_t drift = 0;
+  const Box* last = nullptr;  // adjacent boxes mostly lie in one hull
   for (const Box& box : boxes) {
+    if (last != nullptr && overlap(box, *last) && overhang(box, *last) <= drift) continue;
     Box around = box;
     for (int axis = 0; axis < 4; ++axis) {
       around.low[axis] -= most_drift;
       around.high[axis] += most_drift;
     }
     std::int64_t least = most_drift + 1;
-    hulls.for_each_overlap(
-        around, [&](std::size_t i) { least = std::min(least, overhang(box, hulls.boxes()[i])); });
+    hulls.for_each_overlap(around, [&](std::size_t i) {
+      const std::int64_t own = overhang(box, hulls.boxes()[i]);
+      if (own < least) last = &hulls.boxes()[i];
+      least = std::min(least, own);
+    });
     drift = std::max(drift, least);
   }
   return drift;
