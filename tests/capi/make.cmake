@@ -13,6 +13,7 @@ if(place GREATER -1)
   message(FATAL_ERROR "lacuna.pc names the build:\n${text}")
 endif()
 
+set(ENV{LDLIBS} "${sanitizers}")
 set(programs device_training)
 if(fortran)
   list(APPEND programs builder)

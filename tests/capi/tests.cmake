@@ -45,9 +45,13 @@ if(LACUNA_INSTALL AND LACUNA_MAKE AND LACUNA_PKG_CONFIG AND NOT CMAKE_CROSSCOMPI
   if(CMAKE_Fortran_COMPILER)
     set(fortran ${CMAKE_Fortran_COMPILER})
   endif()
+  # A library with sanitizers needs their runtimes.
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
+  string(REGEX MATCH "-fsanitize=[^ ]+" sanitizers "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}}")
   lacuna_add_capi_test("Make links the installed package by pkg-config" ${CMAKE_COMMAND}
     -Dbuild=${PROJECT_BINARY_DIR} -Dlibdir=${CMAKE_INSTALL_LIBDIR} -Dmake=${LACUNA_MAKE}
-    -Dc=${CMAKE_C_COMPILER} -Dfortran=${fortran} -P ${CMAKE_CURRENT_LIST_DIR}/make.cmake)
+    -Dc=${CMAKE_C_COMPILER} -Dfortran=${fortran} -Dsanitizers=${sanitizers}
+    -P ${CMAKE_CURRENT_LIST_DIR}/make.cmake)
 endif()
 
 if(NOT LACUNA_ENABLE_ONNX)
