@@ -127,7 +127,7 @@ void SideStream::run(const Instance& exec, Owner /*operands*/,
   work(exec);
 }
 
-void SideStream::join() noexcept {}
+void SideStream::join() noexcept { static_cast<void>(exec_); }
 #endif
 
 }  // namespace lacuna::detail
