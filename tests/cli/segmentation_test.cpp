@@ -152,7 +152,7 @@ TEST_CASE("the defaults learn unseen sectors of a real scan") {
         directory.write(std::to_string(part) + ".label", bytes_of(part_labels[part])));
   }
   REQUIRE(
-      run_program(directory, "train 0.bin --voxel-size=0.2 --steps=600 --out=model.h5").status ==
+      run_program(directory, "train 0.bin --voxel-size=0.2 --steps=300 --out=model.h5").status ==
       0);
   REQUIRE(run_program(directory, "predict model.h5 1.bin --out=out.label").status == 0);
   const auto predicted = values_in<std::int32_t>(read_bytes(directory.path("out.label")));
