@@ -56,7 +56,9 @@ void check_against(const View& output, const Reference& in_double, double tolera
 
 /// Each of 21 layers rounds its weights and its output.
 template <class T>
-constexpr double rounding = 42 * (sizeof(T) == 2 ? 0x1p-11 : 0x1p-22);
+constexpr double rounding = 42 *
+                            (std::is_same_v<T, bfloat16> ? 0x1p-8
+                                                         : (sizeof(T) == 2 ? 0x1p-11 : 0x1p-22));
 
 double mebibytes(std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
@@ -131,6 +133,7 @@ void add_network_benchmarks() {
   add_benchmark(std::string("minkunet/engine/") + scalar_name<Usual>(false), run_unet);
   add_engine<half>("f16");
   add_engine<half>("int8", {{}, {}, 1, Quantization::int8});
+  if (on_cpu) add_engine<bfloat16>("bf16");
   if (on_cpu) return add_engine<float>("f32");
   EngineOptions options;
   options.overlaps_maps = false;

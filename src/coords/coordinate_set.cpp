@@ -161,6 +161,11 @@ bool is_watched(const CoordinateSet<Device>& set) {
 }
 
 template <class Device>
+std::int32_t* fault_flag(const CoordinateSet<Device>& set) {
+  return Access::state(set)->fault_flag;
+}
+
+template <class Device>
 const Coordinate* cells_of(const Exec<Device>& exec, const CoordinateSet<Device>& set) {
   return state_on(exec, set).rows();
 }
@@ -247,6 +252,7 @@ void hand_over_checks(const Exec<Device>& exec, const CoordinateSet<Device>& sou
 
 #define INSTANTIATE_DETAIL(Device)         \
   LACUNA_COMPILE(is_watched<Device>)       \
+  LACUNA_COMPILE(fault_flag<Device>)       \
   LACUNA_COMPILE(row_count<Device>)        \
   LACUNA_COMPILE(cells_of<Device>)         \
   LACUNA_COMPILE(sample_sizes<Device>)     \
@@ -299,7 +305,9 @@ std::int32_t CoordinateSet<Device>::rows(const Exec<Device>& exec) const {
   if (detail::TraceAccess::id(*this) != 0) detail::FrameReads::note("rows");
   const detail::Lock lock(state.mutex);
   if (state.is_watched) {
-    detail::fail<Error>(detail::name, "an operation without the trait `waits` asked for the rows");
+    detail::fail<Error>(
+        detail::name,
+        "an operation asked for the number of rows, which only the device knows here");
   }
   if (state.pending) {
     state.known_rows = detail::resolve(exec, *state.pending);

@@ -19,8 +19,12 @@ namespace {
 
 constexpr const char* name = "KernelMap";
 
-// On a GPU, smaller sets lose more to the extra launches than they gain.
-constexpr std::int32_t least_rows_to_sort = 32768;
+/// On a GPU, smaller sets lose more to the extra launches than they gain. A submanifold table
+/// serves several layers, while a halving one serves one, and has few taps to skip.
+std::int32_t least_rows_to_sort(const Geometry& geometry, bool is_mirrored) {
+  if (geometry.taps() > 8) return is_mirrored ? 12000 : 32768;
+  return is_mirrored || geometry.is_transposed() ? 32768 : 1 << 18;
+}
 
 template <class Space>
 std::int64_t count_pairs(const Space& exec, Neighbors stored) {
@@ -149,8 +153,8 @@ TableMethod choose_method(const CoordinateSet<Device>& input, const Geometry& ge
                        rows >= Access::state(input)->row_count().bound / 16;
   // The CPU kernel lists each tap's pairs, so it has no use for sorted rows. The keys of the
   // sort stand for the sides of a whole window.
-  method.sorts_rows =
-      !on_host && !geometry.has_tap_set() && geometry.taps() > 1 && rows >= least_rows_to_sort;
+  method.sorts_rows = !on_host && !geometry.has_tap_set() && geometry.taps() > 1 &&
+                      rows >= least_rows_to_sort(geometry, method.is_mirrored);
   // A mirrored table of one tap looks nothing up.
   method.reads_index = !method.uses_bricks && !(method.is_mirrored && geometry.taps() == 1);
   return method;

@@ -5,6 +5,7 @@
 #include "coords/fold.hpp"
 #include "coords/make_row_table.hpp"
 #include "coords/pair_lists.hpp"
+#include "coords/schedule.hpp"
 #include "core/execution.hpp"
 #include "core/origin.hpp"
 
@@ -41,7 +42,21 @@ struct NeighborTable {
     return pairs_->lists;
   }
 
-  /// The same as a RowTable, which is made on first use.
+  [[nodiscard]] bool has_pairs() const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    return pairs_ != nullptr;
+  }
+
+  /// Neighbors::schedule for `stored`, which is made on first use.
+  [[nodiscard]] const std::int32_t* schedule(const Exec<Device>& exec,
+                                             const Neighbors& stored) const {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!schedule_) schedule_ = make_schedule<Device>(exec, stored);
+    if (schedule_->shifts.owner) schedule_->origin.make_visible_to(exec);
+    return schedule_->shifts.data;
+  }
+
+  /// `stored` as a RowTable, which is made on first use.
   [[nodiscard]] RowTable row_table(const Exec<Device>& exec, const Neighbors& stored) const {
     const std::lock_guard<std::mutex> lock(mutex_);
     if (!row_table_) row_table_ = make_row_table<Device>(exec, stored);
@@ -62,6 +77,7 @@ struct NeighborTable {
   mutable std::shared_ptr<const OwnedRowTable> row_table_;
   mutable std::atomic<std::int64_t> requests_{0};
   mutable std::shared_ptr<const OwnedPairs> pairs_;
+  mutable std::shared_ptr<const Schedule> schedule_;
 };
 
 /// Whether, within one set, row a reads b at a tap exactly when b reads a at the opposite tap.

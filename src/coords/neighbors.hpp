@@ -18,6 +18,8 @@ struct Neighbors {
   static constexpr int group = 32;
   /// A table has at least this many empty slots after its last row, so tiles need no bounds check.
   static constexpr int overhang = 512;
+  /// Slots that stay together in a schedule. The rows of every tile divide this.
+  static constexpr int strip = 256;
 
   RowCount rows;
   std::int32_t taps = 0;
@@ -26,6 +28,8 @@ struct Neighbors {
   const std::int32_t* order = nullptr;   ///< [slot]: an output row; null if slots are rows
   const std::uint32_t* masks = nullptr;  ///< [tap / group][slot / group]: the taps in use
   std::int64_t pitch = 0;                ///< slots per tap, a multiple of `group`
+  /// Null, or the order in which a kernel had best take the strips. See shift_of().
+  const std::int32_t* schedule = nullptr;
 
   const Coordinate* output_cells = nullptr;
   HashIndex input_index;
@@ -34,6 +38,11 @@ struct Neighbors {
   /// `slot` must be below `rows.get()`.
   [[nodiscard]] LACUNA_INLINE std::int32_t output_row(std::int32_t slot) const {
     return order != nullptr ? order[slot] : slot;
+  }
+
+  /// What to add to a slot to get the one that the schedule puts in its place.
+  [[nodiscard]] LACUNA_INLINE std::int32_t shift_of(std::uint32_t slot) const {
+    return schedule != nullptr ? schedule[slot / strip] : 0;
   }
 
   [[nodiscard]] LACUNA_INLINE std::int32_t look_up(std::int32_t row, int tap) const {

@@ -59,16 +59,60 @@ void for_each_pair(const Space& exec, const char* label, const Neighbors& source
                        each);
 }
 
-}  // namespace
+#if defined(KOKKOS_ENABLE_CUDA)
+/// For a small table whose slots are its rows, in one launch. A block takes a tap, which has room
+/// for a pair in every row, and each of its warps takes some adjacent segments.
+struct ListTap {
+  static constexpr int threads = 1024;
+  static constexpr int warps = threads / warp_size;
+  static constexpr std::int32_t most_rows = 1 << 15;
+  Neighbors source;
+  int first_tap;
+  int segments;
+  std::int64_t* starts;
+  Pair* pairs;
 
+  __device__ void operator()(std::int64_t /*index*/) const {
+    __shared__ int counts[warps];
+    const int lane = threadIdx.x % warp_size;
+    const int warp = threadIdx.x / warp_size;
+    const int own_segments = ceil_divide(segments, +warps);
+    const int first = warp * own_segments;
+    const int end = smaller(first + own_segments, segments);
+    const std::int32_t rows = source.rows.get();
+    const std::int32_t* const line = source.table + (first_tap + blockIdx.x) * source.pitch;
+    const auto input_of = [&](int row) { return row < rows ? line[row] : +not_found; };
+
+    int count = 0;
+#pragma unroll 8
+    for (int segment = first; segment < end; ++segment)
+      count += input_of(segment * warp_size + lane) != not_found ? 1 : 0;
+    count = sum_through_lane(count);
+    if (lane == warp_size - 1) counts[warp] = count;
+    __syncthreads();
+
+    std::int64_t start = std::int64_t{blockIdx.x} * source.rows.bound +
+                         from_last_lane(sum_through_lane(lane < warp ? counts[lane] : 0));
+    for (int segment = first; segment < end; ++segment) {
+      const Pair pair{input_of(segment * warp_size + lane), segment * warp_size + lane};
+      const std::uint32_t bits = __ballot_sync(~0U, pair.input != not_found);
+      if (lane == 0) starts[std::int64_t{blockIdx.x} * segments + segment] = start;
+      if (pair.input != not_found) pairs[start + count_bits(bits & ((1U << lane) - 1))] = pair;
+      start += count_bits(bits);
+    }
+  }
+};
+#endif
+
+constexpr const char* name = "convolve_weight_gradient";
+
+/// `owned.lists` has its shape already.
 template <class Device>
-std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Neighbors& neighbors,
-                                             int first_tap, int taps) {
-  constexpr const char* name = "convolve_weight_gradient";
+void list_by_bits(const Exec<Device>& exec, Neighbors source, OwnedPairs& owned) {
   constexpr int width = PairLists::segment_rows;
-  const Neighbors source = neighbors;
-  const std::int64_t slots = source.rows.bound;
-  const std::int32_t segments = ceil_divide(source.rows.bound, width);
+  const int first_tap = owned.lists.first_tap;
+  const int taps = owned.lists.taps;
+  const std::int32_t segments = owned.lists.segments;
   const std::int64_t words = std::int64_t{taps} * segments;
   const auto bit_storage = allocate_buffer<std::uint32_t, Device>(exec, name, words);
   const auto start_storage =
@@ -86,9 +130,11 @@ std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Nei
       exec, "lacuna::list_pairs::place", words, starts, start_storage.data,
       KOKKOS_LAMBDA(std::int64_t word) { return count_bits(bits[word]); });
   // Most taps of a scan are empty, but only a long list repays the wait for its true length.
-  const std::int64_t most = taps * slots;
-  const auto pair_storage = allocate_buffer<Pair, Device>(
-      exec, name, most < (1 << 23) ? most : read_back(exec, starts + words));
+  // Work whose rows only the device knows must not wait at all.
+  const std::int64_t most = std::int64_t{taps} * source.rows.bound;
+  const bool waits = most >= (1 << 23) && source.rows.on_device == nullptr;
+  const auto pair_storage =
+      allocate_buffer<Pair, Device>(exec, name, waits ? read_back(exec, starts + words) : most);
   Pair* const pairs = pair_storage.data;
   for_each_pair(
       exec, "lacuna::list_pairs::write", source, first_tap, taps,
@@ -97,10 +143,46 @@ std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Nei
         pairs[starts[word] + count_bits(bits[word] & ((1U << pair.output % width) - 1))] = pair;
       });
 
+  owned.lists.pairs = pairs;
+  owned.lists.starts = starts;
+  owned.pairs = pair_storage.owner;
+  owned.starts = start_storage.owner;
+}
+
+template <class Device>
+void write_lists(const Exec<Device>& exec, const Neighbors& source, OwnedPairs& owned) {
+#if defined(KOKKOS_ENABLE_CUDA)
+  if constexpr (!runs_on_host<Exec<Device>>) {
+    if (source.table != nullptr && source.order == nullptr &&
+        source.rows.bound <= ListTap::most_rows) {
+      static_assert(sizeof(Pair) == sizeof(std::int64_t));
+      PairLists& lists = owned.lists;
+      const std::int64_t taps = lists.taps;
+      const auto storage = allocate_buffer<std::int64_t, Device>(
+          exec, name, taps * (lists.segments + source.rows.bound));
+      auto* const pairs = reinterpret_cast<Pair*>(storage.data + taps * lists.segments);
+      for_each_index<ListTap, ListTap::threads>(
+          exec, "lacuna::list_pairs::tap", taps * ListTap::threads,
+          ListTap{source, lists.first_tap, lists.segments, storage.data, pairs});
+      lists.pairs = pairs;
+      lists.starts = storage.data;
+      owned.pairs = storage.owner;
+      return;
+    }
+  }
+#endif
+  list_by_bits<Device>(exec, source, owned);
+}
+
+}  // namespace
+
+template <class Device>
+std::shared_ptr<const OwnedPairs> list_pairs(const Exec<Device>& exec, const Neighbors& neighbors,
+                                             int first_tap, int taps) {
   const auto owned = std::make_shared<OwnedPairs>();
-  owned->lists = {pairs, starts, segments, first_tap, taps};
-  owned->pairs = pair_storage.owner;
-  owned->starts = start_storage.owner;
+  owned->lists = {nullptr, nullptr, ceil_divide(neighbors.rows.bound, +PairLists::segment_rows) + 1,
+                  first_tap, taps};
+  write_lists<Device>(exec, neighbors, *owned);
   owned->origin.record(exec);
   return owned;
 }

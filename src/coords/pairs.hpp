@@ -17,15 +17,15 @@ struct PairLists {
   static constexpr int segment_rows = 32;
 
   const Pair* pairs = nullptr;
-  const std::int64_t* starts = nullptr;  ///< [tap - first_tap][segment], and then the total
-  std::int32_t segments = 0;
+  const std::int64_t* starts = nullptr;  ///< [tap - first_tap][segment]
+  std::int32_t segments = 0;             ///< the last is empty, and so marks the end of its tap
   int first_tap = 0;
   int taps = 0;
 
   /// Where the pairs from an output row on begin. `row` is a multiple of `segment_rows`.
   [[nodiscard]] LACUNA_INLINE std::int64_t start(int tap, std::int64_t row) const {
     return starts[std::int64_t{tap - first_tap} * segments +
-                  smaller<std::int64_t>(row / segment_rows, segments)];
+                  smaller<std::int64_t>(row / segment_rows, segments - 1)];
   }
 };
 

@@ -14,10 +14,16 @@ namespace lacuna::detail {
 template <class Device>
 RowCount row_count(const Exec<Device>& exec, const CoordinateSet<Device>& set);
 
-/// Whether it is one of an engine's sets with a capacity. The engine reads their faults at the end
-/// of a frame and keeps their batch indices in range, so no operation waits for their checks.
+/// Whether it is a set with a capacity in an engine or a recorded training step. Those read their
+/// sets' faults at the end of a frame and keep the batch indices in range, so no operation waits
+/// for such a set's checks.
 template <class Device>
 bool is_watched(const CoordinateSet<Device>& set);
+
+/// Null, or a flag on the device that an operation raises for bad values on this set, in place of
+/// waiting to throw. The owner of the flag then repeats the work on an ordinary set.
+template <class Device>
+std::int32_t* fault_flag(const CoordinateSet<Device>& set);
 
 /// For work that a deferred fault could not follow, or in which batch indices become addresses.
 /// Waits for `exec` if `set.rows(exec)` would, unless the set is watched.

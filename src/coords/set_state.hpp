@@ -90,7 +90,8 @@ struct SetState {
   std::shared_ptr<const Placement> placement;
   bool is_in_blocks = false;  ///< see sharding/blocks.hpp
 
-  bool is_watched = false;  ///< see is_watched()
+  bool is_watched = false;             ///< see is_watched()
+  std::int32_t* fault_flag = nullptr;  ///< see fault_flag()
   std::atomic<std::int32_t> known_rows{unknown};
 
   // Guarded by `mutex`, which is never held together with another set's.

@@ -38,6 +38,20 @@ class TargetCache {
     entries_.emplace(target.get(), Entry{geometry, target, std::move(value), stamp, variant});
   }
 
+  /// Calls `visit(geometry, target, value)`, in no fixed order. `target` is only an address.
+  template <class Visitor>
+  void for_each(const Visitor& visit) const {
+    for (const auto& [target, entry] : entries_) {
+      if (entry.holds()) visit(entry.geometry, target, *entry.value);
+    }
+  }
+
+  template <class State>
+  void erase(const Geometry& geometry, const std::shared_ptr<State>& target) {
+    for (auto [entry, last] = entries_.equal_range(target.get()); entry != last;)
+      entry = entry->second.geometry == geometry ? entries_.erase(entry) : std::next(entry);
+  }
+
   void clear() { entries_.clear(); }
 
  private:

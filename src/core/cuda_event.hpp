@@ -15,6 +15,16 @@ inline void check_cuda(const char* operation, const char* action, cudaError_t st
   fail<Error>(operation, "cannot ", action, ": ", cudaGetErrorString(status));
 }
 
+template <auto destroy>
+struct Destroy {
+  template <class Handle>
+  void operator()(Handle* handle) const {
+    static_cast<void>(destroy(handle));
+  }
+};
+template <class Handle, auto destroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<destroy>>;
+
 /// All the work that a stream had been given at some time. If CUDA refuses to record it, or to make
 /// a stream wait for it, the host waits instead.
 class CudaEvent {
@@ -41,10 +51,7 @@ class CudaEvent {
   }
 
  private:
-  struct Destroy {
-    void operator()(cudaEvent_t event) const { static_cast<void>(cudaEventDestroy(event)); }
-  };
-  std::unique_ptr<std::remove_pointer_t<cudaEvent_t>, Destroy> event_;
+  Owned<cudaEvent_t, cudaEventDestroy> event_;
 };
 
 }  // namespace lacuna::detail

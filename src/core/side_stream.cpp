@@ -10,8 +10,13 @@ namespace lacuna::detail {
 namespace {
 
 thread_local SideStream* innermost = nullptr;
+thread_local const SideStream::Instance* lent = nullptr;
 
 }  // namespace
+
+SideStream::Loan::Loan(const Instance& second) : outer_(std::exchange(lent, &second)) {}
+
+SideStream::Loan::~Loan() { lent = outer_; }
 
 SideStream::SideStream(const Instance& exec)
     : exec_(exec), outer_(std::exchange(innermost, this)) {}
@@ -72,8 +77,8 @@ void SideStream::run(const Instance& exec, Owner operands,
                      const std::function<void(const Instance&)>& work) {
   if (innermost == nullptr || queue_key(exec) != queue_key(innermost->exec_)) return work(exec);
   check_cuda(name, "choose the device", use_device(exec.cuda_device()));
-  if (!may_fork(exec)) return work(exec);
-  const Instance& second = second_instance();
+  if (lent == nullptr && !may_fork(exec)) return work(exec);
+  const Instance& second = lent != nullptr ? *lent : second_instance();
   if (!innermost->state_) innermost->state_ = std::make_unique<State>(exec.cuda_device());
   State& state = *innermost->state_;
   State::Job& job = state.jobs[state.started++ % state.jobs.size()];

@@ -14,6 +14,18 @@ class SideStream {
  public:
   using Instance = Exec<DefaultDevice>;
 
+  /// While one of these lives, its thread uses `second`, in a graph and with a private pool too.
+  class Loan {
+   public:
+    explicit Loan(const Instance& second);
+    ~Loan();
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+
+   private:
+    const Instance* outer_;
+  };
+
   explicit SideStream(const Instance& exec);
   /// Joins.
   ~SideStream();

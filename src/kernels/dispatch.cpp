@@ -52,9 +52,15 @@ Tile run_tiles(const Exec<Device>& exec, const KernelFamily<Device>& family, Con
   const Owner padded_copies = family.prepare(exec, problem);
   const std::vector<Tile> tiles = family.tiles(problem.scalar);
   const bool is_forced = plan.tile && can_use(tiles.at(*plan.tile), problem);
-  return family.forward(
-      exec, problem, plan,
-      is_forced ? *plan.tile : choose_tile(tiles, problem, processor_count(exec)));
+  const int processors = processor_count(exec);
+  const std::size_t chosen = is_forced ? *plan.tile : choose_tile(tiles, problem, processors);
+  // The GPU itself deals out the tiles that are not persistent, which evens out short ones.
+  const std::int64_t tap_bytes =
+      std::int64_t{problem.in_channels} * problem.out_channels * size_of(problem.scalar);
+  if (plan.schedule && count_tiles(tiles[chosen], problem) > processors &&
+      (tiles[chosen].is_persistent || tap_bytes >= 1 << 14))
+    problem.neighbors.schedule = plan.schedule();
+  return family.forward(exec, problem, plan, chosen);
 }
 
 template <class Device>

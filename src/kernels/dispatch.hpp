@@ -32,6 +32,8 @@ struct KernelPlan {
   /// If set, a SIMD kernel calls it now and then, on the calling thread. It must not throw.
   std::function<void()> between_blocks = {};
   bool reads_row_table = false;
+  /// If set, it gives Neighbors::schedule, to a kernel that has more tiles than processors.
+  std::function<const std::int32_t*()> schedule = {};
 };
 
 inline Algorithm resolve(Algorithm algorithm) {

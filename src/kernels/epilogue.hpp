@@ -72,12 +72,13 @@ LACUNA_INLINE void finish_row(const ConvProblem& problem, std::int32_t row, int 
   apply_activation(problem.activation, sums, runs * length);
   if constexpr (std::is_same_v<T, half>) {
     if (problem.overflow != nullptr) {
-      bool overflows = false;
+      // The least channel that overflows. A test of each against the end would cost registers.
+      int least = remaining;
       LACUNA_UNROLL
-      for (int i = 0; i < runs * length; ++i) {
-        if (i / length * spacing + i % length < remaining) overflows |= overflows_half(sums[i]);
+      for (int i = runs * length - 1; i >= 0; --i) {
+        if (overflows_half(sums[i])) least = i / length * spacing + i % length;
       }
-      if (overflows) raise_flag(problem.overflow);
+      if (least < remaining) raise_flag(problem.overflow);
     }
   }
 

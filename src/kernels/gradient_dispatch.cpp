@@ -7,6 +7,7 @@
 #include "kernels/pad_channels.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace lacuna::detail {
 namespace {
@@ -34,8 +35,12 @@ std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& pl
   const std::int64_t teams = tile.per_tap(problem) * problem.neighbors.taps;
   const int side = std::max(tile.outputs, tile.inputs);
   const auto for_teams = [&](std::int64_t wanted) { return rows * teams / wanted; };
+  // On few rows, this length balances the longest team against writing and adding the splits.
+  constexpr double weights_per_row = 4200;  // that take as long
+  const auto balanced = static_cast<std::int64_t>(
+      std::sqrt(static_cast<double>(rows * problem.weight_count()) / weights_per_row));
   const std::int64_t worthwhile =
-      std::clamp<std::int64_t>(for_teams(512), 256, std::max(32 * side, 1024));
+      std::clamp<std::int64_t>(std::max(for_teams(512), balanced), 256, std::max(64 * side, 1024));
   // Over a longer split, the taps drift apart and no longer share rows in the cache.
   return std::max(worthwhile, std::min<std::int64_t>(for_teams(4096), std::max(256 * side, 8192)));
 }
@@ -101,7 +106,18 @@ void run_on_pairs(const Exec<Device>& exec, GradientProblem problem, const Kerne
     problem.pairs = pairs;
     family.weight_gradient(exec, problem, plan);
   };
-  if (problem.neighbors.table != nullptr) return run(stored_pairs());
+  if (problem.neighbors.table != nullptr) {
+    if (problem.has_full_centre && problem.neighbors.taps > 1) {
+      // Those teams read their rows apart from the other taps, and so from far memory again.
+      constexpr std::int64_t most_bytes = 40 << 20;
+      const std::int64_t split_bytes = std::int64_t{problem.split_rows} * groups *
+                                       (problem.in_pitch + problem.out_pitch) *
+                                       size_of(problem.scalar);
+      problem.early_splits = static_cast<std::int32_t>(
+          std::min<std::int64_t>(problem.splits, most_bytes / split_bytes));
+    }
+    return run(stored_pairs());
+  }
 
   const int taps = problem.neighbors.taps;
   const int step = std::max<std::int64_t>(listed_pairs / std::max(problem.capacity, 1), 1);

@@ -31,6 +31,11 @@ struct GradientProblem {
   RowTable row_table;  ///< for the narrow one
   std::int32_t split_rows = 0;
   std::int32_t splits = 0;
+  /// Whether every row has a pair at the middle tap, which on a sparse scan is then by far the
+  /// longest.
+  bool has_full_centre = false;
+  /// The teams for that tap in this many of the last splits start first, or they would end last.
+  std::int32_t early_splits = 0;
   /// The input's rows from `first_ghost` on, if they lie apart. See reads_ghosts_apart().
   const void* ghosts = nullptr;
   std::int32_t first_ghost = 0;
@@ -80,8 +85,21 @@ struct GradientPlace {
     first_input = take(ceil_divide(problem.in_channels, tile.inputs)) * tile.inputs;
     first_output = take(ceil_divide(problem.out_channels, tile.outputs)) * tile.outputs;
     group = take(problem.groups);
-    tap = problem.pairs.first_tap + take(problem.pairs.taps);
-    split = static_cast<int>(team);
+    const int taps = problem.pairs.taps;
+    const int early = problem.early_splits;
+    const auto whole_splits = static_cast<unsigned>(problem.splits - early);
+    if (team < static_cast<unsigned>(early)) {
+      tap = taps / 2;
+      split = static_cast<int>(whole_splits + team);
+    } else if (team -= early; team < whole_splits * taps) {
+      tap = problem.pairs.first_tap + take(taps);
+      split = static_cast<int>(team);
+    } else {
+      team -= whole_splits * taps;
+      tap = take(taps - 1);
+      tap += tap >= taps / 2 ? 1 : 0;
+      split = static_cast<int>(whole_splits + team);
+    }
     const std::int64_t first_row = std::int64_t{split} * problem.split_rows;
     const std::int64_t first = problem.pairs.start(tap, first_row);
     pairs = problem.pairs.pairs + first;

@@ -140,6 +140,10 @@ inline std::int64_t gpu_chunk_rows(const Segments& segments, int channels, std::
 }
 
 #if defined(KOKKOS_ENABLE_CUDA)
+inline BlockShape block_shape(const Segments& segments, int channels) {
+  return {segments.capacity, channels, static_cast<int>(gpu_chunk_rows(segments, channels, 16))};
+}
+
 template <class Value, class Device, class Terms, class User>
 Buffer<Value> reduce_in_blocks(const Exec<Device>& exec, const char* operation,
                                const Segments& segments, int channels, const Terms& terms,
@@ -147,15 +151,13 @@ Buffer<Value> reduce_in_blocks(const Exec<Device>& exec, const char* operation,
   using Merge = MergeChunks<Value, User>;
   constexpr std::int64_t fan = 32;
   constexpr std::int64_t most_at_once = 2048;
-  const BlockShape shape(channels);
-  const auto chunk_rows = static_cast<int>(gpu_chunk_rows(segments, channels, 16));
-  std::int64_t count = larger(ceil_divide(segments.capacity, chunk_rows * shape.chunks), 1);
+  const BlockShape shape = block_shape(segments, channels);
+  std::int64_t count = shape.parts;
   // The totals come first.
   auto storage = allocate_buffer<Value, Device>(exec, operation, (1 + count) * channels);
   Buffer<Value> parts{storage.data + channels, count * channels, nullptr};
-  for_each_index(
-      exec, "lacuna::column_sums::blocks", count * shape.across * each_index_threads,
-      ReduceBlock<Value, Terms>{segments.rows, channels, shape, chunk_rows, terms, parts.data});
+  for_each_index(exec, "lacuna::column_sums::blocks", shape.threads(),
+                 ReduceBlock<Value, Terms>{segments.rows, channels, shape, terms, parts.data});
   for (; count > most_at_once; count = ceil_divide(count, fan)) {
     const auto fewer =
         allocate_buffer<Value, Device>(exec, operation, ceil_divide(count, fan) * channels);
@@ -163,10 +165,8 @@ Buffer<Value> reduce_in_blocks(const Exec<Device>& exec, const char* operation,
                    Merge{parts.data, count, fan, channels, fewer.data, use});
     parts = fewer;
   }
-  using Last = MergeInBlock<Value, Merge>;
-  for_each_index(exec, "lacuna::column_sums::merge",
-                 std::int64_t{ceil_divide(channels, +Last::columns)} * each_index_threads,
-                 Last{{parts.data, count, count, channels, storage.data, use}});
+  const MergeInBlock<Value, Merge> last{{parts.data, count, count, channels, storage.data, use}};
+  for_each_index(exec, "lacuna::column_sums::merge", last.threads(), last);
   storage.size = channels;
   return storage;
 }

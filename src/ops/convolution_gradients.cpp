@@ -17,63 +17,94 @@ namespace lacuna {
 namespace detail {
 namespace {
 
-/// Swaps input and output channels within each group. A thread writes a run of outputs, and
-/// adjacent threads read adjacent inputs.
-template <class T>
+/// Swaps input and output channels within each group. A thread writes two runs of outputs, which
+/// fill a sector of a GPU's memory, and adjacent threads read adjacent inputs.
+template <class T, class From>
 struct TransposeFilters {
-  MasterWeights weights;
+  static constexpr int own_outputs = 2 * run_length;
+  const From* weights;
   std::uint32_t outputs;  ///< per group
   std::uint32_t taps;
   std::uint32_t inputs;  ///< per group
   bool flips_taps;
   T* transposed;
+  T* rounded;
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t i) const {
     const std::uint32_t filter_values = taps * inputs;
-    const std::uint32_t runs = ceil_divide(outputs, run_length);
+    const std::uint32_t parts = ceil_divide(outputs, +own_outputs);
     const auto line = static_cast<std::uint32_t>(i / filter_values);
     const auto place = static_cast<std::uint32_t>(i - std::int64_t{line} * filter_values);
-    const std::int64_t group = line / runs;
-    const std::uint32_t first = line % runs * run_length;
-    const int count = smaller<int>(run_length, static_cast<int>(outputs - first));
-    Run<T> values = {};
-    LACUNA_EACH_LANE(o) {
-      if (o >= count) continue;
-      const std::int64_t from = (group * outputs + first + o) * filter_values + place;
-      values[o] = weights.are_wide ? static_cast<T>(static_cast<const float*>(weights.data)[from])
-                                   : static_cast<const T*>(weights.data)[from];
+    const std::int64_t group = line / parts;
+    const std::uint32_t first = line % parts * own_outputs;
+    const int count = smaller<int>(own_outputs, static_cast<int>(outputs - first));
+    const std::int64_t start = (group * outputs + first) * filter_values + place;
+    // No load depends on a test, so a GPU thread waits for all at once.
+    From given[own_outputs];
+    LACUNA_UNROLL
+    for (int o = 0; o < own_outputs; ++o)
+      given[o] = weights[start + std::int64_t{smaller(o, count - 1)} * filter_values];
+    Run<T> values[2];
+    LACUNA_UNROLL
+    for (int o = 0; o < own_outputs; ++o) {
+      const T value = values[o / run_length][o % run_length] = static_cast<T>(given[o]);
+      if (rounded != nullptr && o < count) rounded[start + std::int64_t{o} * filter_values] = value;
     }
     const std::uint32_t tap = flips_taps ? taps - 1 - place / inputs : place / inputs;
-    store_run(transposed + ((group * inputs + place % inputs) * taps + tap) * outputs + first,
-              count, values);
+    T* const to = transposed + ((group * inputs + place % inputs) * taps + tap) * outputs + first;
+    store_run(to, smaller(count, +run_length), values[0]);
+    if (count > run_length) store_run(to + run_length, count - run_length, values[1]);
   }
 };
 
 }  // namespace
 
 template <class T, class Device>
+void transpose_filters(const Exec<Device>& exec, HeldWeights weights, FilterShape shape,
+                       const CoordinateSet<Device>& input, const Geometry& geometry,
+                       const CoordinateSet<Device>& target, T* transposed, T* rounded) {
+  const std::uint32_t outputs = shape.outputs / shape.groups;
+  const std::uint32_t inputs = shape.inputs / shape.groups;
+  const std::uint32_t taps = geometry.taps();
+  // A mirrored map serves both ways, with the taps reversed.
+  const bool flips_taps = is_own_mirror(input, geometry, target);
+  const auto from = [&](const auto* values) {
+    using Body = TransposeFilters<T, std::decay_t<decltype(*values)>>;
+    for_each_index(
+        exec, "lacuna::transpose_filters",
+        std::int64_t{shape.groups} * ceil_divide(outputs, +Body::own_outputs) * taps * inputs,
+        Body{values, outputs, taps, inputs, flips_taps, transposed, rounded});
+  };
+  if (weights.form == HeldWeights::wide)
+    return from(static_cast<const Accumulator<T>*>(weights.data));
+  from(static_cast<const T*>(weights.data));
+}
+
+template <class T, class Device>
 void write_input_gradient(const Exec<Device>& exec, const SparseTensor<T, Device>& upstream,
-                          MasterWeights weights, const Geometry& geometry,
+                          HeldWeights weights, const Geometry& geometry,
                           const ConvSettings& settings, const SparseTensor<T, Device>& gradient,
                           const std::optional<SparseTensor<T, Device>>& residual) {
   constexpr const char* name = "convolve_input_gradient";
   check_target(name, gradient.coords(), geometry, upstream.coords());
-  // A mirrored map serves both ways, with the taps reversed.
   const bool is_mirrored = is_own_mirror(gradient.coords(), geometry, upstream.coords());
-  const std::uint32_t outputs = upstream.channels() / settings.groups;
-  const std::uint32_t inputs = gradient.channels() / settings.groups;
-  const std::uint32_t taps = geometry.taps();
-  const std::int64_t lines = std::int64_t{gradient.channels()} * taps;
-  const auto storage = allocate_buffer<T, Device>(exec, name, lines * outputs);
-  for_each_index(exec, "lacuna::convolve_input_gradient::transpose",
-                 lines * ceil_divide(outputs, run_length),
-                 TransposeFilters<T>{weights, outputs, taps, inputs, is_mirrored, storage.data});
+  const std::int32_t outputs = upstream.channels() / settings.groups;
+  Buffer<T> storage;
+  if (weights.form != HeldWeights::transposed) {
+    storage = allocate_buffer<T, Device>(
+        exec, name, std::int64_t{gradient.channels()} * geometry.taps() * outputs);
+    transpose_filters<T, Device>(
+        exec, weights, {gradient.channels(), upstream.channels(), settings.groups},
+        gradient.coords(), geometry, upstream.coords(), storage.data, nullptr);
+    weights.data = storage.data;
+  }
   const Index3 k = geometry.filter_shape();
   ConvOptions<T, Device> options = options_from<T, Device>(settings);
   options.residual = residual;
   convolve_with_tile<T, Device>(
       exec, upstream,
-      Weights<const T, Device>(storage.data, gradient.channels(), k[0], k[1], k[2], outputs),
+      Weights<const T, Device>(static_cast<const T*>(weights.data), gradient.channels(), k[0], k[1],
+                               k[2], outputs),
       is_mirrored ? geometry : geometry.inverse(), gradient, options, std::nullopt);
 }
 
@@ -147,8 +178,8 @@ SparseTensor<T, Device> convolve_input_gradient(
         check_channels(name, inputs);
         check_filter_size(name, weights.extent_int(4) * std::int64_t{geometry.taps()});
         const auto gradient = new_tensor<T>(exec, name, input, static_cast<std::int32_t>(inputs));
-        write_input_gradient<T, Device>(exec, upstream, {weights.data(), false}, geometry, settings,
-                                        gradient, {});
+        write_input_gradient<T, Device>(exec, upstream, {weights.data(), HeldWeights::plain},
+                                        geometry, settings, gradient, {});
         return gradient;
       });
 }
@@ -179,6 +210,7 @@ Weights<Accumulator<T>, Device> convolve_weight_gradient(const Exec<Device>& exe
   LACUNA_COMPILE(convolve_input_gradient<T, Device>) \
   LACUNA_COMPILE(convolve_weight_gradient<T, Device>)
 #define INSTANTIATE_DETAIL(T, Device)              \
+  LACUNA_COMPILE(transpose_filters<T, Device>)     \
   LACUNA_COMPILE(write_input_gradient<T, Device>)  \
   LACUNA_COMPILE(start_weight_gradient<T, Device>) \
   LACUNA_COMPILE(write_weight_gradient<T, Device>)

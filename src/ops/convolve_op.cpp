@@ -50,7 +50,26 @@ class SavedWeights {
                 are_rounded ? Memory::share : TapeAccess::memory(weights)),
         node_(TapeAccess::node(weights)) {}
 
+  /// The launch that rounds them also writes the filters of the input gradient.
+  SavedWeights(const Exec<Device>& exec, const Master& weights, const ConvolveOp& op,
+               const CoordinateSet<Device>& input, const CoordinateSet<Device>& target)
+      : values_(exec, new_tensor<T>(exec, name, weights.coords(), weights.channels()),
+                Memory::share),
+        node_(TapeAccess::node(weights)),
+        transposed_(allocate_buffer<T, Device>(exec, name, weights.features().size())) {
+    const std::int32_t groups = op.settings.groups;
+    transpose_filters<T, Device>(
+        exec, {weights.features().data(), HeldWeights::wide},
+        {weights.channels() * groups, weights.coords().capacity() / op.geometry.taps(), groups},
+        input, op.geometry, target, transposed_.data, values_.features().data());
+  }
+
   [[nodiscard]] const SparseTensor<T, Device>& tensor() const { return values_.tensor(); }
+
+  [[nodiscard]] HeldWeights for_input_gradient() const {
+    if (transposed_.owner) return {transposed_.data, HeldWeights::transposed};
+    return {values_.features().data(), HeldWeights::plain};
+  }
 
   /// For a derivative of a gradient. Rounding it again gives the same values.
   [[nodiscard]] Master variable(const Exec<Device>& exec) const {
@@ -62,6 +81,7 @@ class SavedWeights {
  private:
   Variable<T, Device> values_;
   std::shared_ptr<TapeNode<Device>> node_;
+  Buffer<T> transposed_;
 };
 
 template <class T, class Device>
@@ -106,20 +126,22 @@ struct Layer {
   /// Sets the gradient of input 0. The kernel adds what that has received from other operations,
   /// which spares a pass.
   void set_input_gradient(const Exec<Device>& exec, const Tensor& y,
-                          const SparseTensor<T, Device>& weights, const Tensor& x,
+                          const SavedWeights<T, Device>& weights, const Tensor& x,
                           InputGradients<Device>& gradients) const {
-    auto& slot = TapeAccess::slots(gradients).front();
-    const Tensor* const earlier = std::get_if<Tensor>(slot.earlier);
-    if (mask || earlier == nullptr) {
-      return gradients.set(0, Tensor(exec, plain_input_gradient(exec, y, weights, x.coords())));
+    if (mask) {
+      return gradients.set(
+          0, Tensor(exec, plain_input_gradient(exec, y, weights.tensor(), x.coords())));
     }
+    auto& slot = TapeAccess::slots(gradients).front();
+    std::optional<SparseTensor<T, Device>> residual;
     // A rule that was recorded again may have a set of its own, with the same rows.
-    const SparseTensor<T, Device> on_same_set(x.coords(), earlier->features());
+    if (const Tensor* const earlier = std::get_if<Tensor>(slot.earlier))
+      residual.emplace(x.coords(), earlier->features());
     const auto sum = new_tensor<T>(exec, name, x.coords(), x.channels());
-    write_input_gradient<T, Device>(exec, y.tensor(), {weights.features().data(), false}, geometry,
-                                    settings, sum, on_same_set);
+    write_input_gradient<T, Device>(exec, y.tensor(), weights.for_input_gradient(), geometry,
+                                    settings, sum, residual);
     gradients.set(0, Tensor(exec, sum));
-    slot.includes_earlier = true;
+    slot.includes_earlier = residual.has_value();
   }
 
   [[nodiscard]] Tensor input_gradient(const Exec<Device>& exec, const Tensor& y,
@@ -289,7 +311,14 @@ Variable<T, Device> ConvolveOp::record(
   }
   Layer<T, Device> layer{geometry, settings, mask.held};
   layer.settings.report = nullptr;
-  const SavedWeights<T, Device> saved(exec, weights);
+  // On a GPU, launches take longer than the work in them. Unfit shapes are refused below.
+  const std::int64_t groups = settings.groups;
+  const bool transposes = !runs_on_host<Exec<Device>> && sizeof(T) == 2 && !layer.mask &&
+                          is_recording() && x.needs_gradient() &&
+                          x.channels() == weights.channels() * groups &&
+                          weights.coords().capacity() / taps % groups == 0;
+  const auto saved = transposes ? SavedWeights<T, Device>(exec, weights, *this, x.coords(), target)
+                                : SavedWeights<T, Device>(exec, weights);
   const auto& narrow = saved.tensor();
   const auto y =
       layer.mask
@@ -304,7 +333,7 @@ Variable<T, Device> ConvolveOp::record(
     if (gradients.wants(0) && is_recording()) {
       gradients.set(0, layer.input_gradient(later, sum, saved.variable(later), x.coords()));
     } else if (gradients.wants(0)) {
-      layer.set_input_gradient(later, sum, saved.tensor(), x, gradients);
+      layer.set_input_gradient(later, sum, saved, x, gradients);
     }
     const Communicator& ranks = x.coords().communicator();
     if (gradients.wants(1)) {

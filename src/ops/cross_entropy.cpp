@@ -47,56 +47,66 @@ struct Rows {
   }
 };
 
-/// Writes each row's weight and, if wanted, its weighted loss.
+/// A row's softmax is `exp(logit - top) / sum`.
+template <class Sum>
+struct Softmax {
+  Sum top;
+  Sum sum;
+};
+
+/// Writes each row's weight and its weighted loss.
 template <class T>
 struct RowTerms {
   using Sum = Accumulator<T>;
   Rows<T> rows;
-  bool wants_loss;
+  RowCount count;
   Sum* terms;
-  std::uint32_t* first_bad_row;
+  Softmax<Sum>* softmax;  ///< may be null
+  std::int32_t* fault;
+  bool is_flag;  ///< `fault` becomes 1, and not the first row with a bad label
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t row) const {
+    if (row >= count.get()) return;
     const std::int32_t label = rows.labels[row];
     if (label != rows.ignored && (label < 0 || label >= rows.classes)) {
-      Kokkos::atomic_fetch_min(first_bad_row, static_cast<std::uint32_t>(row));
+      if (is_flag) Kokkos::atomic_fetch_or(fault, 1);
+      if (!is_flag) Kokkos::atomic_fetch_min(fault, static_cast<std::int32_t>(row));
     }
     const Sum weight = rows.weight(row);
     terms[2 * row] = weight;
     terms[2 * row + 1] = 0;
-    if (weight == 0 || !wants_loss) return;
+    if (weight == 0) return;
     const T* const logits = rows.logits + row * rows.classes;
     const Sum top = logits[largest_channel(logits, rows.classes)];
     Sum sum = 0;
     for (int c = 0; c < rows.classes; ++c) sum += std::exp(logits[c] - top);
     terms[2 * row + 1] = weight * (std::log(sum) + (top - logits[label]));
+    if (softmax != nullptr) softmax[row] = {top, sum};
   }
 };
 
 template <class T>
-struct RowGradient {
+struct LogitGradient {
   using Sum = Accumulator<T>;
   Rows<T> rows;
+  const Softmax<Sum>* softmax;
   const Sum* upstream;
   const Sum* total_weight;
   T* gradient;
 
-  KOKKOS_INLINE_FUNCTION void operator()(std::int64_t row) const {
-    T* const own = gradient + row * rows.classes;
-    const Sum weight = rows.weight(row);
-    if (weight == 0) {
-      for (int c = 0; c < rows.classes; ++c) own[c] = T{};
-      return;
+  KOKKOS_INLINE_FUNCTION void operator()(RunPlace at) const {
+    Run<Sum> values = {};
+    if (const Sum weight = rows.weight(at.row); weight != 0) {
+      const Softmax<Sum> own = softmax[at.row];
+      const Sum factor = *upstream * (weight / *total_weight);
+      const int wanted = rows.labels[at.row] - at.channel;
+      values = load_run<Sum>(rows.logits + at.offset, at.count);
+      LACUNA_EACH_LANE(i) {
+        if (i < at.count)
+          values[i] = factor * (std::exp(values[i] - own.top) / own.sum - (i == wanted ? 1 : 0));
+      }
     }
-    const T* const logits = rows.logits + row * rows.classes;
-    const Sum top = logits[largest_channel(logits, rows.classes)];
-    Sum sum = 0;
-    for (int c = 0; c < rows.classes; ++c) sum += std::exp(logits[c] - top);
-    const Sum factor = *upstream * (weight / *total_weight);
-    for (int c = 0; c < rows.classes; ++c) {
-      const Sum wanted = c == rows.labels[row] ? 1 : 0;
-      own[c] = static_cast<T>(factor * (std::exp(logits[c] - top) / sum - wanted));
-    }
+    store_run(gradient + at.offset, at.count, values);
   }
 };
 
@@ -117,18 +127,24 @@ Rows<T> labelled_rows(const SparseTensor<T, Device>& logits, const Labels<Device
 /// The total weight, and the total of the weighted losses.
 template <class T, class Device>
 Buffer<Accumulator<T>> sum_terms(const Exec<Device>& exec, const Rows<T>& rows,
-                                 const CoordinateSet<Device>& coords, bool wants_loss) {
+                                 const CoordinateSet<Device>& coords,
+                                 Softmax<Accumulator<T>>* softmax) {
   using Sum = Accumulator<T>;
-  const std::int32_t count = coords.rows(exec);
+  std::int32_t* const flag = fault_flag(coords);
+  const RowCount count = flag != nullptr ? row_count(exec, coords) : RowCount{coords.rows(exec)};
   Segments segments = segments_of(exec, coords, false);
-  segments.capacity = count;
-  const auto terms = allocate_buffer<Sum, Device>(exec, name, std::int64_t{2} * count);
-  const auto fault = allocate_buffer<std::uint32_t, Device>(exec, name, 1);
-  fill<Device>(exec, {{fault.data, sizeof(std::uint32_t), 0xff}});
-  for_each_index(exec, "lacuna::cross_entropy::rows", count,
-                 RowTerms<T>{rows, wants_loss, terms.data, fault.data});
-  const auto totals = sum_columns<Sum, Device>(exec, name, segments, 2, terms.data, nullptr);
-  if (const std::uint32_t row = download<Device>(exec, fault.data, 1).front(); row != ~0U) {
+  segments.capacity = count.bound;
+  const auto terms = allocate_buffer<Sum, Device>(exec, name, std::int64_t{2} * count.bound);
+  Buffer<std::int32_t> fault{flag, 1, nullptr};
+  if (flag == nullptr) {
+    fault = allocate_buffer<std::int32_t, Device>(exec, name, 1);
+    fill<Device>(exec, {{fault.data, sizeof(std::int32_t), 0x7f}});
+  }
+  for_each_index(exec, "lacuna::cross_entropy::rows", count.bound,
+                 RowTerms<T>{rows, count, terms.data, softmax, fault.data, flag != nullptr});
+  auto totals = sum_columns<Sum, Device>(exec, name, segments, 2, terms.data, nullptr);
+  if (flag != nullptr) return totals;
+  if (const std::int32_t row = download<Device>(exec, fault.data, 1).front(); row < count.bound) {
     const std::int32_t label = download<Device>(exec, rows.labels + row, 1).front();
     fail(name, "row ", row, " has ",
          label == no_integer ? "a label that is no int32" : "label " + std::to_string(label),
@@ -291,7 +307,7 @@ SparseTensor<Accumulator<T>, Device> cross_entropy(const Exec<Device>& exec,
   return checked_call<Device>(
       exec, name, {logits}, {{"class weights", class_weights.size()}, {"ignored", ignored}}, [&] {
         const Rows<T> rows = labelled_rows<T, Device>(logits, labels, class_weights, ignored);
-        const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), true);
+        const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), nullptr);
         const auto loss = new_tensor<Accumulator<T>>(exec, name, row_list<Device>(exec, 1), 1);
         divide_totals(exec, totals.data, loss.features().data());
         return loss;
@@ -314,10 +330,13 @@ SparseTensor<T, Device> cross_entropy_gradient(const Exec<Device>& exec,
                " values, expected 1");
         }
         const Rows<T> rows = labelled_rows<T, Device>(logits, labels, class_weights, ignored);
-        const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), false);
+        const auto softmax =
+            allocate_buffer<Softmax<Accumulator<T>>, Device>(exec, name, logits.capacity());
+        const auto totals = sum_terms<T, Device>(exec, rows, logits.coords(), softmax.data);
         const auto gradient = new_tensor<T>(exec, name, logits.coords(), logits.channels());
-        for_each_index(exec, "lacuna::cross_entropy::gradient", logits.rows(exec),
-                       RowGradient<T>{rows, upstream.features().data(), totals.data,
+        for_each_run(exec, "lacuna::cross_entropy::gradient", row_count(exec, logits.coords()),
+                     rows.classes,
+                     LogitGradient<T>{rows, softmax.data, upstream.features().data(), totals.data,
                                       gradient.features().data()});
         return gradient;
       });

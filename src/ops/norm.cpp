@@ -9,15 +9,11 @@
 #include "core/instantiate.hpp"
 #include "ops/norm_layout.hpp"
 #include "ops/rectified_norm.hpp"
+#include "ops/scatter.hpp"
 
 namespace lacuna {
 namespace detail {
 namespace {
-
-template <class Sum>
-LACUNA_INLINE Sum gain_of(Sum variance, Sum epsilon) {
-  return 1 / std::sqrt(variance + epsilon);
-}
 
 template <class Sum>
 struct Gains {
@@ -61,7 +57,7 @@ struct Standardized {
   [[nodiscard]] LACUNA_INLINE Factors factors(std::int64_t line, RunPlace at) const {
     Factors own{layout.load(mean, line, at.channel, at.count),
                 layout.load(gain, line, at.channel, at.count), weights(at.channel, at.count),
-                bias != nullptr ? load_run<Sum>(bias + at.channel, at.count) : Run<Sum>{}};
+                shifts(at.channel, at.count)};
     if (epsilon >= 0) {
       LACUNA_EACH_LANE(i) own.gain[i] = i < at.count ? gain_of(own.gain[i], epsilon) : 0;
     }
@@ -70,6 +66,9 @@ struct Standardized {
   }
   [[nodiscard]] LACUNA_INLINE Run<Sum> weights(int channel, int count) const {
     return weight != nullptr ? load_run<Sum>(weight + channel, count) : run_of<Sum>(1);
+  }
+  [[nodiscard]] LACUNA_INLINE Run<Sum> shifts(int channel, int count) const {
+    return bias != nullptr ? load_run<Sum>(bias + channel, count) : Run<Sum>{};
   }
   /// The gradient that reaches the norm's own output.
   [[nodiscard]] LACUNA_INLINE Run<Sum> passed(const Factors& own, Run<Sum> upstream,
@@ -88,27 +87,34 @@ template <class Pass>
 struct Strip {
   static constexpr int rows = 8;
   Pass pass;
+  int step;  ///< so many strips take their rows in turn, which must then all use one line
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace strip) const {
     const NormLayout& layout = pass.z.layout;
     if (strip.row == 0) pass.start(strip);
-    const auto end = smaller<std::int64_t>((strip.row + 1) * rows, layout.segments.rows.get());
-    for (std::int64_t row = strip.row * rows; row < end;) {
-      const Stretch stretch{
-          {row, strip.channel, strip.count, row * layout.channels + strip.channel},
-          layout.is_per_row ? 1 : layout.segments.alike(row, end),
-          layout.channels};
-      pass(layout.line_of(row), stretch);
-      row += stretch.rows;
+    const auto index = static_cast<unsigned>(strip.row);
+    const int first = index / step * step * rows + index % step;
+    const int end = smaller(first + step * rows, layout.segments.rows.get());
+    for (int row = first; row < end;) {
+      const int count = step > 1 ? ceil_divide(end - row, step)
+                                 : (layout.is_per_row ? 1 : layout.segments.alike(row, end));
+      const std::int64_t offset = std::int64_t{row} * layout.channels + strip.channel;
+      pass(layout.line_of(row),
+           Stretch{{row, strip.channel, strip.count, offset}, count, layout.channels, step});
+      row += count * step;
     }
   }
 };
 
 template <class Space, class Pass>
 void run_pass(const Space& exec, const char* label, const Pass& pass) {
+  const NormLayout& layout = pass.z.layout;
+  // A GPU's warp then reads adjacent rows at once.
+  const bool has_one_line = !layout.is_per_row && layout.segments.count == 1;
+  const int step = !runs_on_host<Space> && has_one_line ? 8 : 1;
   const RowCount strips{
-      larger(ceil_divide(pass.z.layout.segments.rows.bound, Strip<Pass>::rows), 1)};
-  for_each_run(exec, label, strips, pass.z.layout.channels, Strip<Pass>{pass});
+      larger(ceil_divide(layout.segments.rows.bound, Strip<Pass>::rows * step), 1) * step};
+  for_each_run(exec, label, strips, layout.channels, Strip<Pass>{pass, step});
 }
 
 template <class T>
@@ -120,10 +126,11 @@ struct Apply {
   Sum* kept;
 
   KOKKOS_FORCEINLINE_FUNCTION void start(RunPlace at) const {
-    for (int c = at.channel; kept != nullptr && c < at.channel + at.count; ++c) {
-      kept[c] = z.weight != nullptr ? z.weight[c] : 1;
-      kept[z.layout.channels + c] = z.bias != nullptr ? z.bias[c] : 0;
-    }
+    if (kept == nullptr) return;
+    const Run<Sum> weights = z.weights(at.channel, at.count);
+    const Run<Sum> shifts = z.shifts(at.channel, at.count);
+    store_run(kept + at.channel, at.count, weights);
+    store_run(kept + z.layout.channels + at.channel, at.count, shifts);
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(std::int64_t line, const Stretch& stretch) const {
@@ -264,7 +271,7 @@ struct FinishMoments {
   Sum* for_weight = nullptr;
   Sum* for_bias = nullptr;
   const Sum* weight = nullptr;
-  Sum rows = 1;
+  RowCount rows = {};
   Sum* plain = nullptr;  ///< null if the statistics are fixed
   Sum* times_z = nullptr;
 
@@ -274,8 +281,9 @@ struct FinishMoments {
     for_bias[channel] = total.plain;
     if (plain == nullptr) return;
     const Sum factor = weight != nullptr ? weight[channel] : 1;
-    plain[channel] = total.plain * factor / rows;
-    times_z[channel] = total.times_z * factor / rows;
+    const auto count = static_cast<Sum>(larger(rows.get(), 1));
+    plain[channel] = total.plain * factor / count;
+    times_z[channel] = total.times_z * factor / count;
   }
 };
 
@@ -401,7 +409,7 @@ NormGradients<T, Device> gradients_of(const Exec<Device>& exec,
       {{"kind", norm.kind}, {"epsilon", norm.epsilon}, {"groups", norm.groups}}, [&] {
         check_same_shape(name, upstream, x);
         // The parameters' gradients cannot carry a deferred fault.
-        const std::int32_t rows = x.rows(exec);
+        const RowCount rows = checked_rows(exec, x.coords());
         const int channels = x.channels();
         Buffer<Sum> gains;
         auto z = standardize<T, Device>(exec, name, x, norm, statistics, weight, bias, is_rectified,
@@ -423,8 +431,7 @@ NormGradients<T, Device> gradients_of(const Exec<Device>& exec,
         Sum* const for_bias = gradients.bias.features().data();
         FinishMoments<Sum> finish;
         if (layout.has_plain_columns())
-          finish = {for_weight, for_bias, z.weight, static_cast<Sum>(larger(rows, 1)),
-                    plain,      times_z};
+          finish = {for_weight, for_bias, z.weight, rows, plain, times_z};
 
         const auto sum = [&](const auto& terms) {
           return column_sums<Moments<Sum>, Device>(exec, name, layout.segments, channels, terms,

@@ -204,8 +204,10 @@ struct Running {
   LACUNA_INLINE void move(std::int64_t channel, double to_mean, double to_variance) const {
     if (!std::isfinite(to_mean + to_variance)) return;
     const double kept = 1 - momentum;
-    mean[channel] = static_cast<Real>(kept * mean[channel] + momentum * to_mean);
-    variance[channel] = static_cast<Real>(kept * variance[channel] + momentum * to_variance);
+    const double old_mean = mean[channel];
+    const double old_variance = variance[channel];
+    mean[channel] = static_cast<Real>(kept * old_mean + momentum * to_mean);
+    variance[channel] = static_cast<Real>(kept * old_variance + momentum * to_variance);
   }
 };
 
@@ -251,10 +253,12 @@ struct FinishColumn {
   LACUNA_INLINE void operator()(std::int64_t channel, const Scatter<Sum>& all) const {
     if (mean == nullptr) return;
     const double rows = all.count;
-    mean[channel] = static_cast<Sum>(all.mean());
-    variance[channel] = static_cast<Sum>(all.squares / larger(rows, 1.0));
+    const auto own_mean = static_cast<Sum>(all.mean());
+    const auto own_variance = static_cast<Sum>(all.squares / larger(rows, 1.0));
+    mean[channel] = own_mean;
+    variance[channel] = own_variance;
     if (running.mean != nullptr && rows >= 2)
-      running.move(channel, mean[channel], variance[channel] * rows / (rows - 1));
+      running.move(channel, own_mean, own_variance * rows / (rows - 1));
   }
 };
 

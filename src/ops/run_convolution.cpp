@@ -16,6 +16,7 @@
 #include "kernels/families.hpp"
 #include "kernels/gradient_dispatch.hpp"
 #include "kernels/simd/simd.hpp"
+#include "kernels/tile_choice.hpp"
 
 #include <array>
 #include <utility>
@@ -33,7 +34,7 @@ bool runs_on_the_fly(const ConvSets<Device>& sets) {
 /// A `table` stands in for the sets' own, here and below.
 template <class Device>
 KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& sets,
-                             ConvProblem problem, const KernelPlan& plan,
+                             ConvProblem problem, KernelPlan plan,
                              SharedTable<Device> table = nullptr) {
   problem.input_rows = row_count(exec, sets.input);
   if (runs_on_the_fly(sets)) {
@@ -43,6 +44,8 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
     problem.neighbors = table->neighbors(row_count(exec, sets.output), sets.geometry.taps());
     if (plan.reads_row_table)
       problem.row_table = table->row_table_if_repaid(exec, problem.neighbors);
+    if (has_uneven_tiles(problem))
+      plan.schedule = [&] { return table->schedule(exec, problem.neighbors); };
   }
   return run_kernel<Device>(exec, problem, plan);
 }
@@ -61,9 +64,10 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
                              GradientProblem problem, const KernelPlan& plan,
                              SharedTable<Device> table = nullptr, const Owner& arrays = {}) {
   // Weights cannot carry a deferred fault.
-  problem.input_rows = {sets.input.rows(exec)};
-  const RowCount rows{sets.output.rows(exec)};
+  problem.input_rows = checked_rows(exec, sets.input);
+  const RowCount rows = checked_rows(exec, sets.output);
   problem.capacity = sets.output.capacity();
+  problem.has_full_centre = is_own_mirror(sets.input, sets.geometry, sets.output);
   if (runs_on_the_fly(sets)) {
     problem.neighbors = hashed_neighbors(exec, sets.input, sets.geometry, sets.output);
   } else {

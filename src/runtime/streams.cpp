@@ -21,16 +21,6 @@ bool fences_each_launch() {
 #endif
 }
 
-template <auto destroy>
-struct Destroy {
-  template <class Handle>
-  void operator()(Handle* handle) const {
-    static_cast<void>(destroy(handle));
-  }
-};
-template <class Handle, auto destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<destroy>>;
-
 }  // namespace
 
 struct Streams::State {

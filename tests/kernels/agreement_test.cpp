@@ -164,6 +164,46 @@ TEST_CASE("a set large enough for its rows to be sorted twice is right") {
   CHECK(is_equal);
 }
 
+TEST_CASE("every tile keeps its bits on a sorted table of many uneven tiles") {
+  const Instance exec;
+  // A solid cube beside dust, with spare rows that only the device knows of.
+  Cells cells;
+  for (int i = 0; i < 27'000; ++i) cells.push_back({0, -1 - i / 900, i / 30 % 30, i % 30});
+  std::mt19937 random(1);
+  for (const Cell& cell : random_cells(random, on_cpu ? 999 : 300'001, 1, 0, 150))
+    cells.push_back(cell);
+  const auto rows = upload<Vector<std::int32_t>>(std::vector<std::size_t>{cells.size()}, 1);
+  const std::size_t active = cells.size() * 16;
+  cells.resize(cells.size() + 700);
+  SetOptions options;
+  options.defer_checks = true;
+  const CoordinateSet<> set(exec, upload_cells(cells), DeviceCount<>(rows.data()), options);
+  const SparseTensor<half> x(set, Matrix<half>("x", cells.size(), 16));
+  const SparseTensor<half> y(set, Matrix<half>("y", cells.size(), 16));
+  fill_random(exec, x.features(), 1);
+  for (const int kernel : {3, 5}) {
+    const Weights<half> weights("weights", 16, kernel, kernel, kernel, 16);
+    fill_random(exec, weights, 2);
+    KernelChoice choice;
+    const auto with = [&](Algorithm algorithm, std::optional<std::size_t> tile) {
+      ConvOptions<half> settings;
+      settings.algorithm = algorithm;
+      settings.report = &choice;
+      Kokkos::deep_copy(y.features(), half(NAN));
+      detail::convolve_with_tile(exec, x, weights, Geometry::submanifold(kernel), y, settings,
+                                 tile);
+      return download<float>(Vector<half>(y.features().data(), active));
+    };
+    const auto expected = with(Algorithm::on_the_fly, std::nullopt);
+    const std::size_t tiles = detail::tiles_of(choice.kernel, detail::ScalarType::f16).size();
+    for (std::size_t tile = 0; tile < std::max<std::size_t>(tiles, 1); ++tile) {
+      CAPTURE(kernel, tile);
+      const bool is_equal = with(Algorithm::precomputed, tile) == expected;
+      CHECK(is_equal);
+    }
+  }
+}
+
 TEST_CASE("a set large enough for its rows to be sorted is right") {
   ConvCase test = submanifold_case(33000, 16, 16);
   test.has_residual = true;

@@ -1,6 +1,7 @@
 // Small problems that take every kernel with shared memory, in each of its tiles, more than once
 // round its stages. A race checker is too slow for the others, and can run these by their tag.
 
+#include "coords/neighbor_table.hpp"
 #include "support/catch.hpp"
 #include "support/int8_check.hpp"
 
@@ -15,6 +16,25 @@ FOR_EACH_SCALAR_TAGGED("stages are reused rightly", "[races]") {
 
 FOR_EACH_SCALAR_TAGGED("the gradient's stages are reused rightly", "[races]") {
   check_every_gradient_kernel<TestType>(submanifold_case(600, 16, 16, 1));
+}
+
+TEST_CASE("the strips of a sorted table are scheduled rightly", "[races]") {
+  const Instance exec;
+  const auto x = random_tensor<half>(exec, 13'000, 1, {Domain::bounded(40)}, 1);
+  const Geometry cube = Geometry::submanifold(3);
+  const auto table = detail::cached_table(exec, x.coords(), cube, x.coords());
+  const std::int32_t* const schedule =
+      table->schedule(exec, table->neighbors({13'000}, cube.taps()));
+  if (schedule == nullptr) {
+    std::puts("SKIPPED: only CUDA has schedules");
+    return;
+  }
+  constexpr int strip = detail::Neighbors::strip;
+  auto slots = download<int>(Vector<const std::int32_t>(schedule, 13'000 / strip + 1));
+  for (std::size_t i = 0; i < slots.size(); ++i) slots[i] += strip * static_cast<int>(i);
+  CHECK(!std::is_sorted(slots.begin(), slots.end()));
+  std::sort(slots.begin(), slots.end() - 1);  // the strip that is not full stays last
+  for (std::size_t i = 0; i < slots.size(); ++i) CHECK(slots[i] == strip * static_cast<int>(i));
 }
 
 TEST_CASE("stages of int8 are reused rightly", "[races]") {

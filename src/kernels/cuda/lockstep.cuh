@@ -67,9 +67,10 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
 
   await_previous_kernel();
   const Neighbors& neighbors = problem.neighbors;
-  const TilePlace<Product> place(problem, blockIdx.x);
+  TilePlace<Product> place(problem, blockIdx.x);
   const std::int32_t rows = neighbors.rows.get();
   if (place.first_slot >= rows) return;
+  place.first_slot += neighbors.shift_of(place.first_slot);
   std::int32_t output_rows[Product::row_blocks * 2];
   find_output_rows<Product>(neighbors, place.first_slot, rows, output_rows);
 

@@ -67,12 +67,18 @@ class BatchWalk {
   __device__ __forceinline__ explicit BatchWalk(const ConvProblem& problem)
       : problem_(problem),
         end_(TilePlace<Product>::count(problem, problem.neighbors.rows.get())),
-        tile_(blockIdx.x),
-        word_(mask_word(tile_, 0)),
-        ahead_(mask_word(tile_ + gridDim.x, 0)) {}
+        later_(find(2)) {
+    const Found first = find(0);
+    const Found second = find(1);
+    slot_ = first.slot + first.shift;
+    next_slot_ = second.slot + second.shift;
+    word_ = mask_word(slot_, 0);
+    next_word_ = mask_word(next_slot_, 0);
+  }
 
-  __device__ __forceinline__ bool is_done() const { return tile_ >= end_; }
+  __device__ __forceinline__ bool is_done() const { return slot_ == no_slot; }
 
+  __device__ __forceinline__ std::int32_t first_slot() const { return slot_; }
   __device__ __forceinline__ int first_tap() const { return first_tap_; }
   __device__ __forceinline__ std::uint32_t taps() const {
     const std::uint32_t used =
@@ -84,38 +90,70 @@ class BatchWalk {
     }
   }
   __device__ __forceinline__ TilePlace<Product> place() const {
-    return TilePlace<Product>(problem_, tile_);
+    TilePlace<Product> place(problem_, tile_in(round_));
+    place.first_slot = slot_;
+    return place;
   }
 
   __device__ __forceinline__ void advance() {
     first_tap_ += batch_taps;
     if (first_tap_ >= problem_.neighbors.taps) {
       first_tap_ = 0;
-      tile_ += gridDim.x;
-      word_ = ahead_;
-      ahead_ = mask_word(tile_ + gridDim.x, 0);
+      slot_ = next_slot_;
+      word_ = next_word_;
+      next_slot_ = later_.slot + later_.shift;
+      next_word_ = mask_word(next_slot_, 0);
+      later_ = find(++round_ + 2);
     } else if (first_tap_ % Neighbors::group == 0) {
-      word_ = mask_word(tile_, first_tap_);
+      word_ = mask_word(slot_, first_tap_);
     }
   }
 
  private:
+  static constexpr std::int32_t no_slot = -1;
+
+  /// A tile's first slot is their sum.
+  struct Found {
+    std::int32_t slot;
+    std::int32_t shift;
+  };
+
+  /// A schedule's tiles get lighter, so some rounds deal them to the blocks backwards. The last
+  /// does, which spares the blocks that began with the heaviest.
+  __device__ __forceinline__ int tile_in(int round) const {
+    const int blocks = gridDim.x;
+    const bool is_last = round > 0 && (round + 1) * blocks >= end_;
+    const bool is_backwards =
+        problem_.neighbors.schedule != nullptr && (((round + 1) & 2) != 0 || is_last);
+    return round * blocks + (is_backwards ? blocks - 1 - blockIdx.x : blockIdx.x);
+  }
+
+  __device__ __forceinline__ Found find(int round) const {
+    const int tile = tile_in(round);
+    if (tile >= end_) return {no_slot, 0};
+    const std::int32_t slot = TilePlace<Product>(problem_, tile).first_slot;
+    return {slot, problem_.neighbors.shift_of(slot)};
+  }
+
   /// Each lane reads one.
-  __device__ __forceinline__ std::uint32_t mask_word(int tile, int first_tap) const {
+  __device__ __forceinline__ std::uint32_t mask_word(std::int32_t slot, int first_tap) const {
     constexpr int group = Neighbors::group;
     const int offset = threadIdx.x % 32 * group;
-    if (tile >= end_ || offset >= Product::rows) return 0;
-    const std::int32_t first_slot = TilePlace<Product>(problem_, tile).first_slot;
-    return problem_.neighbors.tile_mask(first_slot + offset, group, first_tap);
+    if (slot == no_slot || offset >= Product::rows) return 0;
+    return problem_.neighbors.tile_mask(slot + offset, group, first_tap);
   }
 
   const ConvProblem& problem_;
 
   int end_;
-  int tile_;
+  int round_ = 0;
   int first_tap_ = 0;
+  // The schedule is read two tiles ahead and the masks one, so that nobody waits for them.
+  Found later_;
+  std::int32_t slot_;
+  std::int32_t next_slot_;
   std::uint32_t word_;
-  std::uint32_t ahead_;  ///< of the next tile, so that nobody waits for it
+  std::uint32_t next_word_;
 };
 
 template <class Product>
@@ -126,7 +164,7 @@ __device__ __forceinline__ void load_tiles(const typename Product::Problem& prob
   int offset = 0;
   const auto ask_for_batch = [&] {
     if (walk.is_done()) return;
-    copy_sources<Product, loaders>(problem.neighbors, walk.place().first_slot, walk.first_tap(),
+    copy_sources<Product, loaders>(problem.neighbors, walk.first_slot(), walk.first_tap(),
                                    walk.taps(), thread, ptx::shared_address(both_batches + offset));
   };
   ask_for_batch();

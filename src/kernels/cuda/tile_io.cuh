@@ -63,7 +63,11 @@ struct TilePlace {
   int group;
   int first_channel;
 
-  __device__ __forceinline__ TilePlace(const ConvProblem& problem, unsigned tile) {
+  __device__ __forceinline__ TilePlace(const ConvProblem& problem, unsigned tile)
+      : first_slot(tile * Product::rows), group(0), first_channel(0) {
+    static_assert(Neighbors::strip % Product::rows == 0);
+    // A block's loads stop while it divides, and most layers have just one tile across.
+    if (problem.groups == 1 && problem.out_channels <= Product::channels) return;
     const unsigned channel_tiles = ceil_divide(problem.out_channels, Product::channels);
     const unsigned across = tile % (channel_tiles * problem.groups);
     first_slot = tile / (channel_tiles * problem.groups) * Product::rows;

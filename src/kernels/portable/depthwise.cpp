@@ -24,7 +24,8 @@ Tile sum_taps(const Space& exec, ConvProblem problem) {
         // A GPU thread asks for this many rows before it waits for any.
         constexpr int burst = runs_on_host<Space> ? 1 : 4;
         const Neighbors& neighbors = problem.neighbors;
-        const auto slot = static_cast<std::int32_t>(i / runs);
+        const auto slot = static_cast<std::int32_t>(
+            fits_int32(i) ? static_cast<std::uint32_t>(i) / runs : i / runs);
         if (slot >= neighbors.rows.get()) return;
         const auto run = static_cast<int>(i - std::int64_t{slot} * runs);
 
