@@ -140,6 +140,32 @@ void run_step(benchmark::State& state, const std::string& name, double loss_scal
   state.counters["rows"] = static_cast<double>(voxels.cells.size());
 }
 
+/// The same in a TrainingStep. Its frames take turns, and lack their last 0 to 3 rows.
+void run_replayed_step(benchmark::State& state, const std::string& name) {
+  const Instance exec;
+  const Workload& voxels = workload(name);
+  nn::UNet<Usual> network({4, 20});
+  network.reset_parameters(exec, 1);
+  nn::AdamW optimizer(network.parameters());
+  const auto x = random_features<Usual>(voxels.new_set(), 4, 1);
+  const auto labels = argmax(exec, x);
+  nn::TrainingStep<Usual> step(network, optimizer, {x.coords().domain(), x.coords().batch_size()});
+  std::vector<nn::TrainingReport> reports;
+  const auto run = [&] {
+    const std::pair rows(0, x.capacity() - static_cast<int>(reports.size() % 4));
+    reports.push_back(step.run(
+        exec, {Kokkos::subview(voxels.coordinates, rows, Kokkos::ALL),
+               Kokkos::subview(x.features(), rows, Kokkos::ALL), Kokkos::subview(labels, rows)}));
+  };
+  run();
+  run();
+  measure(state, run);
+  require(step.obstacle().empty(), step.obstacle());
+  require(reports.back().was_replayed, "the step is replayed");
+  require(reports.back().loss < reports.front().loss, "the loss falls");
+  state.counters["rows"] = static_cast<double>(voxels.cells.size());
+}
+
 }  // namespace
 
 template <class T>
@@ -186,6 +212,8 @@ void add_training_benchmarks() {
     add_benchmark("training_step/minkunet/" + name,
                   [name](benchmark::State& state) { run_step<Usual>(state, name, 0); });
     if (on_cpu) continue;
+    add_benchmark("replayed_step/minkunet/" + name,
+                  [name](benchmark::State& state) { run_replayed_step(state, name); });
     add_benchmark("given_loss_scale/minkunet/" + name,
                   [name](benchmark::State& state) { run_step<Usual>(state, name, 1024); });
   }

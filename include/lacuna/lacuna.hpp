@@ -60,6 +60,7 @@
 #include <lacuna/nn/schedules.hpp>
 #include <lacuna/nn/sequential.hpp>
 #include <lacuna/nn/state.hpp>
+#include <lacuna/nn/training_step.hpp>
 #include <lacuna/ops/algebra.hpp>
 #include <lacuna/ops/assemble.hpp>
 #include <lacuna/ops/batch.hpp>

@@ -105,17 +105,24 @@ class Pass {
     });
   }
 
+  std::vector<Variable<half, Device>> first_half_gradients(const Exec<Device>& exec,
+                                                           const NodePointer& root,
+                                                           const AnyVariable<Device>& seed,
+                                                           double loss_scale) {
+    walk(exec, root, seed, loss_scale, Walk::until_half);
+    std::vector<Variable<half, Device>> first;
+    for (const auto* const gradient : held_gradients()) {
+      if (gradient->index() == half_index) first.push_back(std::get<half_index>(*gradient));
+    }
+    return first;
+  }
+
   /// run(), under a loss scale. The saved values stay until the end, since a pass whose gradients
   /// `use` refuses is repeated with a smaller scale.
   void run_scaled(const Exec<Device>& exec, const NodePointer& root,
                   const AnyVariable<Device>& seed, const GradientUser& use) {
     double loss_scale = choose_loss_scale<Device>(exec, root->ranks, [&](double trial) {
-      walk(exec, root, seed, trial, Walk::until_half);
-      std::vector<Variable<half, Device>> first;
-      for (const auto* const gradient : held_gradients()) {
-        if (gradient->index() == half_index) first.push_back(std::get<half_index>(*gradient));
-      }
-      return first;
+      return first_half_gradients(exec, root, seed, trial);
     });
     for (int attempt = 1;; ++attempt, loss_scale /= 64) {
       walk(exec, root, seed, loss_scale, Walk::repeatable);
@@ -446,9 +453,30 @@ void backward_and_use(const Exec<Device>& exec, const Variable<T, Device>& loss,
   });
 }
 
+template <class T, class Device>
+bool backward_without_waiting(const Exec<Device>& exec, const Variable<T, Device>& loss,
+                              const std::vector<Variable<T, Device>>& leaves, bool may_choose,
+                              double* loss_scale) {
+  const auto& root = TapeAccess::node(loss);
+  Pass<Device> pass(root, nullptr, Tape::release);
+  if (!root || !pass.fills_only(leaves)) {
+    fail(name, "the loss depends on a leaf that is neither frozen nor in the optimiser");
+  }
+  const bool chooses = may_choose && pass.crosses_half();
+  if (chooses) {
+    const auto first = pass.first_half_gradients(
+        exec, root, seed_for<T, Device>(exec, loss, std::nullopt), 1 << first_trial_exponent);
+    choose_loss_scale_on_device<Device>(exec, first, loss_scale);
+  }
+  pass.run(exec, root, scaled_seed<T, Device>(exec, loss.coords(), loss_scale));
+  pass.add_to_leaves(exec, root->ranks, 1);
+  return chooses;
+}
+
 #define INSTANTIATE(T, Device) LACUNA_COMPILE(propagate<T, Device>)
-#define INSTANTIATE_SCALED(Real, Device)            \
-  LACUNA_COMPILE(backward_with_scale<Real, Device>) \
+#define INSTANTIATE_SCALED(Real, Device)                 \
+  LACUNA_COMPILE(backward_with_scale<Real, Device>)      \
+  LACUNA_COMPILE(backward_without_waiting<Real, Device>) \
   LACUNA_COMPILE(backward_and_use<Real, Device>)
 LACUNA_EACH_SCALAR_AND_DEVICE(INSTANTIATE)
 LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE_SCALED)

@@ -21,6 +21,11 @@ constexpr int wanted_exponent = 11;
 constexpr std::int64_t vanished = std::numeric_limits<std::int32_t>::min();
 constexpr std::int64_t overflowed = std::numeric_limits<std::int32_t>::max();
 
+/// For gradients whose norm had the exponent `found` under the scale 2^trial.
+KOKKOS_INLINE_FUNCTION double scale_after(int trial, int found) {
+  return std::ldexp(1.0, larger(-60, smaller(trial + wanted_exponent - found, 60)));
+}
+
 template <class Device>
 std::int64_t norm_exponent(const Exec<Device>& exec,
                            const std::vector<Variable<half, Device>>& gradients) {
@@ -96,17 +101,45 @@ double choose_loss_scale(
     const Exec<Device>& exec, const Communicator& ranks,
     const std::function<std::vector<Variable<half, Device>>(double)>& first_gradients) {
   // The first trial suits nearly every loss, and half spans more than the 2^24 between two trials.
-  int trial = 12;
+  int trial = first_trial_exponent;
   for (int left = 3; left > 0; --left) {
     const std::int64_t found = all_reduce(
         ranks, name, norm_exponent(exec, first_gradients(std::ldexp(1.0, trial))), Combine::max);
-    if (found != vanished && found != overflowed) {
-      const int exponent = trial + wanted_exponent - static_cast<int>(found);
-      return std::ldexp(1.0, std::clamp(exponent, -60, 60));
-    }
+    if (found != vanished && found != overflowed)
+      return scale_after(trial, static_cast<int>(found));
     trial += found == vanished ? 24 : -24;
   }
   return 1;
+}
+
+template <class Device>
+void choose_loss_scale_on_device(const Exec<Device>& exec,
+                                 const std::vector<Variable<half, Device>>& first_gradients,
+                                 double* loss_scale) {
+  std::optional<SparseTensor<float, Device>> total;
+  for (const auto& gradient : first_gradients) {
+    const auto own = dot(exec, gradient.tensor(), gradient.tensor());
+    total = total ? combine(exec, *total, own, Binary::add) : own;
+  }
+  const float* const sum = total ? total->features().data() : nullptr;
+  for_each_index(
+      exec, "lacuna::backward::choose_scale", 1, KOKKOS_LAMBDA(std::int64_t) {
+        const double squares = sum != nullptr ? *sum : 0;
+        *loss_scale = squares > 0 && std::isfinite(squares)
+                          ? scale_after(first_trial_exponent, std::ilogb(std::sqrt(squares)))
+                          : 0;
+      });
+}
+
+template <class Real, class Device>
+Variable<Real, Device> scaled_seed(const Exec<Device>& exec, const CoordinateSet<Device>& coords,
+                                   const double* loss_scale) {
+  const auto seed = new_tensor<Real>(exec, name, coords, 1);
+  Real* const value = seed.features().data();
+  for_each_index(
+      exec, "lacuna::backward::seed", 1,
+      KOKKOS_LAMBDA(std::int64_t) { *value = static_cast<Real>(*loss_scale); });
+  return {exec, seed};
 }
 
 template <class Device>
@@ -120,9 +153,12 @@ bool remove_loss_scale(const Exec<Device>& exec, const std::vector<AnyVariable<D
   return std::count(std::begin(are_finite), std::end(are_finite), false) == 0;
 }
 
-#define INSTANTIATE(Device)                 \
-  LACUNA_COMPILE(choose_loss_scale<Device>) \
+#define INSTANTIATE(Device)                           \
+  LACUNA_COMPILE(choose_loss_scale<Device>)           \
+  LACUNA_COMPILE(choose_loss_scale_on_device<Device>) \
   LACUNA_COMPILE(remove_loss_scale<Device>)
+#define INSTANTIATE_SEED(Real, Device) LACUNA_COMPILE(scaled_seed<Real, Device>)
 LACUNA_EACH_DEVICE(INSTANTIATE)
+LACUNA_EACH_REAL_AND_DEVICE(INSTANTIATE_SEED)
 
 }  // namespace lacuna::detail

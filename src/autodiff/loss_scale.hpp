@@ -18,6 +18,20 @@ double choose_loss_scale(
     const Exec<Device>& exec, const Communicator& ranks,
     const std::function<std::vector<Variable<half, Device>>(double)>& first_gradients);
 
+constexpr int first_trial_exponent = 12;
+
+/// choose_loss_scale() on the device, from the gradients of its first trial. If they have vanished
+/// or overflowed, `*loss_scale` becomes 0.
+template <class Device>
+void choose_loss_scale_on_device(const Exec<Device>& exec,
+                                 const std::vector<Variable<half, Device>>& first_gradients,
+                                 double* loss_scale);
+
+/// A single number on `coords`, which the device reads from `loss_scale`.
+template <class Real, class Device>
+Variable<Real, Device> scaled_seed(const Exec<Device>& exec, const CoordinateSet<Device>& coords,
+                                   const double* loss_scale);
+
 /// Replaces each gradient by a copy divided by `loss_scale`, and returns whether all were finite on
 /// this rank. Waits for `exec`.
 template <class Device>
@@ -38,5 +52,14 @@ using GradientUser = std::function<bool(double loss_scale, bool is_last)>;
 template <class T, class Device>
 void backward_and_use(const Exec<Device>& exec, const Variable<T, Device>& loss,
                       const std::vector<Variable<T, Device>>& leaves, const GradientUser& use);
+
+/// backward() with no wait, which leaves the factor `*loss_scale` on the gradients. The device must
+/// reach that number. If `may_choose` and the pass crosses half values, the device first chooses
+/// it, and this returns true. Throws InvalidArgument if the pass would reach other leaves than
+/// these, or if one of them holds a gradient.
+template <class T, class Device>
+bool backward_without_waiting(const Exec<Device>& exec, const Variable<T, Device>& loss,
+                              const std::vector<Variable<T, Device>>& leaves, bool may_choose,
+                              double* loss_scale);
 
 }  // namespace lacuna::detail

@@ -32,6 +32,7 @@ struct ModuleTree<Real, Device>::Parts {
   std::deque<Counter> counters;
   std::vector<std::pair<std::string, std::unique_ptr<ModuleTree>>> children;
   bool is_prunable = false;
+  bool is_folded = false;
   std::optional<StructuredMask<Device>> mask;
   std::map<std::string, LayerSettings> settings;  ///< by kind
   std::atomic<bool> is_shared{false};             ///< see mark_shared()
@@ -116,7 +117,10 @@ struct ModuleTree<Real, Device>::Parts {
   }
 
   static void set_folding(ModuleTree& root, const Exec<Device>* exec) {
-    walk(root, [exec](const std::string&, ModuleTree& module) { module.on_folding(exec); });
+    walk(root, [exec](const std::string&, ModuleTree& module) {
+      module.on_folding(exec);
+      module.parts_->is_folded = exec != nullptr;
+    });
   }
 };
 

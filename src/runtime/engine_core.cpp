@@ -12,6 +12,7 @@
 #include "ops/set_ops.hpp"
 #include "runtime/balanced_run.hpp"
 #include "runtime/input_set.hpp"
+#include "runtime/map_plan.hpp"
 #include "runtime/profile.hpp"
 
 #include <algorithm>
@@ -21,12 +22,6 @@ namespace {
 
 constexpr const char* name = "Engine";
 constexpr std::int64_t max_rows = CoordinateSet<>::max_rows;
-
-std::int32_t with_headroom(std::int64_t rows, double headroom) {
-  constexpr double spare_rows = 256;
-  return static_cast<std::int32_t>(
-      std::min(static_cast<double>(rows) * (1 + headroom) + spare_rows, double{max_rows}));
-}
 
 template <class Value>
 bool holds(const Buffer<Value>& buffer, const void* address) {

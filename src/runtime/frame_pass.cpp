@@ -1,7 +1,7 @@
 // The main stream computes features, the next derives one set after another, and the others build
 // the tables of convolutions in turn. The pool reuses a block only on the stream that made it.
 // Features stay on their stream, and sets and maps live to the end of the pass, so no block is
-// reused while another stream reads it.
+// reused while another stream reads it. If all is on one stream, a table goes after its last layer.
 
 #include "runtime/frame_pass.hpp"
 
@@ -72,7 +72,28 @@ class FramePass {
     int from;
     int onto;
     Geometry geometry;
+
+    bool operator==(const Table& other) const {
+      return from == other.from && onto == other.onto && geometry == other.geometry;
+    }
   };
+
+  [[nodiscard]] std::optional<Table> table_of(int node) const {
+    const Node& own = graph_.nodes[node];
+    const auto* const convolve = own.op.as<ConvolveOp>();
+    if (convolve == nullptr || graph_.forms[node].set.is_list) return std::nullopt;
+    return Table{plan_.storage[own.inputs.front()].set, plan_.storage[node].set,
+                 convolve->geometry};
+  }
+
+  void drop_if_unneeded(const Table& table, int node) {
+    if (queue_key(streams_[first_table_stream]) != queue_key(exec_)) return;
+    for (int later = node + 1; later < graph_.size(); ++later) {
+      if (table_of(later) == table) return;
+    }
+    Access::state(values_[table.from].set())
+        ->maps.erase(table.geometry, Access::state(values_[table.onto].set()));
+  }
 
   [[nodiscard]] const Port* output_port(std::size_t index) const {
     return ports_.data + setup_.inputs.size() + index;
@@ -121,11 +142,7 @@ class FramePass {
   }
 
   void build_table(const Table& wanted) {
-    const auto is_wanted = [&](const Table& table) {
-      return table.from == wanted.from && table.onto == wanted.onto &&
-             table.geometry == wanted.geometry;
-    };
-    if (std::any_of(tables_.begin(), tables_.end(), is_wanted)) return;
+    if (std::find(tables_.begin(), tables_.end(), wanted) != tables_.end()) return;
     const int stream = first_table_stream +
                        static_cast<int>(tables_.size()) % (Streams::count - first_table_stream);
     tables_.push_back(wanted);
@@ -192,16 +209,12 @@ class FramePass {
       return;
     }
     if (!has_own_kernel(graph_, node)) return run_on_main_stream(node);
-    int residual = Node::absent;
-    if (const auto* const convolve = own.op.as<ConvolveOp>()) {
-      residual = own.inputs[ConvolveOp::residual_input];
-      if (!graph_.forms[node].set.is_list) {
-        build_table(
-            {plan_.storage[own.inputs.front()].set, plan_.storage[node].set, convolve->geometry});
-      }
-    }
-    make_room_for(node, residual);
+    const std::optional<Table> table = table_of(node);
+    if (table) build_table(*table);
+    make_room_for(node, own.op.as<ConvolveOp>() != nullptr ? own.inputs[ConvolveOp::residual_input]
+                                                           : Node::absent);
     executor_.run_node(exec_, node, values_, overflow_flag(node));
+    if (table) drop_if_unneeded(*table, node);
   }
 
   const Executor& executor_;

@@ -14,6 +14,7 @@ struct UpdateRule {
   double second_decay;
   double epsilon;
 };
+struct OptimizerAccess;
 }  // namespace lacuna::detail
 
 namespace lacuna::nn {
@@ -74,6 +75,7 @@ class Optimizer {
             const detail::UpdateRule& rule);
 
  private:
+  friend struct detail::OptimizerAccess;
   struct Slot {
     Parameter<Real, Device> parameter;
     std::vector<SparseTensor<Real, Device>> moments;
