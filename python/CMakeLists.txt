@@ -12,7 +12,8 @@ lacuna_configure_target(lacuna_python_calls)
 set_target_properties(lacuna_python_calls PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(lacuna_python_calls PRIVATE lacuna::batched lacuna::core)
 
-nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS native/module.cpp)
+nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS native/layer.cpp
+  native/module.cpp native/modules.cpp native/tensors.cpp)
 lacuna_configure_target(_native)
 target_link_libraries(_native PRIVATE lacuna_python_calls)
 foreach(target _native nanobind-static nanobind-static-abi3)

@@ -65,56 +65,29 @@ class Op:
     ) -> list[_Array]: ...
 
 # These take PyTorch's tensors, and overwrite their last arguments.
-def attach_tensors(share: Callable[[Any], object], tensor: type, parameter: type, /) -> None: ...
+def attach_tensors(torch: object, share: Callable[[Any], object], new_empty: Callable[..., Any], /) -> None: ...
 
 class Convolution:
     def __init__(self, op: Op, algorithm: int, allow_tf32: bool, /) -> None: ...
-    def output(
-        self,
-        x: Tensor,
-        input: Handle,
-        weights: Tensor,
-        bias: Tensor | None,
-        target: Handle,
-        y: Tensor,
-    ) -> None: ...
-    def gradients(
-        self,
-        x: Tensor | None,
-        input: Handle,
-        weights: Tensor | None,
-        upstream: Tensor,
-        target: Handle,
-        for_x: Tensor | None,
-        for_weights: Tensor | None,
-    ) -> None: ...
 
-def batch_norm(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    epsilon: float,
-    is_rectified: bool,
-    batches: Tensor | None,
-    momentum: float,
-    saved: Tensor | None,
-    y: Tensor,
-) -> None: ...
-def batch_norm_gradients(
-    upstream: Tensor,
-    x: Tensor,
-    saved: Tensor,
-    is_training: bool,
-    is_rectified: bool,
-    for_x: Tensor,
-    for_weight: Tensor,
-    for_bias: Tensor,
-    /,
-) -> None: ...
+class BatchNorm:
+    epsilon: float
+    is_rectified: bool
+    is_training: bool
+
+def block_length(layers: list[Any], first: int, parts: tuple[dict[type, Any], ...], /) -> int: ...
+def norm_of(module: object, x: Tensor, is_rectified: bool, /) -> BatchNorm | None: ...
+
+class Layer:
+    def __init__(self, kernels: Convolution, input: Handle, target: Handle, /) -> None: ...
+    def output(self, x: Tensor, weights: Tensor, bias: Tensor | None, norm: BatchNorm | None) -> Tensor: ...
+    def forward(self, x: Tensor, weights: Tensor, bias: Tensor | None, norm: BatchNorm, wants_x: bool) -> tuple[Tensor, Tensor]: ...
+    def backward(self, upstream: Tensor, x: Tensor, weights: Tensor, kept: Tensor | None, norm: BatchNorm | None, wants_x: bool, wants_weights: bool, wants_inner: bool) -> tuple[Tensor | None, ...]: ...
+    def input_gradient(self, upstream: Tensor, weights: Tensor, channels: int, /) -> Tensor: ...
+    def weight_gradient(self, x: Tensor, upstream: Tensor, shape: Sequence[int], /) -> Tensor: ...
+
 def write_dense(x: Tensor, cells: Handle, channels_first: bool, dense: Tensor, /) -> None: ...
-def allocate_on_host(shape: Sequence[int], scalar: int, /) -> _Array: ...
+def allocate_on_host(shape: Sequence[int], element: int, /) -> _Array: ...
 
 class VoxelSettings:
     def __init__(

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 /// What the Python package calls. These headers name neither Kokkos nor Python, so a GPU compiler
@@ -9,6 +10,18 @@
 namespace lacuna::python {
 
 enum class Element { float64, float32, float16, bfloat16, int32, int16, int64, other };
+
+/// As PyTorch and NumPy name it.
+std::string describe(Element element);
+
+constexpr std::int64_t size_of(Element element) {
+  if (element == Element::float64 || element == Element::int64) return 8;
+  return element == Element::float32 || element == Element::int32 ? 4 : 2;
+}
+
+constexpr Element sum_type(Element element) {
+  return element == Element::float64 ? element : Element::float32;
+}
 
 /// The number of a GPU, or `host`.
 using Place = int;

@@ -3,10 +3,8 @@
 
 #include "batch_norm.hpp"
 
-#include "coords/row_count.hpp"
-#include "core/buffer.hpp"
+#include "channel_passes.hpp"
 #include "on_device.hpp"
-#include "ops/column_sums.hpp"
 #include "ops/scatter.hpp"
 
 #include <cmath>
@@ -14,52 +12,14 @@
 namespace lacuna::python {
 namespace {
 
-using detail::ceil_divide;
 using detail::for_each_index;
-using detail::for_each_run;
 using detail::load_run;
-using detail::RowCount;
 using detail::Run;
 using detail::run_length;
 using detail::RunPlace;
-using detail::runs_on_host;
-using detail::smaller;
 using detail::Stretch;
 
 constexpr const char* name = "batch_norm";
-
-struct Extents {
-  std::int32_t rows;
-  int channels;
-};
-
-/// Calls `pass(Stretch)` for each run of channels in each strip of rows.
-template <class Pass>
-struct Strips {
-  Extents extents;
-  int strip_rows;
-  Pass pass;
-
-  KOKKOS_FORCEINLINE_FUNCTION void operator()(RunPlace strip) const {
-    const std::int64_t row = strip.row * strip_rows;
-    const auto rows = static_cast<int>(smaller<std::int64_t>(strip_rows, extents.rows - row));
-    const RunPlace first{row, strip.channel, strip.count, row * extents.channels + strip.channel};
-    pass(Stretch{first, rows, extents.channels});
-  }
-};
-
-template <class Space, class Pass>
-void for_each_strip(const Space& exec, const char* label, Extents extents, const Pass& pass) {
-  constexpr int strip_rows = runs_on_host<Space> ? 32 : 8;
-  for_each_run(exec, label, RowCount{ceil_divide(extents.rows, strip_rows)}, extents.channels,
-               Strips<Pass>{extents, strip_rows, pass});
-}
-
-template <class Value, class Device, class Terms, class User>
-void sum_channels(const Exec<Device>& exec, Extents extents, const Terms& terms, const User& use) {
-  const detail::Segments all{{extents.rows}, extents.rows};
-  detail::reduce_own_columns<Value, Device>(exec, name, all, extents.channels, terms, 0, use);
-}
 
 /// A vector of the module, which has the type of the features or of their sums.
 template <class T>
@@ -93,7 +53,7 @@ struct Module {
   Sum epsilon;
 
   [[nodiscard]] LACUNA_INLINE Sum gain(Sum of_variance) const {
-    return 1 / std::sqrt(of_variance + epsilon);
+    return detail::gain_of(of_variance, epsilon);
   }
 };
 
@@ -240,42 +200,40 @@ struct GradientTerms {
   }
 };
 
-/// The gradient of x is `g * factor - offset - (x - mean) * tilt`.
 template <class T>
 struct ParameterGradients {
   using Sum = Accumulator<T>;
   Saved<T> saved;
-  double rows;
   Sum* weight;
   Sum* bias;
-  Sum* offset;
-  Sum* tilt;
 
   KOKKOS_INLINE_FUNCTION void operator()(std::int64_t channel,
                                          const GradientSums<Sum>& sums) const {
-    const double gain = saved.gain[channel];
-    const double share = saved.factor[channel] / rows;
     bias[channel] = sums.plain;
-    weight[channel] = static_cast<Sum>(sums.weighted * gain);
-    offset[channel] = static_cast<Sum>(sums.plain * share);
-    tilt[channel] = static_cast<Sum>(sums.weighted * gain * gain * share);
+    weight[channel] = sums.weighted * saved.gain[channel];
   }
 };
 
+/// In training, the gradient of x is `g * factor - offset - (x - mean) * tilt`.
 template <class T>
 struct InputGradient {
   using Sum = Accumulator<T>;
   GradientTerms<T> terms;
   bool is_training;
-  const Sum* offset;
-  const Sum* tilt;
+  ParameterGradients<T> parameters;
+  Sum share;  ///< of one row
   T* gradient;
 
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Stretch& stretch) const {
     const RunPlace first = stretch.first;
     const Factors<T> own = terms.saved.load(first);
-    const Run<Sum> offsets = load_run<Sum>(offset + first.channel, first.count);
-    const Run<Sum> tilts = load_run<Sum>(tilt + first.channel, first.count);
+    const Run<Sum> gain = load_run<Sum>(terms.saved.gain + first.channel, first.count);
+    Run<Sum> offsets = load_run<Sum>(parameters.bias + first.channel, first.count);
+    Run<Sum> tilts = load_run<Sum>(parameters.weight + first.channel, first.count);
+    LACUNA_EACH_LANE(i) {
+      offsets[i] = offsets[i] * share * own.factor[i];
+      tilts[i] = tilts[i] * share * own.factor[i] * gain[i];
+    }
     stretch.map<Sum, T>({terms.upstream, terms.x}, gradient, [&](const Run<Sum>* runs) {
       Run<Sum> g = terms.passed(own, runs);
       LACUNA_EACH_LANE(i) g[i] *= own.factor[i];
@@ -327,10 +285,12 @@ void normalize(const Exec<Device>& exec, const Array& x, const BatchNorm& norm,
   if (norm.batches) {
     if (!saved) fail(name, "got no room for the statistics of the batch");
     auto* const batches = values_in<std::int64_t>(name, "counts", *norm.batches, x.place, 1);
-    sum_channels<detail::Scatter<Accumulator<T>>, Device>(
-        exec, extents, detail::ScatterTerms<T>{pass.x},
-        SaveFactors<T>{pass.module, pass.saved, batches, norm.momentum});
-  } else if (saved) {
+    return sum_then_pass<detail::Scatter<Accumulator<T>>, Device>(
+        exec, "lacuna::batch_norm", extents, detail::ScatterTerms<T>{pass.x},
+        SaveFactors<T>{pass.module, pass.saved, batches, norm.momentum}, pass,
+        y.data != x.data ? Spare{y.data, y.size() * size_of(y.element)} : Spare());
+  }
+  if (saved) {
     for_each_index(exec, "lacuna::batch_norm::factors", extents.channels,
                    SaveFactors<T>{pass.module, pass.saved});
   }
@@ -348,19 +308,14 @@ void differentiate(const Exec<Device>& exec, const Array& upstream, const Array&
                                values_in<T>(name, "gradients", upstream, place, x.size()),
                                static_cast<const T*>(x.data)};
   T* const input = values_in<T>(name, "gradients", gradients.input, place, x.size());
-  Sum* const weight = values_in<Sum>(name, "gradients", gradients.weight, place, extents.channels);
-  Sum* const bias = values_in<Sum>(name, "gradients", gradients.bias, place, extents.channels);
-
-  const std::int64_t pitch = detail::round_up(extents.channels, detail::run_length);
-  const auto storage = detail::allocate_buffer<Sum, Device>(exec, name, 2 * pitch);
-  Sum* const offset = storage.data;
-  Sum* const tilt = offset + pitch;
-  sum_channels<GradientSums<Sum>, Device>(
-      exec, extents, terms,
-      ParameterGradients<T>{terms.saved, static_cast<double>(extents.rows), weight, bias, offset,
-                            tilt});
-  for_each_strip(exec, "lacuna::batch_norm::input_gradient", extents,
-                 InputGradient<T>{terms, is_training, offset, tilt, input});
+  const ParameterGradients<T> parameters{
+      terms.saved, values_in<Sum>(name, "gradients", gradients.weight, place, extents.channels),
+      values_in<Sum>(name, "gradients", gradients.bias, place, extents.channels)};
+  const auto share = static_cast<Sum>(1.0 / extents.rows);
+  sum_then_pass<GradientSums<Sum>, Device>(
+      exec, "lacuna::batch_norm::gradients", extents, terms, parameters,
+      InputGradient<T>{terms, is_training, parameters, share, input},
+      {input, x.size() * size_of(x.element)});
 }
 
 }  // namespace

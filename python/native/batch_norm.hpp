@@ -31,7 +31,7 @@ struct BatchNormGradients {
   Array bias;
 };
 
-/// Overwrites `gradients`.
+/// Overwrites `gradients`, which share no memory with the other arguments.
 void batch_norm_gradients(const Array& upstream, const Array& x, const Array& saved,
                           bool is_training, bool is_rectified, const BatchNormGradients& gradients);
 

@@ -15,6 +15,7 @@ namespace lacuna::python {
 namespace {
 
 using detail::ConvolveOp;
+using detail::HeldWeights;
 
 constexpr const char* name = "convolve";
 
@@ -79,11 +80,21 @@ detail::Buffer<T> rounded(const Exec<Device>& exec, const char* what, const Arra
   return copy;
 }
 
+template <class T>
+HeldWeights held(const Array& weights, Place place) {
+  return {weights.data,
+          is_wide<T>("weights", weights, place) ? HeldWeights::wide : HeldWeights::plain};
+}
+
 /// `weights` may also be their gradient.
-void check_channels(const Array& weights, std::int64_t groups, const Array& x, const Array& y) {
+bool has_channels(const Array& weights, std::int64_t groups, const Array& x, const Array& y) {
   const std::int64_t outputs = weights.shape.front();
-  const std::int64_t inputs = weights.shape.back() * groups;
-  if (groups < 1 || outputs % groups != 0 || inputs != x.shape[1] || outputs != y.shape[1]) {
+  return groups >= 1 && outputs % groups == 0 && weights.shape.back() * groups == x.shape[1] &&
+         outputs == y.shape[1];
+}
+
+void check_channels(const Array& weights, std::int64_t groups, const Array& x, const Array& y) {
+  if (!has_channels(weights, groups, x, y)) {
     fail(name, "got weights of shape ", detail::describe(weights.shape), " in ", groups,
          " groups, expected ones from ", x.shape[1], " to ", y.shape[1], " channels");
   }
@@ -105,15 +116,26 @@ Convolution::Convolution(detail::Op op, int algorithm, bool allow_tf32) : op_(st
 }
 
 void Convolution::output(const Array& x, const Handle& input, const Array& weights,
-                         const std::optional<Array>& bias, const Handle& target,
-                         const Array& y) const {
+                         const std::optional<Array>& bias, const Handle& target, const Array& y,
+                         void* transposed) const {
   const ConvolveOp& op = *op_.as<ConvolveOp>();
   const Place place = x.place;
   with_types_of(name, x, [&](const auto& exec, auto zero) {
     using T = decltype(zero);
     using Device = LACUNA_DEVICE_OF(exec);
-    const auto filters = rounded<T, Device>(exec, "weights", weights, place);
+    const auto from = tensor_on<T, Device>(x, input, place);
+    const auto to = tensor_on<T, Device>(y, target, place);
     check_kernel(weights, op.geometry);
+    detail::Buffer<T> filters;
+    // convolve_into() explains channels that do not fit.
+    if (transposed != nullptr && has_channels(weights, op.settings.groups, x, y)) {
+      filters = detail::allocate_buffer<T, Device>(exec, name, weights.size());
+      detail::transpose_filters<T, Device>(
+          exec, held<T>(weights, place), {from.channels(), to.channels(), op.settings.groups},
+          from.coords(), op.geometry, to.coords(), static_cast<T*>(transposed), filters.data);
+    } else {
+      filters = rounded<T, Device>(exec, "weights", weights, place);
+    }
     auto options = detail::options_from<T, Device>(op.settings);
     detail::Buffer<T> shifts;
     if (bias) {
@@ -121,15 +143,16 @@ void Convolution::output(const Array& x, const Handle& input, const Array& weigh
       shifts = rounded<T, Device>(exec, "biases", *bias, place);
       options.bias = Vector<const T, Device>(shifts.data, shifts.size);
     }
-    convolve_into<T, Device>(exec, tensor_on<T, Device>(x, input, place),
+    convolve_into<T, Device>(exec, from,
                              weights_at<T, Device>(filters.data, weights.shape.front(), op.geometry,
                                                    weights.shape.back()),
-                             op.geometry, tensor_on<T, Device>(y, target, place), options);
+                             op.geometry, to, options);
   });
 }
 
 void Convolution::input_gradient(const Array& upstream, const Handle& target, const Array& weights,
-                                 const Handle& input, const Array& gradient) const {
+                                 const void* transposed, const Handle& input,
+                                 const Array& gradient) const {
   const ConvolveOp& op = *op_.as<ConvolveOp>();
   const Place place = upstream.place;
   with_types_of(name, upstream, [&](const auto& exec, auto zero) {
@@ -139,9 +162,10 @@ void Convolution::input_gradient(const Array& upstream, const Handle& target, co
     const auto to = tensor_on<T, Device>(gradient, input, place);
     check_kernel(weights, op.geometry);
     check_channels(weights, op.settings.groups, gradient, upstream);
-    detail::write_input_gradient<T, Device>(exec, from,
-                                            {weights.data, is_wide<T>("weights", weights, place)},
-                                            op.geometry, op.settings, to, {});
+    const HeldWeights filters = transposed != nullptr
+                                    ? HeldWeights{transposed, HeldWeights::transposed}
+                                    : held<T>(weights, place);
+    detail::write_input_gradient<T, Device>(exec, from, filters, op.geometry, op.settings, to, {});
   });
 }
 

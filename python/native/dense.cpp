@@ -59,19 +59,17 @@ void write_dense(const Array& x, const Handle& set, bool has_channels_first, con
   });
 }
 
-Array allocate_on_host(const Shape& shape, int scalar) {
+Array allocate(const Shape& shape, Element element, Place place) {
   constexpr std::int64_t cache_line = 64;
-  Array array{nullptr, shape, static_cast<Element>(std::clamp(scalar, 0, 3))};
-  double bytes = detail::size_of(scalar_in("allocate", array));
+  auto bytes = static_cast<double>(size_of(element));
   for (const std::int64_t extent : shape)
     bytes *= static_cast<double>(std::max<std::int64_t>(extent, 0));
-  const Entry entry(host);
-  const auto lease = std::make_shared<detail::Pool::Lease>(
-      detail::lease<HostDevice>(Exec<HostDevice>(), "allocate", bytes + cache_line));
-  array.data =
-      static_cast<char*>(lease->data) + -reinterpret_cast<std::uintptr_t>(lease->data) % cache_line;
-  array.owner = lease;
-  return array;
+  const auto lease = on_device(place, [&](const auto& exec) {
+    return std::make_shared<detail::Pool::Lease>(
+        detail::lease<LACUNA_DEVICE_OF(exec)>(exec, "allocate", bytes + cache_line));
+  });
+  const auto gap = -reinterpret_cast<std::uintptr_t>(lease->data) % cache_line;
+  return {static_cast<char*>(lease->data) + gap, shape, element, place, lease};
 }
 
 }  // namespace lacuna::python

@@ -3,16 +3,15 @@
 #include <lacuna/config.hpp>
 #include <lacuna/io/onnx.hpp>
 
-#include "batch_norm.hpp"
-#include "convolution.hpp"
 #include "dense.hpp"
 #include "dlpack.hpp"
 #include "interpreter_lock.hpp"
+#include "layer.hpp"
 #include "matrices.hpp"
 #include "models.hpp"
+#include "modules.hpp"
 #include "operations.hpp"
 #include "shim.hpp"
-#include "tensors.hpp"
 #include "voxels.hpp"
 
 #include <nanobind/stl/array.h>
@@ -121,73 +120,39 @@ void bind_operations(nb::module_& module) {
   module.def("make_voxels", &make_voxels, unlocked);
 }
 
-TensorReader& reader() {
-  static TensorReader instance;
-  return instance;
-}
-
-/// Its arguments are evaluated before the lock is released, and destroyed after it is back.
-template <class Function, class... Arguments>
-void call_unlocked(Function function, const Arguments&... arguments) {
-  const Unlocked released;
-  std::invoke(function, arguments...);
-}
-
 /// These take PyTorch's tensors as they are.
 void bind_tensor_calls(nb::module_& module) {
-  using Tensor = nb::handle;
-  module.def("attach_tensors", [](nb::handle share, nb::handle tensor, nb::handle parameter) {
-    reader() = TensorReader(share, tensor, parameter);
+  module.def("attach_tensors", [](nb::handle torch, nb::handle share, nb::handle new_empty) {
+    tensors() = Tensors(torch, share, new_empty);
   });
-  const auto output = [](const Convolution& self, Tensor x, const Handle& input, Tensor weights,
-                         Tensor bias, const Handle& target, Tensor y) {
-    const TensorReader& read = reader();
-    call_unlocked(&Convolution::output, self, read(x), input, read(weights), read.unless_none(bias),
-                  target, read.own(y));
-  };
-  const auto gradients = [](const Convolution& self, Tensor x, const Handle& input, Tensor weights,
-                            Tensor upstream, const Handle& target, Tensor for_x,
-                            Tensor for_weights) {
-    const TensorReader& read = reader();
-    const Array from = read(upstream);
-    const std::optional<Array> dx = read.own_unless_none(for_x);
-    const std::optional<Array> dw = read.own_unless_none(for_weights);
-    const Array filters = dx ? read(weights) : Array();
-    const Array features = dw ? read(x) : Array();
-    const Unlocked released;
-    if (dx) self.input_gradient(from, target, filters, input, *dx);
-    if (dw) self.weight_gradient(features, input, from, target, *dw);
-  };
-  nb::class_<Convolution>(module, "Convolution")
-      .def(nb::init<Op, int, bool>())
-      .def("output", output, "x"_a, "input"_a, "weights"_a, "bias"_a.none(), "target"_a, "y"_a)
-      .def("gradients", gradients, "x"_a.none(), "input"_a, "weights"_a.none(), "upstream"_a,
-           "target"_a, "for_x"_a.none(), "for_weights"_a.none());
+  nb::class_<Convolution>(module, "Convolution").def(nb::init<Op, int, bool>());
+  nb::class_<BatchNorm>(module, "BatchNorm")
+      .def_ro("epsilon", &BatchNorm::epsilon)
+      .def_ro("is_rectified", &BatchNorm::is_rectified)
+      .def_prop_ro("is_training", [](const BatchNorm& norm) { return norm.batches.has_value(); });
+  module.def("block_length", &block_length);
+  module.def("norm_of", &norm_of);
+  nb::class_<Layer>(module, "Layer")
+      .def(nb::init<nb::object, nb::object, nb::object>())
+      .def("output", &Layer::output, "x"_a, "weights"_a, "bias"_a.none(), "norm"_a.none())
+      .def("forward", &Layer::forward, "x"_a, "weights"_a, "bias"_a.none(), "norm"_a, "wants_x"_a)
+      .def("backward", &Layer::backward, "upstream"_a, "x"_a, "weights"_a, "kept"_a.none(),
+           "norm"_a.none(), "wants_x"_a, "wants_weights"_a, "wants_inner"_a)
+      .def("input_gradient", &Layer::input_gradient)
+      .def("weight_gradient", &Layer::weight_gradient);
 
-  const auto normalize = [](Tensor x, Tensor weight, Tensor bias, Tensor mean, Tensor variance,
-                            double epsilon, bool is_rectified, Tensor batches, double momentum,
-                            Tensor saved, Tensor y) {
-    const TensorReader& read = reader();
-    call_unlocked(&batch_norm, read.own(x),
-                  BatchNorm{read(weight), read(bias), read(mean), read(variance), epsilon,
-                            is_rectified, read.unless_none(batches), momentum},
-                  read.own_unless_none(saved), read.own(y));
+  module.def("write_dense",
+             [](nb::handle x, const Handle& set, bool has_channels_first, nb::handle dense) {
+               const Array features = tensors().read(x);
+               const Array values = tensors().read_own(dense);
+               const Unlocked released;
+               write_dense(features, set, has_channels_first, values);
+             });
+  const auto allocate_on_host = [](const Shape& shape, int element) {
+    return allocate(shape, static_cast<Element>(std::clamp<int>(element, 0, dtypes.size() - 1)),
+                    host);
   };
-  module.def("batch_norm", normalize, "x"_a, "weight"_a, "bias"_a, "mean"_a, "variance"_a,
-             "epsilon"_a, "is_rectified"_a, "batches"_a.none(), "momentum"_a, "saved"_a.none(),
-             "y"_a);
-  module.def("batch_norm_gradients", [](Tensor upstream, Tensor x, Tensor saved, bool is_training,
-                                        bool is_rectified, Tensor for_x, Tensor for_weight,
-                                        Tensor for_bias) {
-    const TensorReader& read = reader();
-    call_unlocked(&batch_norm_gradients, read(upstream), read(x), read(saved), is_training,
-                  is_rectified,
-                  BatchNormGradients{read.own(for_x), read.own(for_weight), read.own(for_bias)});
-  });
-  module.def("write_dense", [](Tensor x, const Handle& set, bool has_channels_first, Tensor dense) {
-    call_unlocked(&write_dense, reader()(x), set, has_channels_first, reader().own(dense));
-  });
-  module.def("allocate_on_host", &allocate_on_host, unlocked);
+  module.def("allocate_on_host", allocate_on_host, unlocked);
 }
 
 void bind_graph(nb::module_& module) {

@@ -69,7 +69,6 @@ constexpr Element element_of() {
   }
 }
 
-std::string describe(Element element);
 std::string describe_place(Place place);
 
 /// Throws InvalidArgument unless `array` holds one of the four scalars.

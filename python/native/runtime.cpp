@@ -120,6 +120,15 @@ std::string backend() {
 #endif
 }
 
+bool is_current_gpu([[maybe_unused]] Place place) {
+#if LACUNA_HAS_GPU
+  int current = host;
+  return place != host && LACUNA_GPU(GetDevice)(&current) == 0 && current == place;
+#else
+  return false;
+#endif
+}
+
 void note_fork() {
   runtime().is_forked = true;
   runtime().is_inherited = runtime().has_started;

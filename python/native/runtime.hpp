@@ -24,6 +24,9 @@ void attach_framework(const Framework& framework);
 /// "cpu", "cuda" or "hip".
 std::string backend();
 
+/// Whether it is the GPU that this thread has chosen.
+bool is_current_gpu(Place place);
+
 /// A child has none of its parent's threads, and may not use its parent's GPU.
 void note_fork();
 

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 
 namespace lacuna::python {
 
@@ -22,20 +23,20 @@ inline Framework through_shim(const Framework& python, const ShimAddresses& addr
   const auto deallocate = reinterpret_cast<std::int32_t (*)(void*)>(addresses[2]);
 
   Framework direct = python;
+  // Every call that allocates has first asked for its thread's stream.
+  thread_local std::optional<std::uintptr_t> current;
   direct.current_stream = [=](int device) {
     void* stream = nullptr;
     const bool is_found = stream_on(device, &stream) == 0;
-    return is_found ? reinterpret_cast<std::uintptr_t>(stream) : python.current_stream(device);
+    current = is_found ? reinterpret_cast<std::uintptr_t>(stream) : python.current_stream(device);
+    return *current;
   };
   // The first block must come through Python, which starts PyTorch's allocator.
   const auto has_started = std::make_shared<std::atomic<bool>>(false);
   direct.allocate = [=](std::size_t bytes, std::uintptr_t stream) {
-    constexpr int current_device = -1;
     constexpr std::size_t most_bytes = 64 << 20;  // larger ones may well fail, which C would print
-    void* current = nullptr;
     void* data = nullptr;
-    if (*has_started && bytes <= most_bytes && stream_on(current_device, &current) == 0 &&
-        reinterpret_cast<std::uintptr_t>(current) == stream && allocate(bytes, &data) == 0) {
+    if (*has_started && bytes <= most_bytes && current == stream && allocate(bytes, &data) == 0) {
       return reinterpret_cast<std::uintptr_t>(data);
     }
     const std::uintptr_t address = python.allocate(bytes, stream);

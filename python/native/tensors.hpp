@@ -1,5 +1,6 @@
-// Reads PyTorch's tensors for the calls that a network makes most often. Through DLPack's table of
-// C functions, which PyTorch has from 2.10 on, that takes a tenth of the time of a capsule.
+// Reads and makes PyTorch's tensors for the calls that a network makes most often. Through DLPack's
+// table of C functions, which PyTorch has from 2.10 on, reading takes a tenth of the time of a
+// capsule.
 
 #pragma once
 
@@ -11,87 +12,63 @@
 
 namespace lacuna::python {
 
-class TensorReader {
+/// A new tensor, and its memory.
+struct Made {
+  nb::object tensor = nb::none();
+  Array array = {};
+};
+
+class Tensors {
  public:
-  TensorReader() = default;
+  Tensors() = default;
 
-  /// `share` makes a capsule of any tensor, or says why it cannot. The table is used only for the
-  /// two plain classes. None of the arguments is ever released.
-  TensorReader(nb::handle share, nb::handle tensor, nb::handle parameter)
-      : share_(share.inc_ref()),
-        tensor_(tensor.inc_ref()),
-        parameter_(parameter.inc_ref()),
-        is_negated_(nb::getattr(tensor, "is_neg").release()) {
-    const nb::object capsule = nb::getattr(tensor, "__dlpack_c_exchange_api__", nb::none());
-    if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
-    const auto* const table =
-        static_cast<const Table*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (table->major == 1) describe_ = table->describe;
+  /// `share` makes a capsule of any tensor, or says why it cannot. `new_empty` is the package's
+  /// function of that name. None of what this takes from its arguments is ever released.
+  Tensors(nb::handle torch, nb::handle share, nb::handle new_empty);
+
+  /// Whether it has one of the two classes that do nothing unusual.
+  [[nodiscard]] bool is_plain(nb::handle tensor) const {
+    return tensor.type().is(tensor_) || tensor.type().is(parameter_);
   }
 
-  /// The array is valid as long as `tensor` is.
-  Array operator()(nb::handle tensor) const { return read(tensor, true); }
-
-  [[nodiscard]] std::optional<Array> unless_none(nb::handle tensor) const {
-    return tensor.is_none() ? std::nullopt : std::optional((*this)(tensor));
+  /// The array is valid as long as `tensor` is. It may be a copy.
+  [[nodiscard]] Array read(nb::handle tensor) const;
+  [[nodiscard]] std::optional<Array> read_unless_none(nb::handle tensor) const {
+    return tensor.is_none() ? std::nullopt : std::optional(read(tensor));
   }
-
   /// For a tensor that the package has made. Those are never lazily negated, and asking whether one
   /// is takes longer than all the rest.
-  [[nodiscard]] Array own(nb::handle tensor) const { return read(tensor, false); }
+  [[nodiscard]] Array read_own(nb::handle tensor) const;
+  /// Null unless it is a plain, contiguous tensor, whose own memory this then is.
+  [[nodiscard]] std::optional<Array> read_in_place(nb::handle tensor) const;
 
-  [[nodiscard]] std::optional<Array> own_unless_none(nb::handle tensor) const {
-    return tensor.is_none() ? std::nullopt : std::optional(own(tensor));
-  }
+  /// Uninitialised, on the device of `like`, whose array that is.
+  [[nodiscard]] Made make(nb::handle like, const Array& array, const Shape& shape,
+                          Element element) const;
+  /// The same for one that may be large, and will not live long. By default it has the type of
+  /// `like`.
+  [[nodiscard]] Made make_features(nb::handle like, const Array& array, const Shape& shape,
+                                   std::optional<Element> element = std::nullopt) const;
 
  private:
   using Describe = int (*)(void* object, nb::dlpack::dltensor* description);
 
-  /// The start of DLPackExchangeAPI.
-  struct Table {
-    std::uint32_t major;
-    std::uint32_t minor;
-    void* unused[4];
-    Describe describe;
-  };
-
-  [[nodiscard]] Array read(nb::handle tensor, bool may_be_negated) const {
-    if (!share_.is_valid()) throw Error("lacuna::python: import lacuna.torch first");
-    std::optional<Array> array = in_place(tensor, may_be_negated);
-    return array ? std::move(*array) : nb::cast<Array>(share_(tensor));
-  }
-
-  [[nodiscard]] std::optional<Array> in_place(nb::handle tensor, bool may_be_negated) const {
-    const nb::handle type = tensor.type();
-    if (describe_ == nullptr || !(type.is(tensor_) || type.is(parameter_))) return std::nullopt;
-    if (may_be_negated && is_negated_(tensor).is(Py_True)) return std::nullopt;
-    nb::dlpack::dltensor given;
-    if (describe_(tensor.ptr(), &given) != 0) {
-      PyErr_Clear();
-      return std::nullopt;
-    }
-    const int device = given.device.device_type;
-    const bool is_on_host = device == nb::device::cpu::value;
-    if (given.data == nullptr || !(is_on_host || (has_gpu_ && device == gpu_device_type()))) {
-      return std::nullopt;
-    }
-    std::int64_t stride = 1;
-    for (int axis = given.ndim - 1; axis >= 0 && given.strides != nullptr; --axis) {
-      if (given.shape[axis] != 1 && given.strides[axis] != stride) return std::nullopt;
-      stride *= given.shape[axis];
-    }
-    return Array{static_cast<char*>(given.data) + given.byte_offset,
-                 {given.shape, given.shape + given.ndim},
-                 element_for(given.dtype),
-                 is_on_host ? host : given.device.device_id};
-  }
+  [[nodiscard]] std::optional<Array> describe(nb::handle tensor) const;
+  [[nodiscard]] bool is_negated(nb::handle tensor) const { return is_negated_(tensor).is(Py_True); }
+  [[nodiscard]] Made with_array(nb::object tensor) const;
+  [[nodiscard]] nb::handle dtype(Element element) const;
 
   nb::handle share_;
+  nb::handle pooled_empty_;
   nb::handle tensor_;
   nb::handle parameter_;
   nb::handle is_negated_;
+  nb::handle empty_on_gpu_;  ///< None unless this PyTorch has it
+  std::array<nb::handle, dtypes.size()> dtypes_;
   Describe describe_ = nullptr;
-  bool has_gpu_ = backend() != "cpu";
 };
+
+/// Valid once lacuna.torch has been imported.
+Tensors& tensors();
 
 }  // namespace lacuna::python

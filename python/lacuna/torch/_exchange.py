@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -79,18 +79,21 @@ def _in_memory(tensor: Tensor) -> Tensor:
     return tensor.resolve_neg()
 
 
-_native.attach_tensors(share, Tensor, torch.nn.Parameter)
-
 SCALAR_TYPES = [getattr(torch, name) for name in SCALARS]
+_ELEMENT_TYPES = [*SCALAR_TYPES, torch.int32, torch.int16]
 _LEAST_POOLED_VALUES = 2**18
 
 
-def new_empty(like: Tensor, *shape: int) -> Tensor:
+def new_empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
     """PyTorch returns large blocks of the CPU to the system, and then pays for each page again."""
+    dtype = dtype or like.dtype
     is_large = like.is_cpu and math.prod(shape) >= _LEAST_POOLED_VALUES
-    if not is_large or type(like) is not Tensor or like.dtype not in SCALAR_TYPES:
-        return like.new_empty(*shape)
-    return receive(_native.allocate_on_host(shape, SCALAR_TYPES.index(like.dtype)))
+    if not is_large or type(like) is not Tensor or dtype not in _ELEMENT_TYPES:
+        return like.new_empty(shape, dtype=dtype)
+    return receive(_native.allocate_on_host(shape, _ELEMENT_TYPES.index(dtype)))
+
+
+_native.attach_tensors(torch, share, new_empty)
 
 
 def applier(function: Any) -> Callable[..., Tensor]:

@@ -119,7 +119,7 @@ def write_dense(
     if x.dim() != 2 or not x.numel() or x.shape[0] != handle.rows or x.device != cells.device:
         return None
     inner = (x.shape[1], *extents) if channels_first else (*extents, x.shape[1])
-    dense = new_empty(x, handle.batch_size, *inner)
+    dense = new_empty(x, (handle.batch_size, *inner))
     _native.write_dense(x, handle, bool(channels_first), dense)
     return dense
 

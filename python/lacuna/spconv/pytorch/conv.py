@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._basics import check_choice, fail
 from ...torch._convolution import convolve_features, kernels_for, prepare
 from ...torch._exchange import is_eager, opaque
-from ...torch._fusion import register, run_block
+from ...torch._fusion import CONVOLUTIONS, register, run_block
 from ...torch.geometry import Geometry, Size
 from .. import constants
 from ..core import ConvAlgo
@@ -136,7 +136,7 @@ class SparseConvolution(WindowLayer):
         is_plain = "weight" in own and "bias" in own
         weight, bias = (own["weight"], own["bias"]) if is_plain else (self.weight, self.bias)
         operands = source.cells, weight, bias, target.cells
-        if norm is not None and repeats is None:
+        if norm is not None and repeats is None and target.cells.handle.rows > 1:
             y = run_block(*prepare(kernels, features, *operands), norm, is_rectified)
             if y is not None:
                 return x._result(y, indices, target, self.indice_key, data), True
@@ -339,7 +339,7 @@ class SparseInverseConv4d(_Inverse):
 
 
 register(
-    "convolution",
+    CONVOLUTIONS,
     SparseConvolution,
     *(
         layer

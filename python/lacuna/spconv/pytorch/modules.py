@@ -8,7 +8,7 @@ from typing import Any
 from torch import nn
 
 from ...torch._exchange import is_eager
-from ...torch._fusion import block_length, register
+from ...torch._fusion import NORMS, RELUS, block_length, register
 from .core import SparseConvTensor
 
 
@@ -41,8 +41,8 @@ class SparseReLU(_OnFeatures, nn.ReLU): ...
 class SparseIdentity(_OnFeatures, nn.Identity): ...
 
 
-register("norm", SparseBatchNorm)
-register("relu", SparseReLU)
+register(NORMS, SparseBatchNorm)
+register(RELUS, SparseReLU)
 
 
 def is_spconv_module(module: object) -> bool:
