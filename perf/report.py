@@ -18,7 +18,7 @@ Bars = list[tuple[str, float]]
 ROOT = Path(__file__).resolve().parent.parent
 FAMILIES = [
     "layer", "cross", "assembled", "with_gradients", "weight_gradient", "on_the_fly", "forced", "map",
-    "pass", "centerpoint", "minkunet", "training_step",
+    "pass", "centerpoint", "minkunet", "training_step", "replayed_step",
 ]  # fmt: skip
 
 

@@ -65,7 +65,9 @@ class _Output(torch.autograd.Function):
         if torch.is_grad_enabled():
             found = recorded_gradients(ctx.layer, upstream, x, weights, wants_x, wants_weights)
         else:
-            found = ctx.layer.backward(upstream, x, weights, None, None, wants_x, wants_weights, False)
+            found = ctx.layer.backward(
+                upstream, x, weights, None, None, wants_x, wants_weights, False
+            )
         return None, found[0], found[1], bias_gradient(upstream) if wants_bias else None
 
 

@@ -77,7 +77,9 @@ class _Block(torch.autograd.Function):
             z, statistics = _unpack(kept, again)
             z = z + (again - again.detach())
             for_z, for_scale, for_shift = _recorded_gradients(upstream, z, scale, statistics, norm)
-            for_x, for_weights = recorded_gradients(layer, for_z, x, weights, wants_x, wants_weights)
+            for_x, for_weights = recorded_gradients(
+                layer, for_z, x, weights, wants_x, wants_weights
+            )
         else:
             for_x, for_weights, for_z, for_scale, for_shift = layer.backward(
                 upstream, x, weights, kept, norm, wants_x, wants_weights, wants_bias
