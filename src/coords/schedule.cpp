@@ -1,7 +1,8 @@
 // In a sorted table of a lidar scan, one tile has 2 taps and another 27. Dealt to the processors as
 // they come, the tiles leave the busiest with a third more work than the average, or worse. So the
 // heavy ones go first, and the others by falling cost within each sorted run, which keeps its rows
-// in the cache. No result depends on this order.
+// in the cache. A smooth surface's tiles are alike, and keep their order, which suits the cache
+// better still. No result depends on this order.
 
 #include "coords/schedule.hpp"
 
@@ -39,17 +40,29 @@ struct SortStrips {
     __shared__ int counts[bins];
     __shared__ int places[bins];
     __shared__ int total;
+    __shared__ int total_squares;
     const int thread = threadIdx.x;
     const int whole = stored.rows.get() / strip;  // the others keep their places
     if (thread < bins) counts[thread] = 0;
-    if (thread == 0) total = 0;
+    if (thread == 0) total = total_squares = 0;
     __syncthreads();
 
     int sum = 0;
-    for (int i = thread; i < whole; i += threads) sum += grade[i] = grade_of(i);
+    int squares = 0;
+    for (int i = thread; i < whole; i += threads) {
+      sum += grade[i] = grade_of(i);
+      squares += grade[i] * grade[i];
+    }
     sum = sum_through_lane(sum);
-    if (thread % warp_size == warp_size - 1) atomicAdd(&total, sum);
+    squares = sum_through_lane(squares);
+    if (thread % warp_size == warp_size - 1) {
+      atomicAdd(&total, sum);
+      atomicAdd(&total_squares, squares);
+    }
     __syncthreads();
+    // Whether the grades deviate by more than a quarter of their mean.
+    const bool is_uneven =
+        std::int64_t{16} * whole * total_squares > std::int64_t{17} * total * total;
 
     const auto bin_of = [&](int i) {
       const bool is_heavy = 4 * grade[i] * whole > 5 * total;
@@ -66,7 +79,7 @@ struct SortStrips {
     __syncthreads();
 
     for (int i = thread; i < ceil_divide(stored.rows.bound, +strip); i += threads) {
-      const int place = i < whole ? atomicAdd(places + bin_of(i), 1) : i;
+      const int place = is_uneven && i < whole ? atomicAdd(places + bin_of(i), 1) : i;
       shifts[place] = (i - place) * strip;
     }
   }

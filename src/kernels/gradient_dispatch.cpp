@@ -40,7 +40,7 @@ std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& pl
   const auto balanced = static_cast<std::int64_t>(
       std::sqrt(static_cast<double>(rows * problem.weight_count()) / weights_per_row));
   const std::int64_t worthwhile =
-      std::clamp<std::int64_t>(std::max(for_teams(512), balanced), 256, std::max(64 * side, 1024));
+      std::clamp<std::int64_t>(std::max(for_teams(512), balanced), 256, std::max(32 * side, 1024));
   // Over a longer split, the taps drift apart and no longer share rows in the cache.
   return std::max(worthwhile, std::min<std::int64_t>(for_teams(4096), std::max(256 * side, 8192)));
 }

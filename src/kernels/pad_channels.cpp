@@ -12,58 +12,28 @@ struct Lines {
   std::int64_t count;
 };
 
-using Words = Pack<std::uint32_t, 4>;
-
-/// The first `bytes` from any address, and then zeros. It reads the two chunks around them, which
-/// takes a GPU less time than reading each value.
-KOKKOS_FORCEINLINE_FUNCTION Words read_across(const char* from, int bytes) {
-  const auto late = static_cast<int>(reinterpret_cast<std::uintptr_t>(from) % chunk_bytes);
-  const auto* const chunks = reinterpret_cast<const Words*>(from - late);
-  const Words low = chunks[0];
-  const Words high = late + bytes > chunk_bytes ? chunks[1] : Words{};
-  std::uint32_t words[8];
-  LACUNA_UNROLL
-  for (int w = 0; w < 8; ++w) words[w] = w < 4 ? low.values[w] : high.values[w - 4];
-  LACUNA_UNROLL
-  for (int w = 0; w < 6; ++w) words[w] = (late & 8) != 0 ? words[w + 2] : words[w];
-  LACUNA_UNROLL
-  for (int w = 0; w < 5; ++w) words[w] = (late & 4) != 0 ? words[w + 1] : words[w];
-  Words result;
-  LACUNA_UNROLL
-  for (int w = 0; w < 4; ++w) {
-    const std::uint64_t both = std::uint64_t{words[w + 1]} << 32 | words[w];
-    const int kept_bits = 8 * larger(smaller(bytes - 4 * w, 4), 0);
-    result.values[w] = static_cast<std::uint32_t>(both >> late % 4 * 8 & ((1ULL << kept_bits) - 1));
-  }
-  return result;
-}
-
-template <class Space>
+template <class Unit, class Space>
 void copy_lines(const Space& exec, Lines weights, Lines input, RowCount input_rows, int groups,
                 int line_bytes, int line_chunks, char* padded) {
-  for_each_brief_index(
+  constexpr int chunk_units = chunk_bytes / sizeof(Unit);
+  using Chunk = Pack<Unit, chunk_units>;
+  const int line_units = line_bytes / sizeof(Unit);
+
+  for_each_index(
       exec, "lacuna::convolve::pad_channels", (weights.count + input.count) * line_chunks,
       KOKKOS_LAMBDA(std::int64_t i) {
-        std::int64_t line =
-            fits_int32(i) ? static_cast<std::uint32_t>(i) / line_chunks : i / line_chunks;
-        const int first = static_cast<int>(i - line * line_chunks) * chunk_bytes;
+        std::int64_t line = i / line_chunks;
+        const int first = static_cast<int>(i - line * line_chunks) * chunk_units;
         const bool is_input = line >= weights.count;
         if (is_input) line -= weights.count;
-        const std::int64_t lines =
-            is_input ? std::int64_t{input_rows.get()} * groups : weights.count;
-        if (line >= lines) return;
-        const char* const source =
-            static_cast<const char*>(is_input ? input.source : weights.source);
-        const std::int64_t offset = line * line_bytes + first;
-        const int bytes = smaller(line_bytes - first, chunk_bytes);
-        auto* const to = reinterpret_cast<Words*>(padded) + i;
-        if (bytes > 0 && offset >= chunk_bytes &&
-            offset + 2 * std::int64_t{chunk_bytes} <= lines * line_bytes) {
-          *to = read_across(source + offset, bytes);
-          return;
+        if (is_input && line >= std::int64_t{input_rows.get()} * groups) return;
+        const Unit* const source =
+            static_cast<const Unit*>(is_input ? input.source : weights.source) + line * line_units;
+        Chunk chunk;
+        for (int u = 0; u < chunk_units; ++u) {
+          chunk.values[u] = first + u < line_units ? source[first + u] : Unit{0};
         }
-        *to = {};
-        for (int b = 0; b < bytes; ++b) reinterpret_cast<char*>(to)[b] = source[offset + b];
+        reinterpret_cast<Chunk*>(padded)[i] = chunk;
       });
 }
 
@@ -88,8 +58,11 @@ Owner pad_channels(const Exec<Device>& exec, ConvProblem& problem) {
   const std::int64_t padded_bytes = std::int64_t{line_chunks} * chunk_bytes;
   const auto storage =
       allocate_bytes<Device>(exec, "convolve", (weights.count + input.count) * padded_bytes);
-  copy_lines(exec, weights, input, problem.input_rows, problem.groups, line_bytes, line_chunks,
-             storage.data);
+  // Every scalar but int8 is a whole number of 16-bit units, so two kernels serve all.
+  const auto copy = problem.scalar == ScalarType::i8 ? copy_lines<std::uint8_t, Exec<Device>>
+                                                     : copy_lines<std::uint16_t, Exec<Device>>;
+  copy(exec, weights, input, problem.input_rows, problem.groups, line_bytes, line_chunks,
+       storage.data);
 
   if (weights.count > 0) problem.weights = storage.data;
   if (input.count > 0) problem.input = storage.data + weights.count * padded_bytes;

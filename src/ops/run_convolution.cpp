@@ -5,6 +5,7 @@
 #include "ops/run_convolution.hpp"
 
 #include "coords/neighbor_table.hpp"
+#include "coords/row_order.hpp"
 #include "coords/set_access.hpp"
 #include "coords/sharding/blocks.hpp"
 #include "coords/sharding/halo.hpp"
@@ -44,7 +45,9 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
     problem.neighbors = table->neighbors(row_count(exec, sets.output), sets.geometry.taps());
     if (plan.reads_row_table)
       problem.row_table = table->row_table_if_repaid(exec, problem.neighbors);
-    if (has_uneven_tiles(problem))
+    // A long strided layer waits for memory, and so loses more by another order than it gains.
+    if (has_uneven_tiles(problem) && (problem.neighbors.rows.bound <= 1 << sorted_run_shift ||
+                                      is_own_mirror(sets.input, sets.geometry, sets.output)))
       plan.schedule = [&] { return table->schedule(exec, problem.neighbors); };
   }
   return run_kernel<Device>(exec, problem, plan);

@@ -20,9 +20,13 @@ FOR_EACH_SCALAR_TAGGED("the gradient's stages are reused rightly", "[races]") {
 
 TEST_CASE("the strips of a sorted table are scheduled rightly", "[races]") {
   const Instance exec;
-  const auto x = random_tensor<half>(exec, 13'000, 1, {Domain::bounded(40)}, 1);
+  // A solid cube beside lone cells.
+  Cells cells;
+  for (int i = 0; i < 8'000; ++i) cells.push_back({0, -1 - i / 400, i / 20 % 20, i % 20});
+  for (int i = 0; i < 5'000; ++i) cells.push_back({0, 1, i / 100 * 2, i % 100 * 2});
+  const CoordinateSet<> set(exec, upload_cells(cells));
   const Geometry cube = Geometry::submanifold(3);
-  const auto table = detail::cached_table(exec, x.coords(), cube, x.coords());
+  const auto table = detail::cached_table(exec, set, cube, set);
   const std::int32_t* const schedule =
       table->schedule(exec, table->neighbors({13'000}, cube.taps()));
   if (schedule == nullptr) {
