@@ -192,8 +192,9 @@ def test_features_are_not_copied(device):
     activities = [torch.profiler.ProfilerActivity.CPU]
     with torch.profiler.profile(activities=activities) as profile:
         y = layer(x)
+        y.features.neg()  # shows that the profiler sees operations
     names = {event.name for event in profile.events()}
-    assert "aten::new_empty" in names
+    assert "aten::neg" in names
     assert not names & {"aten::copy_", "aten::clone"}
     assert y.features.grad_fn.saved_tensors[0].data_ptr() == x.features.data_ptr()
 

@@ -76,7 +76,9 @@ class BatchWalk {
     next_word_ = mask_word(next_slot_, 0);
   }
 
-  __device__ __forceinline__ bool is_done() const { return slot_ == no_slot; }
+  /// Were this to test `slot_`, nvcc would not see that all lanes agree, and slow the products
+  /// down.
+  __device__ __forceinline__ bool is_done() const { return tile_in(round_) >= end_; }
 
   __device__ __forceinline__ std::int32_t first_slot() const { return slot_; }
   __device__ __forceinline__ int first_tap() const { return first_tap_; }
