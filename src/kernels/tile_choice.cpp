@@ -17,7 +17,8 @@ std::size_t choose_tile(const std::vector<Tile>& tiles, const ConvProblem& probl
     const int loading = tile.rows + tile.channels * (tile.has_packed_weights ? 9 : 16) / 16;
     const int multiplying = tile.rows * tile.channels / (tile.has_packed_weights ? 256 : 128);
     const int unused_channels = larger(tile.channels - problem.out_channels, 0);
-    return rounds * (loading + multiplying / (tile.is_persistent ? 4 : 2) + unused_channels / 8);
+    const int each = loading + multiplying / (tile.is_persistent ? 4 : 2) + unused_channels / 8;
+    return rounds * each;
   };
   const auto is_cheaper = [&](const Tile& a, const Tile& b) {
     return can_use(a, problem) && (!can_use(b, problem) || cost(a) < cost(b));

@@ -46,13 +46,15 @@ struct ReduceBlock {
     const int first_channel = block % shape.across * shape.lanes * run_length;
     const int chunk = threadIdx.x / shape.lanes;
     const int channel = first_channel + threadIdx.x % shape.lanes * run_length;
-    const int step = shape.chunks;
-    const std::int64_t row = part * step * shape.chunk_rows + chunk;
+    const std::int64_t first_row = part * shape.chunks * shape.chunk_rows;
+    // Rows that fit one chunk stay together, since each merge rounds.
+    const int step = rows.get() - first_row > shape.chunk_rows ? shape.chunks : 1;
+    const std::int64_t row = first_row + chunk;
     const int count =
         smaller(shape.chunk_rows,
                 ceil_divide(static_cast<int>(larger<std::int64_t>(rows.get() - row, 0)), step));
     Run<Value> own = run_of(Value{});
-    if (chunk < shape.chunks && channel < channels && count > 0) {
+    if (chunk < step && channel < channels && count > 0) {
       const RunPlace first{row, channel, smaller(+run_length, channels - channel),
                            row * channels + channel};
       own = terms.reduce(0, Stretch{first, count, channels, step});
