@@ -40,8 +40,8 @@ struct NetworkForm {
     for (const auto& leaf : leaves) flags.push_back(leaf.needs_gradient());
   }
 
-  bool operator!=(const NetworkForm& other) const {
-    return flags != other.flags || masks != other.masks;
+  bool operator==(const NetworkForm& other) const {
+    return flags == other.flags && masks == other.masks;
   }
 };
 

@@ -58,7 +58,7 @@ class TrainingStep<T>::State {
     check(frame);
     detail::NetworkForm form(task_.network, task_.leaves);
     // A network that changes before every step is never recorded.
-    const bool is_steady = !(form != form_);
+    const bool is_steady = form == form_;
     if (!is_steady) {
       recorded_.reset();
       obstacle_.clear();

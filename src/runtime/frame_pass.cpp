@@ -14,10 +14,6 @@
 namespace lacuna::detail {
 namespace {
 
-constexpr int main_stream = 0;
-constexpr int set_stream = 1;
-constexpr int first_table_stream = 2;
-
 class FramePass {
  public:
   FramePass(const Executor& executor, const FrameSetup& setup, Streams& streams)
@@ -143,8 +139,7 @@ class FramePass {
 
   void build_table(const Table& wanted) {
     if (std::find(tables_.begin(), tables_.end(), wanted) != tables_.end()) return;
-    const int stream = first_table_stream +
-                       static_cast<int>(tables_.size()) % (Streams::count - first_table_stream);
+    const int stream = Streams::of_table(tables_.size());
     tables_.push_back(wanted);
 
     const CoordinateSet<> from = values_[wanted.from].set();

@@ -6,16 +6,6 @@
 #include <algorithm>
 
 namespace lacuna::detail {
-namespace {
-
-constexpr int set_stream = 1;
-constexpr int first_table_stream = 2;
-
-int stream_of_table(std::size_t index) {
-  return first_table_stream + static_cast<int>(index % (Streams::count - first_table_stream));
-}
-
-}  // namespace
 
 std::int32_t with_headroom(std::int64_t rows, double headroom) {
   constexpr double spare_rows = 256;
@@ -68,7 +58,7 @@ PlannedMaps::PlannedMaps(const MapPlan& plan, const CoordinateSet<>& input, std:
     sets_.push_back(set);
   };
   watch(input);
-  const Streams::Event start = streams.record(0);
+  const Streams::Event start = streams.record(main_stream);
   for (int stream = set_stream; stream < Streams::count; ++stream) streams.wait(stream, start);
 
   for (std::size_t i = 1; i < plan.sets.size(); ++i) {
@@ -81,7 +71,7 @@ PlannedMaps::PlannedMaps(const MapPlan& plan, const CoordinateSet<>& input, std:
 
   std::vector<std::shared_ptr<const NeighborTable<DefaultDevice>>> tables;
   for (const MapPlan::Table& table : plan.tables) {
-    const int stream = stream_of_table(tables.size());
+    const int stream = Streams::of_table(tables.size());
     const CoordinateSet<>& from = sets_[table.from];
     const CoordinateSet<>& onto = sets_[table.onto];
     if (!Access::state(from)->hash && choose_method(from, table.geometry, onto).reads_index) {
@@ -95,7 +85,7 @@ PlannedMaps::PlannedMaps(const MapPlan& plan, const CoordinateSet<>& input, std:
   for (std::size_t i = 0; i < tables.size(); ++i) {
     const MapPlan::Table& table = plan.tables[i];
     if (!table.has_pairs) continue;
-    const auto& exec = streams[stream_of_table(i)];
+    const auto& exec = streams[Streams::of_table(i)];
     static_cast<void>(tables[i]->pairs(
         exec, tables[i]->neighbors(row_count(exec, sets_[table.onto]), table.geometry.taps())));
   }
@@ -103,7 +93,7 @@ PlannedMaps::PlannedMaps(const MapPlan& plan, const CoordinateSet<>& input, std:
 
 void PlannedMaps::join() {
   for (int stream = set_stream; stream < Streams::count; ++stream)
-    streams_.wait(0, streams_.record(stream));
+    streams_.wait(main_stream, streams_.record(stream));
 }
 
 void PlannedMaps::await(const Origin& origin, std::uintptr_t queue) {

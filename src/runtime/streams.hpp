@@ -7,15 +7,24 @@
 
 namespace lacuna::detail {
 
-/// The instances on which an engine works side by side, and the graph that replays that work. On
-/// CUDA they are streams of its own, since a graph refers to their scratch memory. On other
-/// backends every stream is the caller's instance, and there is no graph.
+constexpr int main_stream = 0;
+constexpr int set_stream = 1;
+constexpr int first_table_stream = 2;
+
+/// The instances on which an engine or a training step works side by side, and the graph that
+/// replays that work. On CUDA they are streams of its own, since a graph refers to their scratch
+/// memory. On other backends every stream is the caller's instance, and there is no graph.
 class Streams {
  public:
   using Instance = Exec<DefaultDevice>;
   static constexpr int count = 4;
   /// All the work that one stream had been given at some time.
   using Event = int;
+
+  /// A pass's tables take the last streams in turn.
+  static int of_table(std::size_t index) {
+    return first_table_stream + static_cast<int>(index % (count - first_table_stream));
+  }
 
   /// Without side streams, all are stream 0.
   Streams(const Instance& exec, bool has_side_streams);
