@@ -50,8 +50,8 @@ lacuna_add_sources(matrix structured)
 include(distributed/sources.cmake)
 lacuna_add_sources(coords any_coordinates brick_reader bricks capped_voxels cell_groups checked_call
   coordinate_set coordinate_table folded_rows geometry interpolation kernel_map level links
-  make_row_table neighbor_table output_coords padding pair_lists parent_rows point_cloud pooling_maps
-  proposal_sieve refinement_maps row_list row_order schedule set_status set_transfer subsets)
+  make_row_table neighbor_table offset_table output_coords padding pair_lists parent_rows point_cloud
+  pooling_maps proposal_sieve refinement_maps row_list row_order schedule set_status set_transfer subsets)
 lacuna_add_sources(coords/sharding balance blocks ghost_maps halo outline ownership rim_tables
   shared_settings territory)
 lacuna_add_host_sources(sharding

@@ -4,6 +4,7 @@
 
 #include "coords/fold.hpp"
 #include "coords/make_row_table.hpp"
+#include "coords/offset_table.hpp"
 #include "coords/pair_lists.hpp"
 #include "coords/schedule.hpp"
 #include "core/execution.hpp"
@@ -68,13 +69,25 @@ struct NeighborTable {
   /// it. A small table stays in the cache, and never does.
   [[nodiscard]] RowTable row_table_if_repaid(const Exec<Device>& exec,
                                              const Neighbors& stored) const {
-    if (stored.rows.bound < (1 << 17) || ++requests_ < 4) return {};
-    return row_table(exec, stored);
+    return is_repaid(stored) ? row_table(exec, stored) : RowTable();
+  }
+
+  /// The same for a CPU.
+  [[nodiscard]] OffsetTable offset_table_if_repaid(const Neighbors& stored) const {
+    if (!is_repaid(stored)) return {};
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!offset_table_) offset_table_ = make_offset_table(stored);
+    return *offset_table_;
   }
 
  private:
+  bool is_repaid(const Neighbors& stored) const {
+    return stored.rows.bound >= (1 << 17) && ++requests_ >= 4;
+  }
+
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const OwnedRowTable> row_table_;
+  mutable std::shared_ptr<const OffsetTable> offset_table_;
   mutable std::atomic<std::int64_t> requests_{0};
   mutable std::shared_ptr<const OwnedPairs> pairs_;
   mutable std::shared_ptr<const Schedule> schedule_;

@@ -2,6 +2,7 @@
 
 #include <lacuna/kernels/kernel.hpp>
 
+#include "coords/offset_table.hpp"
 #include "kernels/conv_problem.hpp"
 
 #include <cstddef>
@@ -34,6 +35,8 @@ struct KernelPlan {
   bool reads_row_table = false;
   /// If set, it gives Neighbors::schedule, to a kernel that has more tiles than processors.
   std::function<const std::int32_t*()> schedule = {};
+  /// If set, it may give the stored table in a form for one channel on a CPU.
+  std::function<OffsetTable()> offset_table = {};
 };
 
 inline Algorithm resolve(Algorithm algorithm) {

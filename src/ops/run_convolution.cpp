@@ -45,6 +45,8 @@ KernelChoice run_on_own_rows(const Exec<Device>& exec, const ConvSets<Device>& s
     problem.neighbors = table->neighbors(row_count(exec, sets.output), sets.geometry.taps());
     if (plan.reads_row_table)
       problem.row_table = table->row_table_if_repaid(exec, problem.neighbors);
+    if constexpr (runs_on_host<Exec<Device>>)
+      plan.offset_table = [&] { return table->offset_table_if_repaid(problem.neighbors); };
     // A long strided layer waits for memory, and so loses more by another order than it gains.
     if (has_uneven_tiles(problem) && (problem.neighbors.rows.bound <= 1 << sorted_run_shift ||
                                       is_own_mirror(sets.input, sets.geometry, sets.output)))

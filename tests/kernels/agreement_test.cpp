@@ -5,6 +5,7 @@
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
 #include "support/guarded.hpp"
+#include "support/poison.hpp"
 #include "support/tensors.hpp"
 
 namespace lacuna::test {
@@ -15,8 +16,9 @@ FOR_EACH_SCALAR("random geometries agree with the dense reference") {
 
 FOR_EACH_SCALAR("widths around every tile and vector size are right") {
   const std::vector<std::pair<int, int>> widths = {
-      {1, 1},   {5, 5},   {4, 16},    {8, 8},    {9, 32},   {16, 31},  {33, 48},   {64, 64},
-      {72, 96}, {128, 1}, {129, 129}, {24, 192}, {260, 17}, {16, 264}, {128, 288}, {192, 160}};
+      {1, 1},    {5, 5},    {4, 16},    {8, 8},     {9, 32},    {16, 31},
+      {33, 48},  {64, 64},  {72, 96},   {128, 1},   {129, 129}, {24, 192},
+      {260, 17}, {16, 264}, {128, 288}, {192, 160}, {8, 200}};
   for (const auto& [inputs, outputs] : widths) {
     ConvCase test = submanifold_case(70, inputs, outputs);
     test.has_bias = test.has_residual = true;
@@ -72,6 +74,39 @@ TEST_CASE("few channels on a large set keep their bits as its map is used again"
     return values_of(make_row_tensor(exec, Matrix<float>(sums.data(), 27, 1)));
   };
   CHECK(gradient(Algorithm::precomputed) == gradient(Algorithm::on_the_fly));
+}
+
+// On a CPU, rows in order are read by offsets. Those that read across the periodic end are not, and
+// nor are any of a shuffled set.
+TEMPLATE_TEST_CASE("one channel on a large set keeps its bits as its map is used again", "", double,
+                   float, half) {
+  const Instance exec;
+  const PoisonedMemory poisoned;
+  Cells cells;
+  for (int i = 0; i < 140'000; ++i) {
+    if (i % 41 != 0) cells.push_back({0, i / 2500, i / 50 % 50, i % 50});
+  }
+  const Weights<TestType> weights("weights", 1, 3, 3, 3, 1);
+  fill_random(exec, weights, 2);
+  const auto check = [&](const Domain& domain) {
+    const SparseTensor<TestType> x(make_set(cells, {domain}),
+                                   Matrix<TestType>("x", cells.size(), 1));
+    fill_random(exec, x.features(), 1);
+    const auto with = [&](Algorithm algorithm) {
+      ConvOptions<TestType> options;
+      options.algorithm = algorithm;
+      return values_of(convolve(exec, x, weights, Geometry::submanifold(3), options));
+    };
+    const Values expected = with(Algorithm::on_the_fly);
+    for (int use = 0; use < 5; ++use) {
+      const bool is_equal = with(Algorithm::precomputed) == expected;
+      CHECK(is_equal);
+    }
+  };
+  check({});
+  check(Domain::periodic({56, 50, 50}));
+  std::shuffle(cells.begin(), cells.end(), std::mt19937(1));
+  check({});
 }
 
 FOR_EACH_SCALAR("row counts around every tile size are right") {

@@ -41,6 +41,22 @@ Buffer<Accumulator<T>> widen_input(const Exec<HostDevice>& exec, const SimdRouti
   return copy;
 }
 
+/// The copy that an OffsetTable refers to.
+template <class T>
+Buffer<Accumulator<T>> space_input(const Exec<HostDevice>& exec, const SimdRoutines<T>& routines,
+                                   const void* input, std::int64_t rows) {
+  constexpr std::int64_t stretch = OffsetTable::stretch_rows;
+  const std::int64_t stretches = rows / stretch + 1;
+  auto copy = allocate_buffer<Accumulator<T>, HostDevice>(exec, "convolve", rows + stretches);
+  for_each_index(exec, "lacuna::convolve::widen", stretches, [&](std::int64_t i) {
+    Accumulator<T>* const first = copy.data + OffsetTable::place_of(i * stretch);
+    first[-1] = 0;
+    widen_values(routines, static_cast<const T*>(input) + i * stretch,
+                 std::min(stretch, rows - i * stretch), first);
+  });
+  return copy;
+}
+
 /// Whether enough taps have a neighbour, by a sample of the table.
 bool is_dense_enough(const ConvProblem& problem, int vectors) {
   constexpr int samples = 16;
@@ -83,15 +99,30 @@ std::optional<Tile> convolve_rows(const Exec<HostDevice>& exec, const SimdRoutin
       weights.data[k * width + o] = weight;
     }
   }
-  const auto input =
-      widen_input(exec, routines, problem.input, std::int64_t{problem.input_rows.get()} * in);
+  const OffsetTable compact = width == 1 && plan.offset_table ? plan.offset_table() : OffsetTable();
+  const std::int64_t input_rows = problem.input_rows.get();
+  Buffer<Sum> input;
+  Buffer<Sum> spaced;
+  if (compact.offsets != nullptr) spaced = space_input(exec, routines, problem.input, input_rows);
+  if (compact.offsets == nullptr || compact.has_far_blocks)
+    input = widen_input(exec, routines, problem.input, input_rows * in);
+  const auto add_block = [&](std::int64_t first, int count, Sum* sums) {
+    const std::int64_t base = first / OffsetTable::block_rows * stored.taps;
+    if (compact.offsets != nullptr && compact.bases[base] != OffsetTable::far) {
+      routines.narrow.convolve_offsets({compact.offsets + first * stored.taps, compact.bases + base,
+                                        stored.taps, count, spaced.data, weights.data, sums});
+    } else {
+      routines.narrow.convolve({stored.table + first, stored.pitch, stored.taps, count, in, out,
+                                input.data, weights.data, sums});
+    }
+  };
   // A block is finished as one long row.
-  const int block_rows = std::min(block_sums / width, 1024);
+  const int block_rows = std::min(block_sums / width, +OffsetTable::block_rows);
   T bias[block_sums];
   for (int r = 0; problem.bias != nullptr && r < block_rows; ++r)
     std::copy_n(static_cast<const T*>(problem.bias), out, bias + r * out);
 
-  constexpr std::int64_t item_rows = 2048;
+  constexpr std::int64_t item_rows = std::int64_t{2} * OffsetTable::block_rows;
   const std::int64_t rows = stored.rows.get();
   const std::int64_t items = ceil_divide(rows, item_rows);
   const BetweenBlocks between_blocks(plan.between_blocks);
@@ -100,8 +131,7 @@ std::optional<Tile> convolve_rows(const Exec<HostDevice>& exec, const SimdRoutin
     const std::int64_t end = std::min(rows, (item + 1) * item_rows);
     for (std::int64_t first = item * item_rows; first < end; first += block_rows) {
       const auto count = static_cast<int>(std::min<std::int64_t>(block_rows, end - first));
-      routines.narrow.convolve({stored.table + first, stored.pitch, stored.taps, count, in, out,
-                                input.data, weights.data, sums});
+      add_block(first, count, sums);
       const auto* const residual = static_cast<const T*>(problem.residual);
       T* const output = static_cast<T*>(problem.output) + first * out;
       routines.finish(sums, count * out, problem.bias != nullptr ? bias : nullptr,

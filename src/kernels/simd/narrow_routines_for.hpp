@@ -1,5 +1,6 @@
 #pragma once
 
+#include "coords/offset_table.hpp"
 #include "kernels/simd/routines.hpp"
 
 #include <cstring>
@@ -11,7 +12,7 @@ namespace lacuna::detail {
 template <class Sum, class Isa>
 class NarrowRoutinesFor {
  public:
-  static NarrowRoutines<Sum> table() { return {convolve<1>, correlate<1>}; }
+  static NarrowRoutines<Sum> table() { return {convolve<1>, convolve_offsets, correlate<1>}; }
 
  private:
   static constexpr int most_lanes = Isa::vector_bytes / sizeof(Sum);
@@ -84,6 +85,30 @@ class NarrowRoutinesFor {
     constexpr int taps_at_once = 9;
     for (int first = 0; first < block.taps; first += taps_at_once)
       add(block, first, smaller(+taps_at_once, block.taps - first));
+  }
+
+  /// Loads limit it, so one fetches two offsets.
+  static void convolve_offsets(const OffsetBlock<Sum>& given) {
+    constexpr int rows = OffsetTable::tile_rows;
+    constexpr int first_shift = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? 0 : 16;
+    const OffsetBlock<Sum> block = given;  // a copy, which stores to the sums cannot alias
+    const std::uint16_t* offsets = block.offsets;
+    for (int first = 0; first < block.rows; first += rows) {
+      Sum tile[rows] = {};
+      for (int tap = 0; tap < block.taps; ++tap, offsets += rows) {
+        const Sum* const input = block.spaced_input + block.bases[tap];
+        const Sum weight = block.weights[tap];
+#pragma GCC unroll 4
+        for (int r = 0; r < rows; r += 2) {
+          std::uint32_t both = 0;
+          std::memcpy(&both, offsets + r, sizeof(both));
+          tile[r] += input[both >> first_shift & 0xffffU] * weight;
+          tile[r + 1] += input[both >> (16 - first_shift) & 0xffffU] * weight;
+        }
+      }
+#pragma GCC unroll 8
+      for (int r = 0; r < rows; ++r) block.sums[first + r] = tile[r];
+    }
   }
 
   /// Successive pairs go to different sums, so that none waits for the one before.

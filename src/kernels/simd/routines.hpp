@@ -60,6 +60,18 @@ struct RowBlock {
   Sum* sums;           ///< [row][out channel], with room for narrow_width() in whole eights of rows
 };
 
+/// A block of an OffsetTable.
+template <class Sum>
+struct OffsetBlock {
+  const std::uint16_t* offsets;
+  const std::uint32_t* bases;
+  int taps;
+  int rows;
+  const Sum* spaced_input;
+  const Sum* weights;
+  Sum* sums;  ///< with room for whole tiles
+};
+
 /// One side of some pairs. A row may be read on past its channels.
 template <class Sum>
 struct NarrowRows {
@@ -84,6 +96,8 @@ template <class Sum>
 struct NarrowRoutines {
   /// Writes the sums, each in order of taps and then channels.
   void (*convolve)(const RowBlock<Sum>& block);
+  /// The same sums, for one channel.
+  void (*convolve_offsets)(const OffsetBlock<Sum>& block);
   /// Adds the outer product of the two sides of each pair.
   void (*correlate)(const NarrowPairs<Sum>& pairs);
 };
