@@ -6,6 +6,8 @@
 #include "nn/module_parts.hpp"
 
 #include <algorithm>
+#include <string_view>
+#include <typeinfo>
 
 namespace lacuna::detail {
 
@@ -15,6 +17,20 @@ void for_each_module(const nn::ModuleTree<Real>& module, const Visitor& visit) {
   auto& parts = ModuleAccess::parts(module);
   visit(module, parts);
   for (const auto& child : parts.children) for_each_module(*child.second, visit);
+}
+
+/// Names the first module whose forward() the user may have written, or gives an empty text.
+template <class T>
+std::string find_own_module(const nn::Module<T>& network) {
+  std::string found;
+  for_each_module(network, [&](const auto& module, const auto& parts) {
+    // The library's layers are many templates, so their namespaces are read from the mangled name.
+    const std::string_view type = typeid(module).name();
+    const bool is_ours = type.find("N6lacuna2nn") == 0 || type.find("N6lacuna6detail") == 0;
+    if (!found.empty() || (is_ours && type.find("N6lacuna2nn8Function") != 0)) return;
+    found = parts.parent == nullptr ? "the network" : "the layer '" + parts.path() + "'";
+  });
+  return found;
 }
 
 /// All of a network, but for its values, that decides which kernels a step launches.

@@ -34,16 +34,17 @@ class TrainingStep<T>::State {
 
  public:
   State(Module<T>& network, Optimizer<Real>& optimizer, const SetOptions& grid, Loss loss,
-        double headroom)
+        const ReplayOptions& options)
       : task_{network,
               std::move(loss),
               grid,
               {},
               !detail::OptimizerAccess::has_loss_scale(optimizer)},
         optimizer_(optimizer),
-        headroom_(headroom) {
-    if (!(headroom >= 0 && headroom <= 1000))
-      detail::fail(name, "got the headroom ", headroom, ", expected 0 to 1000");
+        options_(options),
+        has_own_loss_(task_.loss) {
+    if (!(options.headroom >= 0 && options.headroom <= 1000))
+      detail::fail(name, "got the headroom ", options.headroom, ", expected 0 to 1000");
     detail::check_options(name, grid);
     task_.grid.defer_checks = false;
     if (!task_.loss) {
@@ -61,7 +62,7 @@ class TrainingStep<T>::State {
     const bool is_steady = form == form_;
     if (!is_steady) {
       recorded_.reset();
-      obstacle_.clear();
+      obstacle_ = standing_obstacle();
       form_ = std::move(form);
     }
     const auto has_gradient = [](const auto& leaf) { return leaf.gradient().has_value(); };
@@ -76,6 +77,16 @@ class TrainingStep<T>::State {
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
 
  private:
+  /// One that shows without a step.
+  [[nodiscard]] std::string standing_obstacle() const {
+    if (task_.grid.communicator.is_distributed()) return "the grid is shared by several ranks";
+    if (options_.own_code_is_fixed) return {};
+    const std::string own = has_own_loss_ ? "the loss" : detail::find_own_module(task_.network);
+    if (own.empty()) return {};
+    return own + " is your own code, which a replay would not run; see " +
+           "ReplayOptions::own_code_is_fixed";
+  }
+
   void check(const TrainingFrame<T>& frame) const {
     task_.grid.communicator.together([&] {
       const std::size_t rows = frame.coordinates.extent(0);
@@ -145,15 +156,15 @@ class TrainingStep<T>::State {
     const Variable<Real> loss =
         task_.loss(exec, task_.network(exec, tensor_of(frame.features)), truth);
     if (std::string found = changes.finish(); !found.empty()) obstacle_ = std::move(found);
-    if (task_.grid.communicator.is_distributed()) obstacle_ = "the grid is shared by several ranks";
     const StepReport report = optimizer_.minimize(exec, loss);
-    plan_ = detail::MapPlan(set, headroom_, plan_);
+    if (obstacle_.empty()) plan_ = detail::MapPlan(set, options_.headroom, plan_);
     return {report, item(exec, loss), false};
   }
 
   detail::TrainingTask<T> task_;
   Optimizer<Real>& optimizer_;
-  double headroom_;
+  ReplayOptions options_;
+  bool has_own_loss_;
   std::vector<CoordinateSet<>> lists_;
   detail::NetworkForm form_;
   detail::MapPlan plan_;
@@ -163,8 +174,8 @@ class TrainingStep<T>::State {
 
 template <class T>
 TrainingStep<T>::TrainingStep(Module<T>& network, Optimizer<Real>& optimizer,
-                              const SetOptions& grid, Loss loss, double headroom)
-    : state_(std::make_unique<State>(network, optimizer, grid, std::move(loss), headroom)) {}
+                              const SetOptions& grid, Loss loss, const ReplayOptions& options)
+    : state_(std::make_unique<State>(network, optimizer, grid, std::move(loss), options)) {}
 
 template <class T>
 TrainingStep<T>::TrainingStep(TrainingStep&& other) noexcept = default;

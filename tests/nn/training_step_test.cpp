@@ -70,14 +70,15 @@ struct Twins {
   Step step;
 
   explicit Twins(Network (*make)(), const nn::OptimizerConfig& config = {0.05},
-                 typename Step::Loss own_loss = nullptr, const Domain& domain = {})
+                 typename Step::Loss own_loss = nullptr, const Domain& domain = {},
+                 const nn::ReplayOptions& options = {/*own_code_is_fixed*/ true})
       : network(make()),
         twin(make()),
         optimizer(network.parameters(), config, 0.5),
         twin_optimizer(twin.parameters(), config, 0.5),
         grid{domain, 2},
         loss(own_loss),
-        step(network, optimizer, grid, own_loss) {
+        step(network, optimizer, grid, own_loss, options) {
     network.reset_parameters(exec, 7);
     twin.reset_parameters(exec, 7);
   }
@@ -146,7 +147,7 @@ Variable<Accumulator<T>> squared_error(const Instance& exec, const Variable<T>& 
 
 FOR_EACH_TYPE("replayed steps equal ordinary ones on changing scans") {
   const PoisonedMemory poisoned;
-  Twins<TestType, nn::UNet<TestType>> twins(small_unet);
+  Twins<TestType, nn::UNet<TestType>> twins(small_unet, {0.05}, nullptr, {}, {});
   twins.warm_up();
   for (const int rows : {900, 1201, 333}) {
     CAPTURE(rows, twins.step.obstacle());
@@ -285,6 +286,41 @@ TEST_CASE("a regression on four axes with few channels is replayed") {
                                             Domain::unbounded_4d());
   for (std::uint32_t seed = 0; seed < 4; ++seed)
     CHECK(twins.run({seed, 600 - 50 * static_cast<int>(seed), 6, 4}).was_replayed == (seed > 1));
+}
+
+TEST_CASE("by default a step follows host numbers that the user's code reads") {
+  static double weight = 1;
+  const auto check = [](auto& twins, const char* reason) {
+    for (std::uint32_t seed = 0; seed < 4; ++seed) {
+      weight = 1.0 + seed;
+      CHECK(!twins.run({seed, 300}).was_replayed);
+    }
+    CHECK_THAT(twins.step.obstacle(), mentions(reason));
+  };
+  const auto weighted = [](const Instance& exec, const Variable<double>& y, const auto& truth) {
+    return scale(exec, squared_error(exec, y, truth), weight);
+  };
+  Twins<double, nn::UNet<double>> own_loss(small_unet, {0.05}, weighted, {}, {});
+  check(own_loss, "the loss is your own code");
+
+  const auto with_function = [] {
+    nn::Sequential<double> network;
+    network.append(nn::ConvBlock<double>(inputs, classes));
+    network.append(nn::Function<double>(
+        "weight", [](const Instance& exec, const auto& x) { return scale(exec, x, weight); }));
+    return network;
+  };
+  Twins<double, nn::Sequential<double>> own_layer(with_function, {0.05}, nullptr, {}, {});
+  check(own_layer, "the layer '1' is your own code");
+
+  struct Weighted : nn::ConvBlock<double> {
+    Weighted() : ConvBlock(inputs, classes) {}
+    Variable<double> forward(const Instance& exec, const Variable<double>& x) override {
+      return scale(exec, ConvBlock::forward(exec, x), weight);
+    }
+  };
+  Twins<double, Weighted> own_class([] { return Weighted(); }, {0.05}, nullptr, {}, {});
+  check(own_class, "the network is your own code");
 }
 
 TEST_CASE("what cannot be replayed runs as ordinary steps, with the reason") {

@@ -34,6 +34,17 @@ struct TrainingReport : StepReport {
   bool was_replayed = false;
 };
 
+struct ReplayOptions {
+  /// A replay runs none of the host's code, and so cannot see that a loss or a module of your own
+  /// would now do something else. Steps that have either are therefore ordinary ones, unless you
+  /// promise by this that your code makes the same calls, with the same host numbers, in every
+  /// step, and changes nothing outside the network. Tensors on the device may still change.
+  bool own_code_is_fixed = false;
+  /// The share by which a frame may outgrow the largest so far, at any level, without a new
+  /// recording.
+  double headroom = 0.125;
+};
+
 /// A whole step of training on frames whose cells change: maps, forward pass, loss, backward pass
 /// and update. It does what `optimizer.minimize()` does, up to rounding.
 ///
@@ -41,10 +52,6 @@ struct TrainingReport : StepReport {
 /// replays that for every frame that fits. On CUDA the recording is one graph, so the host launches
 /// nothing else but the update. A larger frame, or a change to the network's modes, masks or frozen
 /// parameters, gets an ordinary step and a new recording.
-///
-/// A replay runs none of the host's code. So the network and the loss must make the same calls for
-/// every frame, and must change nothing outside the network. Keep a factor that changes, such as a
-/// term's weight, in a tensor on the device.
 template <class T>
 class TrainingStep {
  public:
@@ -54,10 +61,9 @@ class TrainingStep {
       std::function<Variable<Real>(const Instance&, const Variable<T>& output, const Truth<T>&)>;
 
   /// `network` and `optimizer` must outlive this. Frames lie on `grid`. Without a `loss`, it is the
-  /// cross_entropy() of the labels. `headroom` is the share by which a frame may outgrow the
-  /// largest so far, at any level, without a new recording.
+  /// cross_entropy() of the labels.
   TrainingStep(Module<T>& network, Optimizer<Real>& optimizer, const SetOptions& grid = {},
-               Loss loss = nullptr, double headroom = 0.125);
+               Loss loss = nullptr, const ReplayOptions& options = {});
   TrainingStep(TrainingStep&& other) noexcept;
   TrainingStep& operator=(TrainingStep&& other) noexcept;
   ~TrainingStep();
@@ -65,8 +71,8 @@ class TrainingStep {
   /// Waits for `exec`. A bad frame throws what the ordinary calls would throw.
   TrainingReport run(const Instance& exec, const TrainingFrame<T>& frame);
 
-  /// Why every step is an ordinary one, such as a dropout or an operation that waits for the
-  /// device. Empty if nothing is known to stand in the way.
+  /// Why every step is an ordinary one, such as a loss of your own, a dropout or an operation
+  /// that waits for the device. Empty if nothing is known to stand in the way.
   [[nodiscard]] const std::string& obstacle() const;
 
  private:
