@@ -60,15 +60,18 @@ struct SortStrips {
       atomicAdd(&total_squares, squares);
     }
     __syncthreads();
-    // Whether the grades deviate by more than a quarter of their mean.
+    // Whether the grades deviate by more than a quarter of their mean. A large kernel's tiles last
+    // so long that even a smaller spread leaves processors idle at the end.
     const bool is_uneven =
+        stored.taps > Neighbors::group ||
         std::int64_t{16} * whole * total_squares > std::int64_t{17} * total * total;
+    const int sorted = is_uneven ? whole : 0;
 
     const auto bin_of = [&](int i) {
       const bool is_heavy = 4 * grade[i] * whole > 5 * total;
       return (is_heavy ? 0 : 1 + i / run_strips) * grades + grades - 1 - grade[i];
     };
-    for (int i = thread; i < whole; i += threads) atomicAdd(counts + bin_of(i), 1);
+    for (int i = thread; i < sorted; i += threads) atomicAdd(counts + bin_of(i), 1);
     __syncthreads();
 
     if (thread < bins && counts[thread] != 0) {
@@ -79,7 +82,7 @@ struct SortStrips {
     __syncthreads();
 
     for (int i = thread; i < ceil_divide(stored.rows.bound, +strip); i += threads) {
-      const int place = is_uneven && i < whole ? atomicAdd(places + bin_of(i), 1) : i;
+      const int place = i < sorted ? atomicAdd(places + bin_of(i), 1) : i;
       shifts[place] = (i - place) * strip;
     }
   }

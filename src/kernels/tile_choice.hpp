@@ -8,7 +8,11 @@
 namespace lacuna::detail {
 
 inline bool can_use(const Tile& tile, const ConvProblem& problem) {
-  return !tile.is_persistent || problem.neighbors.table != nullptr;
+  if (!tile.is_persistent) return true;
+  // Two taps of 16 bytes share an instruction, which only the other dense tiles can arrange.
+  const bool pairs_taps =
+      !tile.has_packed_weights && problem.in_channels * size_of(problem.scalar) == 16;
+  return problem.neighbors.table != nullptr && !pairs_taps;
 }
 
 /// Whether some tiles use far more taps than others, so that a schedule repays its launch.

@@ -83,13 +83,7 @@ class BatchWalk {
   __device__ __forceinline__ std::int32_t first_slot() const { return slot_; }
   __device__ __forceinline__ int first_tap() const { return first_tap_; }
   __device__ __forceinline__ std::uint32_t taps() const {
-    const std::uint32_t used =
-        __reduce_or_sync(~0U, word_) >> first_tap_ % Neighbors::group & ((1U << batch_taps) - 1);
-    if constexpr (Product::has_packed_weights) {
-      return used;
-    } else {
-      return with_partners<Product>(problem_, used, first_tap_);
-    }
+    return __reduce_or_sync(~0U, word_) >> first_tap_ % Neighbors::group & ((1U << batch_taps) - 1);
   }
   __device__ __forceinline__ TilePlace<Product> place() const {
     TilePlace<Product> place(problem_, tile_in(round_));

@@ -85,9 +85,15 @@ template <class Product>
 constexpr int tap_alignment =
     std::is_integral_v<typename Product::Scalar> ? 1 : Product::instruction_chunks;
 
+/// A persistent tile's loaders have no time to spare, so can_use() keeps single chunks from it.
+template <class Product, class = void>
+constexpr bool may_pair_taps = tap_alignment<Product> == 2;
+template <class Product>
+constexpr bool may_pair_taps<Product, std::void_t<typename Product::Loader>> = false;
+
 template <class Product>
 __device__ __forceinline__ bool pairs_taps(const ConvProblem& problem) {
-  return tap_alignment<Product> == 2 &&
+  return may_pair_taps<Product> &&
          problem.in_channels * sizeof(typename Product::Scalar) == chunk_bytes;
 }
 
@@ -211,7 +217,7 @@ class StageLoader {
       chunk_ -= tap_chunks_;
       taps_ &= taps_ - 1;
     }
-    if constexpr (tap_alignment<Product> == 2) {
+    if constexpr (may_pair_taps<Product>) {
 #pragma unroll 1
       for (; tap_chunks_ == 1 && chunk_ > 0; --chunk_) taps_ &= taps_ - 1;
     }

@@ -50,7 +50,7 @@ struct StreamedProduct : WarpgroupProduct<T, shape...> {
   static constexpr int stage_bytes = Layout<Product>::stage_bytes;
 
   static __device__ __forceinline__ int steps_for(const ConvProblem& problem, std::uint32_t taps) {
-    return detail::steps_for<Product>(problem, taps);
+    return detail::steps_for<StreamedProduct>(problem, taps);
   }
 
   struct Problem : ConvProblem {
