@@ -41,6 +41,8 @@ std::int64_t rows_per_split(const GradientProblem& problem, const KernelPlan& pl
       std::sqrt(static_cast<double>(rows * problem.weight_count()) / weights_per_row));
   const std::int64_t worthwhile =
       std::clamp<std::int64_t>(std::max(for_teams(512), balanced), 256, std::max(32 * side, 1024));
+  // So few would not repay the launch that adds them.
+  if (rows <= 4 * worthwhile) return std::max<std::int64_t>(rows, 1);
   // Over a longer split, the taps drift apart and no longer share rows in the cache.
   return std::max(worthwhile, std::min<std::int64_t>(for_teams(4096), std::max(256 * side, 8192)));
 }
