@@ -50,4 +50,16 @@ struct Opaque {
   Place place = host;
 };
 
+/// A result's memory, which may serve as scratch until that result is written. Asking the framework
+/// for memory takes the host almost as long as a launch.
+struct Spare {
+  void* data = nullptr;
+  std::int64_t bytes = 0;
+
+  Spare() = default;
+  explicit Spare(const Array& result)
+      : data(result.data),
+        bytes(result.data != nullptr ? result.size() * size_of(result.element) : 0) {}
+};
+
 }  // namespace lacuna::python

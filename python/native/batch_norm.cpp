@@ -288,7 +288,7 @@ void normalize(const Exec<Device>& exec, const Array& x, const BatchNorm& norm,
     return sum_then_pass<detail::Scatter<Accumulator<T>>, Device>(
         exec, "lacuna::batch_norm", extents, detail::ScatterTerms<T>{pass.x},
         SaveFactors<T>{pass.module, pass.saved, batches, norm.momentum}, pass,
-        y.data != x.data ? Spare{y.data, y.size() * size_of(y.element)} : Spare());
+        y.data != x.data ? Spare(y) : Spare());
   }
   if (saved) {
     for_each_index(exec, "lacuna::batch_norm::factors", extents.channels,
@@ -314,8 +314,7 @@ void differentiate(const Exec<Device>& exec, const Array& upstream, const Array&
   const auto share = static_cast<Sum>(1.0 / extents.rows);
   sum_then_pass<GradientSums<Sum>, Device>(
       exec, "lacuna::batch_norm::gradients", extents, terms, parameters,
-      InputGradient<T>{terms, is_training, parameters, share, input},
-      {input, x.size() * size_of(x.element)});
+      InputGradient<T>{terms, is_training, parameters, share, input}, Spare(gradients.input));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "array.hpp"
 #include "coords/row_count.hpp"
 #include "ops/column_sums.hpp"
 
@@ -43,12 +44,6 @@ void for_each_strip(const Space& exec, const char* label, Extents extents, const
   const Strips<Space, Pass> strips{extents, pass};
   detail::for_each_run(exec, label, strips.count(), extents.channels, strips);
 }
-
-/// Memory that is not in use until the last pass.
-struct Spare {
-  void* data = nullptr;
-  std::int64_t bytes = 0;
-};
 
 /// Sums `terms` down each channel, hands the sums to `use`, and then runs `pass` on all strips.
 template <class Value, class Device, class Terms, class User, class Pass>

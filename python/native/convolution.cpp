@@ -1,5 +1,7 @@
 #include "convolution.hpp"
 
+#include <lacuna/core/allocator.hpp>
+
 #include "coords/checked_call.hpp"
 #include "core/buffer.hpp"
 #include "core/runs.hpp"
@@ -65,13 +67,21 @@ struct Round {
   }
 };
 
+template <class T, class Device>
+detail::Buffer<T> scratch(const Exec<Device>& exec, std::int64_t count, Spare spare) {
+  const bool fits = count * std::int64_t{sizeof(T)} <= spare.bytes &&
+                    detail::is_aligned(spare.data, Allocator::alignment);
+  if (fits) return {static_cast<T*>(spare.data), count, nullptr};
+  return detail::allocate_buffer<T, Device>(exec, name, count);
+}
+
 /// The values themselves, or a rounded copy.
 template <class T, class Device>
 detail::Buffer<T> rounded(const Exec<Device>& exec, const char* what, const Array& values,
-                          Place place) {
+                          Place place, Spare spare = {}) {
   const std::int64_t count = values.size();
   if (!is_wide<T>(what, values, place)) return {static_cast<T*>(values.data), count, nullptr};
-  auto copy = detail::allocate_buffer<T, Device>(exec, name, count);
+  auto copy = scratch<T, Device>(exec, count, spare);
   if constexpr (sizeof(T) == 2) {
     detail::for_each_index(exec, "lacuna::convolve::round",
                            detail::ceil_divide<std::int64_t>(count, detail::run_length),
@@ -117,7 +127,7 @@ Convolution::Convolution(detail::Op op, int algorithm, bool allow_tf32) : op_(st
 
 void Convolution::output(const Array& x, const Handle& input, const Array& weights,
                          const std::optional<Array>& bias, const Handle& target, const Array& y,
-                         void* transposed) const {
+                         void* transposed, Spare spare) const {
   const ConvolveOp& op = *op_.as<ConvolveOp>();
   const Place place = x.place;
   with_types_of(name, x, [&](const auto& exec, auto zero) {
@@ -129,12 +139,12 @@ void Convolution::output(const Array& x, const Handle& input, const Array& weigh
     detail::Buffer<T> filters;
     // convolve_into() explains channels that do not fit.
     if (transposed != nullptr && has_channels(weights, op.settings.groups, x, y)) {
-      filters = detail::allocate_buffer<T, Device>(exec, name, weights.size());
+      filters = scratch<T, Device>(exec, weights.size(), spare);
       detail::transpose_filters<T, Device>(
           exec, held<T>(weights, place), {from.channels(), to.channels(), op.settings.groups},
           from.coords(), op.geometry, to.coords(), static_cast<T*>(transposed), filters.data);
     } else {
-      filters = rounded<T, Device>(exec, "weights", weights, place);
+      filters = rounded<T, Device>(exec, "weights", weights, place, spare);
     }
     auto options = detail::options_from<T, Device>(op.settings);
     detail::Buffer<T> shifts;
@@ -151,8 +161,8 @@ void Convolution::output(const Array& x, const Handle& input, const Array& weigh
 }
 
 void Convolution::input_gradient(const Array& upstream, const Handle& target, const Array& weights,
-                                 const void* transposed, const Handle& input,
-                                 const Array& gradient) const {
+                                 const void* transposed, const Handle& input, const Array& gradient,
+                                 Spare spare) const {
   const ConvolveOp& op = *op_.as<ConvolveOp>();
   const Place place = upstream.place;
   with_types_of(name, upstream, [&](const auto& exec, auto zero) {
@@ -162,10 +172,16 @@ void Convolution::input_gradient(const Array& upstream, const Handle& target, co
     const auto to = tensor_on<T, Device>(gradient, input, place);
     check_kernel(weights, op.geometry);
     check_channels(weights, op.settings.groups, gradient, upstream);
-    const HeldWeights filters = transposed != nullptr
-                                    ? HeldWeights{transposed, HeldWeights::transposed}
-                                    : held<T>(weights, place);
-    detail::write_input_gradient<T, Device>(exec, from, filters, op.geometry, op.settings, to, {});
+    detail::Buffer<T> filters;
+    if (transposed == nullptr) {
+      filters = scratch<T, Device>(exec, weights.size(), spare);
+      detail::transpose_filters<T, Device>(
+          exec, held<T>(weights, place), {to.channels(), from.channels(), op.settings.groups},
+          to.coords(), op.geometry, from.coords(), filters.data, nullptr);
+    }
+    const HeldWeights ready{transposed != nullptr ? transposed : filters.data,
+                            HeldWeights::transposed};
+    detail::write_input_gradient<T, Device>(exec, from, ready, op.geometry, op.settings, to, {});
   });
 }
 

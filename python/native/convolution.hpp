@@ -17,11 +17,12 @@ class Convolution {
   /// are as many as the weights, and of the type of `x`.
   void output(const Array& x, const Handle& input, const Array& weights,
               const std::optional<Array>& bias, const Handle& target, const Array& y,
-              void* transposed) const;
+              void* transposed, Spare spare = {}) const;
 
   /// `transposed` is null, or what output() wrote.
   void input_gradient(const Array& upstream, const Handle& target, const Array& weights,
-                      const void* transposed, const Handle& input, const Array& gradient) const;
+                      const void* transposed, const Handle& input, const Array& gradient,
+                      Spare spare = {}) const;
 
   /// In float32, or in float64 for float64.
   void weight_gradient(const Array& x, const Handle& input, const Array& upstream,
