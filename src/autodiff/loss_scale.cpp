@@ -26,12 +26,23 @@ KOKKOS_INLINE_FUNCTION double scale_after(int trial, int found) {
   return std::ldexp(1.0, larger(-60, smaller(trial + wanted_exponent - found, 60)));
 }
 
+/// Nothing if there are no gradients.
+template <class Device>
+std::optional<SparseTensor<float, Device>> sum_of_squares(
+    const Exec<Device>& exec, const std::vector<Variable<half, Device>>& gradients) {
+  std::optional<SparseTensor<float, Device>> total;
+  for (const auto& gradient : gradients) {
+    const auto own = dot(exec, gradient.tensor(), gradient.tensor());
+    total = total ? combine(exec, *total, own, Binary::add) : own;
+  }
+  return total;
+}
+
 template <class Device>
 std::int64_t norm_exponent(const Exec<Device>& exec,
                            const std::vector<Variable<half, Device>>& gradients) {
-  double squares = 0;
-  for (const auto& gradient : gradients)
-    squares += item(exec, dot(exec, gradient.tensor(), gradient.tensor()));
+  const auto total = sum_of_squares(exec, gradients);
+  const double squares = total ? item(exec, *total) : 0;
   if (!std::isfinite(squares)) return overflowed;
   return squares == 0 ? vanished : std::ilogb(std::sqrt(squares));
 }
@@ -116,11 +127,7 @@ template <class Device>
 void choose_loss_scale_on_device(const Exec<Device>& exec,
                                  const std::vector<Variable<half, Device>>& first_gradients,
                                  double* loss_scale) {
-  std::optional<SparseTensor<float, Device>> total;
-  for (const auto& gradient : first_gradients) {
-    const auto own = dot(exec, gradient.tensor(), gradient.tensor());
-    total = total ? combine(exec, *total, own, Binary::add) : own;
-  }
+  const auto total = sum_of_squares(exec, first_gradients);
   const float* const sum = total ? total->features().data() : nullptr;
   for_each_index(
       exec, "lacuna::backward::choose_scale", 1, KOKKOS_LAMBDA(std::int64_t) {
