@@ -25,7 +25,9 @@ std::vector<char*> read_flags(int argc, char** argv, std::string& kernel) {
 bool force_kernel(const std::string& name) {
   namespace perf = lacuna::perf;
   std::string names;
-  for (const lacuna::Kernel kernel : lacuna::available_kernels<perf::Usual>(perf::Instance())) {
+  // Only bfloat16 can take all of a CPU's kernels.
+  using Scalar = std::conditional_t<perf::on_cpu, lacuna::bfloat16, perf::Usual>;
+  for (const lacuna::Kernel kernel : lacuna::available_kernels<Scalar>(perf::Instance())) {
     if (to_string(kernel) == name) {
       perf::flags().kernel = kernel;
       return true;
