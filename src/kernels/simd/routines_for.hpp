@@ -59,18 +59,23 @@ class RoutinesFor {
   /// The first `count` values, up to a whole vector, and zeros. It reads no others.
   static LACUNA_INLINE Vec load_first(const Sum* values, int count) {
     [[maybe_unused]] const int words = count * static_cast<int>(sizeof(Sum) / 4);
+    // The macros alone do not tell, since a user's -march may allow wider vectors than these.
 #if defined(__AVX512F__)
-    return reinterpret_cast<Vec>(_mm512_maskz_loadu_epi32((1U << words) - 1, values));
-#elif defined(__AVX2__)
-    const __m256i mask =
-        _mm256_cmpgt_epi32(_mm256_set1_epi32(words), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-    return reinterpret_cast<Vec>(_mm256_maskload_ps(reinterpret_cast<const float*>(values), mask));
-#else
+    if constexpr (Isa::vector_bytes == 64)
+      return reinterpret_cast<Vec>(_mm512_maskz_loadu_epi32((1U << words) - 1, values));
+#endif
+#if defined(__AVX2__)
+    if constexpr (Isa::vector_bytes == 32) {
+      const __m256i mask =
+          _mm256_cmpgt_epi32(_mm256_set1_epi32(words), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+      return reinterpret_cast<Vec>(
+          _mm256_maskload_ps(reinterpret_cast<const float*>(values), mask));
+    }
+#endif
     if (count == lanes) return *reinterpret_cast<const LooseVec*>(values);
     Vec vector{};
     for (int i = 0; i < lanes; ++i) vector[i] = i < count ? values[i] : 0;
     return vector;
-#endif
   }
 
   static int list(const std::int32_t* sources, int slots, std::int32_t* input_rows,
