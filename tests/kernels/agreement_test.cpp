@@ -27,12 +27,15 @@ FOR_EACH_SCALAR("widths around every tile and vector size are right") {
 }
 
 FOR_EACH_SCALAR("few channels are right at every width and alignment") {
-  const std::vector<std::pair<int, int>> widths = {{1, 1}, {1, 2}, {2, 1},  {3, 3},  {4, 1},
-                                                   {4, 4}, {1, 8}, {12, 5}, {7, 16}, {16, 9}};
+  const std::vector<std::pair<int, int>> widths = {{1, 1},  {1, 2},  {2, 1}, {2, 2}, {3, 3},
+                                                   {4, 1},  {4, 4},  {1, 8}, {6, 4}, {8, 8},
+                                                   {12, 5}, {7, 16}, {16, 9}};
   for (const auto& [inputs, outputs] : widths) {
     ConvCase test = submanifold_case(300, inputs, outputs);
     std::mt19937 random(inputs);
-    test.cells = random_cells(random, 300, 1, Index3(0), Index3(7));
+    // The larger set fills several blocks of a CPU's kernel.
+    test.cells = inputs == 3 ? random_cells(random, 2301, 1, Index3(0), Index3(14))
+                             : random_cells(random, 300, 1, Index3(0), Index3(7));
     test.has_bias = test.has_residual = true;
     test.is_misaligned = outputs % 2 == 1;
     test.activation = Activation::relu();

@@ -4,11 +4,10 @@
 
 #pragma once
 
-#include "core/execution.hpp"
+#include "core/uneven_work.hpp"
 #include "kernels/simd/blocks.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 namespace lacuna::detail {
 
@@ -65,7 +64,6 @@ class BlockConvolution {
       block_rows /= 2;
     }
     const std::int64_t items = ceil_divide(rows, block_rows) * slabs;
-    const std::int64_t workers = std::min<std::int64_t>(threads, items);
 
     // A pitch that is a power of two would map a column of sums to few cache sets.
     sums_pitch_ = round_up(widest_slab_, line_values) | line_values;
@@ -81,16 +79,12 @@ class BlockConvolution {
     for_each_index(exec, "lacuna::convolve::pack_weights", std::int64_t{taps} * panels_.size(),
                    [&](std::int64_t i) { pack(panels_[i / taps], static_cast<int>(i % taps)); });
 
-    // Blocks differ in their pairs, so threads claim them as they come.
-    std::atomic<std::int64_t> next_item{0};
-    for_each_index(exec, "lacuna::convolve::simd", workers, [&](std::int64_t worker) {
+    for_each_uneven(exec, "lacuna::convolve::simd", items, [&](std::int64_t item, int worker) {
       Sum* const sums = packed_ + packed_size + worker * own_size;
-      for (std::int64_t item = next_item++; item < items; item = next_item++) {
-        const auto first_slot = static_cast<std::int32_t>(item / slabs * block_rows);
-        run_block(first_slot, std::min(block_rows, rows - first_slot), slabs_[item % slabs], sums,
-                  sums + sums_size, finish);
-        between_blocks();
-      }
+      const auto first_slot = static_cast<std::int32_t>(item / slabs * block_rows);
+      run_block(first_slot, std::min(block_rows, rows - first_slot), slabs_[item % slabs], sums,
+                sums + sums_size, finish);
+      between_blocks();
     });
     return {block_rows, widest_slab_};
   }

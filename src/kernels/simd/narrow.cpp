@@ -3,12 +3,11 @@
 
 #include "kernels/simd/narrow.hpp"
 
-#include "core/execution.hpp"
+#include "core/uneven_work.hpp"
 #include "kernels/overflow.hpp"
 #include "kernels/simd/blocks.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 
 namespace lacuna::detail {
@@ -58,7 +57,7 @@ Buffer<Accumulator<T>> space_input(const Exec<HostDevice>& exec, const SimdRouti
 }
 
 /// Whether enough taps have a neighbour, by a sample of the table.
-bool is_dense_enough(const ConvProblem& problem, int vectors) {
+bool is_dense_enough(const ConvProblem& problem, int width, int lanes) {
   constexpr int samples = 16;
   const Neighbors& stored = problem.neighbors;
   const std::int64_t rows = stored.rows.get();
@@ -72,9 +71,10 @@ bool is_dense_enough(const ConvProblem& problem, int vectors) {
                    : 0;
   }
   // In multiply-adds: what a tap costs here, and what a tap and a pair cost in a list.
-  const int products = problem.in_channels * vectors;
+  const int products = ceil_divide(problem.in_channels * width, lanes);
+  const int listed_products = problem.in_channels * ceil_divide(width, lanes);
   return rows * stored.taps >= std::int64_t{2} * problem.input_rows.get() &&
-         seen * (products + 1) <= seen * 2 + pairs * (products + 14);
+         seen * (products + 1) <= seen * 2 + pairs * (listed_products + 14);
 }
 
 template <class T>
@@ -85,7 +85,7 @@ std::optional<Tile> convolve_rows(const Exec<HostDevice>& exec, const SimdRoutin
   const int in = problem.in_channels;
   const int out = problem.out_channels;
   const int width = narrow_width<Sum>(in, out);
-  if (width > 2 * routines.lanes || !is_dense_enough(problem, ceil_divide(width, routines.lanes)))
+  if (width > 2 * routines.lanes || !is_dense_enough(problem, width, routines.lanes))
     return std::nullopt;
 
   const std::int64_t filter_size = std::int64_t{stored.taps} * in;
@@ -190,14 +190,10 @@ void correlate_splits(const Exec<HostDevice>& exec, const SimdRoutines<T>& routi
       for (int c = 0; c < in; ++c) line[c] = sums[t][in >= out ? o * side + c : c * side + o];
     }
   };
-  std::atomic<std::int64_t> next_item{0};
-  for_each_index(exec, "lacuna::weight_gradient::simd",
-                 std::min<std::int64_t>(host_threads(exec), items), [&](std::int64_t) {
-                   for (std::int64_t i = next_item++; i < items; i = next_item++) {
-                     run_item(static_cast<int>(i / parts), static_cast<int>(i % parts) * item_taps);
-                     between_blocks();
-                   }
-                 });
+  for_each_uneven(exec, "lacuna::weight_gradient::simd", items, [&](std::int64_t i, int) {
+    run_item(static_cast<int>(i / parts), static_cast<int>(i % parts) * item_taps);
+    between_blocks();
+  });
 }
 
 }  // namespace

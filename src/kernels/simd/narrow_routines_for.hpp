@@ -1,14 +1,13 @@
 #pragma once
 
 #include "coords/offset_table.hpp"
-#include "kernels/simd/routines.hpp"
+#include "kernels/simd/stacked_rows.hpp"
 
 #include <cstring>
 
 namespace lacuna::detail {
 
-/// The inner loops for layers of a few channels, in vectors no wider than the layer. `Isa` is as
-/// for RoutinesFor.
+/// The inner loops for layers of a few channels. `Isa` is as for RoutinesFor.
 template <class Sum, class Isa>
 class NarrowRoutinesFor {
  public:
@@ -52,6 +51,7 @@ class NarrowRoutinesFor {
       const std::int32_t* sources = block.table + first_tap * block.pitch + first;
       const Sum* weights = block.weights + first_tap * depth * width;
       for (int tap = 0; tap < taps; ++tap, sources += block.pitch) {
+        block.template prefetch<rows>(sources, depth);
         const Sum* inputs[rows];
 #pragma GCC unroll 8
         for (int r = 0; r < rows; ++r) inputs[r] = block.input + sources[r] * depth;
@@ -72,6 +72,15 @@ class NarrowRoutinesFor {
     }
   }
 
+  template <int width, int fixed_depth>
+  static constexpr auto adder() {
+    if constexpr (width > 1 && width < most_lanes) {
+      return StackedRows<Sum, Isa>::template add_taps<width, fixed_depth>;
+    } else {
+      return add_taps<width, fixed_depth>;
+    }
+  }
+
   template <int width>
   static void convolve(const RowBlock<Sum>& block) {
     if constexpr (width < smaller(2 * most_lanes, most_narrow_channels)) {
@@ -80,7 +89,7 @@ class NarrowRoutinesFor {
     }
     const auto add = block.in_channels == 1
                          ? add_taps<width, 1>
-                         : (block.in_channels == 4 ? add_taps<width, 4> : add_taps<width, 0>);
+                         : (block.in_channels == width ? adder<width, width>() : adder<width, 0>());
     // Each tap has a line of the table, and the hardware's prefetcher follows only so many.
     constexpr int taps_at_once = 9;
     for (int first = 0; first < block.taps; first += taps_at_once)

@@ -49,6 +49,8 @@ constexpr int narrow_width(int in_channels, int out_channels) {
 /// Adjacent output rows of a stored table.
 template <class Sum>
 struct RowBlock {
+  static constexpr int row_multiple = 16;
+
   const std::int32_t* table;
   std::int64_t pitch;
   int taps;
@@ -57,7 +59,19 @@ struct RowBlock {
   int out_channels;    ///< at most two vectors
   const Sum* input;    ///< row -1 holds zeros
   const Sum* weights;  ///< [tap][in channel][narrow_width()]
-  Sum* sums;           ///< [row][out channel], with room for narrow_width() in whole eights of rows
+  /// [row][out channel]. It starts on a cache line, and has room for narrow_width() in a whole
+  /// `row_multiple` of rows.
+  Sum* sums;
+
+  /// Asks for what a later tile of rows will read at one tap. Rows that are adjacent here usually
+  /// read adjacent ones, and a table's overhang makes it safe to look ahead.
+  template <int tile_rows>
+  LACUNA_INLINE void prefetch(const std::int32_t* sources, std::int64_t depth) const {
+    __builtin_prefetch(sources + 128);
+    const Sum* const later = input + sources[32] * depth;
+    for (std::int64_t k = 0; k < tile_rows * depth; k += 64 / sizeof(Sum))
+      __builtin_prefetch(later + k);
+  }
 };
 
 /// A block of an OffsetTable.
