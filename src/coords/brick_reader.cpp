@@ -4,6 +4,8 @@
 
 #include "coords/brick_reader.hpp"
 
+#include "core/uneven_work.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -63,8 +65,12 @@ class GroupReader {
 
   /// `table` starts at the group's first slot. Returns the taps in use.
   std::uint32_t read(std::int32_t first_row, int rows, std::int32_t* table, std::int64_t pitch) {
+    // The hardware's prefetcher cannot follow a line for each tap.
+    for (int i = 0; i < 2 * taps; ++i)
+      __builtin_prefetch(table + i / 2 * pitch + i % 2 * group / 2, 1);
+    const int hits = find(list(first_row, rows));
     for (int tap = 0; tap < taps; ++tap) std::fill_n(table + tap * pitch, group, not_found);
-    return write(find(list(first_row, rows)), table, pitch);
+    return write(hits, table, pitch);
   }
 
  private:
@@ -131,17 +137,40 @@ class GroupReader {
 
 void read_bricks_on_host(const Exec<HostDevice>& exec, const Bricks& bricks,
                          const Neighbors& stored, std::int32_t* table, std::uint32_t* masks) {
-  constexpr int own_groups = 8;
+  constexpr int own_groups = 32;
   const std::int32_t rows = stored.rows.get();
   const std::int64_t groups = ceil_divide(std::int64_t{rows} + Neighbors::overhang, group);
-  for_each_index(
-      exec, "lacuna::KernelMap::write", ceil_divide(groups, own_groups), [&](std::int64_t i) {
+  for_each_uneven(
+      exec, "lacuna::KernelMap::write", ceil_divide(groups, own_groups), [&](std::int64_t i, int) {
         GroupReader reader(bricks);
         for (std::int64_t g = i * own_groups; g < std::min(groups, (i + 1) * own_groups); ++g) {
           const auto first = static_cast<std::int32_t>(g * group);
           masks[g] = reader.read(first, std::min(rows - first, group), table + first, stored.pitch);
         }
       });
+}
+
+void settle_on_host(const Exec<HostDevice>& exec, const Bricks& bricks) {
+  constexpr const char* label = "lacuna::KernelMap::settle";
+  constexpr std::int64_t own_rows = 1024;
+  const std::int64_t rows = bricks.input_rows.get();
+  for_each_index(exec, label, ceil_divide(rows, own_rows), [&](std::int64_t part) {
+    std::int32_t owners[own_rows];
+    int count = 0;
+    for (std::int64_t row = part * own_rows; row < std::min(rows, (part + 1) * own_rows); ++row) {
+      owners[count] = static_cast<std::int32_t>(row);
+      count += bricks.owner_of[row] == row ? 1 : 0;
+    }
+    std::int32_t members = 0;
+    for (int i = 0; i < count; ++i) {
+      Bricks::Brick& brick = bricks.by_owner[owners[i]];
+      brick.first = members;
+      members += count_bits(brick.cells);
+    }
+    const std::int32_t first = reserve(bricks.placed, members);
+    for (int i = 0; i < count; ++i) bricks.by_owner[owners[i]].first += first;
+  });
+  for_each_index(exec, label, rows, [&](std::int64_t row) { bricks.settle(1, row); });
 }
 
 }  // namespace lacuna::detail

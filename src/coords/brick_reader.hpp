@@ -11,4 +11,7 @@ namespace lacuna::detail {
 void read_bricks_on_host(const Exec<HostDevice>& exec, const Bricks& bricks,
                          const Neighbors& stored, std::int32_t* table, std::uint32_t* masks);
 
+/// Both steps of Bricks::settle(), with few additions to the counter that all threads share.
+void settle_on_host(const Exec<HostDevice>& exec, const Bricks& bricks);
+
 }  // namespace lacuna::detail

@@ -8,13 +8,20 @@ namespace lacuna::detail {
 namespace {
 
 /// The owner of a row's brick, which is the row itself if the brick is new.
+template <bool is_on_host>
 KOKKOS_INLINE_FUNCTION std::int32_t claim_brick(const Bricks& bricks, std::int32_t row) {
   const HashIndex& owners = bricks.owners;
   const Coordinate key = brick_of(owners.keys[row]);
   for (auto probe = owners.first_probe(key);;
        probe.slot = (probe.slot + HashIndex::step) & owners.slot_mask) {
-    const std::uint32_t entry = Kokkos::atomic_compare_exchange(
-        owners.slots + probe.slot, +HashIndex::empty, probe.tag | static_cast<std::uint32_t>(row));
+    std::uint32_t* const slot = owners.slots + probe.slot;
+    // Most bricks are there already, and a CPU's exchange would take the line from the other cores.
+    std::uint32_t entry =
+        is_on_host ? *static_cast<volatile std::uint32_t*>(slot) : +HashIndex::empty;
+    if (entry == HashIndex::empty) {
+      entry = Kokkos::atomic_compare_exchange(slot, +HashIndex::empty,
+                                              probe.tag | static_cast<std::uint32_t>(row));
+    }
     if (entry == HashIndex::empty) return row;
     if (bricks.holds(entry, probe, key)) return static_cast<std::int32_t>(entry & owners.row_mask);
   }
@@ -41,7 +48,8 @@ OwnedBricks<Device> build_bricks(const Exec<Device>& exec, const Neighbors& hash
   for_each_index(
       exec, "lacuna::KernelMap::claim_bricks", bound, KOKKOS_LAMBDA(std::int64_t row) {
         if (row >= input_rows.get()) return;
-        owner_of[row] = claim_brick(bricks, static_cast<std::int32_t>(row));
+        owner_of[row] =
+            claim_brick<runs_on_host<Exec<Device>>>(bricks, static_cast<std::int32_t>(row));
         Kokkos::atomic_fetch_or(&by_owner[owner_of[row]].cells, bit_of(cells[row]));
       });
 

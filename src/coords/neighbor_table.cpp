@@ -107,6 +107,27 @@ void look_up_folded_rows(const Space& exec, Neighbors hashed, FourthRelation fou
       });
 }
 
+/// For a small window whose rows keep their order. It looks each row up as it is read, which saves
+/// a launch.
+template <class Space>
+struct LookedUpRows {
+  static constexpr int most_taps = 8;
+  Neighbors hashed;
+
+  LACUNA_INLINE void read(std::int32_t row, int /*first_tap*/, int taps,
+                          std::int32_t (&values)[32]) const {
+    constexpr int burst = runs_on_host<Space> ? 1 : most_taps;
+    LACUNA_UNROLL
+    for (int first = 0; first < most_taps; first += burst) {
+      if (first >= taps) continue;
+      std::int32_t sources[burst];
+      hashed.look_up(row, first, taps - first, sources);
+      LACUNA_UNROLL
+      for (int t = 0; t < burst; ++t) values[first + t] = sources[t];
+    }
+  }
+};
+
 /// Writes one slot's entries for up to 32 taps, and returns the taps that it uses.
 template <class Source>
 KOKKOS_FORCEINLINE_FUNCTION std::uint32_t write_slot(const Source& source, const Neighbors& stored,
@@ -141,22 +162,31 @@ void write_table(const Space& exec, Source source, Neighbors stored, std::int32_
   for_each_index(
       exec, "lacuna::KernelMap::write", stored.pitch / own_slots, KOKKOS_LAMBDA(std::int64_t i) {
         const auto first_slot = static_cast<std::int32_t>(i * own_slots);
-        if (first_slot / group * group >= stored.rows.get() + Neighbors::overhang) return;
+        const bool is_read = first_slot / group * group < stored.rows.get() + Neighbors::overhang;
         for (int first_tap = 0; first_tap < stored.taps; first_tap += group) {
           std::uint32_t mask = 0;
-          for (int own = 0; own < own_slots; ++own)
+          for (int own = 0; is_read && own < own_slots; ++own)
             mask |= write_slot(source, stored, first_slot + own, first_tap, table);
-          set_bits(masks + first_tap / group * (stored.pitch / group) + first_slot / group, mask);
+          store_bits(masks + first_tap / group * (stored.pitch / group) + first_slot / group, mask);
         }
       });
 }
 
 template <class Space, class Source>
-void settle(const Space& exec, Source source) {
+void settle_in_steps(const Space& exec, Source source) {
   for (int step = 0; step < 2; ++step) {
     for_each_index(
         exec, "lacuna::KernelMap::settle", source.unsettled(),
         KOKKOS_LAMBDA(std::int64_t i) { source.settle(step, i); });
+  }
+}
+
+template <class Space, class Source>
+void settle(const Space& exec, Source source) {
+  if constexpr (runs_on_host<Space> && std::is_base_of_v<Bricks, Source>) {
+    settle_on_host(exec, source);
+  } else {
+    settle_in_steps(exec, source);
   }
 }
 
@@ -179,15 +209,31 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
   map->table = allocate_vector<std::int32_t, Device>(exec, name, taps * map->pitch);
   map->masks = allocate_vector<std::uint32_t, Device>(
       exec, name, ceil_divide(taps, group) * (map->pitch / group));
-  if (ParentRows::suits(hashed.relation) && !fourth.steps && !geometry.has_tap_set()) {
-    const auto parents = allocate_buffer<ParentRows::Parent, Device>(exec, name, rows);
-    map->order =
-        find_parents<Device>(exec, hashed, parents.data, method.sorts_rows, with_zeros(map->masks));
-    write_table(exec, ParentRows{parents.data}, map->neighbors(hashed.rows, hashed.taps),
-                map->table.data(), map->masks.data());
+  const Fill masks = overwrites_bits<Exec<Device>> ? Fill() : with_zeros(map->masks);
+  const auto write = [&](const auto& source) {
+    write_table(exec, source, map->neighbors(hashed.rows, hashed.taps), map->table.data(),
+                map->masks.data());
     map->origin.record(exec);
     return map;
+  };
+  const auto write_at_once = [&](const auto& source) {
+    fill<Device>(exec, {masks});
+    return write(source);
+  };
+
+  const bool is_window = !fourth.steps && !geometry.has_tap_set();
+  if (is_window && ParentRows::suits(hashed.relation)) {
+    if (!method.sorts_rows) return write_at_once(LookedUpParents{hashed});
+    const auto parents = allocate_buffer<ParentRows::Parent, Device>(exec, name, rows);
+    map->order = order_by_parents<Device>(exec, hashed, parents.data, masks);
+    return write(ParentRows{parents.data});
   }
+  using Small = LookedUpRows<Exec<Device>>;
+  if (is_window && taps <= Small::most_taps && !method.sorts_rows && !method.is_mirrored &&
+      !method.uses_bricks) {
+    return write_at_once(Small{hashed});
+  }
+
   // To sort rows, the fourth axis counts as a part of the third.
   TapRelation shape = hashed.relation;
   shape.axes[2].taps *= fourth.along.taps;
@@ -201,8 +247,7 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
     } else {
       settle(exec, source);
     }
-    write_table(exec, source, map->neighbors(hashed.rows, hashed.taps), map->table.data(),
-                map->masks.data());
+    write(source);
   };
 
   const auto store_bricks = [&](const Bricks& bricks) {
@@ -211,21 +256,20 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
   };
 
   if (method.uses_bricks && method.settled_bricks != nullptr) {
-    fill<Device>(exec, {with_zeros(map->masks), with_zeros(counts)});
+    fill<Device>(exec, {masks, with_zeros(counts)});
     Bricks bricks = *method.settled_bricks;
     bricks.output_cells = hashed.output_cells;
     bricks.relation = hashed.relation;
     store_bricks(bricks);
   } else if (method.uses_bricks) {
     store_bricks(
-        build_bricks<Device>(exec, hashed, input_rows, {with_zeros(map->masks), with_zeros(counts)})
-            .bricks);
+        build_bricks<Device>(exec, hashed, input_rows, {masks, with_zeros(counts)}).bricks);
   } else {
     const std::int64_t row_pitch = round_up(taps, FoundRows::quad);
     const auto list = allocate_vector<std::int32_t, Device>(exec, name, rows * row_pitch);
     const auto& axes = shape.axes;
     const FoundRows found{list.data(), row_pitch, {axes[0].taps, axes[1].taps, axes[2].taps}};
-    fill<Device>(exec, {with_zeros(map->masks), with_zeros(counts),
+    fill<Device>(exec, {masks, with_zeros(counts),
                         method.is_mirrored || fourth.steps ? with_ones(list) : Fill()});
     if (fourth.steps) {
       look_up_folded_rows(exec, hashed, fourth, method.is_mirrored, found);
@@ -236,7 +280,6 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
     }
     store(found);
   }
-  map->origin.record(exec);
   return map;
 }
 

@@ -4,7 +4,8 @@
 #include "coords/proposal_sieve.hpp"
 
 #include "coords/hash_build.hpp"
-#include "core/execution.hpp"
+#include "core/instantiate.hpp"
+#include "core/uneven_work.hpp"
 
 #include <algorithm>
 
@@ -12,9 +13,10 @@ namespace lacuna::detail {
 namespace {
 
 /// Takes rows in rising order.
+template <class Source>
 class Sieve {
  public:
-  Sieve(const Proposals& proposals, const HashIndex& index, SetStatus* status)
+  Sieve(const Source& proposals, const HashIndex& index, SetStatus* status)
       : proposals_(proposals), index_(index), status_(status) {
     std::fill_n(recent_, 1 << recent_bits, Coordinate{-1, {0, 0, 0}});  // a cell of no valid set
   }
@@ -86,7 +88,7 @@ class Sieve {
     return is_same;
   }
 
-  const Proposals proposals_;
+  const Source proposals_;
   const HashIndex index_;
   SetStatus* status_;
   Coordinate recent_[1 << recent_bits];
@@ -96,19 +98,23 @@ class Sieve {
 
 }  // namespace
 
-void sieve_on_host(const Exec<HostDevice>& exec, const Proposals& proposals, const HashIndex& index,
+template <class Source>
+void sieve_on_host(const Exec<HostDevice>& exec, const Source& proposals, const HashIndex& index,
                    SetStatus* status) {
   const std::int64_t rows = proposals.rows.get();
-  constexpr std::int64_t least_own_rows = 256;
-  const std::int64_t parts =
-      std::min<std::int64_t>(host_threads(exec), ceil_divide(rows, least_own_rows));
-  for_each_index(exec, "lacuna::output_coords::deduplicate", parts, [&](std::int64_t part) {
-    Sieve sieve(proposals, index, status);
-    const std::int64_t end = rows * (part + 1) / parts;
-    for (std::int64_t row = rows * part / parts; row < end; ++row)
-      sieve.add_row(static_cast<std::int32_t>(row));
-    sieve.insert_waiting();
-  });
+  // A sieve forgets its cells, so parts are long if there are enough for all threads.
+  const auto own_rows = std::clamp<std::int64_t>(rows / (4 * host_threads(exec)), 256, 1 << 16);
+  for_each_uneven(exec, "lacuna::output_coords::deduplicate", ceil_divide(rows, own_rows),
+                  [&](std::int64_t part, int) {
+                    Sieve<Source> sieve(proposals, index, status);
+                    const std::int64_t end = std::min(rows, (part + 1) * own_rows);
+                    for (std::int64_t row = part * own_rows; row < end; ++row)
+                      sieve.add_row(static_cast<std::int32_t>(row));
+                    sieve.insert_waiting();
+                  });
 }
+
+LACUNA_COMPILE(sieve_on_host<Proposals>)
+LACUNA_COMPILE(sieve_on_host<BoxProposals>)
 
 }  // namespace lacuna::detail

@@ -8,8 +8,10 @@
 namespace lacuna::detail {
 
 /// Keeps only the first proposal of each cell, in the way that suits a CPU. `index` must be
-/// empty, and a row may make no more than `most_proposals_at_once`.
-void sieve_on_host(const Exec<HostDevice>& exec, const Proposals& proposals, const HashIndex& index,
+/// empty, and a row may make no more than `most_proposals_at_once`. `Source` is Proposals or
+/// BoxProposals.
+template <class Source>
+void sieve_on_host(const Exec<HostDevice>& exec, const Source& proposals, const HashIndex& index,
                    SetStatus* status);
 
 }  // namespace lacuna::detail

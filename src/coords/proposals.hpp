@@ -153,17 +153,21 @@ struct BoxProposals : Proposals {
     return static_cast<std::int32_t>(proposal >> row_shift);
   }
 
+  LACUNA_INLINE bool position(int axis, std::int32_t from, int place, std::int64_t& to) const {
+    const Span& span = spans[axis];
+    to = span.end(from, span.first) + place;
+    return to <= span.end(from, span.last) && (reach.is_floor || reach.domain[axis].contains(to));
+  }
+
   KOKKOS_INLINE_FUNCTION Cell find(std::uint32_t proposal, Coordinate& cell) const {
     cell = input[row_of(proposal)];
     bool exists = true;
     bool fits = true;
     LACUNA_UNROLL
     for (int axis = 2; axis >= 0; proposal >>= spans[axis--].place_bits) {
-      const Span& span = spans[axis];
-      const std::int32_t from = cell.position[axis];
-      const std::int64_t at = span.end(from, span.first) + (proposal & (most[axis] - 1));
-      exists = exists && at <= span.end(from, span.last) &&
-               (reach.is_floor || reach.domain[axis].contains(at));
+      std::int64_t at = 0;
+      const auto place = static_cast<int>(proposal & (most[axis] - 1));
+      exists = position(axis, cell.position[axis], place, at) && exists;
       fits = fits && fits_int32(at);
       cell.position[axis] = static_cast<std::int32_t>(at);
     }

@@ -45,8 +45,12 @@ KOKKOS_INLINE_FUNCTION std::int32_t reserve(std::int32_t* counter, std::int32_t 
 
 /// Those of all lanes in the first, and none in the others. Takes whole warps.
 KOKKOS_INLINE_FUNCTION std::uint32_t gather_bits(std::uint32_t bits) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#if defined(__CUDA_ARCH__)
+#if __CUDA_ARCH__ >= 800
   bits = __reduce_or_sync(~0U, bits);
+#else
+  for (int reach = 1; reach < warp_size; reach *= 2) bits |= __shfl_xor_sync(~0U, bits, reach);
+#endif
   if (threadIdx.x % warp_size != 0) return 0;
 #endif
   return bits;
@@ -56,6 +60,24 @@ KOKKOS_INLINE_FUNCTION std::uint32_t gather_bits(std::uint32_t bits) {
 KOKKOS_INLINE_FUNCTION void set_bits(std::uint32_t* word, std::uint32_t bits) {
   bits = gather_bits(bits);
   if (bits != 0) Kokkos::atomic_fetch_or(word, bits);
+}
+
+/// Whether store_bits() overwrites its word. If not, that must start as zero.
+template <class Space>
+constexpr bool overwrites_bits = false;
+#if defined(KOKKOS_ENABLE_CUDA)
+template <>
+inline constexpr bool overwrites_bits<Kokkos::Cuda> = true;
+#endif
+
+/// set_bits() for a word that no other warp writes.
+KOKKOS_INLINE_FUNCTION void store_bits(std::uint32_t* word, std::uint32_t bits) {
+#if defined(__CUDA_ARCH__)
+  bits = gather_bits(bits);
+  if (threadIdx.x % warp_size == 0) *word = bits;
+#else
+  set_bits(word, bits);
+#endif
 }
 
 /// Sets bit `index % 32` of a word, where `index` is that of a for_each_index().

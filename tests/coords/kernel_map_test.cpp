@@ -40,14 +40,30 @@ std::size_t taps_in_masks(const detail::NeighborTable<DefaultDevice>& map) {
   return taps;
 }
 
-/// `plain` must not be sorted.
+/// Masks that are not exactly the taps in their slots.
+std::int64_t count_wrong_masks(const detail::NeighborTable<DefaultDevice>& map,
+                               const detail::Neighbors& shape) {
+  const auto table = download<std::int32_t>(map.table);
+  const auto masks = download<std::uint32_t>(map.masks);
+  std::vector<std::uint32_t> expected(masks.size());
+  for (int tap = 0; tap < shape.taps; ++tap) {
+    for (int slot = 0; slot < shape.rows.bound; ++slot) {
+      if (table[tap * map.pitch + slot] != not_found)
+        expected[(tap / 32 * map.pitch + slot) / 32] |= 1U << tap % 32;
+    }
+  }
+  return std::inner_product(masks.begin(), masks.end(), expected.begin(), std::int64_t{0},
+                            std::plus<>(), std::not_equal_to<>());
+}
+
+/// Wrong masks count too. `plain` must not be sorted.
 std::int64_t count_differences(const detail::NeighborTable<DefaultDevice>& map,
                                const detail::NeighborTable<DefaultDevice>& plain,
                                const detail::Neighbors& shape) {
   const auto order = download<std::int32_t>(map.order);
   const auto by_slot = download<std::int32_t>(map.table);
   const auto by_row = download<std::int32_t>(plain.table);
-  std::int64_t differences = 0;
+  std::int64_t differences = count_wrong_masks(map, shape) + count_wrong_masks(plain, shape);
   for (int tap = 0; tap < shape.taps; ++tap) {
     for (int slot = 0; slot < shape.rows.bound; ++slot) {
       const int row = order.empty() ? slot : order[slot];
