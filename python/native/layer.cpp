@@ -2,6 +2,7 @@
 
 #include "dense.hpp"
 #include "interpreter_lock.hpp"
+#include "runtime.hpp"
 
 namespace lacuna::python {
 namespace {
@@ -61,7 +62,11 @@ Layer::Layer(nb::object kernels, nb::object input, nb::object target)
     : owners_{std::move(kernels), std::move(input), std::move(target)},
       kernels_(nb::cast<const Convolution&>(owners_[0])),
       input_(nb::cast<const Handle&>(owners_[1])),
-      target_(nb::cast<const Handle&>(owners_[2])) {}
+      target_(nb::cast<const Handle&>(owners_[2])) {
+  release_scratch();
+}
+
+Layer::~Layer() { release_scratch(); }
 
 nb::object Layer::output(Tensor x, Tensor weights, Tensor bias, const BatchNorm* norm) const {
   const Tensors& all = tensors();
@@ -107,6 +112,7 @@ nb::tuple Layer::backward(Tensor upstream, Tensor x, Tensor weights, Tensor kept
   const Array given = all.read(upstream);
   const Array features = all.read(x);
   const Array filters = all.read(weights);
+  if (features.place != host) keep_scratch();
   const Element sums = sum_type(features.element);
   Kept parts(given, filters, wants_x);
   Made for_x;

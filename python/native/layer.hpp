@@ -15,12 +15,19 @@ namespace lacuna::python {
 /// The forward pass of a block gives one tensor of int16 for the backward pass to keep, since each
 /// tensor costs more time than a launch. It starts with the norm's statistics, and ends with that
 /// norm's input. Between them may lie the filters of the input gradient.
+///
+/// A backward pass keeps its scratch memory until a layer is made or destroyed, which is when the
+/// next forward pass starts or the graph goes. A callback at the pass's end would be more exact,
+/// but autograd's thread may drop one while the interpreter exits, and that aborts the process.
 class Layer {
  public:
   using Tensor = nb::handle;
 
   /// The arguments hold a Convolution and two Handles.
   Layer(nb::object kernels, nb::object input, nb::object target);
+  ~Layer();
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
 
   /// It keeps nothing. `norm` may be null, here and in backward().
   [[nodiscard]] nb::object output(Tensor x, Tensor weights, Tensor bias,

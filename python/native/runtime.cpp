@@ -5,6 +5,7 @@
 #include <lacuna/core/allocator.hpp>
 
 #include "core/host_threads.hpp"
+#include "core/pool.hpp"
 #include "core/start_kokkos.hpp"
 #include "on_device.hpp"
 
@@ -13,6 +14,7 @@
 #include <iostream>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #if defined(_OPENMP)
 #include <omp.h>
@@ -35,6 +37,7 @@ struct Runtime {
   std::atomic<bool> has_framework{false};
   std::atomic<bool> has_started{false};
   std::atomic<int> calls{0};
+  bool keeps_scratch = false;
   bool is_forked = false;
   bool is_inherited = false;  ///< Kokkos was started by a parent process
   int threads = 1;
@@ -108,6 +111,15 @@ void attach_framework(const Framework& framework) {
   if (LACUNA_HAS_GPU != 0 && framework.allocate) {
     set_allocator<DefaultDevice>(std::make_shared<FrameworkAllocator>());
   }
+}
+
+void keep_scratch() {
+  if (!std::exchange(runtime().keeps_scratch, true))
+    detail::pool<DefaultDevice>().keep_callers_blocks();
+}
+
+void release_scratch() {
+  if (std::exchange(runtime().keeps_scratch, false)) detail::pool<DefaultDevice>().retire_blocks();
 }
 
 std::string backend() {

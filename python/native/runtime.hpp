@@ -21,6 +21,12 @@ struct Framework {
 /// Only the first call has an effect.
 void attach_framework(const Framework& framework);
 
+/// From the first of these calls to the second, the GPU's scratch memory passes from layer to
+/// layer, and does not go back to the framework in between. Asking that for a block takes the host
+/// almost as long as a launch. Both need the interpreter's lock.
+void keep_scratch();
+void release_scratch();
+
 /// "cpu", "cuda" or "hip".
 std::string backend();
 

@@ -103,6 +103,7 @@ struct Pool::State : std::enable_shared_from_this<State> {
 
   const bool is_private;
   std::mutex mutex;
+  bool keeps_callers_blocks = false;
   Block::List lent;
   std::map<std::pair<std::uintptr_t, std::size_t>, Block::Bucket> buckets;
   std::map<const void*, Block*> by_address;
@@ -195,7 +196,8 @@ Pool::Block* Pool::State::try_create(const Request& request, std::size_t bytes, 
 
 void Pool::State::enter(Block::List& made) {
   Block& block = made.front();
-  if (is_private || !block.source.is_callers) block.bucket = &buckets[{block.queue, block.bytes}];
+  if (is_private || keeps_callers_blocks || !block.source.is_callers)
+    block.bucket = &buckets[{block.queue, block.bytes}];
   if (block.source.is_used_by_gpu) by_address[block.data] = &block;
   if (block.bucket != nullptr) ++block.bucket->members;
   block.pool = shared_from_this();
@@ -300,8 +302,14 @@ void Pool::release_idle() {
   state_->peak_live_bytes = 0;
 }
 
+void Pool::keep_callers_blocks() {
+  const std::lock_guard<std::mutex> lock(state_->mutex);
+  state_->keeps_callers_blocks = true;
+}
+
 void Pool::retire_blocks() {
   std::unique_lock<std::mutex> lock(state_->mutex);
+  state_->keeps_callers_blocks = false;
   ++state_->generation;
   lock.unlock();
   release_idle();

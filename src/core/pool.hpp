@@ -54,6 +54,8 @@ class Pool {
 
   MemoryUsage usage();
   void release_idle();
+  /// From now until retire_blocks(), it also keeps the new blocks of a caller's allocator.
+  void keep_callers_blocks();
   /// Frees the idle blocks, and the others as they come back.
   void retire_blocks();
   void set_limit(std::size_t bytes);

@@ -1,3 +1,4 @@
+#include "core/pool.hpp"
 #include "support/catch.hpp"
 #include "support/tensors.hpp"
 
@@ -102,6 +103,22 @@ TEST_CASE_METHOD(WithAllocator, "a block goes back to the allocator with its las
   features = {};
   CHECK(allocator->blocks.size() == 1);
   column = {};
+  CHECK(allocator->has_all_back());
+}
+
+TEST_CASE_METHOD(WithAllocator, "the pool keeps a caller's blocks for as long as it is asked to") {
+  const auto block = [] { return detail::lease<DefaultDevice>(Instance(), "test", 4096); };
+  auto& pool = detail::pool<DefaultDevice>();
+  pool.keep_callers_blocks();
+  for (int i = 0; i < 3; ++i) block();
+  CHECK(allocator->calls == 1);
+  {
+    const auto reused = block();
+    block();
+    pool.retire_blocks();
+    CHECK(allocator->blocks.size() == 1);
+  }
+  block();
   CHECK(allocator->has_all_back());
 }
 

@@ -247,6 +247,27 @@ def test_memory_comes_from_torch_and_goes_back(gpu):
     assert allocated() == before
 
 
+def test_a_backward_pass_gives_its_scratch_back(gpu):
+    x = make(gpu, (64, 64, 64), 32, 50_000, torch.float32)
+    layer = nn.SubMConv3D(32, 32, device=gpu)
+
+    def differentiated():
+        loss = layer(x).features.sum()
+        loss.backward()
+        layer.zero_grad()
+        return loss
+
+    differentiated()  # the map and its lists stay
+    before, of_loss = allocated(), 512  # the smallest block
+    loss = differentiated()
+    assert allocated() > before + of_loss
+    del loss
+    assert allocated() == before
+    _loss = differentiated()
+    layer(x)
+    assert allocated() == before + of_loss
+
+
 def test_library_works_after_running_out_of_memory(gpu):
     x, network = make(gpu, dtype=torch.float32), UNet().to(gpu)
     expected = step(network, x)
