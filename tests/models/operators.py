@@ -212,9 +212,9 @@ class Case(ProgramCase):
             if node.parameters:
                 quads = node.parameters[0].reshape(-1, 4)
                 np.put_along_axis(quads, np.argsort(np.abs(quads), axis=1)[:, :2], 0, axis=1)
-        # Enough rows for sparse tensor cores, with few enough neighbours to be quick.
+        # Enough distinct rows for sparse tensor cores, with few enough neighbours to be quick.
         grid = (80, 80, 80)
-        frame = self.random_frame(33000, 256, grid)
+        frame = self.random_frame(35000, 256, grid)
         self.check(net, [y], [frame], grid, ["f16"])
         flags = self.prepare(net, [y], [frame], grid)
         text = self.lacuna("infer", *flags, "--verbose")
