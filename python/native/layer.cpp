@@ -78,7 +78,8 @@ nb::object Layer::output(Tensor x, Tensor weights, Tensor bias, const BatchNorm*
     const Unlocked released;
     kernels_.output(features, input_, filters, shifts, target_, y.array, nullptr);
     std::optional<Array> statistics;
-    if (norm != nullptr && norm->batches)
+    // With these, a CPU works out each channel's factors once. A GPU would rather save the launch.
+    if (norm != nullptr && (norm->batches || features.place == host))
       statistics = allocate({4, y.array.shape.back()}, sum_type(features.element), features.place);
     if (norm != nullptr) batch_norm(y.array, *norm, statistics, y.array);
   }

@@ -63,7 +63,17 @@ class BlockConvolution {
     while (block_rows > least_block_rows && rows * slabs < std::int64_t{4} * threads * block_rows) {
       block_rows /= 2;
     }
-    const std::int64_t items = ceil_divide(rows, block_rows) * slabs;
+    // The last blocks are short, so that the threads end together.
+    const int short_rows = threads > 1 ? std::max(block_rows / 4, +least_block_rows) : block_rows;
+    const std::int64_t whole_blocks = std::max<std::int64_t>(
+        rows / block_rows - ceil_divide<std::int64_t>(threads, 2 * slabs), 0);
+    const auto start_of = [&](std::int64_t block) {
+      const std::int64_t whole = std::min(block, whole_blocks);
+      return static_cast<std::int32_t>(
+          std::min<std::int64_t>(whole * block_rows + (block - whole) * short_rows, rows));
+    };
+    const std::int64_t items =
+        (whole_blocks + ceil_divide(rows - start_of(whole_blocks), short_rows)) * slabs;
 
     // A pitch that is a power of two would map a column of sums to few cache sets.
     sums_pitch_ = round_up(widest_slab_, line_values) | line_values;
@@ -81,8 +91,8 @@ class BlockConvolution {
 
     for_each_uneven(exec, "lacuna::convolve::simd", items, [&](std::int64_t item, int worker) {
       Sum* const sums = packed_ + packed_size + worker * own_size;
-      const auto first_slot = static_cast<std::int32_t>(item / slabs * block_rows);
-      run_block(first_slot, std::min(block_rows, rows - first_slot), slabs_[item % slabs], sums,
+      const std::int32_t first_slot = start_of(item / slabs);
+      run_block(first_slot, start_of(item / slabs + 1) - first_slot, slabs_[item % slabs], sums,
                 sums + sums_size, finish);
       between_blocks();
     });
