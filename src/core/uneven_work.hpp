@@ -7,7 +7,7 @@
 namespace lacuna::detail {
 
 /// A loop on the CPU for items that differ in their work, so threads claim them as they come. It
-/// calls `body(item, worker)`, where `worker` is below host_threads().
+/// calls `body(item, worker)`, where `worker` is below both `items` and host_threads().
 template <class Body>
 void for_each_uneven(const Exec<HostDevice>& exec, const char* label, std::int64_t items,
                      const Body& body) {

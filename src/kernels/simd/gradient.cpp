@@ -6,12 +6,11 @@
 
 #include "kernels/simd/simd.hpp"
 
-#include "core/execution.hpp"
+#include "core/uneven_work.hpp"
 #include "kernels/simd/blocks.hpp"
 #include "kernels/simd/narrow.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 namespace lacuna::detail {
@@ -100,18 +99,17 @@ class BlockGradient {
     const std::int64_t own_size = block_size + panel_size + tap_parts.step * tap_size_;
     const auto storage = allocate_lines<Sum>(exec, "convolve_weight_gradient", workers * own_size);
 
-    std::atomic<std::int64_t> next_item{0};
-    for_each_index(exec, "lacuna::weight_gradient::simd", workers, [&](std::int64_t worker) {
+    // Register tiles read past the last channel. Whatever they find there must be quick to add.
+    for_each_index(exec, "lacuna::weight_gradient::clear", workers, [&](std::int64_t worker) {
+      std::fill_n(storage.data + worker * own_size, block_size + panel_size, Sum{0});
+    });
+    for_each_uneven(exec, "lacuna::weight_gradient::simd", items, [&](std::int64_t i, int worker) {
       Sum* const own = storage.data + worker * own_size;
-      // Register tiles read past the last channel. Whatever they find there must be quick to add.
-      std::fill(own, own + block_size + panel_size, Sum{0});
-      for (std::int64_t i = next_item++; i < items; i = next_item++) {
-        Item item{inputs_.take(i), outputs_.take(i), tap_parts.take(i), 0, 0};
-        item.group = static_cast<int>(i % groups_);
-        item.split = static_cast<int>(i / groups_);
-        run_item(item, {own, own + block_size, own + block_size + panel_size});
-        between_blocks();
-      }
+      Item item{inputs_.take(i), outputs_.take(i), tap_parts.take(i), 0, 0};
+      item.group = static_cast<int>(i % groups_);
+      item.split = static_cast<int>(i / groups_);
+      run_item(item, {own, own + block_size, own + block_size + panel_size});
+      between_blocks();
     });
     return {outputs_.step, inputs_.step};
   }
