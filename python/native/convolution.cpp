@@ -161,8 +161,8 @@ void Convolution::output(const Array& x, const Handle& input, const Array& weigh
 }
 
 void Convolution::input_gradient(const Array& upstream, const Handle& target, const Array& weights,
-                                 const void* transposed, const Handle& input, const Array& gradient,
-                                 Spare spare) const {
+                                 const void* transposed, const Handle& input,
+                                 const Array& gradient) const {
   const ConvolveOp& op = *op_.as<ConvolveOp>();
   const Place place = upstream.place;
   with_types_of(name, upstream, [&](const auto& exec, auto zero) {
@@ -172,16 +172,10 @@ void Convolution::input_gradient(const Array& upstream, const Handle& target, co
     const auto to = tensor_on<T, Device>(gradient, input, place);
     check_kernel(weights, op.geometry);
     check_channels(weights, op.settings.groups, gradient, upstream);
-    detail::Buffer<T> filters;
-    if (transposed == nullptr) {
-      filters = scratch<T, Device>(exec, weights.size(), spare);
-      detail::transpose_filters<T, Device>(
-          exec, held<T>(weights, place), {to.channels(), from.channels(), op.settings.groups},
-          to.coords(), op.geometry, from.coords(), filters.data, nullptr);
-    }
-    const HeldWeights ready{transposed != nullptr ? transposed : filters.data,
-                            HeldWeights::transposed};
-    detail::write_input_gradient<T, Device>(exec, from, ready, op.geometry, op.settings, to, {});
+    const HeldWeights filters = transposed != nullptr
+                                    ? HeldWeights{transposed, HeldWeights::transposed}
+                                    : held<T>(weights, place);
+    detail::write_input_gradient<T, Device>(exec, from, filters, op.geometry, op.settings, to, {});
   });
 }
 

@@ -21,8 +21,7 @@ class Convolution {
 
   /// `transposed` is null, or what output() wrote.
   void input_gradient(const Array& upstream, const Handle& target, const Array& weights,
-                      const void* transposed, const Handle& input, const Array& gradient,
-                      Spare spare = {}) const;
+                      const void* transposed, const Handle& input, const Array& gradient) const;
 
   /// In float32, or in float64 for float64.
   void weight_gradient(const Array& x, const Handle& input, const Array& upstream,

@@ -138,9 +138,7 @@ nb::tuple Layer::backward(Tensor upstream, Tensor x, Tensor weights, Tensor kept
     }
     const Array& from = norm != nullptr ? for_inner.array : given;
     const void* const transposed = norm != nullptr ? parts.filters() : nullptr;
-    if (wants_x)
-      kernels_.input_gradient(from, target_, filters, transposed, input_, for_x.array,
-                              Spare(for_weights.array));
+    if (wants_x) kernels_.input_gradient(from, target_, filters, transposed, input_, for_x.array);
     if (wants_weights) kernels_.weight_gradient(features, input_, from, target_, for_weights.array);
   }
   return nb::make_tuple(for_x.tensor, for_weights.tensor, for_inner.tensor, for_scale.tensor,

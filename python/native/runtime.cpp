@@ -81,6 +81,20 @@ Place choose_gpu([[maybe_unused]] Place wanted) {
 #endif
 }
 
+/// What a set caches during a capture would not be computed, and scratch memory would not stay the
+/// graph's. No graph can capture the default stream.
+void refuse_capture([[maybe_unused]] std::uintptr_t stream) {
+#if LACUNA_HAS_GPU
+  auto status = LACUNA_GPU(StreamCaptureStatusNone);
+  if (stream != 0 &&
+      LACUNA_GPU(StreamIsCapturing)(reinterpret_cast<LACUNA_GPU(Stream_t)>(stream), &status) == 0 &&
+      status != LACUNA_GPU(StreamCaptureStatusNone)) {
+    fail<Error>(name, "an operation cannot be captured by torch.cuda.graph; run it outside the ",
+                "capture, or export the network to an engine, which replays a graph of its own");
+  }
+#endif
+}
+
 void start(Place wanted) {
   Runtime& all = runtime();
   const Place device = choose_gpu(wanted);
@@ -203,6 +217,7 @@ const Exec<DefaultDevice>& Entry::gpu_instance() const {
   Runtime& all = runtime();
   const bool has_streams = place_ != host && all.has_framework && all.framework.current_stream;
   const std::uintptr_t stream = has_streams ? all.framework.current_stream(place_) : 0;
+  refuse_capture(stream);
   const std::lock_guard<std::mutex> lock(all.mutex);
 #if LACUNA_HAS_GPU
   return all.instances.try_emplace(stream, reinterpret_cast<LACUNA_GPU(Stream_t)>(stream))

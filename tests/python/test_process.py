@@ -217,6 +217,16 @@ def test_work_runs_on_the_current_stream(gpu):
     assert all(map(torch.equal, got, expected))
 
 
+def test_capture_as_a_graph_is_refused(gpu):
+    x, layer = make(gpu, dtype=torch.float32), UNet().to(gpu).stem[0]
+    expected = layer(x).features
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x.features.neg()  # an empty graph would warn
+        with pytest.raises(lacuna.Error, match="cannot be captured"):
+            layer(x)
+    assert torch.equal(layer(x).features, expected)
+
+
 def allocated():
     gc.collect()
     torch.cuda.synchronize()
