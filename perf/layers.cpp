@@ -190,6 +190,7 @@ void add_layer_benchmarks() {
     for (const Layer& layer : {Layer{"lidar", 64}, Layer{"kitti1", 256}})
       add<float>("layer", layer);
     for (const int channels : {8, 16}) add<half>("layer", {"band", channels});
+    add<half>("layer", {"shuffled_1000000", 64});
   }
 
   for (Layer layer : {Layer{"shell", 64}, Layer{"lidar", 64}}) {

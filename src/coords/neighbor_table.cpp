@@ -139,11 +139,14 @@ KOKKOS_FORCEINLINE_FUNCTION std::uint32_t write_slot(const Source& source, const
   for (std::int32_t& none : sources) none = not_found;
   if (slot < stored.rows.get()) source.read(stored.output_row(slot), first_tap, taps, sources);
 
+  // A product for each address would be a quarter of a GPU's instructions for the slot.
   std::uint32_t mask = 0;
+  std::int32_t* entry = table + first_tap * stored.pitch + slot;
   LACUNA_UNROLL
   for (int t = 0; t < Neighbors::group; ++t) {
-    if (t >= taps) continue;
-    table[(first_tap + t) * stored.pitch + slot] = sources[t];
+    if (t >= taps) break;
+    if (t > 0) entry += stored.pitch;
+    *entry = sources[t];
     mask |= (sources[t] != not_found ? 1U : 0U) << t;
   }
   return mask;
@@ -243,7 +246,8 @@ std::shared_ptr<const NeighborTable<Device>> build_table(const Exec<Device>& exe
         allocate_vector<std::int32_t, Device>(exec, name, count_order_buckets(hashed.rows, shape));
   const auto store = [&](const auto& source) {
     if (method.sorts_rows) {
-      map->order = order_by_taps<Device>(exec, source, hashed.rows, shape, counts.data());
+      map->order = order_by_taps<Device>(exec, source, hashed.output_cells, hashed.rows, shape,
+                                         counts.data());
     } else {
       settle(exec, source);
     }

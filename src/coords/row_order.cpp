@@ -85,6 +85,33 @@ void place_buckets(const Space& exec, std::int32_t* counts, std::int64_t buckets
       KOKKOS_LAMBDA(std::int64_t bucket) { return counts[bucket]; });
 }
 
+/// Pairs of adjacent rows that tell whether a long set's rows are in some spatial order.
+constexpr int sampled_pairs = 256;
+
+/// Counts the pairs that lie far apart along more than one axis.
+template <class Space>
+void count_jumps(const Space& exec, const Coordinate* cells, RowCount rows, std::int32_t* jumps) {
+  for_each_index(
+      exec, "lacuna::KernelMap::count_jumps", sampled_pairs, KOKKOS_LAMBDA(std::int64_t pair) {
+        const std::int64_t row = pair * rows.get() / sampled_pairs;
+        int far_axes = 0;
+        for (int axis = 0; axis < 3 && row + 1 < rows.get(); ++axis) {
+          const std::int64_t step =
+              std::int64_t{cells[row + 1].position[axis]} - cells[row].position[axis];
+          far_axes += step < -8 || step > 8 ? 1 : 0;
+        }
+        reserve(jumps, far_axes > 1 ? 1 : 0);
+      });
+}
+
+/// Cubes of 32 cells a side are dealt out to the runs, so most of a row's neighbours share its run.
+KOKKOS_INLINE_FUNCTION std::uint32_t run_of_cube(const Coordinate& cell, std::uint32_t runs) {
+  auto hash = static_cast<std::uint32_t>(cell.batch);
+  for (int axis = 0; axis < 3; ++axis)
+    hash = HashIndex::scramble(hash + static_cast<std::uint32_t>(cell.position[axis] >> 5));
+  return hash % runs;
+}
+
 bool refines(RowCount rows, const KeyLayout& layout) {
   return rows.bound >= least_rows_to_refine && layout.used_bits > most_bucket_bits;
 }
@@ -93,14 +120,14 @@ bool refines(RowCount rows, const KeyLayout& layout) {
 
 std::int64_t count_order_buckets(RowCount rows, const TapRelation& relation) {
   const KeyLayout layout = make_key_layout(relation);
-  return count_buckets(rows, bucket_bits(rows, layout)) + scan_zeros +
+  return 1 + count_buckets(rows, bucket_bits(rows, layout)) + scan_zeros +
          (refines(rows, layout) ? rows.bound + scan_zeros : 0);
 }
 
 template <class Device, class Source>
 Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Source& source,
-                                           RowCount rows, const TapRelation& relation,
-                                           std::int32_t* counts) {
+                                           const Coordinate* cells, RowCount rows,
+                                           const TapRelation& relation, std::int32_t* zeros) {
   const Source found = source;
   const KeyLayout layout = make_key_layout(relation);
   const int bits = bucket_bits(rows, layout);
@@ -120,15 +147,21 @@ Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Sourc
   // Threads of their own settle the source, from this index on.
   const auto settlers = round_up<std::int64_t>(rows.bound, +warp_size);
   const std::int64_t indices = settlers + found.unsettled();
+  std::int32_t* const jumps = zeros;
+  std::int32_t* const counts = zeros + 1;
+  const std::uint32_t runs = count_buckets(rows, 0);
 
+  if (runs > 1) count_jumps(exec, cells, rows, jumps);
   for_each_index(
       exec, "lacuna::KernelMap::rank", indices, KOKKOS_LAMBDA(std::int64_t row) {
         if (row >= settlers) found.settle(0, row - settlers);
         if (row >= rows.get()) return;
         const std::uint32_t rank =
             rank_of(found.directions(static_cast<std::int32_t>(row)), layout);
-        const auto bucket =
-            static_cast<std::int32_t>((row >> sorted_run_shift) << bits | rank >> (32 - bits));
+        const bool is_scattered = runs > 1 && *jumps > sampled_pairs * 3 / 4;
+        const std::int64_t run =
+            is_scattered ? run_of_cube(cells[row], runs) : row >> sorted_run_shift;
+        const auto bucket = static_cast<std::int32_t>(run << bits | rank >> (32 - bits));
         bucket_of[row] = bucket;
         const std::int32_t ticket = take_ticket(counts, bucket);
         tickets[row] = is_refined ? static_cast<std::int32_t>(rank << bits) : ticket;
@@ -158,9 +191,10 @@ Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Sourc
   return order;
 }
 
-#define INSTANTIATE_FOR(Device, Source)                        \
-  template Vector<std::int32_t, Device> order_by_taps<Device>( \
-      const Exec<Device>&, const Source&, RowCount, const TapRelation&, std::int32_t*);
+#define INSTANTIATE_FOR(Device, Source)                                                           \
+  template Vector<std::int32_t, Device> order_by_taps<Device>(const Exec<Device>&, const Source&, \
+                                                              const Coordinate*, RowCount,        \
+                                                              const TapRelation&, std::int32_t*);
 #define INSTANTIATE(Device)          \
   INSTANTIATE_FOR(Device, FoundRows) \
   INSTANTIATE_FOR(Device, Bricks) INSTANTIATE_FOR(Device, WideBricks)

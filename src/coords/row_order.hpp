@@ -9,10 +9,11 @@
 
 namespace lacuna::detail {
 
-/// Rows move only within runs this long, so that what a run reads stays in the L2 cache.
+/// Rows move only within runs this long, so that what a run reads stays in the L2 cache. If
+/// the rows are in no spatial order, runs of about this length are made by where their cells lie.
 constexpr int sorted_run_shift = 18;
 
-/// How many zeros order_by_taps() needs as `counts`. The caller fills them along with its own.
+/// How many zeros order_by_taps() needs as `zeros`. The caller fills them along with its own.
 std::int64_t count_order_buckets(RowCount rows, const TapRelation& relation);
 
 /// A permutation of the active rows that puts rows with similar taps together. Ties may fall
@@ -20,7 +21,7 @@ std::int64_t count_order_buckets(RowCount rows, const TapRelation& relation);
 /// `Source` is FoundRows or Bricks. The same launches settle it.
 template <class Device, class Source>
 Vector<std::int32_t, Device> order_by_taps(const Exec<Device>& exec, const Source& source,
-                                           RowCount rows, const TapRelation& relation,
-                                           std::int32_t* counts);
+                                           const Coordinate* cells, RowCount rows,
+                                           const TapRelation& relation, std::int32_t* zeros);
 
 }  // namespace lacuna::detail

@@ -1,4 +1,5 @@
 #include "coords/neighbor_table.hpp"
+#include "coords/row_order.hpp"
 #include "support/catch.hpp"
 #include "support/conv_case.hpp"
 #include "support/files.hpp"
@@ -211,6 +212,30 @@ TEST_CASE("every way to build a table gives what plain lookups find") {
     std::sort(order.begin(), order.end());
     CHECK(std::adjacent_find(order.begin(), order.end()) == order.end());
   }
+}
+
+TEST_CASE("a run of slots reads one part of the input even if the rows are shuffled") {
+  const Instance exec;
+  constexpr int side = 800;
+  constexpr int run = 1 << detail::sorted_run_shift;
+  Cells cells;
+  for (int i = 0; i < side * side; ++i) cells.push_back({0, i / side - 300, 7, i % side});
+  if (GENERATE(false, true)) std::shuffle(cells.begin(), cells.end(), std::mt19937(1));
+  const auto set = make_set(cells, {});
+  const auto hashed = detail::hashed_neighbors(exec, set, Geometry::submanifold(3), set);
+  const auto build = [&](bool sorts) {
+    return detail::build_table<DefaultDevice>(exec, hashed, hashed.rows, {true, true, sorts});
+  };
+  const auto sorted = build(true);
+  CHECK(count_differences(*sorted, *build(false), hashed) == 0);
+  const auto table = download<std::int32_t>(sorted->table);
+  std::vector<bool> is_read(cells.size() + 1);
+  for (int tap = 0; tap < hashed.taps; ++tap) {
+    for (int slot = 0; slot < run / 2; ++slot)
+      is_read[table[tap * sorted->pitch + slot] + 1] = true;
+  }
+  // Runs of cubes vary in length, but these slots lie in one. Random rows would read twice as many.
+  CHECK(std::count(is_read.begin(), is_read.end(), true) < run);
 }
 
 TEST_CASE("rows with one parent each are sorted by its tap") {
