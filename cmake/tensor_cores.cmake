@@ -46,6 +46,7 @@ set(LACUNA_NVCC_FLAGS "" CACHE STRING "More nvcc flags for the tensor-core kerne
 lacuna_kokkos_cuda_architecture(arch)
 if(arch GREATER_EQUAL 80)
   lacuna_add_cuda_family(mma_sync "arch=compute_${arch},code=[sm_${arch},compute_${arch}]")
+  lacuna_add_cuda_kernel(mma_narrow "arch=compute_${arch},code=[sm_${arch},compute_${arch}]")
   lacuna_add_cuda_family(mma_split "arch=compute_${arch},code=[sm_${arch},compute_${arch}]")
 endif()
 if(arch GREATER_EQUAL 90)

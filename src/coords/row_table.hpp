@@ -38,12 +38,14 @@ struct RowTable {
     return std::int64_t{row / segment_rows} * quad_count + quad;
   }
 
+  [[nodiscard]] static LACUNA_INLINE std::int32_t add(std::int32_t base, std::int32_t distance) {
+    return distance == absent_byte ? +not_found : base + distance;
+  }
+
   [[nodiscard]] static LACUNA_INLINE Quad add(Quad bases, std::uint32_t distances) {
     LACUNA_UNROLL
-    for (int t = 0; t < 4; ++t) {
-      const auto distance = static_cast<std::int32_t>(distances >> 8 * t & 255U);
-      bases.values[t] = distance == absent_byte ? +not_found : bases.values[t] + distance;
-    }
+    for (int t = 0; t < 4; ++t)
+      bases.values[t] = add(bases.values[t], static_cast<std::int32_t>(distances >> 8 * t & 255U));
     return bases;
   }
 };

@@ -27,9 +27,9 @@ FOR_EACH_SCALAR("widths around every tile and vector size are right") {
 }
 
 FOR_EACH_SCALAR("few channels are right at every width and alignment") {
-  const std::vector<std::pair<int, int>> widths = {{1, 1},  {1, 2},  {2, 1}, {2, 2}, {3, 3},
-                                                   {4, 1},  {4, 4},  {1, 8}, {6, 4}, {8, 8},
-                                                   {12, 5}, {7, 16}, {16, 9}};
+  const std::vector<std::pair<int, int>> widths = {
+      {1, 1}, {1, 2}, {2, 1},  {2, 2},  {3, 3},  {4, 1},  {4, 4},  {1, 8},
+      {6, 4}, {8, 8}, {12, 5}, {7, 16}, {16, 9}, {8, 32}, {2, 19}, {5, 24}};
   for (const auto& [inputs, outputs] : widths) {
     ConvCase test = submanifold_case(300, inputs, outputs);
     std::mt19937 random(inputs);
@@ -46,27 +46,33 @@ FOR_EACH_SCALAR("few channels are right at every width and alignment") {
 
 // Rows in order are read by their distances, and shuffled ones by their numbers. On the fly, the
 // rows take two pieces.
-TEST_CASE("few channels on a large set keep their bits as its map is used again") {
+TEMPLATE_TEST_CASE("few channels on a large set keep their bits as its map is used again", "",
+                   float, half) {
   const Instance exec;
+  const PoisonedMemory poisoned;
+  constexpr bool is_half = std::is_same_v<TestType, half>;
+  constexpr int channels = is_half ? 5 : 1;  // the first takes tensor cores, where there are any
   Cells cells;
   for (int i = 0; i < 170'000; ++i) {
     if (i % 37 != 0) cells.push_back({0, i / 2500, i / 50 % 50, i % 50});
   }
   std::shuffle(cells.begin() + 100'000, cells.end(), std::mt19937(1));
-  const SparseTensor<float> x(make_set(cells, {}), Matrix<float>("x", cells.size(), 1));
-  const Weights<float> weights("weights", 1, 3, 3, 3, 1);
+  const SparseTensor<TestType> x(make_set(cells, {}),
+                                 Matrix<TestType>("x", cells.size(), channels));
+  const Weights<TestType> weights("weights", channels, 3, 3, 3, channels);
   fill_random(exec, x.features(), 1);
   fill_random(exec, weights, 2);
   const Geometry cube = Geometry::submanifold(3);
   const auto with = [&](Kernel kernel, Algorithm algorithm) {
-    ConvOptions<float> options;
+    ConvOptions<TestType> options;
     options.kernel = kernel;
     options.algorithm = algorithm;
     return values_of(convolve(exec, x, weights, cube, options));
   };
   const Values expected = with(Kernel::narrow, Algorithm::on_the_fly);
-  compare(expected, {with(Kernel::automatic, Algorithm::precomputed), Values(cells.size(), 1e-5)},
-          1);
+  // The sums stay below 32, where halves lie 2^-6 apart.
+  const Values tolerance(expected.size(), is_half ? 0x1p-6 : 1e-5);
+  compare(expected, {with(Kernel::portable, Algorithm::precomputed), tolerance}, channels);
   for (int use = 0; use < 5; ++use) {
     const bool is_equal = with(Kernel::narrow, Algorithm::precomputed) == expected;
     CHECK(is_equal);
@@ -74,7 +80,7 @@ TEST_CASE("few channels on a large set keep their bits as its map is used again"
   const auto gradient = [&](Algorithm algorithm) {
     const auto sums =
         convolve_weight_gradient(exec, x, x, cube, {1, false, algorithm, Kernel::narrow});
-    return values_of(make_row_tensor(exec, Matrix<float>(sums.data(), 27, 1)));
+    return values_of(make_row_tensor(exec, Matrix<float>(sums.data(), sums.size(), 1)));
   };
   CHECK(gradient(Algorithm::precomputed) == gradient(Algorithm::on_the_fly));
 }
@@ -115,6 +121,7 @@ TEMPLATE_TEST_CASE("one channel on a large set keeps its bits as its map is used
 FOR_EACH_SCALAR("row counts around every tile size are right") {
   for (const int rows : {0, 1, 31, 33, 63, 64, 65, 127, 128, 129, 191, 193, 255, 256, 257, 1100}) {
     check_every_kernel<TestType>(submanifold_case(rows, 16, 16));
+    if (sizeof(TestType) == 2) check_every_kernel<TestType>(submanifold_case(rows, 8, 8));
   }
 }
 

@@ -19,7 +19,7 @@ KernelChoice choice_for(int inputs, int outputs, ConvOptions<T> options = {}) {
 
 TEST_CASE("awkward widths get the fastest kernel") {
   const Kernel fastest = available_kernels<half>(Instance()).front();
-  for (const int width : {5, 64, 129}) CHECK(choice_for<half>(width, width).kernel == fastest);
+  for (const int width : {17, 64, 129}) CHECK(choice_for<half>(width, width).kernel == fastest);
 }
 
 TEST_CASE("every kernel that the hardware can run is offered") {
@@ -62,6 +62,8 @@ TEST_CASE("a GPU gives few channels to the narrow kernel") {
   CHECK(choice_for<float>(1, 1).kernel == Kernel::narrow);
   CHECK(choice_for<double>(4, 8).kernel == Kernel::narrow);
   CHECK(choice_for<float>(17, 1).kernel != Kernel::narrow);
+  CHECK(choice_for<half>(5, 16).kernel == Kernel::narrow);
+  CHECK(choice_for<half>(9, 32).kernel != Kernel::narrow);
 }
 
 TEST_CASE("depthwise layers use no matrix product") {

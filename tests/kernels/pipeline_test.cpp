@@ -3,6 +3,7 @@
 
 #include "coords/neighbor_table.hpp"
 #include "support/catch.hpp"
+#include "support/guarded.hpp"
 #include "support/int8_check.hpp"
 
 namespace lacuna::test {
@@ -16,6 +17,22 @@ FOR_EACH_SCALAR_TAGGED("stages are reused rightly", "[races]") {
 
 FOR_EACH_SCALAR_TAGGED("the gradient's stages are reused rightly", "[races]") {
   check_every_gradient_kernel<TestType>(submanifold_case(600, 16, 16, 1));
+}
+
+TEST_CASE("a block of the narrow kernel shares its weights rightly", "[races]") {
+  const Instance exec;
+  const int inputs = GENERATE(3, 8);
+  const int outputs = GENERATE(1, 3, 5);
+  const auto x = random_tensor<float>(exec, 700, inputs, {Domain::bounded(10)}, 1);
+  const Weights<float> weights("weights", outputs, 3, 3, 3, inputs);
+  fill_random(exec, weights, 2);
+  const auto with = [&](Kernel kernel) {
+    ConvOptions<float> options;
+    options.kernel = kernel;
+    return values_of(convolve(exec, x, weights, Geometry::submanifold(3), options));
+  };
+  const Values expected = with(Kernel::portable);
+  compare(with(Kernel::narrow), {expected, Values(expected.size(), 1e-4)}, outputs);
 }
 
 TEST_CASE("the strips of a sorted table are scheduled rightly", "[races]") {

@@ -33,7 +33,8 @@ inline Cells on_x(const std::vector<std::int32_t>& xs) {
 
 template <class View, class Value, class... Extents>
 View upload(const std::vector<Value>& values, Extents... extents) {
-  View view("test", static_cast<std::size_t>(extents)...);
+  View view(Kokkos::view_alloc(Kokkos::WithoutInitializing, std::string("test")),
+            static_cast<std::size_t>(extents)...);
   const auto host = Kokkos::create_mirror_view(view);
   for (std::size_t i = 0; i < view.size(); ++i) {
     host.data()[i] = static_cast<typename View::value_type>(values.at(i));

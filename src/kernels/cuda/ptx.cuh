@@ -13,11 +13,16 @@ __device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// `base + index * bytes` in one instruction, which the compiler would split into three.
+/// `base + index * bytes` in one instruction. The assembler makes that of this pair, but often
+/// splits plain arithmetic, and even `mad.wide`, into three.
 __device__ __forceinline__ const char* offset_by(const void* base, std::uint32_t index,
                                                  std::uint32_t bytes) {
   const char* address = nullptr;
-  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(address) : "r"(index), "r"(bytes), "l"(base));
+  asm("{ .reg .u32 low, high; mov.b64 {low, high}, %3;"
+      "  mad.lo.cc.u32 low, %1, %2, low; madc.hi.u32 high, %1, %2, high;"
+      "  mov.b64 %0, {low, high}; }"
+      : "=l"(address)
+      : "r"(index), "r"(bytes), "l"(base));
   return address;
 }
 

@@ -18,6 +18,9 @@ struct TensorCoreKernel {
 };
 
 const std::vector<TensorCoreKernel>& mma_sync_kernels(ScalarType scalar);
+/// For half and bfloat16, one group, and rows of one chunk. The layer must be no wider than the
+/// tile. They read a stored table or a RowTable, and the narrowest comes first.
+const std::vector<TensorCoreKernel>& mma_narrow_kernels(ScalarType scalar);
 /// For float alone, which they multiply to its full accuracy.
 const std::vector<TensorCoreKernel>& mma_split_kernels(ScalarType scalar);
 /// The same. The weights come from split_weights().

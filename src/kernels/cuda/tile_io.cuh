@@ -128,9 +128,10 @@ __device__ __forceinline__ void copy_sources(const Neighbors& neighbors, std::in
   const unsigned chunks = (32 - __clz(taps)) * line_chunks;
   for (unsigned i = thread; i < chunks; i += threads) {
     if ((taps >> i / line_chunks & 1) == 0) continue;
-    const std::int32_t* const line =
-        neighbors.table + (first_tap + i / line_chunks) * neighbors.pitch;
-    ptx::copy_chunk(sources + i * chunk_bytes, line + first_slot + i % line_chunks * 4, true);
+    const std::int32_t* const slots = neighbors.table + first_slot + i % line_chunks * 4;
+    const std::uint32_t tap = first_tap + i / line_chunks;
+    ptx::copy_chunk(sources + i * chunk_bytes,
+                    ptx::offset_by(slots, neighbors.pitch, tap * sizeof(std::int32_t)), true);
   }
   ptx::commit_copies();
 }

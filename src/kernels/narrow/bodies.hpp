@@ -10,6 +10,10 @@
 #include "kernels/epilogue.hpp"
 #include "kernels/gradient_problem.hpp"
 
+#if defined(__CUDACC__)
+#include "kernels/cuda/gather.cuh"
+#endif
+
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define LACUNA_KEEP_LOOP _Pragma("unroll 1")
 #else
@@ -20,49 +24,56 @@ namespace lacuna::detail {
 
 constexpr int narrow_lanes = RowTable::segment_rows;
 
-/// Starts to bring a line of memory into the cache.
-LACUNA_INLINE void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] bool is_wanted) {
-#if defined(__CUDA_ARCH__)
-  if (is_wanted) asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#endif
-}
-
 /// One run of an input row, or zeros if there is none.
 template <class Run>
-LACUNA_INLINE Run gather_run(const Run* first, std::int32_t row, std::uint32_t row_runs) {
-  return row != not_found ? first[std::uint64_t{row_runs} * static_cast<std::uint32_t>(row)]
-                          : Run{};
+LACUNA_INLINE Run gather_run(const Run* first, std::int32_t row, std::uint32_t row_bytes) {
+#if defined(__CUDA_ARCH__)
+  return gather_from_global(first, row, row_bytes);
+#else
+  return row != not_found ? first[std::int64_t{row} * (row_bytes / sizeof(Run))] : Run{};
+#endif
 }
 
 /// Weights in the order in which threads read them: [group][part of the outputs][quad][run][tap of
 /// the quad][channel of the run][output of the part]. Zeros fill up the taps and the outputs.
+template <class T, int depth, int outputs>
 struct NarrowWeights {
+  /// What one input channel of one tap gives to a part.
+  using Line = Pack<Accumulator<T>, outputs>;
+  static constexpr int products = depth * outputs;
+
+  const T* given;
   int groups;
   int out_channels;
   int taps;
   int in_channels;
-  int depth;
-  int outputs;
 
-  [[nodiscard]] LACUNA_INLINE std::int64_t size() const {
-    return std::int64_t{groups} * round_up(out_channels, outputs) * round_up(taps, 4) * in_channels;
+  [[nodiscard]] LACUNA_INLINE std::int64_t lines() const {
+    return std::int64_t{groups} * ceil_divide(out_channels, outputs) * round_up(taps, 4) *
+           in_channels;
   }
 
-  /// Where a weight lies in the caller's array, or -1 for a zero.
-  [[nodiscard]] LACUNA_INLINE std::int64_t source_of(std::int64_t index) const {
-    const auto take = [&index](int count) {
+  template <class Index>
+  [[nodiscard]] LACUNA_INLINE Line line(Index index) const {
+    const auto take = [&index](Index count) {
       const auto digit = static_cast<int>(index % count);
       index /= count;
       return digit;
     };
-    int output = take(outputs);
     int channel = take(depth);
     int tap = take(4);
     channel += take(in_channels / depth) * depth;
     tap += take(ceil_divide(taps, 4)) * 4;
-    output += take(ceil_divide(out_channels, outputs)) * outputs;
-    if (tap >= taps || output >= out_channels) return -1;
-    return ((index * out_channels + output) * taps + tap) * in_channels + channel;
+    const int first = take(ceil_divide(out_channels, outputs)) * outputs;
+    const Index filter = Index{1} * taps * in_channels;
+    const Index start = (index * out_channels + first) * filter + tap * in_channels + channel;
+    Line values = {};
+    LACUNA_UNROLL
+    for (int o = 0; o < outputs; ++o) {
+      if (tap < taps && first + o < out_channels)
+        values.values[o] = static_cast<Accumulator<T>>(given[start + o * filter]);
+    }
+    return values;
   }
 };
 
@@ -73,8 +84,8 @@ struct NarrowForward {
   static constexpr int tile_rows = own_rows * narrow_lanes;
   static_assert(RowTable::padding_rows % tile_rows == 0);
 
-  ConvProblem problem;  ///< with NarrowWeights
-  std::int32_t input_pitch;
+  ConvProblem problem;
+  std::uint32_t row_bytes;  ///< of the input
 
   [[nodiscard]] LACUNA_INLINE bool reads_row_table() const {
     return problem.row_table.quads != nullptr;
@@ -103,8 +114,8 @@ struct NarrowForward {
       Run values[4][own_rows];
       LACUNA_UNROLL
       for (int i = 0; i < 4 * own_rows; ++i) {
-        values[i / own_rows][i % own_rows] = gather_run(
-            own.input + run, sources[i % own_rows].values[i / own_rows], input_pitch / depth);
+        values[i / own_rows][i % own_rows] =
+            gather_run(own.input + run, sources[i % own_rows].values[i / own_rows], row_bytes);
       }
       LACUNA_UNROLL
       for (int first = 0; first < step_weights; first += 4) {
@@ -128,8 +139,6 @@ struct NarrowForward {
     const Quad* const bases = table.bases + table.line(first_row, 0);
     const std::uint32_t* const distances =
         table.distances + table.line(first_row, 0) * narrow_lanes + first_row % narrow_lanes;
-    const int lane = first_row % narrow_lanes;
-    prefetch(distances - lane + lane * narrow_lanes, lane < own_rows * quads);
     std::uint32_t words[own_rows];
     LACUNA_UNROLL
     for (int r = 0; r < own_rows; ++r) words[r] = distances[r * quads * narrow_lanes];
@@ -183,16 +192,26 @@ struct NarrowForward {
     }
   }
 
-  LACUNA_INLINE void operator()(std::int64_t index) const {
-    const auto lane = static_cast<int>(index % narrow_lanes);
-    const std::uint32_t chunks = ceil_divide(problem.out_channels, outputs);
-    const std::uint32_t parts = chunks * problem.groups;
+  /// What a thread works on.
+  struct Share {
+    std::int32_t first_slot;
+    std::uint32_t part;  ///< of the outputs of all groups
+  };
+
+  [[nodiscard]] LACUNA_INLINE Share share_of(std::int64_t index) const {
+    const std::uint32_t parts = ceil_divide(problem.out_channels, outputs) * problem.groups;
     const std::int64_t warp = index / narrow_lanes;
     const auto tile = static_cast<std::int32_t>(parts == 1 ? warp : warp / parts);
-    const auto part = static_cast<std::uint32_t>(warp - std::int64_t{tile} * parts);
-    const auto group = static_cast<int>(part / chunks);
-    const auto first_output = static_cast<int>(part % chunks * outputs);
-    const std::int32_t first_slot = tile * tile_rows + lane;
+    return {tile * tile_rows + static_cast<int>(index % narrow_lanes),
+            static_cast<std::uint32_t>(warp - std::int64_t{tile} * parts)};
+  }
+
+  /// `weights` holds all lines of NarrowWeights.
+  LACUNA_INLINE void run(Share share, const Sum* weights) const {
+    const std::uint32_t chunks = ceil_divide(problem.out_channels, outputs);
+    const auto group = static_cast<int>(share.part / chunks);
+    const auto first_output = static_cast<int>(share.part % chunks * outputs);
+    const std::int32_t first_slot = share.first_slot;
     const std::int32_t rows = problem.neighbors.rows.get() - problem.row_table.first_row;
     if (first_slot >= rows) return;
 
@@ -200,7 +219,7 @@ struct NarrowForward {
     const std::int64_t part_weights =
         std::int64_t{round_up(problem.neighbors.taps, 4)} * problem.in_channels * outputs;
     Own own{static_cast<const Run*>(problem.input) + group * runs,
-            static_cast<const Sum*>(problem.weights) + part * part_weights,
+            weights + share.part * part_weights,
             {}};
     if (problem.row_table.has_distances(first_slot)) {
       add_by_distances(first_slot, own);
@@ -216,6 +235,11 @@ struct NarrowForward {
                                                   : problem.neighbors.output_row(slot),
                                 group, first_output, 0, own.sums[r]);
     }
+  }
+
+  /// For a problem whose weights are packed.
+  LACUNA_INLINE void operator()(std::int64_t index) const {
+    run(share_of(index), static_cast<const Sum*>(problem.weights));
   }
 };
 
@@ -242,7 +266,7 @@ struct NarrowGradient {
   static_assert(RowTable::padding_rows % (burst * lanes) == 0);
 
   GradientProblem problem;
-  std::int32_t input_pitch;
+  std::uint32_t row_bytes;  ///< of the input
 
   [[nodiscard]] LACUNA_INLINE std::int64_t threads() const {
     const RowTable& table = problem.row_table;
@@ -307,7 +331,7 @@ struct NarrowGradient {
       }
       LACUNA_UNROLL
       for (int i = 0; i < 4 * burst; ++i)
-        values[i / 4][i % 4] = gather_run(input, sources[i / 4].values[i % 4], input_pitch / depth);
+        values[i / 4][i % 4] = gather_run(input, sources[i / 4].values[i % 4], row_bytes);
       LACUNA_UNROLL
       for (int i = 0; i < 4 * burst; ++i) {
         // Zeros would not do, since a slope may be infinite.

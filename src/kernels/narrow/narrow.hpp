@@ -3,7 +3,7 @@
 #include "kernels/families.hpp"
 
 /// The GPU kernels for a few channels. They take any width and alignment; bodies.hpp has the
-/// method.
+/// method, and cuda/mma_narrow.cu a form of it for tensor cores.
 namespace lacuna::detail {
 
 template <class Device>
@@ -15,20 +15,7 @@ std::int64_t narrow_split_rows(const GradientProblem& problem);
 template <class Device>
 GradientTile run_narrow_gradient(const Exec<Device>& exec, const GradientProblem& problem);
 
-/// Matrix units overtake it early, above all for the 16-bit types. Many groups would make
-/// its threads read scattered runs.
-inline bool suits_narrow(const Operands& operands, const Hardware& hardware) {
-  const bool has_matrix_units =
-      operands.scalar == ScalarType::f32 ? hardware.has_fast_tf32 : hardware.cuda_generation >= 8;
-  int most_products = operands.scalar == ScalarType::f32 && !operands.is_weight_gradient ? 64 : 32;
-  // Inputs that are not in fours take a pass each.
-  if (size_of(operands.scalar) == 2)
-    most_products = operands.is_weight_gradient && operands.in_channels % 4 != 0 ? 4 : 16;
-  if (!has_matrix_units) most_products = 256;
-  return !hardware.is_cpu && operands.groups < 4 &&
-         larger(operands.in_channels, operands.out_channels) <= 16 &&
-         operands.in_channels * operands.out_channels <= most_products;
-}
+bool suits_narrow(const Operands& operands, const Hardware& hardware);
 
 template <class Device>
 KernelFamily<Device> narrow_family(Kernel kernel, const char* name) {
