@@ -14,9 +14,9 @@ FOR_EACH_SCALAR("gradients on random geometries agree with the dense reference")
 }
 
 FOR_EACH_SCALAR("gradients of widths around every tile and vector size are right") {
-  const std::vector<std::pair<int, int>> widths = {{1, 1},   {5, 5},    {4, 16},    {9, 32},
-                                                   {16, 31}, {33, 48},  {64, 64},   {128, 1},
-                                                   {72, 96}, {260, 17}, {129, 129}, {16, 264}};
+  const std::vector<std::pair<int, int>> widths = {
+      {1, 1},   {5, 5},    {4, 16},    {9, 32},   {16, 31}, {33, 48}, {64, 64}, {128, 1},
+      {72, 96}, {260, 17}, {129, 129}, {16, 264}, {97, 8},  {160, 8}, {161, 8}};
   for (const auto& [inputs, outputs] : widths) {
     check_every_gradient_kernel<TestType>(submanifold_case(70, inputs, outputs, 2));
   }

@@ -19,6 +19,10 @@ FOR_EACH_SCALAR_TAGGED("the gradient's stages are reused rightly", "[races]") {
   check_every_gradient_kernel<TestType>(submanifold_case(600, 16, 16, 1));
 }
 
+TEST_CASE("the gradient's stages are reused rightly in each width of a tile", "[races]") {
+  check_every_gradient_kernel<half>(submanifold_case(400, GENERATE(104, 168), 8, 1));
+}
+
 TEST_CASE("a block of the narrow kernel shares its weights rightly", "[races]") {
   const Instance exec;
   const int inputs = GENERATE(3, 8);

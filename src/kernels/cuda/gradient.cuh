@@ -5,6 +5,8 @@
 //
 // `Product` supplies the shape, the layout of a stage and the multiplication. Each warp keeps
 // `row_blocks` blocks of 16 output channels by `warp_inputs` sums, in the layout of mma.m16n8.
+// After `multiply`, the products of the last `pending` stages may still run, so those are not
+// refilled. `with_width` chooses how many of the tile's input channels to multiply.
 
 #pragma once
 
@@ -12,6 +14,9 @@
 #include "kernels/cuda/ptx.cuh"
 
 namespace lacuna::detail {
+
+template <int channels>
+struct Width {};
 
 /// The part of one thread in filling stages: a few chunks of a few pairs. The pairs themselves come
 /// from far memory, so each stage's copies also bring those of a later stage into a ring of lists.
@@ -39,7 +44,7 @@ class PairLoader {
   };
 
  public:
-  static constexpr int lookahead = Product::stages - 1;
+  static constexpr int lookahead = Product::stages - 1 - Product::pending;
   static constexpr int lists = 2 * lookahead;
   static constexpr int list_bytes = lists * Product::depth * sizeof(Pair);
   static_assert(Product::depth <= Product::threads);
@@ -136,7 +141,7 @@ __device__ __forceinline__ void store_gradient(const GradientProblem& problem,
 template <class Product, int resident_blocks>
 __global__ void __launch_bounds__(Product::threads, resident_blocks)
     gradient_kernel(const __grid_constant__ GradientProblem problem) {
-  constexpr int lookahead = Product::stages - 1;
+  constexpr int lookahead = PairLoader<Product>::lookahead;
   extern __shared__ __align__(1024) char shared[];
   const std::uint32_t stages = ptx::shared_address(shared);
   await_previous_kernel();
@@ -156,17 +161,19 @@ __global__ void __launch_bounds__(Product::threads, resident_blocks)
   for (int step = 0; step < lookahead; ++step) load(step);
 
   typename Product::Sums sums = {};
-  int reading = 0;
-  int step = 0;
+  Product::with_width(problem.in_channels - place.first_input, [&](auto width) {
+    int reading = 0;
+    int step = 0;
 #pragma unroll 1
-  do {
-    ptx::wait_for_copies<lookahead - 1>();
-    Product::publish();
-    __syncthreads();
-    Product::multiply(sums, stages + reading * Product::stage_bytes,
-                      [&] { load(step + lookahead); });
-    reading = reading + 1 == Product::stages ? 0 : reading + 1;
-  } while (++step < steps);
+    do {
+      ptx::wait_for_copies<lookahead - 1>();
+      Product::publish();
+      __syncthreads();
+      Product::multiply(sums, width, stages + reading * Product::stage_bytes,
+                        [&] { load(step + lookahead); });
+      reading = reading + 1 == Product::stages ? 0 : reading + 1;
+    } while (++step < steps);
+  });
   if (Product::finish(sums, shared)) store_gradient<Product>(problem, place, sums);
 }
 

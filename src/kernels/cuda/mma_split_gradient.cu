@@ -11,8 +11,9 @@ struct SplitGradient : WarpGradient<float, shape...> {
   using Plain = WarpGradient<float, shape...>;
 
   template <class Load>
-  static __device__ __forceinline__ void multiply(typename Plain::Sums& sums, std::uint32_t stage,
-                                                  const Load& load_ahead) {
+  static __device__ __forceinline__ void multiply(typename Plain::Sums& sums,
+                                                  Width<Plain::inputs> /*width*/,
+                                                  std::uint32_t stage, const Load& load_ahead) {
     load_ahead();
     add_all_terms([&](auto& terms) { add_terms(sums, stage, terms); });
   }

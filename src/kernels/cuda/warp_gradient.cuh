@@ -18,6 +18,7 @@ struct WarpGradient {
   static constexpr int inputs = side;
   static constexpr int depth = stage_bytes_deep / sizeof(T);
   static constexpr int stages = stage_count;
+  static constexpr int pending = 0;
   static constexpr int shared_limit = 99 * 1024;
 
   static constexpr int layer_warps = warps_down * warps_across;
@@ -47,9 +48,14 @@ struct WarpGradient {
   }
   static __device__ __forceinline__ void publish() {}
 
+  template <class Reduce>
+  static __device__ __forceinline__ void with_width(int /*inputs_left*/, const Reduce& reduce) {
+    reduce(Width<side>());
+  }
+
   template <class Load>
-  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage,
-                                                  const Load& load_ahead) {
+  static __device__ __forceinline__ void multiply(Sums& sums, Width<side> /*width*/,
+                                                  std::uint32_t stage, const Load& load_ahead) {
     load_ahead();
 #pragma unroll
     for (int k = 0; k < depth / layers; k += instruction_depth) {

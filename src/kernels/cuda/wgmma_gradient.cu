@@ -15,6 +15,8 @@ struct WarpgroupGradient {
   static constexpr int inputs = columns;
   static constexpr int depth = pairs;
   static constexpr int stages = stage_count;
+  /// A large tile has its processor to itself, so no other block fills the gap between its stages.
+  static constexpr int pending = outputs * inputs > 128 * 128 ? 1 : 0;
   static constexpr int shared_limit = 227 * 1024;
   static constexpr int row_blocks = blocks;
   static constexpr int warp_inputs = columns;
@@ -37,9 +39,25 @@ struct WarpgroupGradient {
   static __device__ __forceinline__ int first_input() { return 0; }
   static __device__ __forceinline__ void publish() { ptx::publish_to_tensor_cores(); }
 
-  template <class Load>
-  static __device__ __forceinline__ void multiply(Sums& sums, std::uint32_t stage,
-                                                  const Load& load_ahead) {
+  /// The tile of 192 takes the widths that fit no other, and so is often far from full. The choice
+  /// stays outside the loop, where it would cost more than it saves.
+  template <class Reduce>
+  static __device__ __forceinline__ void with_width(int inputs_left, const Reduce& reduce) {
+    const auto run = [&](auto width) {
+      reduce(width);
+      if constexpr (pending > 0) ptx::wait_for_products<0>();
+    };
+    if constexpr (columns == 192) {
+      const int needed = __shfl_sync(~0U, inputs_left, 0);
+      if (needed <= 96) return run(Width<96>());
+      if (needed <= 160) return run(Width<160>());
+    }
+    run(Width<columns>());
+  }
+
+  template <int width, class Load>
+  static __device__ __forceinline__ void multiply(Sums& sums, Width<width> /*width*/,
+                                                  std::uint32_t stage, const Load& load_ahead) {
     const std::uint32_t warpgroup = __shfl_sync(~0U, threadIdx.x / 128, 0);
     const std::uint64_t upstream =
         ptx::describe_rows(stage + warpgroup * (blocks * panel_bytes), panel_bytes);
@@ -51,13 +69,14 @@ struct WarpgroupGradient {
 #pragma unroll
       for (int block = 0; block < blocks; ++block) {
         ptx::start_product<T, true>(
-            sums[block], upstream + (block * panel_bytes + pair * line_bytes) / chunk_bytes,
+            reinterpret_cast<float(&)[width / 2]>(sums[block]),
+            upstream + (block * panel_bytes + pair * line_bytes) / chunk_bytes,
             input + pair * line_bytes / chunk_bytes);
       }
     }
     ptx::commit_products();
     load_ahead();
-    ptx::wait_for_products<0>();
+    ptx::wait_for_products<pending>();
   }
 
   static __device__ __forceinline__ bool finish(Sums& sums, char* /*shared*/) {
@@ -78,7 +97,7 @@ const std::vector<GradientKernel>& kernels_for() {
                        Gradient<WarpgroupGradient<T, 1, 2, 64, 32, 4>, 4>,
                        Gradient<WarpgroupGradient<T, 2, 1, 128, 64, 3>, 2>,
                        Gradient<WarpgroupGradient<T, 2, 1, 256, 64, 4>, 1>,
-                       Gradient<WarpgroupGradient<T, 3, 1, 192, 48, 5>, 1>>();
+                       Gradient<WarpgroupGradient<T, 3, 1, 192, 48, 6>, 1>>();
   // clang-format on
 }
 
