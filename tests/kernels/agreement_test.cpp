@@ -26,6 +26,12 @@ FOR_EACH_SCALAR("widths around every tile and vector size are right") {
   }
 }
 
+// AMX has code for each multiple of 32 inputs and of 16 outputs, and takes 32 pairs at a time.
+TEST_CASE("bfloat16 is right at every depth over several rounds of pairs") {
+  for (int i = 0; i < 8; ++i)
+    check_every_kernel<bfloat16>(submanifold_case(100, 32 * i + 22, 16 * (i % 4) + 9, 1));
+}
+
 FOR_EACH_SCALAR("few channels are right at every width and alignment") {
   const std::vector<std::pair<int, int>> widths = {
       {1, 1}, {1, 2}, {2, 1},  {2, 2},  {3, 3},  {4, 1},  {4, 4},  {1, 8},
