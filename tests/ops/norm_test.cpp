@@ -69,7 +69,8 @@ FOR_EACH_TYPE("every norm matches its definition") {
   }
 }
 
-TEMPLATE_TEST_CASE("gradients of norms agree with those in double", "", float, half, bfloat16) {
+TEMPLATE_TEST_CASE("gradients of norms agree with those in double", "[races]", float, half,
+                   bfloat16) {
   const Instance exec;
   const auto x = padded_tensor<TestType>(1, 3000, 24, {Domain::bounded(16), 3});
   const auto upstream = padded_like<TestType>(5, x.coords(), 24);
@@ -116,7 +117,7 @@ TEST_CASE("a small variance survives beside a large mean") {
               40'000);
 }
 
-TEST_CASE("statistics of many rows are accurate beside a large mean and an outlier") {
+TEST_CASE("statistics of many rows are accurate beside a large mean and an outlier", "[races]") {
   constexpr int rows = 70'001;
   constexpr int channels = 8;
   std::mt19937 random(1);
