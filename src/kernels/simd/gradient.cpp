@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 namespace lacuna::detail {
 namespace {
@@ -99,12 +100,14 @@ class BlockGradient {
     const std::int64_t own_size = block_size + panel_size + tap_parts.step * tap_size_;
     const auto storage = allocate_lines<Sum>(exec, "convolve_weight_gradient", workers * own_size);
 
-    // Register tiles read past the last channel. Whatever they find there must be quick to add.
-    for_each_index(exec, "lacuna::weight_gradient::clear", workers, [&](std::int64_t worker) {
-      std::fill_n(storage.data + worker * own_size, block_size + panel_size, Sum{0});
-    });
+    std::vector<char> has_started(workers);
     for_each_uneven(exec, "lacuna::weight_gradient::simd", items, [&](std::int64_t i, int worker) {
       Sum* const own = storage.data + worker * own_size;
+      if (has_started[worker] == 0) {
+        has_started[worker] = 1;
+        // Register tiles read past the last channel. Whatever they find there must be quick to add.
+        std::fill_n(own, block_size + panel_size, Sum{0});
+      }
       Item item{inputs_.take(i), outputs_.take(i), tap_parts.take(i), 0, 0};
       item.group = static_cast<int>(i % groups_);
       item.split = static_cast<int>(i / groups_);
