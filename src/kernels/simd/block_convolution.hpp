@@ -15,6 +15,8 @@ constexpr int least_block_rows = 64;
 constexpr int most_slab_channels = 256;
 /// Input channels per pass, such that a panel's weights stay in the first-level cache.
 constexpr int most_depth = 128;
+/// Of one tap, for a thread to pack them as it needs them.
+constexpr int most_late_weights = 32 * 32;
 
 /// Adjacent output channels of one group.
 struct Panel {
@@ -86,8 +88,15 @@ class BlockConvolution {
     packed_ = storage.data;
 
     const int taps = problem_.neighbors.taps;
-    for_each_index(exec, "lacuna::convolve::pack_weights", std::int64_t{taps} * panels_.size(),
-                   [&](std::int64_t i) { pack(panels_[i / taps], static_cast<int>(i % taps)); });
+    // For a single block, a thread packs a few weights sooner than it gets them from another.
+    packs_late_ = !is_depthwise_ && panels_.size() == 1 && items <= threads &&
+                  packed_size_ <= std::int64_t{taps} * most_late_weights;
+    for_each_index(exec, "lacuna::convolve::pack_weights",
+                   packs_late_ ? 0 : std::int64_t{taps} * panels_.size(), [&](std::int64_t i) {
+                     const Panel& panel = panels_[i / taps];
+                     const auto tap = static_cast<int>(i % taps);
+                     pack(panel, tap, packed(panel, tap, 0));
+                   });
 
     for_each_uneven(exec, "lacuna::convolve::simd", items, [&](std::int64_t item, int worker) {
       Sum* const sums = packed_ + packed_size + worker * own_size;
@@ -132,18 +141,25 @@ class BlockConvolution {
            (std::int64_t{tap} * problem_.in_channels + input_channel) * panel.width;
   }
 
-  void pack(const Panel& panel, int tap) const {
+  void pack(const Panel& panel, int tap, Sum* lines) const {
     const std::int64_t filter_size = std::int64_t{problem_.neighbors.taps} * problem_.in_channels;
     const T* const first_filter = static_cast<const T*>(problem_.weights) +
                                   panel.first_channel * filter_size + tap * problem_.in_channels;
+    constexpr int burst = 8;
     Sum block[most_slab_channels * line_values];
     for (int first = 0; first < problem_.in_channels; first += line_values) {
       const int depth = std::min(+line_values, problem_.in_channels - first);
       routines_.widen(first_filter + first, filter_size, adjacent_rows(), panel.channels, depth,
-                      block, depth);
+                      block, line_values);
       for (int k = 0; k < depth; ++k) {
-        Sum* const line = packed(panel, tap, first + k);
-        for (int c = 0; c < panel.channels; ++c) line[c] = block[c * depth + k];
+        Sum* const line = lines + std::int64_t{first + k} * panel.width;
+        // A loop of single values would take a third of a small layer's time.
+        int first_channel = 0;
+        for (; first_channel + burst <= panel.channels; first_channel += burst) {
+          for (int c = 0; c < burst; ++c)
+            line[first_channel + c] = block[(first_channel + c) * line_values + k];
+        }
+        for (int c = first_channel; c < panel.channels; ++c) line[c] = block[c * line_values + k];
         if constexpr (std::is_integral_v<T>) {
           for (int c = 0; c < panel.channels; ++c) line[c] ^= flipped_bits_;
         }
@@ -176,6 +192,8 @@ class BlockConvolution {
                       packed(panel, tap, 0), panel.channels);
       return;
     }
+    alignas(cache_line) Sum late[most_late_weights];
+    if (packs_late_) pack(panels_[0], tap, late);
     const int in_channels = problem_.in_channels;
     const int step = ceil_divide(in_channels, ceil_divide(in_channels, most_depth));
     for (int first = 0; first < in_channels; first += step) {
@@ -187,7 +205,9 @@ class BlockConvolution {
         if (is_new) pairs = with_input(listed, panel.group * in_channels + first, depth, staging);
         pairs.is_cold = is_new && !widens_input;
         pairs.sums = listed.sums + panel.column;
-        routines_.multiply(pairs, packed(panel, tap, first), depth, panel.width / routines_.lanes);
+        const Sum* const weights =
+            packs_late_ ? late + first * panel.width : packed(panel, tap, first);
+        routines_.multiply(pairs, weights, depth, panel.width / routines_.lanes);
       }
     }
   }
@@ -228,6 +248,7 @@ class BlockConvolution {
   std::int64_t packed_size_ = 0;
   std::int64_t sums_pitch_ = 0;
   Sum* packed_ = nullptr;
+  bool packs_late_ = false;
 };
 
 }  // namespace lacuna::detail
