@@ -231,10 +231,13 @@ class BlockConvolution {
                 staging);
       }
     }
+    // Copies, which need not be read again after each call.
+    const Panel* const first_panel = &panels_[slab.first_panel];
+    const Panel* const last_panel = &panels_[slab.last_panel];
+    const std::int64_t pitch = sums_pitch_;
     for (int i = 0; i < slots; ++i) {
-      for (int p = slab.first_panel; p <= slab.last_panel; ++p) {
-        finish(first_slot + i, panels_[p], sums + i * sums_pitch_ + panels_[p].column);
-      }
+      for (const Panel* panel = first_panel; panel <= last_panel; ++panel)
+        finish(first_slot + i, *panel, sums + i * pitch + panel->column);
     }
   }
 
