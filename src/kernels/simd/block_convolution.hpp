@@ -15,7 +15,7 @@ constexpr int least_block_rows = 64;
 constexpr int most_slab_channels = 256;
 /// Input channels per pass, such that a panel's weights stay in the first-level cache.
 constexpr int most_depth = 128;
-/// Of one tap, for a thread to pack them as it needs them.
+/// The most weights of one tap that a thread packs on its own stack, just before it uses them.
 constexpr int most_late_weights = 32 * 32;
 
 /// Adjacent output channels of one group.
@@ -88,7 +88,7 @@ class BlockConvolution {
     packed_ = storage.data;
 
     const int taps = problem_.neighbors.taps;
-    // For a single block, a thread packs a few weights sooner than it gets them from another.
+    // A thread with just one block packs a few weights sooner than it gets them from another.
     packs_late_ = !is_depthwise_ && panels_.size() == 1 && items <= threads &&
                   packed_size_ <= std::int64_t{taps} * most_late_weights;
     for_each_index(exec, "lacuna::convolve::pack_weights",
