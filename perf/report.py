@@ -176,7 +176,7 @@ def main() -> None:
         "sweep": sweep(load("h100_sweep")),
         "eager": eager({"GPU": load("eager_gpu"), "CPU": load("eager_cpu")}),
     }
-    panels = {"H100": speed_ups(gpu), "2 Zen 5 cores": speed_ups(cpu)}
+    panels = {"H100": speed_ups(gpu), "2 Zen 4 cores": speed_ups(cpu)}
     page = ROOT / "docs/performance.md"
     files = {
         page: fill(page.read_text(encoding="utf-8"), tables),
